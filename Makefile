@@ -1,0 +1,35 @@
+.PHONY: demo test bench quality generated toolchain
+
+# Most tests wait on servers, so more run at once than there are cores.
+TEST_THREADS ?= 6
+
+demo: toolchain
+	cargo build --locked --bins --example demo
+	@if scripts/tools.sh kube-apiserver etcd; then \
+		cargo run --locked --quiet --example demo; \
+	else \
+		echo "No API server can be had here, so this is the built-in fleet alone (plan --demo):"; \
+		cargo run --locked --quiet -- plan --demo; \
+	fi
+
+test: toolchain
+	scripts/tools.sh kube-apiserver etcd kubectl helm promtool chromium
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo test --locked -- --test-threads=$(TEST_THREADS)
+
+bench: toolchain
+	scripts/tools.sh kube-apiserver etcd
+	cargo bench --locked --bench scale -- $(ONLY)
+
+quality: toolchain
+	cargo bench --locked --bench quality -- $(FLAGS)
+
+# Rewrites docs/flags.md and config/manifests.yaml, which the tests compare with their sources.
+generated: toolchain
+	scripts/tools.sh helm
+	UPDATE_GENERATED=1 cargo test --locked is_up_to_date
+
+toolchain:
+	@command -v cargo >/dev/null || { echo "cargo is missing: install Rust 1.95 or later (https://rustup.rs)"; exit 1; }
+	@command -v cc >/dev/null || { echo "cc is missing: install a C compiler, such as gcc or clang"; exit 1; }

@@ -1,0 +1,55 @@
+//! `make bench`: the release binary, a real API server, and the AWS stand-in with 50 ms of latency.
+//!
+//! An argument picks one part: `controller`, `pair`, `groups` or `report`. It reads `/proc`, so it needs Linux.
+
+mod controller;
+mod fleet;
+mod measure;
+mod report;
+#[allow(dead_code, reason = "this benchmark uses a part of what the tests do")]
+#[path = "../../tests/it/support/mod.rs"]
+mod support;
+
+use measure::{Writes, show};
+use std::time::Duration;
+use support::{control_plane::ControlPlane, rig::Rig};
+
+async fn rig(groups: usize) -> Rig {
+    let rig = Rig::on(ControlPlane::start(false).await, "kube-system", fleet::world(groups)).await;
+    rig.aws.set_latency(Duration::from_millis(50));
+    rig
+}
+
+#[tokio::main]
+async fn main() {
+    let only: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let wanted = |part: &str| only.is_empty() || only.iter().any(|name| name == part);
+    println!("| Measure | Result |\n|---|---|");
+    if wanted("controller") || wanted("pair") {
+        let mut rig = rig(500).await;
+        let nodes = fleet::nodes(&mut rig.aws.world(), 5000);
+        rig.kube.add_nodes(nodes.clone()).await;
+        show(
+            "One node as the API server sends it",
+            format!("{} bytes", rig.kube.get("/api/v1/nodes?limit=1").await["items"][0].to_string().len()),
+        );
+        if wanted("controller") {
+            controller::run(&mut rig, &nodes).await;
+        }
+        if wanted("pair") {
+            controller::pair(&rig).await;
+        }
+    }
+    if wanted("groups") {
+        let rig = rig(5000).await;
+        let nodes = fleet::nodes(&mut rig.aws.world(), 5000);
+        rig.kube.add_nodes(nodes).await;
+        let mut writes = Writes::watch(&rig.kube).await;
+        let helper = rig.controller(&[]).await;
+        writes.next_with("priorities").await;
+        controller::hints(&rig, &helper, &mut writes, "5,000 groups").await;
+    }
+    if wanted("report") {
+        report::run(&rig(500).await).await;
+    }
+}

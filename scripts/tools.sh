@@ -1,0 +1,93 @@
+#!/usr/bin/env bash
+# Puts the named programs in .tools/bin: from KUBEBUILDER_ASSETS or PATH if they are there, else
+# from conda-forge (Chromium: from Debian). Nothing outside the checkout is changed.
+set -euo pipefail
+
+tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+mkdir -p "$tools/bin"
+[ $# -gt 0 ] || set -- kube-apiserver etcd kubectl helm
+
+conda_package() {
+  case $1 in
+    kube-apiserver) echo kubernetes-server ;;
+    kubectl) echo kubernetes-client ;;
+    helm) echo kubernetes-helm ;;
+    promtool) echo prometheus ;;
+    etcd) echo etcd ;;
+    *) echo "tools.sh does not know $1" >&2 && exit 2 ;;
+  esac
+}
+
+first_on_path() {
+  for name in "$@"; do command -v "$name" && return; done
+  return 1
+}
+
+find_installed() {
+  if [ -n "${KUBEBUILDER_ASSETS:-}" ] && [ -x "$KUBEBUILDER_ASSETS/$1" ]; then
+    echo "$(cd "$KUBEBUILDER_ASSETS" && pwd)/$1"
+  elif [ "$1" = chromium ]; then
+    first_on_path "${CHROMIUM:-chromium}" chromium-browser google-chrome "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+  else
+    command -v "$1"
+  fi
+}
+
+# Each package has a prefix of its own, so that adding one never disturbs another.
+from_conda() {
+  local package installer
+  package=$(conda_package "$1")
+  installer=$(first_on_path micromamba mamba conda) || {
+    echo "$1 is missing. Put it on PATH or in KUBEBUILDER_ASSETS, or install micromamba, mamba or conda to have it fetched (package $package)." >&2
+    return 1
+  }
+  echo "Fetching $1 (package $package) into .tools" >&2
+  rm -rf "${tools:?}/$package"
+  if ! MAMBA_ROOT_PREFIX=$tools/mamba CONDA_PKGS_DIRS=$tools/packages \
+    "$installer" create -y -q -p "$tools/$package" --override-channels -c conda-forge "$package" >"$tools/install.log" 2>&1; then
+    tail -n 20 "$tools/install.log" >&2
+    echo "Could not fetch $package. Put $1 on PATH or in KUBEBUILDER_ASSETS." >&2
+    return 1
+  fi
+  ln -sf "$tools/$package/bin/$1" "$tools/bin/$1"
+}
+
+# conda-forge has no Chromium. Debian's is unpacked with the libraries that this machine lacks.
+unpack_chromium() {
+  local root=$tools/chromium
+  local apt=(apt-get -qq -y -o Debug::NoLocking=1 -o "Dir::State::lists=$root/lists" -o "Dir::Cache=$root/cache" -o "Dir::Cache::archives=$root/cache/archives")
+  mkdir -p "$root/lists/partial" "$root/cache/archives/partial"
+  "${apt[@]}" update && "${apt[@]}" install --download-only --no-install-recommends chromium fonts-dejavu-core || return 1
+  for package in "$root"/cache/archives/*.deb; do dpkg -x "$package" "$root" || return 1; done
+  [ -x "$root/usr/lib/chromium/chromium" ] || return 1
+  rm -rf "$root/cache" "$root/lists"
+  echo "<fontconfig><dir>/usr/share/fonts</dir><dir>$root/usr/share/fonts</dir><cachedir>$root/font-cache</cachedir></fontconfig>" >"$root/fonts.conf"
+  local libraries
+  libraries=$(find "$root" -name '*.so*' -exec dirname {} \; | sort -u | paste -sd: -)
+  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q FONTCONFIG_FILE=%q exec %q "$@"\n' \
+    "$libraries" "$root/fonts.conf" "$root/usr/lib/chromium/chromium" >"$tools/bin/chromium"
+  chmod +x "$tools/bin/chromium"
+}
+
+from_debian() {
+  if command -v apt-get >/dev/null; then
+    echo "Fetching Chromium into .tools" >&2
+    unpack_chromium >"$tools/install.log" 2>&1 && return
+  fi
+  echo "Chromium is missing. Install Chromium or Google Chrome, or set CHROMIUM to its path." >&2
+  return 1
+}
+
+status=0
+for program in "$@"; do
+  [ -x "$tools/bin/$program" ] && continue
+  rm -f "$tools/bin/$program"
+  if path=$(find_installed "$program"); then
+    ln -s "$path" "$tools/bin/$program"
+  elif [ "$program" = chromium ]; then
+    from_debian || status=1
+  else
+    from_conda "$program" || status=1
+  fi
+done
+exit $status

@@ -1,0 +1,105 @@
+//! Scaling activities: launches that failed or succeeded, and instances that were lost.
+
+use super::{Action, Aws, AwsError, named};
+use crate::{
+    model::{GroupName, InstanceEvent},
+    text::clipped,
+};
+use aws_config::{retry::RetryConfig, timeout::TimeoutConfig};
+use aws_sdk_autoscaling::{primitives::DateTime, types::Filter};
+use jiff::Timestamp;
+use std::time::Duration;
+
+/// Short, so that falling back to single groups still learns of a failure within one poll.
+const TIMEOUT: Duration = Duration::from_secs(4);
+const INTERRUPTION_CAUSES: [&str; 2] =
+    ["Spot Instance interruption notice", "instance rebalance recommendation"];
+
+#[derive(Clone, Debug)]
+pub struct Activity {
+    pub id: String,
+    /// Timed at the activity's start.
+    pub event: InstanceEvent,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Launching,
+    Launched,
+    Failed { message: String, at: Timestamp },
+    Terminated { interrupted: bool },
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    /// One short try: the next poll is seconds away, and the rate limit is shared with the autoscaler.
+    Polling,
+    Patient,
+}
+
+impl Aws {
+    /// One page, unfinished activities first and then the newest, with the next page's token.
+    pub async fn activities(
+        &self,
+        group: Option<&GroupName>,
+        since: Timestamp,
+        token: Option<String>,
+        pace: Pace,
+    ) -> Result<(Vec<Activity>, Option<String>), AwsError> {
+        let lower_bound = Filter::builder().name("StartTimeLowerBound").values(format!("{since:.0}")).build();
+        let once = aws_sdk_autoscaling::config::Builder::new()
+            .retry_config(RetryConfig::disabled())
+            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(TIMEOUT).build());
+        let request = self
+            .autoscaling
+            .describe_scaling_activities()
+            .set_auto_scaling_group_name(group.map(ToString::to_string))
+            .filters(lower_bound)
+            .max_records(100)
+            .set_next_token(token);
+        let request = if pace == Pace::Polling {
+            request.customize().config_override(once)
+        } else {
+            request.customize()
+        };
+        let page = self.call(Action::DescribeScalingActivities, request.send()).await?;
+        Ok((page.activities().iter().filter_map(activity).collect(), named(page.next_token())))
+    }
+}
+
+fn activity(raw: &aws_sdk_autoscaling::types::Activity) -> Option<Activity> {
+    let time = |time: &DateTime| Timestamp::from_millisecond(time.to_millis().ok()?).ok();
+    let started = time(raw.start_time()?)?;
+    let description = raw.description().unwrap_or_default();
+    let outcome = if description.starts_with("Launching a new EC2 instance") {
+        match raw.status_code()?.as_str() {
+            "Successful" => Outcome::Launched,
+            "Failed" | "Cancelled" => {
+                let in_description = description.split_once("Status Reason:").map(|(_, reason)| reason);
+                let message = named::<&str>(raw.status_message()).or(in_description).unwrap_or_default();
+                let at = raw.end_time().and_then(time).map_or(started, |ended| ended.max(started));
+                Outcome::Failed { message: clipped(message.trim(), 600).into_owned(), at }
+            }
+            _ => Outcome::Launching,
+        }
+    } else if description.starts_with("Terminating EC2 instance") {
+        // The cause also shows on the replacement's launch; counting removals counts each loss once.
+        let cause = raw.cause().unwrap_or_default();
+        Outcome::Terminated { interrupted: INTERRUPTION_CAUSES.iter().any(|sign| cause.contains(sign)) }
+    } else {
+        Outcome::Other
+    };
+    let details: serde_json::Value =
+        raw.details().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+    let mut words = description.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+    let event = InstanceEvent {
+        group: named(raw.auto_scaling_group_name())?,
+        at: started,
+        instance: named(words.find(|word| word.starts_with("i-"))),
+        zone: named(details.get("Availability Zone").and_then(|zone| zone.as_str())),
+        subnet: named(details.get("Subnet ID").and_then(|subnet| subnet.as_str())),
+    };
+    Some(Activity { id: raw.activity_id().unwrap_or_default().to_owned(), event, outcome })
+}

@@ -1,0 +1,142 @@
+//! The calls that the helper makes, and what can go wrong with one.
+
+use crate::{
+    model::{Region, TagFilter},
+    text::{clipped, error_chain},
+};
+use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Action {
+    DescribeAutoScalingGroups,
+    DescribeLaunchConfigurations,
+    DescribeScalingActivities,
+    DescribeCapacityReservations,
+    DescribeImages,
+    DescribeInstanceTypes,
+    DescribeLaunchTemplateVersions,
+    DescribeSpotPriceHistory,
+    GetInstanceTypesFromInstanceRequirements,
+    GetProducts,
+}
+
+impl Action {
+    pub const ALL: [Self; 10] = [
+        Self::DescribeAutoScalingGroups,
+        Self::DescribeLaunchConfigurations,
+        Self::DescribeScalingActivities,
+        Self::DescribeCapacityReservations,
+        Self::DescribeImages,
+        Self::DescribeInstanceTypes,
+        Self::DescribeLaunchTemplateVersions,
+        Self::DescribeSpotPriceHistory,
+        Self::GetInstanceTypesFromInstanceRequirements,
+        Self::GetProducts,
+    ];
+}
+
+/// Prints the IAM permission.
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let service = match self {
+            Self::DescribeAutoScalingGroups
+            | Self::DescribeLaunchConfigurations
+            | Self::DescribeScalingActivities => "autoscaling",
+            Self::GetProducts => "pricing",
+            _ => "ec2",
+        };
+        write!(f, "{service}:{self:?}")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum AwsError {
+    #[error("no AWS region is set; set AWS_REGION (the chart's value is region)")]
+    NoRegion,
+    #[error(
+        "no usable AWS credentials for {action} ({detail}); give the pod a role by IRSA or Pod Identity, or set AWS_PROFILE"
+    )]
+    Credentials { action: Action, detail: String },
+    #[error("AWS denied {action}; allow it in the IAM policy of this role")]
+    Denied { action: Action },
+    #[error("AWS throttled {action}; backing off")]
+    Throttled { action: Action },
+    #[error("{action} timed out; check the route, VPC endpoint or proxy to AWS")]
+    TimedOut { action: Action },
+    #[error("AWS refused {action}: {code}: {message}")]
+    Refused { action: Action, code: String, message: String },
+    #[error("{action} failed: {detail}")]
+    Failed { action: Action, detail: String },
+    #[error("no Auto Scaling group in {region} matches {filter}; check the tags and the region")]
+    NoGroups { region: Region, filter: TagFilter },
+    #[error("this partition has no Pricing API; give --on-demand-prices FILE")]
+    NoPricingApi,
+}
+
+impl AwsError {
+    pub(super) fn from_sdk<E>(action: Action, error: &SdkError<E>) -> Self
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let status = error.raw_response().map(|response| response.status().as_u16());
+        let detail = || {
+            let cause = std::error::Error::source(error).map_or_else(|| error.to_string(), error_chain);
+            clipped(&cause, 300).into_owned()
+        };
+        match (error.code(), error) {
+            (Some("AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation"), _) => {
+                Self::Denied { action }
+            }
+            (Some("Throttling" | "ThrottlingException" | "RequestLimitExceeded"), _) => {
+                Self::Throttled { action }
+            }
+            (
+                Some(
+                    code @ ("AuthFailure"
+                    | "ExpiredToken"
+                    | "ExpiredTokenException"
+                    | "InvalidClientTokenId"
+                    | "UnrecognizedClientException"),
+                ),
+                _,
+            ) => Self::Credentials { action, detail: code.to_owned() },
+            (Some(code), _) if status == Some(400) => Self::Refused {
+                action,
+                code: code.to_owned(),
+                message: clipped(error.message().unwrap_or_default(), 300).into_owned(),
+            },
+            (Some(code), _) => Self::Failed { action, detail: code.to_owned() },
+            (_, SdkError::TimeoutError(_)) => Self::TimedOut { action },
+            (_, SdkError::DispatchFailure(_)) if error_chain(error).contains("credential") => {
+                Self::Credentials { action, detail: detail() }
+            }
+            (_, SdkError::DispatchFailure(failure)) if failure.is_timeout() => Self::TimedOut { action },
+            _ if status == Some(504) => Self::TimedOut { action },
+            _ => Self::Failed {
+                action,
+                detail: status
+                    .map_or_else(detail, |status| format!("an unreadable reply with status {status}")),
+            },
+        }
+    }
+
+    pub(super) fn kind(&self) -> &'static str {
+        match self {
+            Self::Denied { .. } | Self::Credentials { .. } => "denied",
+            Self::Throttled { .. } => "throttled",
+            Self::TimedOut { .. } => "timeout",
+            _ => "error",
+        }
+    }
+
+    /// Whether trying again soon cannot help.
+    pub fn is_lasting(&self) -> bool {
+        matches!(self, Self::Denied { .. } | Self::NoPricingApi)
+    }
+
+    /// Whether AWS understood the call and says that what it names is missing or wrong.
+    pub(super) fn is_about_the_request(&self) -> bool {
+        matches!(self, Self::Refused { code, .. } if code.starts_with("Invalid") || code.starts_with("Validation") || code.contains("Parameter"))
+    }
+}

@@ -1,0 +1,238 @@
+//! Lists the groups that match the discovery tags, and works out what each would launch.
+
+use super::{
+    Action, Aws, AwsError, Pages, count,
+    launch::{Launch, LaunchCache, LaunchRef},
+    named,
+    requirements::{self, Requirements},
+};
+use crate::model::{Group, Instance, InstanceType, PoolChoice, Purchase, Stopped, TagFilter};
+use aws_sdk_autoscaling::types::{AutoScalingGroup, Filter, InstancesDistribution};
+use std::collections::BTreeMap;
+
+/// The limit on filters is not documented, so any further tags are only checked here.
+const MAX_FILTERS: usize = 5;
+
+/// A group before its templates are read.
+struct Draft {
+    group: Group,
+    launch: Option<LaunchRef>,
+    /// Set for a group with a mixed instances policy, which then decides the market.
+    has_policy: bool,
+    names_on_demand_strategy: bool,
+    overrides: Vec<Override>,
+}
+
+struct Override {
+    instance_type: Option<InstanceType>,
+    requirements: Option<Requirements>,
+    launch: Option<LaunchRef>,
+}
+
+impl Aws {
+    /// The whole listing or an error, never a part and never empty. Sorted by name.
+    pub async fn discover(
+        &self,
+        filter: &TagFilter,
+        cache: &mut LaunchCache,
+    ) -> Result<Vec<Group>, AwsError> {
+        let filters = filter.tags().take(MAX_FILTERS).map(|(key, value)| match value {
+            Some(value) => Filter::builder().name(format!("tag:{key}")).values(value).build(),
+            None => Filter::builder().name("tag-key").values(key).build(),
+        });
+        let request = self
+            .autoscaling
+            .describe_auto_scaling_groups()
+            .max_records(100)
+            .set_filters(Some(filters.collect()));
+        let mut drafts = BTreeMap::new();
+        let mut pages = Pages::of(Action::DescribeAutoScalingGroups);
+        loop {
+            let page = self.call(pages.action, request.clone().set_next_token(pages.token()).send()).await?;
+            if page.auto_scaling_groups.is_none() {
+                return Err(AwsError::Failed {
+                    action: pages.action,
+                    detail: "a page has no list of groups".to_owned(),
+                });
+            }
+            let matching =
+                page.auto_scaling_groups().iter().filter_map(draft).filter(|d| filter.matches(&d.group.tags));
+            drafts.extend(matching.map(|draft| (draft.group.name.clone(), draft)));
+            if !pages.more(page.next_token())? {
+                break;
+            }
+        }
+        if drafts.is_empty() {
+            return Err(AwsError::NoGroups { region: self.region.clone(), filter: filter.clone() });
+        }
+        let own = |draft: &Draft| {
+            draft
+                .overrides
+                .iter()
+                .filter_map(|o| o.launch.clone())
+                .chain(draft.launch.clone())
+                .collect::<Vec<_>>()
+        };
+        cache.refresh(self, drafts.values().flat_map(own).collect()).await?;
+        let mut groups = Vec::with_capacity(drafts.len());
+        for mut draft in drafts.into_values() {
+            if let Err(why) = self.complete(&mut draft, cache).await? {
+                draft.group.types.clear();
+                draft.group.unreadable = Some(why);
+            }
+            groups.push(draft.group);
+        }
+        Ok(groups)
+    }
+
+    /// The inner error concerns this group alone; the outer one fails the listing.
+    async fn complete(
+        &self,
+        draft: &mut Draft,
+        cache: &mut LaunchCache,
+    ) -> Result<Result<(), String>, AwsError> {
+        let Draft { group, overrides, .. } = draft;
+        if overrides.is_empty() {
+            overrides.push(Override { instance_type: None, requirements: None, launch: None });
+        }
+        for item in overrides.iter() {
+            let Some(reference) = item.launch.as_ref().or(draft.launch.as_ref()) else {
+                return Ok(Err("it has no launch template or launch configuration".to_owned()));
+            };
+            let launch: Launch = match cache.get(reference) {
+                Ok(launch) => launch.clone(),
+                Err(why) => return Ok(Err(why)),
+            };
+            group.avoids_reservations |= launch.avoids_reservations;
+            if !draft.has_policy {
+                group.purchase = Purchase::only(launch.market);
+            }
+            let (instance_type, requirements) = match (&item.instance_type, &item.requirements) {
+                (None, None) => (&launch.instance_type, &launch.requirements),
+                own => own,
+            };
+            let types = match (instance_type, requirements) {
+                (Some(instance_type), _) => vec![instance_type.clone()],
+                (None, Some(requirements)) => {
+                    if !draft.names_on_demand_strategy {
+                        group.purchase.on_demand_choice = PoolChoice::Cheapest;
+                    }
+                    match cache.selections.types(self, requirements, launch.image.as_deref()).await {
+                        Ok(types) => types,
+                        // Most fleets never need these two permissions, so their lack spoils no other group.
+                        Err(error) if error.is_lasting() || error.is_about_the_request() => {
+                            return Ok(Err(error.to_string()));
+                        }
+                        Err(error) => return Err(error),
+                    }
+                }
+                (None, None) => {
+                    return Ok(Err(format!(
+                        "{reference} names no instance type, and neither does the group"
+                    )));
+                }
+            };
+            for instance_type in types {
+                if !group.types.contains(&instance_type) {
+                    group.types.push(instance_type);
+                }
+            }
+        }
+        Ok(if group.types.is_empty() {
+            Err("no instance type meets its requirements".to_owned())
+        } else {
+            Ok(())
+        })
+    }
+}
+
+fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
+    let policy = asg.mixed_instances_policy();
+    let distribution = policy.and_then(|policy| policy.instances_distribution());
+    let policy_template = policy.and_then(|policy| policy.launch_template());
+    let overrides = policy_template.map(|template| template.overrides()).unwrap_or_default();
+    let template = policy_template.and_then(|t| t.launch_template_specification()).or(asg.launch_template());
+    let preference =
+        asg.capacity_reservation_specification().and_then(|s| s.capacity_reservation_preference());
+    let mut instances: Vec<_> = asg.instances().iter().filter_map(instance).collect();
+    instances.sort_by(|a, b| a.id.cmp(&b.id));
+    let weight = |o: &aws_sdk_autoscaling::types::LaunchTemplateOverrides| {
+        Some((o.instance_type()?.into(), o.weighted_capacity()?.parse().ok()?))
+    };
+
+    let group = Group {
+        name: named(asg.auto_scaling_group_name())?,
+        zones: asg.availability_zones().iter().map(|zone| zone.as_str().into()).collect(),
+        types: Vec::new(),
+        purchase: purchase(distribution),
+        desired: count(asg.desired_capacity()),
+        max_size: count(asg.max_size()),
+        subnets: asg
+            .vpc_zone_identifier()
+            .unwrap_or_default()
+            .split(',')
+            .filter_map(|id| named(Some(id.trim())))
+            .collect(),
+        tags: asg
+            .tags()
+            .iter()
+            .filter_map(|tag| Some((tag.key()?.to_owned(), tag.value().unwrap_or_default().to_owned())))
+            .collect(),
+        instances,
+        weights: overrides.iter().filter_map(weight).collect(),
+        avoids_reservations: preference.is_some_and(|preference| preference.as_str() == "none"),
+        stopped: if asg.status().is_some_and(|status| !status.is_empty()) {
+            Some(Stopped::Deleting)
+        } else {
+            asg.suspended_processes()
+                .iter()
+                .any(|p| p.process_name() == Some("Launch"))
+                .then_some(Stopped::LaunchSuspended)
+        },
+        unreadable: None,
+    };
+    Some(Draft {
+        group,
+        launch: template
+            .and_then(LaunchRef::of_template)
+            .or_else(|| named(asg.launch_configuration_name()).map(LaunchRef::Configuration)),
+        has_policy: policy.is_some(),
+        names_on_demand_strategy: distribution.is_some_and(|d| d.on_demand_allocation_strategy().is_some()),
+        overrides: overrides
+            .iter()
+            .map(|item| Override {
+                instance_type: named(item.instance_type()),
+                requirements: item.instance_requirements().map(requirements::of_group),
+                launch: item.launch_template_specification().and_then(LaunchRef::of_template),
+            })
+            .collect(),
+    })
+}
+
+fn instance(instance: &aws_sdk_autoscaling::types::Instance) -> Option<Instance> {
+    Some(Instance {
+        id: named(instance.instance_id())?,
+        instance_type: named(instance.instance_type()),
+        zone: named(instance.availability_zone()),
+    })
+}
+
+/// Fills in AWS's defaults: all on-demand, in list order, and spot at the lowest price.
+fn purchase(distribution: Option<&InstancesDistribution>) -> Purchase {
+    let choice = |strategy: &str| match strategy {
+        "lowest-price" => PoolChoice::Cheapest,
+        "prioritized" => PoolChoice::First,
+        _ => PoolChoice::Any,
+    };
+    let percent = distribution.and_then(|d| d.on_demand_percentage_above_base_capacity()).unwrap_or(100);
+    Purchase {
+        on_demand_percent: percent.clamp(0, 100) as u8,
+        on_demand_base: count(distribution.and_then(|d| d.on_demand_base_capacity())),
+        spot_choice: choice(
+            distribution.and_then(|d| d.spot_allocation_strategy()).unwrap_or("lowest-price"),
+        ),
+        on_demand_choice: choice(
+            distribution.and_then(|d| d.on_demand_allocation_strategy()).unwrap_or("prioritized"),
+        ),
+    }
+}

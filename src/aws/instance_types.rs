@@ -1,0 +1,69 @@
+//! Sizes, architectures and accelerators of instance types.
+
+use super::{Action, Aws, AwsError, Pages, count};
+use crate::model::{Accelerator, Accelerators, Arch, InstanceType, Spec, Specs};
+use aws_sdk_ec2::types::{Filter, InstanceTypeInfo};
+
+const TYPES_PER_CALL: usize = 100;
+
+impl Aws {
+    /// Asks by filter: one name that the region does not know would fail a call by name.
+    pub async fn specs(&self, types: &[InstanceType]) -> Result<Specs, AwsError> {
+        let mut specs = Specs::new();
+        for batch in types.chunks(TYPES_PER_CALL) {
+            let filter = Filter::builder()
+                .name("instance-type")
+                .set_values(Some(batch.iter().map(ToString::to_string).collect()));
+            let request = self.ec2.describe_instance_types().filters(filter.build()).max_results(100);
+            let mut pages = Pages::of(Action::DescribeInstanceTypes);
+            loop {
+                let page =
+                    self.call(pages.action, request.clone().set_next_token(pages.token()).send()).await?;
+                specs.extend(
+                    page.instance_types().iter().filter_map(spec).filter(|(name, _)| batch.contains(name)),
+                );
+                if !pages.more(page.next_token())? {
+                    break;
+                }
+            }
+        }
+        Ok(specs)
+    }
+}
+
+fn spec(info: &InstanceTypeInfo) -> Option<(InstanceType, Spec)> {
+    let name = InstanceType::from(info.instance_type()?.as_str());
+    let architectures = info.processor_info().map(|p| p.supported_architectures()).unwrap_or_default();
+    let spec = Spec {
+        vcpus: Some(count(info.v_cpu_info()?.default_v_cpus())).filter(|vcpus| *vcpus > 0)?,
+        memory_gib: info.memory_info()?.size_in_mib().filter(|mib| *mib > 0)? as f64 / 1024.0,
+        arch: architectures
+            .iter()
+            .find_map(|arch| Arch::parse(arch.as_str()))
+            .unwrap_or(name.class_by_name().arch),
+        accelerators: accelerators(info),
+    };
+    Some((name, spec))
+}
+
+/// Inferentia is listed both as a Neuron device and as an inference accelerator.
+fn accelerators(info: &InstanceTypeInfo) -> Option<Accelerators> {
+    let kinds: [(Accelerator, Option<u32>); 5] = [
+        (Accelerator::Gpu, info.gpu_info().map(|i| i.gpus().iter().map(|d| count(d.count())).sum())),
+        (
+            Accelerator::Neuron,
+            info.neuron_info().map(|i| i.neuron_devices().iter().map(|d| count(d.count())).sum()),
+        ),
+        (Accelerator::Fpga, info.fpga_info().map(|i| i.fpgas().iter().map(|d| count(d.count())).sum())),
+        (
+            Accelerator::Media,
+            info.media_accelerator_info().map(|i| i.accelerators().iter().map(|d| count(d.count())).sum()),
+        ),
+        (
+            Accelerator::Other,
+            info.inference_accelerator_info()
+                .map(|i| i.accelerators().iter().map(|d| count(d.count())).sum()),
+        ),
+    ];
+    kinds.into_iter().find_map(|(kind, count)| Some(Accelerators { kind, count: count? }))
+}

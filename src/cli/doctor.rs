@@ -1,0 +1,64 @@
+//! `doctor`: runs the checks and prints one line for each.
+
+use super::{Findings, flags::Shared, gather, output, values};
+use crate::{
+    aws::Aws,
+    doctor::{self, Subject, Verdict},
+    render::terminal::Style,
+    text::error_chain,
+};
+use clap::Args;
+
+#[derive(Args, Debug)]
+pub struct DoctorFlags {
+    /// Check the Kubernetes rights of this service account in the namespace, not your own
+    #[arg(long, value_name = "NAME", value_parser = values::object_name)]
+    service_account: Option<String>,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+pub async fn doctor(flags: &DoctorFlags) -> anyhow::Result<()> {
+    let progress = output::progress("checking");
+    let shared = &flags.shared;
+    let cluster = shared.cluster().await.map_err(|error| error_chain(error.as_ref()));
+    let output = match &cluster {
+        Ok(cluster) => cluster.config_map(&shared.output_configmap).await.map_err(|error| error.to_string()),
+        Err(why) => Err(why.clone()),
+    };
+    let record = gather::record_of(output.as_ref().ok().and_then(Option::as_ref));
+    let stored = record.as_ref().map(|record| &record.discovery);
+    let checks = doctor::examine(Subject {
+        aws: Aws::connect().await,
+        cluster,
+        output,
+        output_configmap: &shared.output_configmap,
+        hints_configmap: shared.hints_configmap(stored),
+        status_configmap: shared.status_configmap(stored),
+        tags: shared.tags(stored).ok_or(gather::NO_TAGS),
+        settings: gather::settings(shared, record.as_ref()),
+        advisor: &shared.spot_advisor_url,
+        on_demand_prices: shared.on_demand_prices.as_deref(),
+        service_account: flags.service_account.as_deref(),
+    })
+    .await;
+    drop(progress);
+
+    let labels = [
+        (Verdict::Pass, "ok", Style::Good),
+        (Verdict::Warn, "warn", Style::Caution),
+        (Verdict::Fail, "FAIL", Style::Bad),
+        (Verdict::NotRun, "skip", Style::Faint),
+    ];
+    let [good, warned, failed, skipped] =
+        labels.map(|(verdict, ..)| checks.iter().filter(|check| check.verdict == verdict).count());
+    output::shown(|screen| {
+        for check in &checks {
+            if let Some((_, label, style)) = labels.iter().find(|(verdict, ..)| *verdict == check.verdict) {
+                screen.line(format!("{label:4}  {}: {}", check.name, check.detail), Some(*style));
+            }
+        }
+        screen.heading(format!("{good} ok, {warned} to look at, {failed} wrong, {skipped} not checked"));
+    })?;
+    if failed == 0 { Ok(()) } else { Err(Findings.into()) }
+}

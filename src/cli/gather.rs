@@ -1,0 +1,170 @@
+//! Gets a command its inputs: from a file, the built-in fleet, or one reading of the controller's sources.
+
+use super::{Usage, flags::Shared, output};
+use crate::{
+    aws::Aws,
+    cluster::{Cluster, KubeError},
+    hints::Hints,
+    model::{Settings, Source},
+    record::{ANNOTATION, Record},
+    snapshot::{Snapshot, SnapshotFile},
+    sources::{self, Assembler, Board, Inputs, Intervals, PATIENCE, price_file},
+    tasks::Tasks,
+    text,
+};
+use anyhow::{Context, bail};
+use clap::Args;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub const NO_TAGS: &str = "give --auto-discover-asg-by-tags, such as \
+    asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/CLUSTER";
+/// What a ConfigMap can hold, with room for the manifest around it.
+const MAX_HINTS_MIB: u64 = 2;
+
+#[derive(Args, Debug)]
+pub struct Origin {
+    /// Use a snapshot file, at its own time and with no network; - is standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "demo")]
+    from: Option<PathBuf>,
+    /// Use a small built-in fleet
+    #[arg(long)]
+    demo: bool,
+    /// Use the hints in this file in place of the cluster's
+    #[arg(long, value_name = "FILE")]
+    hints: Option<PathBuf>,
+}
+
+impl Origin {
+    /// The settings are the stored ones with the flags on top.
+    pub async fn load(&self, flags: &Shared) -> anyhow::Result<SnapshotFile> {
+        let hints = self.hints.as_deref().map(sound_hints).transpose()?;
+        let mut file = match &self.from {
+            Some(path) => snapshot_file(path)?,
+            None if self.demo => SnapshotFile::demo()?,
+            None => live(flags).await?,
+        };
+        file.settings = flags.scoring.over(&file.settings);
+        use_price_file(flags, &mut file.inputs)?;
+        if let Some(hints) = hints {
+            file.inputs.hints = Arc::new(hints);
+        }
+        Ok(file)
+    }
+}
+
+pub fn snapshot_file(path: &Path) -> anyhow::Result<SnapshotFile> {
+    SnapshotFile::parse(&text::read_file(path, SnapshotFile::MAX_MIB)?)
+        .with_context(|| format!("cannot use {}", text::file_name(path)))
+}
+
+pub fn hints_file(path: &Path) -> anyhow::Result<Hints> {
+    Ok(Hints::from_file(&text::read_file(path, MAX_HINTS_MIB)?))
+}
+
+/// A trial of hints that quietly left some out would mislead.
+fn sound_hints(path: &Path) -> anyhow::Result<Hints> {
+    let hints = hints_file(path)?;
+    match hints.problems.first() {
+        Some(first) => {
+            bail!("{}: {first} (`ca-priority-helper lint` lists every problem)", text::file_name(path))
+        }
+        None => Ok(hints),
+    }
+}
+
+pub fn record_of(output: Option<&ConfigMap>) -> Option<Record> {
+    Record::parse(output?.annotations().get(ANNOTATION)?)
+}
+
+/// The running controller's settings with the flags on top.
+pub fn settings(flags: &Shared, record: Option<&Record>) -> Settings {
+    flags.scoring.over(&record.map(|record| record.settings.clone()).unwrap_or_default())
+}
+
+/// A snapshot of the cluster, or an error if a source that a ranking needs cannot be read.
+pub async fn live(flags: &Shared) -> anyhow::Result<SnapshotFile> {
+    let live = Live::connect(flags).await?;
+    let record = live.record.clone()?;
+    if flags.tags(record.as_ref().map(|record| &record.discovery)).is_none() {
+        bail!(Usage(live.no_tags()));
+    }
+    let file = live.read(flags).await?;
+    match file.inputs.gaps.iter().find(|(source, _)| source.is_required()) {
+        Some((_, why)) => bail!("{why}"),
+        None => Ok(file),
+    }
+}
+
+pub struct Live {
+    pub aws: Aws,
+    pub cluster: Cluster,
+    record: Result<Option<Record>, KubeError>,
+}
+
+impl Live {
+    pub async fn connect(flags: &Shared) -> anyhow::Result<Self> {
+        let _progress = output::progress("connecting");
+        let (aws, cluster) = (Aws::connect().await?, flags.cluster().await?);
+        match cluster.config_map(&flags.output_configmap).await {
+            Err(error) if !matches!(error, KubeError::Denied { .. }) => Err(error.into()),
+            output => Ok(Self { record: output.map(|output| record_of(output.as_ref())), aws, cluster }),
+        }
+    }
+
+    fn no_tags(&self) -> String {
+        format!("no controller's settings were found in namespace {}; {NO_TAGS}", self.cluster.namespace)
+    }
+
+    /// Runs the controller's own sources until each has answered or failed once. What failed is a gap.
+    pub async fn read(&self, flags: &Shared) -> anyhow::Result<SnapshotFile> {
+        let record = self.record.as_ref().ok().and_then(Option::as_ref);
+        let settings = settings(flags, record);
+        let mut tasks = Tasks::default();
+        let board = match flags.discovery(record.map(|record| &record.discovery)) {
+            Some(discovery) => sources::spawn(
+                &mut tasks,
+                &self.aws,
+                &self.cluster,
+                &flags.sources(discovery, Intervals::ONCE),
+                &settings,
+            ),
+            None => Board::default(),
+        };
+        let progress = output::progress("reading");
+        let awaited = |inputs: &Inputs| {
+            let awaited: Vec<_> = inputs.awaited().collect();
+            progress.set_message(format!("reading {}", text::some_of(&awaited, 4)));
+            awaited
+        };
+        let read = async {
+            board.wait_until(|inputs| !awaited(inputs).iter().any(|source| source.is_required())).await;
+            let _ =
+                tokio::time::timeout(PATIENCE, board.wait_until(|inputs| awaited(inputs).is_empty())).await;
+        };
+        tokio::select! {
+            () = read => {}
+            death = tasks.first_death() => return Err(death),
+        }
+        let mut snapshot = Assembler::new(&self.aws.region).snapshot(&board.read(), jiff::Timestamp::now());
+        if board.read().health.is_empty() {
+            snapshot.gaps.insert(Source::Groups, self.no_tags());
+        }
+        use_price_file(flags, &mut snapshot)?;
+        Ok(SnapshotFile::new(settings, snapshot))
+    }
+}
+
+/// A file that the user named and that cannot be read is an error, not a gap.
+fn use_price_file(flags: &Shared, snapshot: &mut Snapshot) -> anyhow::Result<()> {
+    if let Some(path) = &flags.on_demand_prices {
+        snapshot.catalog.on_demand_prices =
+            Arc::new(price_file::read(path, &snapshot.region).map_err(anyhow::Error::msg)?);
+        snapshot.gaps.remove(&Source::OnDemandPrices);
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! `lint`: checks a hints file before it reaches the cluster.
+
+use super::{Findings, flags::Shared, gather, output};
+use crate::{
+    hints::{Hints, Key, Problem},
+    render::terminal::Style,
+    snapshot::Snapshot,
+    text::{self, counted},
+};
+use clap::Args;
+use std::path::PathBuf;
+
+#[derive(Args, Debug)]
+pub struct LintFlags {
+    /// A hints file or a ConfigMap manifest; - is standard input
+    file: PathBuf,
+    /// Also warn of patterns and rules that match no group in this snapshot
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+pub fn lint(flags: &LintFlags) -> anyhow::Result<()> {
+    let hints = gather::hints_file(&flags.file)?;
+    let snapshot = flags.from.as_deref().map(gather::snapshot_file).transpose()?.map(|file| file.inputs);
+    let warnings = warnings(&hints, snapshot.as_ref(), jiff::Timestamp::now());
+
+    let name = text::file_name(&flags.file);
+    output::shown(|screen| {
+        for (problems, kind, style) in
+            [(&hints.problems, "error", Style::Bad), (&warnings, "warning", Style::Caution)]
+        {
+            problems
+                .iter()
+                .for_each(|problem| screen.line(format!("{name}: {kind}: {problem}"), Some(style)));
+        }
+        let counts = [
+            (hints.pattern_count(), "pattern"),
+            (hints.rules.len(), "rule"),
+            (hints.problems.len(), "error"),
+            (warnings.len(), "warning"),
+        ];
+        screen.line(format!("{name}: {}", counts.map(|(count, noun)| counted(count, noun)).join(", ")), None);
+    })?;
+    if hints.problems.is_empty() { Ok(()) } else { Err(Findings.into()) }
+}
+
+fn warnings(hints: &Hints, snapshot: Option<&Snapshot>, now: jiff::Timestamp) -> Vec<Problem> {
+    let mut warnings = Vec::new();
+    let mut warn = |key, line, message| warnings.push(Problem { key: Some(key), line: Some(line), message });
+    for rule in &hints.rules {
+        let matches_any = |snapshot: &Snapshot| {
+            snapshot.groups.iter().any(|group| {
+                let arch = group.types.first().map(|first| snapshot.catalog.class(first).arch);
+                rule.conditions.select(group, arch)
+                    && group.markets().any(|(market, _)| rule.conditions.allow_market(market))
+            })
+        };
+        if rule.until.is_some_and(|until| until <= now) {
+            warn(Key::Rules, rule.line, format!("{} has ended; remove it", rule.summary));
+        } else if !snapshot.is_none_or(matches_any) {
+            warn(Key::Rules, rule.line, format!("{} matches no group", rule.summary));
+        }
+    }
+    for (snapshot, (key, table)) in
+        snapshot.into_iter().flat_map(|snapshot| hints.tables().map(|table| (snapshot, table)))
+    {
+        for hint in table.unmatched(snapshot.groups.iter().map(|group| &*group.name)) {
+            warn(key, hint.line, format!("pattern '{}' matches no group", hint.pattern));
+        }
+    }
+    warnings.sort_by_key(|warning| warning.line);
+    warnings
+}

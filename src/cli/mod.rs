@@ -1,0 +1,132 @@
+//! The command line. Exit 0 on success, 1 on a failure or a finding, 2 on wrong usage.
+
+mod controller;
+mod doctor;
+mod flags;
+mod gather;
+mod lint;
+mod logging;
+mod output;
+mod plan;
+mod report;
+mod scoring_flags;
+mod simulate;
+mod values;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use flags::{ControllerFlags, Shared};
+use std::process::ExitCode;
+
+/// Keeps cluster-autoscaler's priority expander ConfigMap right from live data.
+///
+/// With no command it runs the controller. The commands are read-only.
+#[derive(Parser)]
+#[command(
+    name = "ca-priority-helper",
+    version,
+    args_conflicts_with_subcommands = true,
+    args_override_self = true,
+    max_term_width = 100
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    shared: Shared,
+    #[command(flatten)]
+    controller: ControllerFlags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the ranking, and the reason for each number
+    Plan(plan::PlanFlags),
+    /// Print every input as JSON, for `plan --from`, `lint --from` and `simulate --from`
+    Snapshot(Shared),
+    /// Check a hints file
+    Lint(lint::LintFlags),
+    /// Check permissions, discovery, and that the autoscaler will follow the ranking
+    Doctor(doctor::DoctorFlags),
+    /// Compare rankings on a model of the autoscaler
+    Simulate(simulate::SimulateFlags),
+    /// Show what the cluster costs, what is wasted, and what to change
+    Report(report::ReportFlags),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Flags that cannot work together, or one that is missing.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+/// The command ran, and has printed what is wrong.
+#[derive(Debug, thiserror::Error)]
+#[error("there are findings")]
+struct Findings;
+
+fn command() -> clap::Command {
+    let described = |command: clap::Command| command.mut_args(scoring_flags::with_default);
+    // Every command takes the shared flags, so that one set serves all; `lint` has no use for them.
+    let hide_shared = |arg: clap::Arg| {
+        let is_shared = arg.get_help_heading().is_some();
+        arg.hide(is_shared)
+    };
+    described(Cli::command())
+        .mut_subcommands(described)
+        .mut_subcommand("lint", |lint| lint.mut_args(hide_shared))
+        .args(flags::klog_args())
+}
+
+/// Runs the program with this process's arguments, and returns its exit code.
+pub fn run() -> ExitCode {
+    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let shared = match &cli.command {
+        Some(Command::Plan(flags)) => &flags.shared,
+        Some(Command::Snapshot(shared)) => shared,
+        Some(Command::Lint(flags)) => &flags.shared,
+        Some(Command::Doctor(flags)) => &flags.shared,
+        Some(Command::Simulate(flags)) => &flags.shared,
+        Some(Command::Report(flags)) => &flags.shared,
+        Some(Command::Completions { .. }) | None => &cli.shared,
+    };
+    logging::start(shared, cli.command.is_none());
+    // One thread is plenty, and keeps memory the same on a node with 2 cores or 192.
+    let outcome =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(
+            |runtime| {
+                let outcome = runtime.block_on(dispatch(&cli));
+                // A name lookup that hangs must not hold up the exit.
+                runtime.shutdown_background();
+                outcome
+            },
+        );
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let message = crate::text::error_chain(error.as_ref());
+    if shared.log_format == flags::LogFormat::Json && !error.is::<Findings>() {
+        tracing::error!("{message}");
+    } else if !error.is::<Findings>() {
+        output::remark(format!("error: {message}"));
+    }
+    ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+}
+
+async fn dispatch(cli: &Cli) -> anyhow::Result<()> {
+    match &cli.command {
+        None => controller::run(&cli.shared, &cli.controller).await,
+        Some(Command::Plan(flags)) => plan::plan(flags).await,
+        Some(Command::Snapshot(shared)) => plan::snapshot(shared).await,
+        Some(Command::Lint(flags)) => lint::lint(flags),
+        Some(Command::Doctor(flags)) => doctor::doctor(flags).await,
+        Some(Command::Simulate(flags)) => simulate::simulate(flags).await,
+        Some(Command::Report(flags)) => report::report(flags).await,
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut command(), env!("CARGO_PKG_NAME"), &mut script);
+            output::write(|out| out.write_all(&script))
+        }
+    }
+}

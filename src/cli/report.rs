@@ -1,0 +1,77 @@
+//! `report`: collects the facts and prints them in the chosen form.
+
+use super::{Usage, flags::Shared, gather::Live, output, values};
+use crate::{
+    decision::Decision,
+    report::{Options, Report, collect, vpas},
+};
+use anyhow::ensure;
+use clap::{Args, ValueEnum};
+use jiff::SignedDuration;
+
+#[derive(Args, Debug)]
+pub struct ReportFlags {
+    /// The form of the result; html is one self-contained page
+    #[arg(short, long, value_enum, default_value = "table")]
+    output: Format,
+    /// Also split the cost by the values of this pod label
+    #[arg(long, value_name = "KEY")]
+    by_label: Option<String>,
+    /// The window for launches, terminations, interruptions and restarts
+    #[arg(long, value_name = "DURATION", value_parser = values::signed_duration, default_value = "24h")]
+    since: SignedDuration,
+    /// Flag a group whose nodes are on average more requested than this
+    #[arg(long, value_name = "SHARE", value_parser = values::share, default_value = "85%")]
+    high_utilization: f64,
+    /// Flag a group whose nodes are on average less requested than this
+    #[arg(long, value_name = "SHARE", value_parser = values::share, default_value = "40%")]
+    low_utilization: f64,
+    /// Print recommend-only VerticalPodAutoscalers for workloads that have none, in place of the report
+    #[arg(long, conflicts_with = "output")]
+    emit_vpas: bool,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Csv,
+    Html,
+}
+
+pub async fn report(flags: &ReportFlags) -> anyhow::Result<()> {
+    if flags.emit_vpas {
+        let (manifests, warnings) = vpas::manifests(&flags.shared.cluster().await?).await?;
+        warnings.iter().for_each(|warning| output::remark(format!("warning: {warning}")));
+        return output::text(&manifests);
+    }
+    let ReportFlags { high_utilization, low_utilization, since, .. } = *flags;
+    ensure!(
+        low_utilization <= high_utilization,
+        Usage("--low-utilization must not be above --high-utilization".to_owned())
+    );
+    let options = Options { by_label: flags.by_label.clone(), since, high_utilization, low_utilization };
+
+    let live = Live::connect(&flags.shared).await?;
+    let file = live.read(&flags.shared).await?;
+    let progress = output::progress("reading");
+    let (decision, has_price_file) =
+        (Decision::new(file.inputs, file.settings), flags.shared.on_demand_prices.is_some());
+    let reading = |part: &str| progress.set_message(format!("reading {part}"));
+    let report = Report::new(
+        &collect::facts(&live.aws, &live.cluster, decision, has_price_file, &options, reading).await,
+        &options,
+    );
+    drop(progress);
+    match flags.output {
+        Format::Json => output::json(&report),
+        Format::Html => output::text(&report.page()),
+        Format::Csv => {
+            report.missing_parts().for_each(|part| output::remark(format!("warning: missing {part}")));
+            output::write(|out| report.write_csv(out))
+        }
+        Format::Table => output::shown(|screen| report.show(screen)),
+    }
+}

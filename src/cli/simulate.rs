@@ -1,0 +1,111 @@
+//! `simulate`: reads the inputs, runs the model and prints the comparison.
+
+use super::{flags::Shared, gather::Origin, output, values};
+use crate::{
+    model::Os,
+    simulate::{self, Scenario, Shape, history},
+    snapshot::Snapshot,
+    text,
+};
+use anyhow::{anyhow, ensure};
+use clap::{Args, ValueEnum, value_parser};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[derive(Args, Debug)]
+pub struct SimulateFlags {
+    /// The form of the result; html is one self-contained page with plots
+    #[arg(short, long, value_enum, default_value = "table")]
+    output: Format,
+    /// What happens: growth, small pods that trickle in, or all spot running dry
+    #[arg(long, value_enum, default_value = "growth")]
+    scenario: Shape,
+    /// The same seed gives the same result
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// The size at which growth stops, up to 5000
+    #[arg(long, value_name = "N", default_value_t = 150, value_parser = value_parser!(u32).range(1..=5000))]
+    nodes: u32,
+    /// How long to run, after any growth; up to 2400h [default: 12h; 20m for dry-spot]
+    #[arg(long, value_name = "DURATION", value_parser = run_length)]
+    duration: Option<Duration>,
+    /// The chance that a spot pool is dry in any one hour [default: 0; 100 for dry-spot]
+    #[arg(long, value_name = "PERCENT", value_parser = value_parser!(u8).range(..=100))]
+    dry_percent: Option<u8>,
+    /// The share of dry pools that report no failure, so that the autoscaler waits 15 minutes
+    #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = value_parser!(u8).range(..=100))]
+    silent_percent: u8,
+    /// A CSV file of time, instance type, zone and price that spot prices follow, from its first row on
+    #[arg(long, value_name = "FILE")]
+    price_history: Option<PathBuf>,
+    #[command(flatten)]
+    origin: Origin,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Html,
+}
+
+fn run_length(text: &str) -> Result<Duration, String> {
+    Some(values::duration(text)?)
+        .filter(|length| *length <= HOUR * 2400)
+        .ok_or_else(|| "give at most 2400h".to_owned())
+}
+
+pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
+    let file = flags.origin.load(&flags.shared).await?;
+    let (duration, dry_percent) =
+        if flags.scenario == Shape::DrySpot { (HOUR / 3, 100) } else { (HOUR * 12, 0) };
+    let scenario = Scenario {
+        shape: flags.scenario,
+        seed: flags.seed,
+        nodes: flags.nodes,
+        duration_seconds: flags.duration.unwrap_or(duration).as_secs(),
+        dry_percent: flags.dry_percent.unwrap_or(dry_percent),
+        silent_percent: flags.silent_percent,
+        history: flags
+            .price_history
+            .as_deref()
+            .map(|path| price_history(path, &file.inputs))
+            .transpose()?
+            .unwrap_or_default(),
+    };
+    let progress = output::progress("simulating");
+    let comparison = simulate::compare(&file.inputs, &file.settings, scenario, |name| {
+        progress.set_message(format!("simulating {name}"))
+    })?;
+    drop(progress);
+    match flags.output {
+        Format::Json => output::json(&comparison),
+        Format::Html => output::text(&comparison.page()),
+        Format::Table => output::shown(|screen| comparison.show(screen)),
+    }
+}
+
+fn price_history(path: &Path, snapshot: &Snapshot) -> anyhow::Result<history::History> {
+    let name = text::file_name(path);
+    let mut history =
+        history::parse(&text::read_file(path, history::MAX_MIB)?).map_err(|why| anyhow!("{name}: {why}"))?;
+    let in_use = |change: &history::PriceChange| {
+        snapshot.groups.iter().any(|g| {
+            g.zones.contains(&change.zone)
+                && g.types.contains(&change.instance_type)
+                && g.steering().os == Os::Linux
+        })
+    };
+    history.0.retain(in_use);
+    ensure!(
+        !history.0.is_empty(),
+        "{name} has no price for any pool of these groups; check its instance types and zone names"
+    );
+    Ok(history)
+}

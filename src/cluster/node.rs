@@ -1,0 +1,126 @@
+//! What a node's labels say, whichever tool made it.
+
+use super::{Slim, SlimKind};
+use crate::model::{Market, Node};
+use serde::Deserialize;
+
+/// In order of trust: the Go helper's, EKS's, eksctl's, Karpenter's, and the usual hand-set one.
+const MARKET_LABELS: [&str; 5] = [
+    "kubernetes.io/tenant",
+    "eks.amazonaws.com/capacityType",
+    "node-lifecycle",
+    "karpenter.sh/capacity-type",
+    "lifecycle",
+];
+
+pub type NodeObject<Status = serde::de::IgnoredAny> = Slim<NodeSpec, Status>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct NodeSpec {
+    #[serde(default, rename = "providerID")]
+    provider_id: String,
+}
+
+impl SlimKind for NodeSpec {
+    const GROUP: &str = "";
+    const VERSION: &str = "v1";
+    const KIND: &str = "Node";
+    const PLURAL: &str = "nodes";
+}
+
+impl<Status: Default> NodeObject<Status> {
+    /// Whether it is part of the fleet that groups add to.
+    pub fn is_counted(&self) -> bool {
+        let label = |key| self.metadata.label(key);
+        let is_control_plane = label("node-role.kubernetes.io/control-plane")
+            .or(label("node-role.kubernetes.io/master"))
+            .is_some()
+            || label("kubernetes.io/role") == Some("master");
+        !is_control_plane && !self.is_off_ec2()
+    }
+
+    pub fn is_off_ec2(&self) -> bool {
+        matches!(self.metadata.label("eks.amazonaws.com/compute-type"), Some("fargate" | "hybrid"))
+            || self.spec.provider_id.contains("/fargate-")
+            || self.spec.provider_id.starts_with("eks-hybrid:")
+    }
+
+    pub fn facts(&self) -> Node {
+        let first = |keys: &[&str]| {
+            keys.iter().find_map(|key| self.metadata.label(key).filter(|value| !value.is_empty()))
+        };
+        let (zone, instance) =
+            self.spec.provider_id.strip_prefix("aws:///").and_then(|path| path.split_once('/')).unzip();
+        let zone = first(&["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"]).or(zone);
+        let labelled = MARKET_LABELS.iter().find_map(|key| match self.metadata.label(key)? {
+            "reserved" | "CAPACITY_BLOCK" => Some(Market::OnDemand),
+            other => Market::parse(other),
+        });
+        let is_kops_spot = first(&["node-role.kubernetes.io/spot-worker"]) == Some("true");
+        Node {
+            instance: instance.filter(|id| id.starts_with("i-")).map(Into::into),
+            instance_type: first(&["node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"])
+                .map(Into::into),
+            zone: zone.filter(|zone| !zone.is_empty()).map(Into::into),
+            market: labelled.or(is_kops_spot.then_some(Market::Spot)),
+            nodegroup: first(&[
+                "eks.amazonaws.com/nodegroup",
+                "alpha.eksctl.io/nodegroup-name",
+                "kops.k8s.io/instancegroup",
+            ])
+            .map(Into::into),
+            never_grouped: first(&["karpenter.sh/capacity-type", "karpenter.sh/nodepool"]).is_some()
+                || first(&["eks.amazonaws.com/compute-type"]) == Some("auto"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn node(labels: Value, provider_id: &str) -> NodeObject {
+        serde_json::from_value(json!({"metadata": {"labels": labels}, "spec": {"providerID": provider_id}}))
+            .unwrap()
+    }
+
+    #[test]
+    fn each_tools_label_gives_the_market() {
+        for (labels, market) in [
+            (
+                json!({"kubernetes.io/tenant": "ondemand", "eks.amazonaws.com/capacityType": "SPOT"}),
+                Some(Market::OnDemand),
+            ),
+            (
+                json!({"kubernetes.io/tenant": "team-a", "eks.amazonaws.com/capacityType": "SPOT"}),
+                Some(Market::Spot),
+            ),
+            (json!({"eks.amazonaws.com/capacityType": "ON_DEMAND"}), Some(Market::OnDemand)),
+            (json!({"node-lifecycle": "on-demand"}), Some(Market::OnDemand)),
+            (json!({"karpenter.sh/capacity-type": "reserved"}), Some(Market::OnDemand)),
+            (json!({"node-role.kubernetes.io/spot-worker": "true"}), Some(Market::Spot)),
+            (json!({"lifecycle": "Ec2Spot"}), Some(Market::Spot)),
+            (json!({}), None),
+        ] {
+            assert_eq!(node(labels.clone(), "").facts().market, market, "{labels}");
+        }
+    }
+
+    #[test]
+    fn old_labels_and_the_provider_id_fill_in() {
+        let facts =
+            node(json!({"beta.kubernetes.io/instance-type": "m5.large"}), "aws:///us-west-2-lax-1a/i-0a")
+                .facts();
+        assert_eq!(facts.instance_type, Some("m5.large".into()));
+        assert_eq!((facts.zone, facts.instance), (Some("us-west-2-lax-1a".into()), Some("i-0a".into())));
+    }
+
+    #[test]
+    fn control_plane_fargate_and_hybrid_nodes_are_not_counted() {
+        assert!(node(json!({}), "").is_counted());
+        assert!(!node(json!({"node-role.kubernetes.io/control-plane": ""}), "aws:///z/i-1").is_counted());
+        assert!(!node(json!({}), "aws:///z/abc/fargate-ip-10-0-0-1").is_counted());
+        assert!(!node(json!({"eks.amazonaws.com/compute-type": "hybrid"}), "").is_counted());
+    }
+}

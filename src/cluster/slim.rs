@@ -1,0 +1,109 @@
+//! Objects read with only the fields that are needed. A full Node or Pod is tens of kilobytes.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use kube::{Resource, core::DynamicResourceScope};
+use serde::Deserialize;
+use std::{borrow::Cow, collections::BTreeMap};
+
+/// The fields beside `metadata` that are kept of one kind of object.
+pub trait SlimKind {
+    const GROUP: &str;
+    const VERSION: &str;
+    const KIND: &str;
+    const PLURAL: &str;
+}
+
+/// `spec` and `status` are named fields: flattening would buffer all that is being skipped.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Slim<Spec: Default, Status: Default = serde::de::IgnoredAny> {
+    #[serde(default)]
+    pub metadata: Meta,
+    #[serde(default)]
+    pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
+}
+
+/// Metadata without managed fields.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "KeptMeta")]
+pub struct Meta(pub ObjectMeta);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct KeptMeta {
+    name: Option<String>,
+    namespace: Option<String>,
+    resource_version: Option<String>,
+    creation_timestamp: Option<Time>,
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+    owner_references: Option<Vec<OwnerReference>>,
+}
+
+impl From<KeptMeta> for Meta {
+    fn from(kept: KeptMeta) -> Self {
+        let KeptMeta {
+            name,
+            namespace,
+            resource_version,
+            creation_timestamp,
+            labels,
+            annotations,
+            owner_references,
+        } = kept;
+        Self(ObjectMeta {
+            name,
+            namespace,
+            resource_version,
+            creation_timestamp,
+            labels,
+            annotations,
+            owner_references,
+            ..Default::default()
+        })
+    }
+}
+
+impl Meta {
+    pub fn name(&self) -> &str {
+        self.0.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.0.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.0.labels.as_ref()?.get(key).map(String::as_str)
+    }
+}
+
+impl<Spec: SlimKind + Default, Status: Default> Resource for Slim<Spec, Status> {
+    type DynamicType = ();
+    type Scope = DynamicResourceScope;
+
+    fn kind(_: &()) -> Cow<'_, str> {
+        Spec::KIND.into()
+    }
+
+    fn group(_: &()) -> Cow<'_, str> {
+        Spec::GROUP.into()
+    }
+
+    fn version(_: &()) -> Cow<'_, str> {
+        Spec::VERSION.into()
+    }
+
+    fn plural(_: &()) -> Cow<'_, str> {
+        Spec::PLURAL.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata.0
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata.0
+    }
+}

@@ -1,0 +1,109 @@
+//! Says each thing that an operator should know once: in the log, and as an Event.
+
+use super::events::{EventReason, Recorder};
+use crate::{
+    leader::Role,
+    overview::{Overview, Progress},
+    sources::Inputs,
+    text::some_of,
+};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+use tokio::time::{sleep, timeout};
+
+const GATHER: Duration = Duration::from_millis(250);
+/// A source goes stale, and an allowance refills, with nothing to announce it.
+const RECHECK: Duration = Duration::from_secs(10);
+
+/// What a notice is about. While the subject stands, it is not said again. With no reason, it is only logged.
+type Subject = (Option<EventReason>, String);
+type Notices = BTreeMap<Subject, String>;
+
+pub async fn run(overview: Overview, mut recorder: Recorder) {
+    let (mut inputs, mut progress, mut role) =
+        (overview.board.subscribe(), overview.progress.subscribe(), overview.role.subscribe());
+    let mut logged = Notices::new();
+    let mut recorded = BTreeSet::new();
+    loop {
+        let mut notices = standing(&inputs.borrow_and_update(), &progress.borrow_and_update());
+        for (reason, held) in
+            logged.keys().filter(|subject| !notices.contains_key(subject)).cloned().collect::<Vec<_>>()
+        {
+            if reason == Some(EventReason::HoldStarted) {
+                notices.insert(
+                    (Some(EventReason::HoldEnded), held.clone()),
+                    format!("the hold on {held} has ended"),
+                );
+            }
+        }
+        for ((reason, _), message) in notices.iter().filter(|(subject, _)| !logged.contains_key(subject)) {
+            match reason {
+                // Each write has a log line of its own.
+                Some(EventReason::TopTierChanged) => {}
+                Some(reason) if !reason.is_warning() => tracing::info!("{message}"),
+                _ => tracing::warn!("{message}"),
+            }
+        }
+        recorded.retain(|subject| notices.contains_key(subject));
+        for (subject, message) in &notices {
+            let role = overview.role();
+            // With no leader, a pod that cannot start still has to say why.
+            let may_speak = role.may_write()
+                || (role == Role::Standby { leader: None } && subject.0 == Some(EventReason::SourceStale));
+            if let Some(reason) = subject.0.filter(|_| may_speak && !recorded.contains(subject))
+                && recorder.record(reason, message).await
+            {
+                recorded.insert(subject.clone());
+            }
+        }
+        logged = notices;
+        let changed = async {
+            tokio::select! { _ = inputs.changed() => {}, _ = progress.changed() => {}, _ = role.changed() => {} }
+        };
+        let _ = timeout(RECHECK, changed).await;
+        sleep(GATHER).await;
+    }
+}
+
+fn standing(inputs: &Inputs, progress: &Progress) -> Notices {
+    let mut notices = Notices::new();
+    let mut say = |reason, subject: Option<String>, message: String| {
+        notices.insert((reason, subject.unwrap_or_else(|| message.clone())), message);
+    };
+    for problem in &inputs.hints.problems {
+        say(Some(EventReason::InvalidHint), None, format!("hints: {problem}"));
+    }
+    for (source, health) in inputs.health.iter().filter(|(_, health)| health.is_stale()) {
+        let why = health.error.as_ref().map(ToString::to_string).unwrap_or_default();
+        say(
+            Some(EventReason::SourceStale),
+            Some(source.to_string()),
+            format!("source {source} is stale: {why}"),
+        );
+    }
+    if let Some(problem) = &progress.publish_problem {
+        say(Some(EventReason::PublishFailed), None, problem.clone());
+    }
+    let Some(decision) = &progress.decision else { return notices };
+    let ranking = &decision.ranking;
+    if progress.writes > 0 {
+        let top: BTreeSet<_> = ranking.top_tier().iter().map(|group| &group.name).collect();
+        say(Some(EventReason::TopTierChanged), None, format!("the top tier is now {}", some_of(top, 10)));
+    }
+    for hold in &ranking.holds {
+        say(Some(EventReason::HoldStarted), Some(hold.reach.to_string()), hold.to_string());
+    }
+    for warning in ranking.warnings() {
+        say(Some(EventReason::GroupWarning), None, warning);
+    }
+    for (source, why) in &decision.snapshot.gaps {
+        say(None, Some(source.to_string()), format!("ranking without {source}: {why}"));
+    }
+    let assumed = ranking.missing_data();
+    if !assumed.is_empty() {
+        say(None, None, format!("some data is missing: {}", some_of(assumed, 4)));
+    }
+    notices
+}

@@ -1,0 +1,194 @@
+//! An Auto Scaling group, reduced to what decides its next instance.
+
+use super::{GroupName, InstanceId, InstanceType, Market, Os, Products, SubnetId, Zone};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+pub const TAG_PREFIX: &str = "ca-priority-helper/";
+const NODEGROUP_TAGS: [&str; 3] =
+    ["eks:nodegroup-name", "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Group {
+    pub name: GroupName,
+    /// In AWS's order, which matters: the first is the one that `classic` reads.
+    pub zones: Vec<Zone>,
+    /// In the order of the overrides. Empty when the group is unreadable.
+    pub types: Vec<InstanceType>,
+    pub purchase: Purchase,
+    pub desired: u32,
+    pub max_size: u32,
+    #[serde(default)]
+    pub subnets: Vec<SubnetId>,
+    #[serde(default)]
+    pub tags: BTreeMap<String, String>,
+    #[serde(default)]
+    pub instances: Vec<Instance>,
+    /// Capacity units of the types that do not count as one.
+    #[serde(default)]
+    pub weights: BTreeMap<InstanceType, u32>,
+    /// The group or its template opts out of open capacity reservations.
+    #[serde(default)]
+    pub avoids_reservations: bool,
+    #[serde(default)]
+    pub stopped: Option<Stopped>,
+    /// Why its instance types could not be found out.
+    #[serde(default)]
+    pub unreadable: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Instance {
+    pub id: InstanceId,
+    pub instance_type: Option<InstanceType>,
+    pub zone: Option<Zone>,
+}
+
+/// States in which a group launches nothing, and which the autoscaler does not check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stopped {
+    LaunchSuspended,
+    Deleting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Purchase {
+    pub on_demand_percent: u8,
+    #[serde(default)]
+    pub on_demand_base: u32,
+    #[serde(default)]
+    pub spot_choice: PoolChoice,
+    #[serde(default)]
+    pub on_demand_choice: PoolChoice,
+}
+
+impl Purchase {
+    pub fn only(market: Market) -> Self {
+        Self {
+            on_demand_percent: if market == Market::Spot { 0 } else { 100 },
+            on_demand_base: 0,
+            spot_choice: PoolChoice::Any,
+            on_demand_choice: PoolChoice::Any,
+        }
+    }
+
+    pub fn choice(&self, market: Market) -> PoolChoice {
+        match market {
+            Market::Spot => self.spot_choice,
+            Market::OnDemand => self.on_demand_choice,
+        }
+    }
+}
+
+/// Which of a group's types AWS takes, as far as the allocation strategy tells.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PoolChoice {
+    #[default]
+    Any,
+    First,
+    Cheapest,
+}
+
+impl Group {
+    /// The on-demand share of the coming instances. The base is filled first.
+    pub fn on_demand_percent(&self) -> u8 {
+        if self.desired < self.purchase.on_demand_base {
+            100
+        } else {
+            self.purchase.on_demand_percent.min(100)
+        }
+    }
+
+    /// The market of the very next instance. AWS rounds the on-demand share up.
+    pub fn next_market(&self) -> Market {
+        let above_base = u64::from(self.desired.saturating_sub(self.purchase.on_demand_base));
+        let on_demand = |size: u64| (size * u64::from(self.on_demand_percent())).div_ceil(100);
+        if on_demand(above_base + 1) > on_demand(above_base) { Market::OnDemand } else { Market::Spot }
+    }
+
+    /// The market that most of its running instances are in.
+    pub fn usual_market(&self) -> Market {
+        let base = u64::from(self.purchase.on_demand_base.min(self.desired));
+        let size = u64::from(self.desired.max(1));
+        let on_demand = base + ((size - base) * u64::from(self.on_demand_percent())).div_ceil(100);
+        if on_demand * 2 >= size { Market::OnDemand } else { Market::Spot }
+    }
+
+    /// The markets of the coming instances, each with its share in percent.
+    pub fn markets(&self) -> impl Iterator<Item = (Market, u8)> + use<> {
+        let on_demand = self.on_demand_percent();
+        [(Market::Spot, 100 - on_demand), (Market::OnDemand, on_demand)]
+            .into_iter()
+            .filter(|(_, share)| *share > 0)
+    }
+
+    pub fn nodegroup(&self) -> Option<&str> {
+        NODEGROUP_TAGS.iter().find_map(|key| self.tags.get(*key)).map(String::as_str)
+    }
+
+    pub fn weight(&self, instance_type: &InstanceType) -> u32 {
+        self.weights.get(instance_type).copied().unwrap_or(1).max(1)
+    }
+
+    /// Whether it has fewer instances than it was asked for.
+    pub fn is_short(&self) -> bool {
+        let weight = |i: &Instance| i.instance_type.as_ref().map_or(1, |t| self.weight(t));
+        self.instances.iter().map(|i| u64::from(weight(i))).sum::<u64>() < u64::from(self.desired)
+    }
+
+    /// Reads the `ca-priority-helper/` tags. A bad value is left out, with a warning.
+    pub fn steering(&self) -> Steering {
+        let mut steering = Steering::default();
+        for (key, value) in &self.tags {
+            let Some(name) = key.strip_prefix(TAG_PREFIX) else { continue };
+            if let Err(expected) = steering.set(name, &value.trim().to_ascii_lowercase()) {
+                steering.warnings.push(format!("tag {key}={value:?} is ignored: {expected}"));
+            }
+        }
+        steering
+    }
+}
+
+/// What a group's own tags ask for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Steering {
+    pub pin: Option<i64>,
+    pub bonus: Option<i64>,
+    pub disabled: bool,
+    pub os: Os,
+    pub use_reservations: bool,
+    pub warnings: Vec<String>,
+}
+
+impl Steering {
+    fn set(&mut self, name: &str, value: &str) -> Result<(), &'static str> {
+        let boolean = || value.parse::<bool>().map_err(|_| "give true or false");
+        match name {
+            "priority" => {
+                let pin = value.parse::<i64>().ok().filter(|pin| *pin >= 0);
+                self.pin = Some(pin.ok_or("give a whole number, 0 or more")?);
+            }
+            "bonus" => self.bonus = Some(value.parse().map_err(|_| "give a whole number")?),
+            "enabled" => self.disabled = !boolean()?,
+            "use-reservations" => self.use_reservations = boolean()?,
+            "os" if value == "windows" => self.os = Os::Windows,
+            "os" if value == "linux" => self.os = Os::Linux,
+            "os" => return Err("give linux or windows"),
+            _ => return Err("the known tags are priority, bonus, enabled, os and use-reservations"),
+        }
+        Ok(())
+    }
+}
+
+pub fn products_of(groups: &[Group]) -> Products {
+    let mut products = Products::new();
+    for group in groups.iter().filter(|group| !group.types.is_empty()) {
+        products.entry(group.steering().os).or_default().extend(group.types.iter().cloned());
+    }
+    products
+}

@@ -1,0 +1,93 @@
+//! Names that AWS gives to things, each with a type of its own.
+
+use serde::{Deserialize, Serialize};
+use std::{fmt, sync::Arc};
+
+macro_rules! name_type {
+    ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(Arc<str>);
+
+        impl std::ops::Deref for $name {
+            type Target = str;
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(text: &str) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    )*};
+}
+
+name_type! {
+    /// An Auto Scaling group's name, which is the id that the autoscaler matches.
+    GroupName,
+    /// An EKS node group's name, which is not the name of its Auto Scaling group.
+    NodeGroupName,
+    InstanceType,
+    InstanceId,
+    Region,
+    SubnetId,
+    Zone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Market {
+    Spot,
+    OnDemand,
+}
+
+impl Market {
+    /// Reads every spelling that node labels and people use.
+    pub fn parse(text: &str) -> Option<Self> {
+        match &*text.to_ascii_lowercase().replace(['-', '_', ' '], "") {
+            "spot" | "ec2spot" => Some(Self::Spot),
+            "ondemand" => Some(Self::OnDemand),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Market {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Spot => "spot",
+            Self::OnDemand => "on-demand",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Os {
+    #[default]
+    Linux,
+    Windows,
+}
+
+/// An instance type in a zone, in one market.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Pool {
+    pub market: Market,
+    pub instance_type: InstanceType,
+    pub zone: Zone,
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} in {}", self.market, self.instance_type, self.zone)
+    }
+}

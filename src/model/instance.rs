@@ -1,0 +1,202 @@
+//! What an instance type is: its size, its class and the quota that it counts against.
+
+use super::{InstanceType, Market};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// Eight GiB weigh as much as one vCPU, which is about how AWS prices them.
+pub const GIB_PER_UNIT: f64 = 8.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Arch {
+    Amd64,
+    Arm64,
+}
+
+impl Arch {
+    /// Reads both AWS's and Kubernetes' spellings.
+    pub fn parse(text: &str) -> Option<Self> {
+        match text.to_ascii_lowercase().trim_end_matches("_mac") {
+            "amd64" | "x86_64" | "x86-64" => Some(Self::Amd64),
+            "arm64" | "aarch64" => Some(Self::Arm64),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Accelerator {
+    Gpu,
+    Neuron,
+    Fpga,
+    Media,
+    Other,
+}
+
+/// Types of one class can stand in for each other; those of different classes cannot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Class {
+    pub arch: Arch,
+    pub accelerator: Option<Accelerator>,
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.arch {
+            Arch::Amd64 => "amd64",
+            Arch::Arm64 => "arm64",
+        })?;
+        f.write_str(match self.accelerator {
+            None => "",
+            Some(Accelerator::Gpu) => " GPU",
+            Some(Accelerator::Neuron) => " Neuron",
+            Some(Accelerator::Fpga) => " FPGA",
+            Some(Accelerator::Media) => " media accelerator",
+            Some(Accelerator::Other) => " accelerator",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    pub vcpus: u32,
+    pub memory_gib: f64,
+    pub arch: Arch,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accelerators: Option<Accelerators>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Accelerators {
+    pub kind: Accelerator,
+    pub count: u32,
+}
+
+impl Spec {
+    pub fn class(&self) -> Class {
+        Class { arch: self.arch, accelerator: self.accelerators.map(|a| a.kind) }
+    }
+
+    /// What a price is divided by: accelerators where there are any, else vCPU + GiB/8.
+    pub fn units(&self) -> f64 {
+        match self.accelerators {
+            // A fractional GPU is listed with a count of zero.
+            Some(accelerators) => f64::from(accelerators.count.max(1)),
+            None => f64::from(self.vcpus) + self.memory_gib / GIB_PER_UNIT,
+        }
+    }
+}
+
+/// The families that share one vCPU quota.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Quota {
+    Standard,
+    GAndVt,
+    P,
+    P5,
+    X,
+    F,
+    Inf,
+    Dl,
+    Trn,
+    Hpc,
+    HighMemory,
+    Mac,
+}
+
+impl fmt::Display for Quota {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::GAndVt => f.write_str("G and VT"),
+            Self::HighMemory => f.write_str("High Memory"),
+            Self::Dl => f.write_str("DL"),
+            Self::Hpc => f.write_str("HPC"),
+            other => fmt::Debug::fmt(other, f),
+        }
+    }
+}
+
+impl InstanceType {
+    /// Splits `c6gd.large` into `c`, `6` and `gd`.
+    fn name_parts(&self) -> (&str, &str, &str) {
+        let family = self.split('.').next().unwrap_or_default();
+        let (series, rest) =
+            family.split_at(family.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(family.len()));
+        let (generation, options) =
+            rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
+        (series, generation, options)
+    }
+
+    pub fn quota(&self, market: Market) -> Quota {
+        match self.name_parts() {
+            ("p", "5", _) if market == Market::Spot => Quota::P5,
+            ("p", ..) => Quota::P,
+            ("g" | "gr" | "vt", ..) => Quota::GAndVt,
+            ("x", ..) => Quota::X,
+            ("f", ..) => Quota::F,
+            ("inf", ..) => Quota::Inf,
+            ("dl", ..) => Quota::Dl,
+            ("trn", ..) => Quota::Trn,
+            ("hpc", ..) => Quota::Hpc,
+            ("u", ..) => Quota::HighMemory,
+            ("mac", ..) => Quota::Mac,
+            _ => Quota::Standard,
+        }
+    }
+
+    /// The class by AWS's naming rules, for when EC2 has not described the type.
+    pub fn class_by_name(&self) -> Class {
+        let (series, generation, options) = self.name_parts();
+        let is_arm = series == "a" || options.starts_with('g') || (series, generation) == ("mac", "2");
+        let accelerator = match (series, generation) {
+            ("p" | "g" | "gr", _) | ("dl", "1") => Some(Accelerator::Gpu),
+            ("inf" | "trn", _) => Some(Accelerator::Neuron),
+            ("f", _) => Some(Accelerator::Fpga),
+            ("vt", _) => Some(Accelerator::Media),
+            ("dl", _) => Some(Accelerator::Other),
+            _ => None,
+        };
+        Class { arch: if is_arm { Arch::Arm64 } else { Arch::Amd64 }, accelerator }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_letter_does_not_decide_the_quota() {
+        for (name, spot, on_demand) in [
+            ("i3.large", Quota::Standard, Quota::Standard),
+            ("im4gn.large", Quota::Standard, Quota::Standard),
+            ("inf2.xlarge", Quota::Inf, Quota::Inf),
+            ("dl1.24xlarge", Quota::Dl, Quota::Dl),
+            ("trn1.2xlarge", Quota::Trn, Quota::Trn),
+            ("vt1.3xlarge", Quota::GAndVt, Quota::GAndVt),
+            ("p5en.48xlarge", Quota::P5, Quota::P),
+            ("u-6tb1.56xlarge", Quota::HighMemory, Quota::HighMemory),
+            ("", Quota::Standard, Quota::Standard),
+        ] {
+            let name = InstanceType::from(name);
+            assert_eq!((name.quota(Market::Spot), name.quota(Market::OnDemand)), (spot, on_demand));
+        }
+    }
+
+    #[test]
+    fn a_name_tells_the_class() {
+        for (name, class) in [
+            ("m5.large", "amd64"),
+            ("c6gd.large", "arm64"),
+            ("a1.large", "arm64"),
+            ("g4dn.xlarge", "amd64 GPU"),
+            ("g5g.xlarge", "arm64 GPU"),
+            ("inf2.xlarge", "amd64 Neuron"),
+        ] {
+            assert_eq!(InstanceType::from(name).class_by_name().to_string(), class);
+        }
+    }
+}

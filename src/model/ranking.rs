@@ -1,0 +1,121 @@
+//! The scorer's answer. Its JSON form is what `plan -o json` and `/api/ranking` give.
+
+use super::{Assumption, Class, GroupName, Hold, InstanceType, Market, Term, Zone};
+use jiff::Timestamp;
+use serde::Serialize;
+use std::{collections::BTreeSet, sync::Arc};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Ranking {
+    /// Highest priority first; within a tier, best score first.
+    pub groups: Vec<RankedGroup>,
+    pub holds: Vec<Arc<Hold>>,
+    /// When the ranking can next change with no new input: a hold or rule ends, a malus fades.
+    pub next_change: Option<Timestamp>,
+    /// What the document holds beside the groups: `priorities` hints and the catch-all.
+    #[serde(skip)]
+    pub extra_entries: Vec<(i64, Arc<str>)>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RankedGroup {
+    pub name: GroupName,
+    /// As the autoscaler reads it: the highest entry that matches the name.
+    pub priority: i64,
+    /// The sum of `terms`.
+    pub score: i64,
+    pub state: State,
+    /// The market of its next instance.
+    pub market: Market,
+    pub on_demand_percent: u8,
+    pub types: Vec<InstanceType>,
+    pub zones: Vec<Zone>,
+    pub nodes: u64,
+    pub hourly_price: Option<f64>,
+    pub unit_price: Option<f64>,
+    pub terms: Vec<Term>,
+    /// Every hold that touches it, also those that leave it other pools.
+    pub holds: Vec<Arc<Hold>>,
+    pub assumptions: BTreeSet<Assumption>,
+    /// Why `priority` does not follow from `score`: a pin, a hint or a tag.
+    pub overridden_by: Option<String>,
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub class: Option<Class>,
+    #[serde(skip)]
+    pub entry: Entry,
+}
+
+/// Worse states rank below better ones, whatever the scores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Disabled,
+    Unreadable,
+    Held,
+    Healthy,
+}
+
+/// A group's own line in the document.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    None,
+    Exact(i64),
+    /// The name without its last letter, unanchored, as the Go helper wrote it.
+    Prefix(i64),
+}
+
+impl RankedGroup {
+    pub fn add(&mut self, term: Term) {
+        self.score = self.score.saturating_add(term.points);
+        self.terms.push(term);
+    }
+
+    /// The points of each kind of term, in the order in which the kinds first appear.
+    pub fn points_by_name(&self) -> Vec<(&'static str, i64)> {
+        let mut sums: Vec<(&'static str, i64)> = Vec::new();
+        for term in &self.terms {
+            match sums.iter_mut().find(|(name, _)| *name == term.reason.name()) {
+                Some((_, sum)) => *sum = sum.saturating_add(term.points),
+                None => sums.push((term.reason.name(), term.points)),
+            }
+        }
+        sums
+    }
+
+    /// `spot`, `on-demand`, or the spot share of a group that buys both.
+    pub fn market_label(&self) -> String {
+        match self.on_demand_percent {
+            0 | 100 => self.market.to_string(),
+            percent => format!("{}% spot", 100 - percent),
+        }
+    }
+
+    /// The name without its last letter, which names the zone.
+    pub fn name_prefix(&self) -> &str {
+        let mut letters = self.name.chars();
+        letters.next_back();
+        letters.as_str()
+    }
+}
+
+impl Ranking {
+    pub fn tiers(&self) -> impl Iterator<Item = &[RankedGroup]> {
+        self.groups.chunk_by(|a, b| a.priority == b.priority)
+    }
+
+    pub fn top_tier(&self) -> &[RankedGroup] {
+        self.tiers().next().unwrap_or_default()
+    }
+
+    pub fn missing_data(&self) -> BTreeSet<&Assumption> {
+        let assumptions = self.groups.iter().flat_map(|group| &group.assumptions);
+        assumptions.filter(|assumption| assumption.is_missing_data()).collect()
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.groups
+            .iter()
+            .flat_map(|group| group.warnings.iter().map(|warning| format!("group {}: {warning}", group.name)))
+    }
+}

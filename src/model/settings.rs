@@ -1,0 +1,90 @@
+//! Everything that a user can set about scoring.
+
+use super::{FAILURE_MEMORY, INTERRUPTION_MEMORY};
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Preset {
+    /// Price per unit, spread relative to the fleet, tiers, and holds after failed launches
+    #[default]
+    Balanced,
+    /// The Go helper's formula, number for number
+    Classic,
+}
+
+impl std::fmt::Display for Preset {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Balanced => "balanced",
+            Self::Classic => "classic",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    pub preset: Preset,
+    pub base_priority: i64,
+    pub bonus_for_spot: i64,
+    pub malus_for_ondemand: i64,
+    pub malus_for_probability: i64,
+    pub malus_for_nodes_distribution: i64,
+    pub malus_for_nodes_distribution_az_only: i64,
+    pub malus_for_price: i64,
+    pub malus_for_unit_price: i64,
+    pub malus_for_interruptions: i64,
+    pub tier_width: u32,
+    pub ignore_availability_zones: bool,
+    pub failure_hold: SignedDuration,
+    pub failure_hold_max: SignedDuration,
+    pub timeout_hold: SignedDuration,
+    pub breaker_threshold: u32,
+    pub breaker_hold: SignedDuration,
+}
+
+impl Settings {
+    pub fn of(preset: Preset) -> Self {
+        Self {
+            preset,
+            base_priority: 1000,
+            bonus_for_spot: 100,
+            malus_for_ondemand: 500,
+            malus_for_probability: 150,
+            malus_for_nodes_distribution: 10,
+            malus_for_nodes_distribution_az_only: 10,
+            malus_for_price: 100,
+            malus_for_unit_price: 6,
+            malus_for_interruptions: 300,
+            tier_width: 20,
+            ignore_availability_zones: false,
+            failure_hold: match preset {
+                Preset::Balanced => SignedDuration::from_mins(10),
+                Preset::Classic => SignedDuration::ZERO,
+            },
+            failure_hold_max: SignedDuration::from_hours(1),
+            timeout_hold: SignedDuration::from_mins(45),
+            breaker_threshold: 3,
+            breaker_hold: SignedDuration::from_mins(10),
+        }
+    }
+
+    pub fn learns_from_failures(&self) -> bool {
+        self.failure_hold.is_positive()
+    }
+
+    /// How far back evidence can still change a score.
+    pub fn lookback(&self) -> SignedDuration {
+        let longest_hold =
+            self.failure_hold.max(self.failure_hold_max).max(self.timeout_hold).max(self.breaker_hold);
+        FAILURE_MEMORY.saturating_add(longest_hold).max(INTERRUPTION_MEMORY)
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::of(Preset::default())
+    }
+}

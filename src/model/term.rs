@@ -1,0 +1,161 @@
+//! The named parts of a score. Every explanation shown anywhere is a list of these.
+
+use super::{Hold, InstanceType, Market, Reservation};
+use serde::{Serialize, Serializer, ser::SerializeStruct};
+use std::{fmt, sync::Arc};
+
+/// No weight, hint or computed term goes past this, so sums stay exact, even as JSON numbers.
+pub const MAX_POINTS: i64 = 1_000_000_000_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Term {
+    pub reason: Reason,
+    pub points: i64,
+    /// In a group that buys in both markets: the market that this term is about, and its share.
+    pub share: Option<(Market, u8)>,
+}
+
+impl Term {
+    pub fn new(reason: Reason, points: f64) -> Self {
+        let points = (points.round() as i64).clamp(-MAX_POINTS, MAX_POINTS);
+        Self { reason, points, share: None }
+    }
+}
+
+/// Why a term is there, with the facts behind it. The words are only made when someone reads them.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reason {
+    Base,
+    Market(Market),
+    SpotWithoutSaving,
+    Risk { mean_band: f64 },
+    Price { hourly: f64 },
+    UnitPrice { times_lowest: f64 },
+    PoolSpread { nodes: f64 },
+    ZoneNodes { nodes: u64 },
+    ZoneSpread { above_emptiest: f64 },
+    SpotSpread,
+    Interruptions { faded_count: f64 },
+    Hint { pattern: Arc<str> },
+    Rule { summary: Arc<str> },
+    Tag,
+    Reservation(Reservation),
+    Hold(Arc<Hold>),
+    Unreadable(String),
+}
+
+impl Reason {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Base => "base",
+            Self::Market(_) | Self::SpotWithoutSaving => "market",
+            Self::Risk { .. } => "risk",
+            Self::Price { .. } => "price",
+            Self::UnitPrice { .. } => "unit-price",
+            Self::PoolSpread { .. } => "pool-spread",
+            Self::ZoneNodes { .. } | Self::ZoneSpread { .. } => "zone-spread",
+            Self::SpotSpread => "spot-spread",
+            Self::Interruptions { .. } => "interruptions",
+            Self::Hint { .. } => "hint",
+            Self::Rule { .. } => "rule",
+            Self::Tag => "tag",
+            Self::Reservation(_) => "reservation",
+            Self::Hold(_) => "hold",
+            Self::Unreadable(_) => "unreadable",
+        }
+    }
+}
+
+/// Prints the facts behind the term, without its name or points.
+impl fmt::Display for Term {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.reason {
+            Reason::Base => write!(f, "every group starts here"),
+            Reason::Market(market) => write!(f, "it buys {market}"),
+            Reason::SpotWithoutSaving => write!(f, "no spot bonus: spot costs as much as on-demand"),
+            Reason::Risk { mean_band } => write!(f, "advisor band {} of 4", short(*mean_band)),
+            Reason::Price { hourly } => write!(f, "${hourly:.4} an hour for one instance"),
+            Reason::UnitPrice { times_lowest } => {
+                write!(f, "{times_lowest:.2} times the lowest price per unit")
+            }
+            Reason::PoolSpread { nodes } => write!(f, "nodes in its pool: {}", short(*nodes)),
+            Reason::ZoneNodes { nodes } => write!(f, "nodes in its zone: {nodes}"),
+            Reason::ZoneSpread { above_emptiest } => {
+                write!(f, "nodes in its zone above the emptiest zone: {}", short(*above_emptiest))
+            }
+            Reason::SpotSpread => {
+                write!(f, "the largest spread of any spot group, so that spread never buys on-demand")
+            }
+            Reason::Interruptions { faded_count } => {
+                write!(f, "recent interruptions in its pools, faded by age: {}", short(*faded_count))
+            }
+            Reason::Hint { pattern } => write!(f, "its name matches '{pattern}'"),
+            Reason::Rule { summary } => f.write_str(summary),
+            Reason::Tag => write!(f, "its ca-priority-helper/bonus tag"),
+            Reason::Reservation(r) => {
+                write!(f, "room for {} {} is reserved in {}", r.available, r.instance_type, r.zone)
+            }
+            Reason::Hold(hold) => hold.fmt(f),
+            Reason::Unreadable(why) => f.write_str(why),
+        }?;
+        match self.share {
+            Some((market, percent)) => write!(f, " ({market}, {percent}% of its instances)"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Serialize for Term {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut term = serializer.serialize_struct("Term", 3)?;
+        term.serialize_field("name", self.reason.name())?;
+        term.serialize_field("points", &self.points)?;
+        term.serialize_field("detail", &self.to_string())?;
+        term.end()
+    }
+}
+
+fn short(number: f64) -> f64 {
+    (number * 100.0).round() / 100.0
+}
+
+/// What scoring used in place of a fact.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Assumption {
+    WorstBand(InstanceType),
+    NoRiskTerm(InstanceType),
+    NoPriceTerm(InstanceType),
+    DerivedPrice { market: Market, instance_type: InstanceType, saving_percent: i32 },
+    HighestUnitPrice(InstanceType),
+    Discount { rule: Arc<str> },
+}
+
+impl Assumption {
+    /// A discount is the user's own word; the others stand in for facts.
+    pub fn is_missing_data(&self) -> bool {
+        !matches!(self, Self::Discount { .. })
+    }
+}
+
+impl fmt::Display for Assumption {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::WorstBand(t) => write!(f, "no advisor band for {t}: assumed the worst"),
+            Self::NoRiskTerm(t) => write!(f, "no advisor band for {t}: left out of the risk term"),
+            Self::NoPriceTerm(t) => write!(f, "no price for {t}: left out of the price term"),
+            Self::DerivedPrice { market, instance_type, saving_percent } => {
+                write!(f, "no {market} price for {instance_type}: assumed a spot saving of {saving_percent}%")
+            }
+            Self::HighestUnitPrice(t) => {
+                write!(f, "no price or size for {t}: assumed the highest price per unit")
+            }
+            Self::Discount { rule } => write!(f, "price lowered by {rule}"),
+        }
+    }
+}
+
+impl Serialize for Assumption {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

@@ -1,0 +1,84 @@
+//! The annotation that each write leaves on the ConfigMap, for `plan` and for a restart.
+
+use crate::{
+    hints::HintTexts,
+    model::{Catalog, Settings, TagFilter},
+};
+use serde::{Deserialize, Serialize};
+
+pub const ANNOTATION: &str = "ca-priority-helper/inputs";
+pub const PRIORITIES_KEY: &str = "priorities";
+const VERSION: u32 = 1;
+/// An object's annotations share 256 KiB; some is left for other tools.
+const MAX_BYTES: usize = 200 << 10;
+/// Keeps each write small in a fleet with hundreds of types.
+const MAX_CATALOG_BYTES: usize = 64 << 10;
+
+/// Where the inputs are found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Discovery {
+    pub tags: TagFilter,
+    pub hints_configmap: String,
+    pub status_configmap: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    version: u32,
+    pub settings: Settings,
+    pub discovery: Discovery,
+    /// So that a key which stops parsing keeps its last good value across a restart.
+    #[serde(default)]
+    pub hints: HintTexts,
+    /// So that a restart while a price source is down does not forget what was known.
+    #[serde(default)]
+    pub catalog: Option<Catalog>,
+}
+
+impl Record {
+    pub fn new(settings: Settings, discovery: Discovery, hints: HintTexts, catalog: Catalog) -> Self {
+        Self { version: VERSION, settings, discovery, hints, catalog: Some(catalog) }
+    }
+
+    /// `None` for one that was edited, or written by a later format.
+    pub fn parse(text: &str) -> Option<Self> {
+        serde_json::from_str::<Self>(text).ok().filter(|record| record.version == VERSION)
+    }
+
+    /// Leaves out the catalog, and then the longest hints, until it fits.
+    pub fn into_annotation(mut self) -> String {
+        self.catalog.take_if(|catalog| json(catalog).len() > MAX_CATALOG_BYTES);
+        loop {
+            let text = json(&self);
+            let longest = self.hints.iter().max_by_key(|(_, text)| text.len()).map(|(key, _)| *key);
+            if text.len() <= MAX_BYTES
+                || (self.catalog.take().is_none()
+                    && longest.and_then(|key| self.hints.remove(&key)).is_none())
+            {
+                return text;
+            }
+        }
+    }
+}
+
+fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hints::Key;
+
+    #[test]
+    fn hints_too_long_for_an_annotation_are_left_out_of_it() {
+        let discovery = Discovery {
+            tags: "asg:a".parse().unwrap(),
+            hints_configmap: "h".into(),
+            status_configmap: "s".into(),
+        };
+        let hints = HintTexts::from([(Key::Bonus, "#".repeat(300 << 10)), (Key::Malus, "1: a".to_owned())]);
+        let text = Record::new(Settings::default(), discovery, hints, Catalog::default()).into_annotation();
+        assert_eq!(Record::parse(&text).unwrap().hints, HintTexts::from([(Key::Malus, "1: a".to_owned())]));
+    }
+}

@@ -1,0 +1,80 @@
+//! What the self-contained pages share. Maud escapes every value, so names and labels stay text.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+pub fn page(title: &str, head: Markup, body: Markup, script: &'static str) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                link rel="icon" href="data:,";
+                title { (title) }
+                style { (PreEscaped(include_str!("page.css"))) }
+                (head)
+            }
+            body {
+                (body)
+                script { (PreEscaped(script)) }
+            }
+        }
+    };
+    page.into_string()
+}
+
+pub const SORTING_SCRIPT: &str = include_str!("sort.js");
+
+/// A headline figure.
+pub fn figure(label: &str, value: &str) -> Markup {
+    html! { div.figure { b { (value) } span { (label) } } }
+}
+
+/// One bar for each `(label, value, the value as text)`, on a scale that ends at the largest.
+pub fn bars(rows: &[(String, f64, String)]) -> Markup {
+    let largest = rows.iter().map(|row| row.1).fold(f64::MIN_POSITIVE, f64::max);
+    html! {
+        div.bars {
+            @for (label, value, shown) in rows {
+                span title=(label) { (label) }
+                div.track { i style=(width(value / largest)) {} }
+                span.n { (shown) }
+            }
+        }
+    }
+}
+
+pub fn width(share: f64) -> String {
+    format!("width:{:.1}%", share.clamp(0.0, 1.0) * 100.0)
+}
+
+pub fn card(title: &str, content: Markup) -> Markup {
+    html! { section.card { h2 { (title) } (content) } }
+}
+
+/// A card of things that need attention, or nothing if there are none.
+pub fn notes<T: std::fmt::Display>(title: &str, items: impl IntoIterator<Item = T>) -> Markup {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    html! {
+        @if !items.is_empty() {
+            section.card.caution { h2 { (title) } ul.scroll { @for item in items { li { (item) } } } }
+        }
+    }
+}
+
+/// Takes the same headings and cells as a terminal table. A click on a heading sorts by it.
+pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Markup {
+    let is_number = |heading: &str| heading.starts_with('>');
+    html! {
+        div.scroll {
+            table.sortable {
+                thead { tr { @for heading in headings {
+                    th.n[is_number(heading)] scope="col" { button type="button" { (heading.trim_start_matches('>')) } }
+                } } }
+                tbody { @for row in rows {
+                    tr { @for (cell, heading) in row.iter().zip(headings) { td.n[is_number(heading)] { (cell) } } }
+                } }
+            }
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Node counts by pool, zone and group.
+
+use crate::model::{GroupName, InstanceType, Market, NodeCount, Zone};
+use std::collections::HashMap;
+
+#[derive(Default)]
+pub struct Census<'a> {
+    pub total: u64,
+    /// A zone of `None` counts all zones.
+    spot: HashMap<(&'a InstanceType, Option<&'a Zone>), u64>,
+    zones: HashMap<&'a Zone, u64>,
+    groups: HashMap<&'a GroupName, u64>,
+}
+
+impl<'a> Census<'a> {
+    pub fn new(nodes: &'a [NodeCount]) -> Self {
+        let mut census = Self::default();
+        for alike in nodes {
+            let count = u64::from(alike.count);
+            census.total += count;
+            if let Some(zone) = &alike.zone {
+                *census.zones.entry(zone).or_default() += count;
+            }
+            if let Some(group) = &alike.group {
+                *census.groups.entry(group).or_default() += count;
+            }
+            if let (Some(Market::Spot), Some(instance_type)) = (alike.market, &alike.instance_type) {
+                for zone in alike.zone.iter().map(Some).chain([None]) {
+                    *census.spot.entry((instance_type, zone)).or_default() += count;
+                }
+            }
+        }
+        census
+    }
+
+    /// Spot nodes of a type in `zone`, or in all zones.
+    pub fn spot(&self, instance_type: &InstanceType, zone: Option<&Zone>) -> u64 {
+        self.spot.get(&(instance_type, zone)).copied().unwrap_or(0)
+    }
+
+    pub fn zone(&self, zone: &Zone) -> u64 {
+        self.zones.get(zone).copied().unwrap_or(0)
+    }
+
+    pub fn group(&self, group: &GroupName) -> u64 {
+        self.groups.get(group).copied().unwrap_or(0)
+    }
+}

@@ -1,0 +1,87 @@
+//! The Go helper's formula, number for number. Like that program, it leaves out what it does not know.
+
+use super::{
+    candidate::{Candidate, Side},
+    census::Census,
+    prices,
+};
+use crate::model::{Assumption, Catalog, Market, Reason, Settings, Term};
+use std::collections::BTreeSet;
+
+pub fn score(candidates: &mut [Candidate], catalog: &Catalog, census: &Census, settings: &Settings) {
+    for candidate in candidates {
+        let Some(side) = candidate.sides.first() else { continue };
+        let mut assumed = BTreeSet::new();
+        let (terms, dearest) = terms(candidate, side, catalog, census, settings, &mut assumed);
+        terms.into_iter().for_each(|term| candidate.ranked.add(term));
+        candidate.ranked.assumptions = assumed;
+        candidate.ranked.hourly_price = dearest.map(|dearest| dearest.hourly);
+        candidate.ranked.unit_price = dearest.and_then(|dearest| dearest.per_unit);
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Dearest {
+    hourly: f64,
+    per_unit: Option<f64>,
+}
+
+fn terms(
+    candidate: &Candidate,
+    side: &Side,
+    catalog: &Catalog,
+    census: &Census,
+    settings: &Settings,
+    assumed: &mut BTreeSet<Assumption>,
+) -> (Vec<Term>, Option<Dearest>) {
+    let os = candidate.steering.os;
+    // A group's zone is its first.
+    let pools = side.pools.chunk_by(|a, b| a.1 == b.1).next().unwrap_or_default();
+    let is_spot = side.market == Market::Spot;
+    let mut terms = vec![side.market_term(settings)];
+
+    if is_spot {
+        let mut bands = Vec::new();
+        for (instance_type, _) in pools {
+            match catalog.rating(os, instance_type) {
+                Some(rating) => bands.push(rating.band.number()),
+                None => drop(assumed.insert(Assumption::NoRiskTerm((*instance_type).clone()))),
+            }
+        }
+        if !bands.is_empty() {
+            let mean_band = bands.iter().sum::<f64>() / bands.len() as f64;
+            terms.push(Term::new(
+                Reason::Risk { mean_band },
+                -mean_band * settings.malus_for_probability as f64,
+            ));
+        }
+        let in_pool = pools
+            .iter()
+            .map(|(t, zone)| census.spot(t, (!settings.ignore_availability_zones).then_some(zone)));
+        let nodes = in_pool.sum::<u64>() as f64;
+        terms.push(Term::new(
+            Reason::PoolSpread { nodes },
+            -nodes * settings.malus_for_nodes_distribution as f64,
+        ));
+    } else if let Some((_, zone)) = pools.first() {
+        let nodes = census.zone(zone);
+        let points = -(nodes as f64) * settings.malus_for_nodes_distribution_az_only as f64;
+        terms.push(Term::new(Reason::ZoneNodes { nodes }, points));
+    }
+
+    let priced = pools.iter().filter_map(|(instance_type, zone)| {
+        let Some(price) = catalog.price(os, side.market, instance_type, zone) else {
+            assumed.insert(Assumption::NoPriceTerm((*instance_type).clone()));
+            return None;
+        };
+        let hourly = prices::discounted(price.hourly(), candidate, side.market, instance_type, zone, assumed);
+        Some(Dearest { hourly, per_unit: catalog.spec(instance_type).map(|spec| hourly / spec.units()) })
+    });
+    let dearest = priced.max_by(|a, b| a.hourly.total_cmp(&b.hourly));
+    if let Some(Dearest { hourly, .. }) = dearest
+        && !(is_spot && settings.ignore_availability_zones)
+    {
+        terms.push(Term::new(Reason::Price { hourly }, -(hourly * settings.malus_for_price as f64).trunc()));
+    }
+    (terms, dearest)
+}

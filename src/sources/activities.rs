@@ -1,0 +1,145 @@
+//! Polls scaling activities account-wide, so that the cost does not grow with the number of groups.
+
+use super::{
+    Board, FetchError, activity_log,
+    poll::{Polled, backoff},
+};
+use crate::{
+    aws::{Activity, Aws, AwsError, Outcome, Pace},
+    model::{GroupName, Source, shifted},
+};
+use jiff::{SignedDuration, Timestamp};
+use std::{collections::HashMap, time::Duration};
+use tokio::time::Instant;
+
+/// Covers activities that AWS lists late, and a clock that differs from AWS's.
+const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
+/// After the account-wide call times out, it is left alone for this long.
+const FALLBACK_TIME: Duration = Duration::from_secs(300);
+const MAX_FALLBACK_GROUPS: usize = 10;
+/// The newest come first, so what is cut is the oldest.
+const MAX_PAGES: usize = 50;
+
+pub struct Poller {
+    aws: Aws,
+    interval: Duration,
+    lookback: SignedDuration,
+    /// When the last complete account-wide poll began.
+    complete_at: Option<Timestamp>,
+    /// The start of each activity that a complete poll has seen, and whether it was unfinished.
+    seen: HashMap<String, (Timestamp, bool)>,
+    fallback_until: Option<Instant>,
+}
+
+impl Poller {
+    pub fn new(aws: &Aws, interval: Duration, lookback: SignedDuration) -> Self {
+        Self {
+            aws: aws.clone(),
+            interval,
+            lookback,
+            complete_at: None,
+            seen: HashMap::new(),
+            fallback_until: None,
+        }
+    }
+
+    async fn account_wide(&mut self, horizon: Timestamp, found: &mut Vec<Activity>) -> Result<(), AwsError> {
+        let began = Timestamp::now();
+        // An unfinished launch may yet be cancelled, and keeps the start time that it has.
+        let oldest_unfinished =
+            self.seen.values().filter(|(_, unfinished)| *unfinished).map(|(start, _)| *start).min();
+        let since =
+            self.complete_at.into_iter().map(|at| shifted(at, -OVERLAP)).chain(oldest_unfinished).min();
+        let since = since.unwrap_or(horizon).max(horizon);
+        self.seen.retain(|_, (start, _)| *start >= since);
+        let mut awaited = self.seen.values().filter(|(_, unfinished)| *unfinished).count();
+        let mut token = None;
+        for _ in 0..MAX_PAGES {
+            let (page, next) = self.aws.activities(None, since, token, Pace::Polling).await?;
+            let was_unfinished =
+                |activity: &Activity| self.seen.get(&activity.id).map(|(_, unfinished)| *unfinished);
+            awaited = awaited.saturating_sub(page.iter().filter(|a| was_unfinished(a) == Some(true)).count());
+            let is_old_news = |last: &Activity| {
+                last.outcome != Outcome::Launching
+                    && (was_unfinished(last) == Some(false) || last.event.at < since)
+            };
+            let has_caught_up = awaited == 0 && page.last().is_some_and(is_old_news);
+            found.extend(page);
+            token = next;
+            if token.is_none() || has_caught_up {
+                break;
+            }
+        }
+        self.seen.retain(|_, (_, unfinished)| !*unfinished);
+        self.seen.extend(found.iter().map(|a| (a.id.clone(), (a.event.at, a.outcome == Outcome::Launching))));
+        self.complete_at = Some(began);
+        Ok(())
+    }
+
+    /// Only a group that is trying to launch can fail to.
+    async fn busy_groups(
+        &self,
+        board: &Board,
+        horizon: Timestamp,
+        found: &mut Vec<Activity>,
+    ) -> Result<(), AwsError> {
+        board.wait_until(|inputs| inputs.has_loaded(Source::Groups)).await;
+        let mut busy: Vec<GroupName> = {
+            let inputs = board.read();
+            let busy =
+                inputs.groups.iter().filter(|group| group.is_short() || inputs.scaling.contains(&group.name));
+            busy.map(|group| group.name.clone()).collect()
+        };
+        fastrand::shuffle(&mut busy);
+        let calls: Vec<_> = busy
+            .iter()
+            .take(MAX_FALLBACK_GROUPS)
+            .map(|name| self.aws.activities(Some(name), horizon, None, Pace::Polling))
+            .collect();
+        let mut outcome = Ok(());
+        for reply in futures::future::join_all(calls).await {
+            match reply {
+                Ok((page, _)) => found.extend(page),
+                // The group has been deleted since it was listed.
+                Err(AwsError::Refused { .. }) => {}
+                Err(error) => outcome = Err(error),
+            }
+        }
+        outcome
+    }
+}
+
+impl Polled for Poller {
+    const SOURCE: Source = Source::Activities;
+
+    fn interval(&self) -> Duration {
+        self.interval
+    }
+
+    fn retry_delay(&self, failures: u32) -> Duration {
+        backoff(self.interval.saturating_mul(2), failures, self.interval.saturating_mul(12))
+    }
+
+    async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
+        let horizon = shifted(Timestamp::now(), -self.lookback);
+        let mut found = Vec::new();
+        let mut outcome = Ok(());
+        self.fallback_until.take_if(|until| *until <= Instant::now());
+        if self.fallback_until.is_none() {
+            outcome = self.account_wide(horizon, &mut found).await;
+            if matches!(outcome, Err(AwsError::TimedOut { .. })) {
+                tracing::warn!(
+                    "listing the account's scaling activities timed out; polling only the groups that are scaling for 5 minutes"
+                );
+                self.fallback_until = Some(Instant::now() + FALLBACK_TIME);
+            }
+        }
+        if self.fallback_until.is_some() {
+            outcome = self.busy_groups(board, horizon, &mut found).await;
+        }
+        // Pages come newest first, so even the part read before an error is sound.
+        let activities = activity_log::merged(&board.read().activities, &found, horizon);
+        board.set(Self::SOURCE, activities, |inputs| &mut inputs.activities);
+        Ok(outcome?)
+    }
+}

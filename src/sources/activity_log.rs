@@ -1,0 +1,87 @@
+//! Folds overlapping pages of scaling activities into a small record. Adding one twice changes nothing.
+
+use crate::{
+    aws::{Activity, Outcome},
+    model::{Activities, Failure, InstanceEvent, RETRY_GAP},
+};
+use jiff::Timestamp;
+
+/// Bounds on what is kept of one group, newest first. A hold stops doubling long before.
+const FAILURES_PER_GROUP: usize = 50;
+const LAUNCHES_PER_GROUP: usize = 30;
+const INTERRUPTIONS_PER_GROUP: usize = 500;
+
+pub fn merged(before: &Activities, new: &[Activity], forget_before: Timestamp) -> Activities {
+    let Activities { mut failures, mut launches, mut interruptions } = before.clone();
+    for Activity { event, outcome, .. } in new {
+        let InstanceEvent { group, zone, subnet, .. } = event.clone();
+        match outcome {
+            Outcome::Launched => launches.push(event.clone()),
+            Outcome::Terminated { interrupted: true } => interruptions.push(event.clone()),
+            Outcome::Failed { message, at } => failures.push(Failure {
+                group,
+                first: *at,
+                last: *at,
+                zone,
+                subnet,
+                message: message.clone(),
+            }),
+            _ => {}
+        }
+    }
+    fn likeness(failure: &Failure) -> impl Ord + '_ {
+        (&failure.group, &failure.zone, &failure.subnet, &failure.message)
+    }
+    failures.sort_by(|a, b| likeness(a).cmp(&likeness(b)).then(a.first.cmp(&b.first)));
+    failures.dedup_by(|retry, run| {
+        let is_retry = likeness(retry) == likeness(run) && retry.first.duration_since(run.last) < RETRY_GAP;
+        if is_retry {
+            run.last = run.last.max(retry.last);
+        }
+        is_retry
+    });
+    failures.retain(|failure| failure.last >= forget_before);
+    launches.retain(|event| event.at >= forget_before);
+    interruptions.retain(|event| event.at >= forget_before);
+    Activities {
+        failures: newest(failures, FAILURES_PER_GROUP, |a, b| a.group == b.group),
+        launches: newest(launches, LAUNCHES_PER_GROUP, |a, b| a.group == b.group),
+        interruptions: newest(interruptions, INTERRUPTIONS_PER_GROUP, |a, b| a.group == b.group),
+    }
+}
+
+/// Items sort by group and then by time.
+fn newest<T: Ord + Clone>(mut items: Vec<T>, limit: usize, same_group: fn(&T, &T) -> bool) -> Vec<T> {
+    items.sort();
+    items.dedup();
+    items
+        .chunk_by(same_group)
+        .flat_map(|group| group.iter().skip(group.len().saturating_sub(limit)))
+        .cloned()
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failed(second: i64) -> Activity {
+        let at = Timestamp::from_second(second).unwrap();
+        let event = InstanceEvent { group: "a".into(), at, instance: None, zone: None, subnet: None };
+        Activity { id: second.to_string(), event, outcome: Outcome::Failed { message: "dry".into(), at } }
+    }
+
+    #[test]
+    fn retries_of_one_launch_fold_into_one_failure_whatever_the_overlap() {
+        let all: Vec<_> = (1000..4000).chain([4299, 5]).map(failed).collect();
+        let since = Timestamp::from_second(100).unwrap();
+        let at_once = merged(&Activities::default(), &all, since);
+        let runs: Vec<_> =
+            at_once.failures.iter().map(|f| (f.first.as_second(), f.last.as_second())).collect();
+        assert_eq!(runs, [(1000, 3999), (4299, 4299)]);
+        let in_pieces = [&all[2000..], &all[..2500], &all[100..200]]
+            .iter()
+            .fold(Activities::default(), |log, new| merged(&log, new, since));
+        assert_eq!(in_pieces, at_once);
+    }
+}

@@ -1,0 +1,87 @@
+//! Makes a snapshot of what is on the board.
+
+use super::Inputs;
+use crate::{
+    model::{Activities, NodeCount, Region, Source, count_nodes},
+    snapshot::Snapshot,
+};
+use jiff::Timestamp;
+use std::{collections::HashSet, sync::Arc};
+
+/// Keeps what is costly to derive, so that a hint edit does not recount every node.
+pub struct Assembler {
+    region: Region,
+    nodes: Derived<Vec<NodeCount>>,
+    activities: Derived<Activities>,
+}
+
+#[derive(Default)]
+struct Derived<T> {
+    revision: u64,
+    value: Arc<T>,
+}
+
+impl<T> Derived<T> {
+    fn at(&mut self, revision: u64, derive: impl FnOnce() -> T) -> Arc<T> {
+        if self.revision != revision {
+            *self = Self { revision, value: Arc::new(derive()) };
+        }
+        self.value.clone()
+    }
+}
+
+impl Assembler {
+    pub fn new(region: &Region) -> Self {
+        Self { region: region.clone(), nodes: Derived::default(), activities: Derived::default() }
+    }
+
+    pub fn snapshot(&mut self, inputs: &Inputs, now: Timestamp) -> Snapshot {
+        let mut snapshot = Snapshot {
+            now,
+            region: self.region.clone(),
+            groups: inputs.groups.clone(),
+            nodes: self.nodes.at(inputs.revision(&[Source::Groups, Source::Nodes]), || {
+                count_nodes(inputs.nodes.values(), &inputs.groups)
+            }),
+            catalog: inputs.catalog.clone(),
+            hints: inputs.hints.clone(),
+            reservations: inputs.reservations.clone(),
+            activities: self
+                .activities
+                .at(inputs.revision(&[Source::Groups, Source::Activities]), || own_activities(inputs)),
+            backoffs: inputs.backoffs.clone(),
+            gaps: Default::default(),
+        };
+        let remembered = inputs.record.as_ref().and_then(|record| record.catalog.as_ref());
+        for (source, _) in inputs.unloaded() {
+            let catalog = &mut snapshot.catalog;
+            let is_filled = remembered.is_some_and(|remembered| match source {
+                Source::Advisor => fill(&mut catalog.advisor, &remembered.advisor),
+                Source::SpotPrices => fill(&mut catalog.spot_prices, &remembered.spot_prices),
+                Source::OnDemandPrices => fill(&mut catalog.on_demand_prices, &remembered.on_demand_prices),
+                Source::InstanceTypes => fill(&mut catalog.specs, &remembered.specs),
+                _ => false,
+            });
+            let why = inputs.obstacle(source).map_or("no answer yet", |error| &error.message);
+            let instead =
+                if is_filled { "; assumed the values behind the last published ranking" } else { "" };
+            snapshot.gaps.insert(source, format!("{why}{instead}"));
+        }
+        snapshot
+    }
+}
+
+fn fill<T: Default + PartialEq>(slot: &mut Arc<T>, remembered: &Arc<T>) -> bool {
+    *slot = remembered.clone();
+    **remembered != T::default()
+}
+
+/// The account's other groups are none of this cluster's business.
+fn own_activities(inputs: &Inputs) -> Activities {
+    let own: HashSet<_> = inputs.groups.iter().map(|group| &group.name).collect();
+    let mut activities = (*inputs.activities).clone();
+    activities.failures.retain(|failure| own.contains(&failure.group));
+    activities.launches.retain(|event| own.contains(&event.group));
+    activities.interruptions.retain(|event| own.contains(&event.group));
+    activities
+}

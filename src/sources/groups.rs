@@ -1,0 +1,133 @@
+//! Group discovery, and the capacity reservations of groups that ask for them.
+
+use super::{Board, FetchError, Inputs, board::replace, poll::Polled};
+use crate::{
+    aws::{Aws, LaunchCache},
+    model::{GroupName, Membership, Source, TagFilter, products_of},
+};
+use jiff::Timestamp;
+use std::{collections::BTreeSet, time::Duration};
+use tokio::time::Instant;
+
+/// The gaps before early rediscoveries in a row. They grow, as the rate limit is shared with the autoscaler.
+const EARLY_GAPS: [Duration; 4] =
+    [Duration::from_secs(2), Duration::from_secs(10), Duration::from_secs(30), Duration::from_secs(60)];
+/// After this long without a listing, the gaps start afresh.
+const CALM: Duration = Duration::from_secs(120);
+
+pub struct Groups {
+    aws: Aws,
+    filter: TagFilter,
+    interval: Duration,
+    cache: LaunchCache,
+    listed_at: (Instant, Timestamp),
+    early_in_a_row: usize,
+    /// Failing groups that a listing did not find: they are another cluster's.
+    foreign: BTreeSet<GroupName>,
+}
+
+impl Groups {
+    pub fn new(aws: &Aws, filter: &TagFilter, interval: Duration) -> Self {
+        Self {
+            aws: aws.clone(),
+            filter: filter.clone(),
+            interval,
+            cache: LaunchCache::default(),
+            listed_at: (Instant::now(), Timestamp::now()),
+            early_in_a_row: 0,
+            foreign: BTreeSet::new(),
+        }
+    }
+
+    /// Whether a node or a failed launch points to a group that the last listing did not have.
+    fn sees_a_stranger(&mut self, inputs: &mut Inputs) -> bool {
+        let mut arrivals = std::mem::take(&mut inputs.arrivals);
+        arrivals.retain(|node| !node.never_grouped && (node.instance.is_some() || node.nodegroup.is_some()));
+        let has_strange_node = !arrivals.is_empty() && {
+            let membership = Membership::new(&inputs.groups);
+            // Which market a group with an on-demand base buys next depends on its size.
+            arrivals.iter().any(|node| {
+                membership.group_of(node).is_none_or(|group| group.desired < group.purchase.on_demand_base)
+            })
+        };
+        let failures = &inputs.activities.failures;
+        self.foreign.retain(|name| failures.iter().any(|failure| failure.group == *name));
+        let known_foreign = self.foreign.len();
+        let unknown = failures.iter().filter(|f| {
+            f.last > self.listed_at.1 && !inputs.groups.iter().any(|group| group.name == f.group)
+        });
+        self.foreign.extend(unknown.map(|failure| failure.group.clone()));
+        has_strange_node || self.foreign.len() > known_foreign
+    }
+}
+
+impl Polled for Groups {
+    const SOURCE: Source = Source::Groups;
+    const FOLLOWS: &[Source] = &[Source::Nodes, Source::Activities];
+
+    fn interval(&self) -> Duration {
+        self.interval
+    }
+
+    async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
+        self.listed_at = (Instant::now(), Timestamp::now());
+        board.note(|inputs| inputs.arrivals.clear());
+        let groups = self.aws.discover(&self.filter, &mut self.cache).await?;
+        board.update(Self::SOURCE, |inputs| {
+            inputs.products = products_of(&groups);
+            replace(&mut inputs.groups, groups)
+        });
+        Ok(())
+    }
+
+    fn early(&mut self, board: &Board) -> Option<Duration> {
+        let mut is_wanted = false;
+        board.note(|inputs| is_wanted = self.sees_a_stranger(inputs));
+        if self.listed_at.0.elapsed() > CALM {
+            self.early_in_a_row = 0;
+        }
+        let gap = EARLY_GAPS.get(self.early_in_a_row).or(EARLY_GAPS.last()).copied().filter(|_| is_wanted);
+        self.early_in_a_row += usize::from(is_wanted);
+        gap
+    }
+}
+
+/// Makes no call until a group has the `use-reservations` tag.
+pub struct Reservations {
+    aws: Aws,
+    seen_revision: u64,
+}
+
+impl Reservations {
+    pub fn new(aws: &Aws) -> Self {
+        Self { aws: aws.clone(), seen_revision: 0 }
+    }
+
+    fn are_wanted(inputs: &Inputs) -> bool {
+        inputs.groups.iter().any(|group| group.steering().use_reservations)
+    }
+}
+
+impl Polled for Reservations {
+    const SOURCE: Source = Source::Reservations;
+    /// A launch or a new node may have used up the room.
+    const FOLLOWS: &[Source] = &[Source::Groups, Source::Nodes, Source::Activities];
+
+    fn interval(&self) -> Duration {
+        Duration::from_secs(60)
+    }
+
+    async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
+        self.seen_revision = board.read().revision(Self::FOLLOWS);
+        let are_wanted = Self::are_wanted(&board.read());
+        let reservations = if are_wanted { self.aws.reservations().await? } else { Vec::new() };
+        board.set(Self::SOURCE, reservations, |inputs| &mut inputs.reservations);
+        Ok(())
+    }
+
+    fn early(&mut self, board: &Board) -> Option<Duration> {
+        let inputs = board.read();
+        (inputs.revision(Self::FOLLOWS) != self.seen_revision && Self::are_wanted(&inputs))
+            .then_some(Duration::from_secs(5))
+    }
+}

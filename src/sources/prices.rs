@@ -1,0 +1,139 @@
+//! Spot prices, on-demand prices and sizes of the types in use. Each fails on its own.
+
+use super::{Board, FetchError, poll::Polled};
+use crate::{
+    aws::{Action, Aws, AwsError},
+    model::{Products, Source, only, types_of},
+};
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// On-demand prices and sizes seldom change, and the Pricing API is slow.
+const SLOW_FACTS_LIFETIME: Duration = Duration::from_secs(6 * 3600);
+
+/// What a price source has asked about, so that it notices a newly seen type.
+struct Asker {
+    aws: Aws,
+    interval: Duration,
+    asked: Products,
+    asked_all_at: Instant,
+}
+
+impl Asker {
+    fn new(aws: &Aws, interval: Duration) -> Self {
+        Self { aws: aws.clone(), interval, asked: Products::new(), asked_all_at: Instant::now() }
+    }
+
+    fn unasked(&self, in_use: &Products) -> Products {
+        let mut unasked = in_use.clone();
+        for (os, types) in &mut unasked {
+            types.retain(|instance_type| {
+                !self.asked.get(os).is_some_and(|asked| asked.contains(instance_type))
+            });
+        }
+        unasked.retain(|_, types| !types.is_empty());
+        unasked
+    }
+
+    /// For slow facts: all that is in use, and the part of it that is new or too old.
+    fn due(&mut self, board: &Board) -> (Products, Products) {
+        if self.asked_all_at.elapsed() > SLOW_FACTS_LIFETIME {
+            (self.asked, self.asked_all_at) = (Products::new(), Instant::now());
+        }
+        let in_use = board.read().products.clone();
+        let due = self.unasked(&in_use);
+        (in_use, due)
+    }
+}
+
+/// No rows for some types is missing data. No rows for any type in use is a failure.
+fn expect_rows(
+    action: Action,
+    is_empty: bool,
+    asked: &Products,
+    in_use: &Products,
+) -> Result<(), FetchError> {
+    if is_empty && asked == in_use && !asked.is_empty() {
+        return Err(FetchError {
+            message: format!("{action} returned nothing for the instance types in use"),
+            is_lasting: true,
+        });
+    }
+    Ok(())
+}
+
+macro_rules! price_source {
+    ($name:ident, $source:expr, $refresh:ident) => {
+        pub struct $name(Asker);
+
+        impl $name {
+            pub fn new(aws: &Aws, interval: Duration) -> Self {
+                Self(Asker::new(aws, interval))
+            }
+        }
+
+        impl Polled for $name {
+            const SOURCE: Source = $source;
+            const FOLLOWS: &[Source] = &[Source::Groups];
+
+            fn interval(&self) -> Duration {
+                self.0.interval
+            }
+
+            async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
+                $refresh(&mut self.0, board).await
+            }
+
+            fn early(&mut self, board: &Board) -> Option<Duration> {
+                (!self.0.unasked(&board.read().products).is_empty()).then_some(Duration::ZERO)
+            }
+        }
+    };
+}
+
+price_source!(Spot, Source::SpotPrices, refresh_spot);
+price_source!(OnDemand, Source::OnDemandPrices, refresh_on_demand);
+price_source!(Sizes, Source::InstanceTypes, refresh_sizes);
+
+async fn refresh_spot(asker: &mut Asker, board: &Board) -> Result<(), FetchError> {
+    let in_use = board.read().products.clone();
+    let fresh = asker.aws.spot_prices(&in_use).await?;
+    expect_rows(Action::DescribeSpotPriceHistory, fresh.is_empty(), &in_use, &in_use)?;
+    // A pool that a reply leaves out keeps its last price.
+    let mut prices = only(&board.read().catalog.spot_prices, &in_use);
+    for (os, types) in fresh {
+        for (instance_type, zones) in types {
+            prices.entry(os).or_default().entry(instance_type).or_default().extend(zones);
+        }
+    }
+    board.set(Source::SpotPrices, prices, |inputs| &mut inputs.catalog.spot_prices);
+    asker.asked = in_use;
+    Ok(())
+}
+
+async fn refresh_on_demand(asker: &mut Asker, board: &Board) -> Result<(), FetchError> {
+    let (in_use, due) = asker.due(board);
+    let fresh = asker.aws.on_demand_prices(&due).await.map_err(|error| match error {
+        AwsError::TimedOut { .. } | AwsError::Failed { .. } => {
+            format!("{error}; where the Pricing API cannot be reached, give --on-demand-prices FILE").into()
+        }
+        other => FetchError::from(other),
+    })?;
+    expect_rows(Action::GetProducts, fresh.is_empty(), &due, &in_use)?;
+    let mut prices = only(&board.read().catalog.on_demand_prices, &in_use);
+    fresh.into_iter().for_each(|(os, types)| prices.entry(os).or_default().extend(types));
+    board.set(Source::OnDemandPrices, prices, |inputs| &mut inputs.catalog.on_demand_prices);
+    asker.asked = in_use;
+    Ok(())
+}
+
+async fn refresh_sizes(asker: &mut Asker, board: &Board) -> Result<(), FetchError> {
+    let (in_use, due) = asker.due(board);
+    let fresh = asker.aws.specs(&types_of(&due).into_iter().collect::<Vec<_>>()).await?;
+    expect_rows(Action::DescribeInstanceTypes, fresh.is_empty(), &due, &in_use)?;
+    let mut specs = (*board.read().catalog.specs).clone();
+    specs.extend(fresh);
+    board.set(Source::InstanceTypes, specs, |inputs| &mut inputs.catalog.specs);
+    asker.asked = in_use;
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! A real kube-apiserver and etcd on loopback.
+
+use super::{ensure, eventually, kube::Kube, tool};
+use serde_json::{Value, json};
+use std::{
+    fs,
+    net::TcpListener,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::{
+        LazyLock,
+        atomic::{AtomicU16, Ordering},
+    },
+};
+
+pub const ADMIN_TOKEN: &str = "admin";
+/// As powerful as the admin, but audited.
+pub const HELPER_TOKEN: &str = "helper";
+
+/// A shell that runs `stop` once this value is dropped or this process ends, however it ends.
+struct Guard(Child);
+
+impl Guard {
+    fn spawn(start: &str, stop: &str, args: &[String], log: Stdio) -> Self {
+        let script = format!("trap '' INT TERM HUP; {start} read -r _; {stop}");
+        Self(
+            Command::new("sh")
+                .args(["-c", &script, "sh"])
+                .args(args)
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        )
+    }
+
+    fn server(dir: &Path, program: &str, flags: &[String]) -> Self {
+        let log = fs::File::create(dir.join(format!("{program}.log"))).unwrap();
+        let command = [&[tool(program).display().to_string()], flags].concat();
+        Self::spawn(r#""$@" &"#, "kill -9 $!; wait", &command, log.into())
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
+    }
+}
+
+pub struct ControlPlane {
+    api_server: Option<Guard>,
+    _etcd: Guard,
+    _cleanup: Guard,
+    flags: Vec<String>,
+    dir: PathBuf,
+    pub url: String,
+}
+
+/// From below the ephemeral range, where no outgoing connection can take it first.
+fn free_port() -> u16 {
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(fastrand::u16(15_000..30_000)));
+    std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
+}
+
+impl ControlPlane {
+    pub async fn start(audited: bool) -> Self {
+        let dir = tempfile::Builder::new().prefix("ca-priority-helper-").tempdir().unwrap().keep();
+        let cleanup = Guard::spawn(
+            "",
+            r#"rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#,
+            &[dir.display().to_string()],
+            Stdio::null(),
+        );
+        let write = |name: &str, content: &str| {
+            fs::write(dir.join(name), content).unwrap();
+            dir.join(name).display().to_string()
+        };
+        let tls =
+            rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "localhost".to_owned()]).unwrap();
+        let (certificate, key) =
+            (write("tls.crt", &tls.cert.pem()), write("tls.key", &tls.signing_key.serialize_pem()));
+        let tokens =
+            format!("{ADMIN_TOKEN},admin,1,system:masters\n{HELPER_TOKEN},helper,2,system:masters\n");
+        let [clients, peers, port] = [(); 3].map(|()| free_port());
+        let (clients, peers) = (format!("http://127.0.0.1:{clients}"), format!("http://127.0.0.1:{peers}"));
+        let etcd_flags = [
+            format!("--data-dir={}/etcd", dir.display()),
+            format!("--listen-client-urls={clients}"),
+            format!("--advertise-client-urls={clients}"),
+            format!("--listen-peer-urls={peers}"),
+            "--unsafe-no-fsync".to_owned(),
+        ];
+        let mut flags = vec![
+            format!("--etcd-servers={clients}"),
+            format!("--secure-port={port}"),
+            format!("--tls-cert-file={certificate}"),
+            format!("--tls-private-key-file={key}"),
+            format!("--token-auth-file={}", write("tokens.csv", &tokens)),
+            format!("--service-account-key-file={}", write("public.pem", &tls.signing_key.public_key_pem())),
+            format!("--service-account-signing-key-file={key}"),
+        ];
+        let fixed = "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --authorization-mode=RBAC \
+            --service-account-issuer=https://localhost --service-cluster-ip-range=10.0.0.0/24 --disable-admission-plugins=ServiceAccount";
+        flags.extend(fixed.split_whitespace().map(str::to_owned));
+        if audited {
+            let rules = json!([{"level": "None", "users": ["admin", "system:apiserver"]}, {"level": "Metadata", "omitStages": ["RequestReceived"]}]);
+            let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules});
+            flags.push(format!("--audit-policy-file={}", write("audit.json", &policy.to_string())));
+            flags.push(format!("--audit-log-path={}/audit.log", dir.display()));
+        }
+        let etcd = Guard::server(&dir, "etcd", &etcd_flags);
+        let mut plane = Self {
+            api_server: None,
+            _etcd: etcd,
+            _cleanup: cleanup,
+            flags,
+            dir,
+            url: format!("https://127.0.0.1:{port}"),
+        };
+        plane.start_api_server().await;
+        plane
+    }
+
+    pub fn stop_api_server(&mut self) {
+        self.api_server = None;
+    }
+
+    pub async fn start_api_server(&mut self) {
+        self.api_server = Some(Guard::server(&self.dir, "kube-apiserver", &self.flags));
+        let kube = Kube::new(&self.url, "default");
+        eventually("kube-apiserver", async || {
+            let log = |name| {
+                fs::read_to_string(self.dir.join(name)).unwrap_or_default().lines().last().map(str::to_owned)
+            };
+            let is_up = kube.status("/readyz").await == Some(200)
+                && kube.status("/api/v1/namespaces/kube-system").await == Some(200);
+            ensure(is_up, (log("kube-apiserver.log"), log("etcd.log")))
+        })
+        .await;
+    }
+
+    pub fn kubeconfig(&self, token: &str) -> String {
+        json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "local",
+            "clusters": [{"name": "local", "cluster": {"server": self.url, "certificate-authority": self.dir.join("tls.crt")}}],
+            "users": [{"name": "local", "user": {"token": token}}],
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "local"}}],
+        })
+        .to_string()
+    }
+
+    /// Every request so far that was not the admin's.
+    pub fn audit_log(&self) -> Vec<Value> {
+        fs::read_to_string(self.dir.join("audit.log"))
+            .unwrap_or_default()
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
+    }
+}

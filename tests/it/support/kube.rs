@@ -1,0 +1,120 @@
+//! The admin's view of the API server, in plain JSON.
+
+use super::control_plane::ADMIN_TOKEN;
+use futures::{StreamExt, stream};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+pub const OUTPUT: &str = "cluster-autoscaler-priority-expander";
+pub const HINTS: &str = "cluster-autoscaler-priority-hints";
+pub const STATUS: &str = "cluster-autoscaler-status";
+pub const LEASE: &str = "cluster-autoscaler-priority-helper-leader-lease";
+
+#[derive(Clone)]
+pub struct Kube {
+    http: reqwest::Client,
+    url: String,
+    pub namespace: String,
+}
+
+impl Kube {
+    pub fn new(url: &str, namespace: &str) -> Self {
+        let http =
+            reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap();
+        Self { http, url: url.to_owned(), namespace: namespace.to_owned() }
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.url)).bearer_auth(ADMIN_TOKEN)
+    }
+
+    pub async fn status(&self, path: &str) -> Option<u16> {
+        Some(self.request(Method::GET, path).send().await.ok()?.status().as_u16())
+    }
+
+    async fn send(request: reqwest::RequestBuilder) -> Value {
+        let response = request.send().await.unwrap();
+        let (status, body) = (response.status(), response.json::<Value>().await.unwrap());
+        assert!(status.is_success() || status == 404, "{status}: {body}");
+        if status == 404 { Value::Null } else { body }
+    }
+
+    /// `Null` if there is no such object.
+    pub async fn get(&self, path: &str) -> Value {
+        Self::send(self.request(Method::GET, path)).await
+    }
+
+    pub async fn create(&self, collection: &str, object: &Value) -> Value {
+        let created = Self::send(self.request(Method::POST, collection).json(object)).await;
+        assert!(!created.is_null(), "there is no {collection}");
+        created
+    }
+
+    pub async fn create_all(&self, collection: &str, objects: impl IntoIterator<Item = Value>) {
+        stream::iter(objects)
+            .for_each_concurrent(16, async |object| drop(self.create(collection, &object).await))
+            .await;
+    }
+
+    pub async fn patch(&self, path: &str, patch: &Value) -> Value {
+        Self::send(
+            self.request(Method::PATCH, path)
+                .header("content-type", "application/merge-patch+json")
+                .body(patch.to_string()),
+        )
+        .await
+    }
+
+    pub async fn delete(&self, path: &str) {
+        Self::send(self.request(Method::DELETE, path)).await;
+    }
+
+    /// A path in this namespace, such as `in_namespace("apps/v1", "deployments")`.
+    pub fn in_namespace(&self, api: &str, rest: &str) -> String {
+        format!("/{}/{api}/namespaces/{}/{rest}", if api == "v1" { "api" } else { "apis" }, self.namespace)
+    }
+
+    pub fn config_map_path(&self, name: &str) -> String {
+        self.in_namespace("v1", &format!("configmaps/{name}"))
+    }
+
+    pub fn lease_path(&self) -> String {
+        self.in_namespace("coordination.k8s.io/v1", &format!("leases/{LEASE}"))
+    }
+
+    pub async fn config_map(&self, name: &str) -> Value {
+        self.get(&self.config_map_path(name)).await
+    }
+
+    /// Merges `data` into the ConfigMap, which is created if need be.
+    pub async fn set_data(&self, name: &str, data: Value) {
+        let object =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
+        while self.patch(&self.config_map_path(name), &object).await.is_null() {
+            let created = self
+                .request(Method::POST, &self.in_namespace("v1", "configmaps"))
+                .json(&object)
+                .send()
+                .await
+                .unwrap();
+            assert!([201, 409].contains(&created.status().as_u16()), "{:?}", created.text().await);
+        }
+    }
+
+    pub async fn add_nodes(&self, nodes: impl IntoIterator<Item = Value>) {
+        self.create_all("/api/v1/nodes", nodes).await;
+    }
+
+    /// The type and message of each Event with this reason.
+    pub async fn events(&self, reason: &str) -> Vec<String> {
+        let list = self.get(&self.in_namespace("v1", &format!("events?fieldSelector=reason={reason}"))).await;
+        list["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|event| {
+                format!("{} {}", event["type"].as_str().unwrap(), event["message"].as_str().unwrap())
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,67 @@
+//! Real servers and an AWS stand-in, shared by the tests, the demo and the benchmarks.
+
+pub mod aws;
+pub mod browser;
+pub mod control_plane;
+pub mod fleet;
+pub mod helper;
+pub mod kube;
+pub mod ranking;
+pub mod rig;
+
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+/// Only a test that is failing waits this long.
+const DEADLINE: Duration = Duration::from_secs(90);
+
+pub fn repo(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn tool(name: &str) -> PathBuf {
+    let path = repo(".tools/bin").join(name);
+    assert!(path.exists(), "{name} is missing; run scripts/tools.sh {name}");
+    path
+}
+
+/// Polls `check` until it gives `Ok`. Its last `Err` says what was seen instead.
+pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Result<T, String>) -> T {
+    let started = Instant::now();
+    loop {
+        match check().await {
+            Ok(value) => return value,
+            Err(seen) => {
+                assert!(started.elapsed() < DEADLINE, "gave up waiting for {what}; last saw:\n{seen}")
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(40)).await;
+    }
+}
+
+pub fn ensure(holds: bool, seen: impl std::fmt::Debug) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(format!("{seen:?}")) }
+}
+
+pub fn ago(seconds: i64) -> jiff::Timestamp {
+    jiff::Timestamp::now() - jiff::SignedDuration::from_secs(seconds)
+}
+
+/// Recorded public data, which is not part of the repository. `RECORDED_DATA` names its folder.
+pub fn recorded(name: &str) -> Option<PathBuf> {
+    let folder = std::env::var_os("RECORDED_DATA").map_or_else(|| repo("../shared/data"), PathBuf::from);
+    folder.is_dir().then(|| folder.join(name))
+}
+
+pub fn read_maybe_gzipped(path: &Path) -> String {
+    let file = std::fs::File::open(path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    let is_gzipped = path.extension().is_some_and(|extension| extension == "gz");
+    if is_gzipped {
+        std::io::read_to_string(flate2::read::GzDecoder::new(file))
+    } else {
+        std::io::read_to_string(file)
+    }
+    .unwrap()
+}

@@ -1,0 +1,192 @@
+//! All that one test needs: a cluster with no nodes, a namespace of its own, and a stand-in for AWS.
+
+use super::{
+    aws::{StandIn, World},
+    control_plane::{ControlPlane, HELPER_TOKEN},
+    eventually,
+    fleet::DISCOVERY,
+    helper::{self, Helper, Ran},
+    kube::{HINTS, Kube, OUTPUT},
+    ranking::Ranking,
+};
+use serde_json::{Value, json};
+use std::{path::PathBuf, sync::Mutex};
+use tokio::process::Command;
+
+/// Nodes are cluster-wide, so a test has its control plane to itself. Starting one takes seconds,
+/// so the next test gets it afterwards.
+static IDLE: Mutex<Vec<ControlPlane>> = Mutex::new(Vec::new());
+
+pub struct Rig {
+    plane: Option<ControlPlane>,
+    pub kube: Kube,
+    pub aws: StandIn,
+    /// Who the helper is to Kubernetes.
+    pub token: String,
+    pub dir: tempfile::TempDir,
+    audit_start: usize,
+    is_pooled: bool,
+}
+
+impl Rig {
+    pub async fn new(world: World) -> Self {
+        let idle = IDLE.lock().unwrap().pop();
+        let plane = match idle {
+            Some(plane) => plane,
+            None => ControlPlane::start(true).await,
+        };
+        let mut rig = Self::on(plane, &format!("test-{:08x}", fastrand::u32(..)), world).await;
+        rig.kube.create("/api/v1/namespaces", &json!({"metadata": {"name": rig.kube.namespace}})).await;
+        rig.kube.delete("/api/v1/nodes").await;
+        rig.is_pooled = true;
+        rig
+    }
+
+    /// With a fresh control plane that no later test will see, in `kube-system`.
+    pub async fn alone(world: World) -> Self {
+        Self::on(ControlPlane::start(true).await, "kube-system", world).await
+    }
+
+    pub async fn on(plane: ControlPlane, namespace: &str, world: World) -> Self {
+        Self {
+            kube: Kube::new(&plane.url, namespace),
+            aws: StandIn::start(world).await,
+            token: HELPER_TOKEN.to_owned(),
+            dir: tempfile::tempdir().unwrap(),
+            audit_start: plane.audit_log().len(),
+            is_pooled: false,
+            plane: Some(plane),
+        }
+    }
+
+    pub fn plane(&mut self) -> &mut ControlPlane {
+        self.plane.as_mut().unwrap()
+    }
+
+    pub fn file(&self, name: &str, content: impl AsRef<[u8]>) -> String {
+        let path = self.dir.path().join(name);
+        std::fs::write(&path, content).unwrap();
+        path.display().to_string()
+    }
+
+    pub fn kubeconfig(&self, token: &str) -> PathBuf {
+        self.file(
+            &format!("kubeconfig-{:08x}", fastrand::u32(..)),
+            self.plane.as_ref().unwrap().kubeconfig(token),
+        )
+        .into()
+    }
+
+    /// The binary with this rig's endpoints in its environment, and no arguments.
+    pub fn bare(&self) -> Command {
+        let mut command = helper::isolated();
+        command.env("KUBECONFIG", self.kubeconfig(&self.token)).env("AWS_REGION", &self.aws.world().region);
+        command
+            .env("AWS_ENDPOINT_URL", &self.aws.url)
+            .env("SPOT_ADVISOR_URL", format!("{}/advisor.json", self.aws.url));
+        command.env("AWS_ACCESS_KEY_ID", "stand-in").env("AWS_SECRET_ACCESS_KEY", "not-a-secret");
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.bare();
+        command
+            .args(args)
+            .arg(format!("--namespace={}", self.kube.namespace))
+            .arg(format!("--auto-discover-asg-by-tags={DISCOVERY}"));
+        command
+    }
+
+    pub async fn run(&self, args: &[&str]) -> Ran {
+        helper::run(&mut self.command(args)).await
+    }
+
+    pub async fn controller(&self, flags: &[&str]) -> Helper {
+        Helper::start(&mut self.command(flags)).await
+    }
+
+    /// Starts a controller and waits until the ConfigMap holds its ranking.
+    pub async fn publishing(&self, flags: &[&str]) -> (Helper, Ranking) {
+        let helper = self.controller(flags).await;
+        helper.reaches("in_sync", 1.0).await;
+        (helper, self.until("a ranking", |_| true).await)
+    }
+
+    pub async fn ranking(&self) -> Result<Ranking, String> {
+        Ranking::parse(self.kube.config_map(OUTPUT).await["data"]["priorities"].as_str().ok_or("no ranking")?)
+    }
+
+    pub async fn until(&self, what: &str, holds: impl Fn(&Ranking) -> bool) -> Ranking {
+        eventually(what, async || {
+            self.ranking()
+                .await
+                .and_then(|ranking| if holds(&ranking) { Ok(ranking) } else { Err(ranking.text) })
+        })
+        .await
+    }
+
+    pub async fn hints(&self, data: Value) {
+        self.kube.set_data(HINTS, data).await;
+    }
+
+    /// Edits a hint that moves no group, and returns the ranking without it once it has landed.
+    ///
+    /// It proves that hints get through, and that the controller has handled all that came before.
+    pub async fn after_a_hint_edit(&self) -> Ranking {
+        let marker = format!("marker-{:08x}", fastrand::u32(..));
+        self.hints(json!({"priorities": format!("77: ['{marker}']")})).await;
+        let ranking = self.until("a hint edit to land", |ranking| ranking.text.contains(&marker)).await;
+        Ranking::parse(&ranking.text.replace(&format!("77:\n  - '{marker}'\n"), "")).unwrap()
+    }
+
+    /// The helper's requests as `(verb, resource, name, status)`.
+    pub fn requests(&self) -> Vec<(String, String, String, u64)> {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let request = |entry: &Value| {
+            let (object, status) =
+                (&entry["objectRef"], entry["responseStatus"]["code"].as_u64().unwrap_or(0));
+            (text(&entry["verb"]), text(&object["resource"]), text(&object["name"]), status)
+        };
+        self.plane.as_ref().unwrap().audit_log()[self.audit_start..].iter().map(request).collect()
+    }
+
+    /// The helper's requests that would store something.
+    pub fn writes(&self) -> Vec<(String, String, String, u64)> {
+        self.requests()
+            .into_iter()
+            .filter(|(verb, resource, ..)| {
+                !["get", "list", "watch"].contains(&&**verb) && !resource.ends_with("accessreviews")
+            })
+            .collect()
+    }
+
+    /// Makes the helper act as a service account of the namespace.
+    pub async fn act_as(&mut self, account: &str) {
+        let path = self.kube.in_namespace("v1", &format!("serviceaccounts/{account}/token"));
+        self.token = self.kube.create(&path, &json!({"spec": {}})).await["status"]["token"]
+            .as_str()
+            .unwrap()
+            .to_owned();
+    }
+
+    /// Makes the helper act as a new account with these cluster-wide rules alone.
+    pub async fn act_with(&mut self, rules: Value) {
+        let (kube, name) = (&self.kube, format!("limited-{:08x}", fastrand::u32(..)));
+        let rbac = "/apis/rbac.authorization.k8s.io/v1";
+        kube.create(&kube.in_namespace("v1", "serviceaccounts"), &json!({"metadata": {"name": name}})).await;
+        kube.create(&format!("{rbac}/clusterroles"), &json!({"metadata": {"name": name}, "rules": rules}))
+            .await;
+        let subjects = json!([{"kind": "ServiceAccount", "name": name, "namespace": kube.namespace}]);
+        let binding = json!({"metadata": {"name": name}, "roleRef": {"kind": "ClusterRole", "name": name}, "subjects": subjects});
+        kube.create(&format!("{rbac}/clusterrolebindings"), &binding).await;
+        self.act_as(&name).await;
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if self.is_pooled && !std::thread::panicking() {
+            IDLE.lock().unwrap().extend(self.plane.take());
+        }
+    }
+}
