@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Puts the named programs in .tools/bin: from KUBEBUILDER_ASSETS or PATH if they are there, else
-# from conda-forge (Chromium: from Debian). Nothing outside the checkout is changed.
+# from conda-forge (Chromium and promtool: from Debian). Nothing outside the checkout is changed.
 set -euo pipefail
 
 tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
@@ -12,7 +12,6 @@ conda_package() {
     kube-apiserver) echo kubernetes-server ;;
     kubectl) echo kubernetes-client ;;
     helm) echo kubernetes-helm ;;
-    promtool) echo prometheus ;;
     etcd) echo etcd ;;
     *) echo "tools.sh does not know $1" >&2 && exit 2 ;;
   esac
@@ -44,7 +43,8 @@ from_conda() {
   echo "Fetching $1 (package $package) into .tools" >&2
   rm -rf "${tools:?}/$package"
   if ! MAMBA_ROOT_PREFIX=$tools/mamba CONDA_PKGS_DIRS=$tools/packages \
-    "$installer" create -y -q -p "$tools/$package" --override-channels -c conda-forge "$package" >"$tools/install.log" 2>&1; then
+    "$installer" create -y -q -p "$tools/$package" --override-channels -c conda-forge "$package" >"$tools/install.log" 2>&1 ||
+    [ ! -x "$tools/$package/bin/$1" ]; then
     tail -n 20 "$tools/install.log" >&2
     echo "Could not fetch $package. Put $1 on PATH or in KUBEBUILDER_ASSETS." >&2
     return 1
@@ -52,15 +52,25 @@ from_conda() {
   ln -sf "$tools/$package/bin/$1" "$tools/bin/$1"
 }
 
-# conda-forge has no Chromium. Debian's is unpacked with the libraries that this machine lacks.
-unpack_chromium() {
-  local root=$tools/chromium
+# Unpacks Debian packages into a folder, with those of their dependencies that this machine lacks.
+unpack_debs() {
+  local root=$1
+  shift
   local apt=(apt-get -qq -y -o Debug::NoLocking=1 -o "Dir::State::lists=$root/lists" -o "Dir::Cache=$root/cache" -o "Dir::Cache::archives=$root/cache/archives")
   mkdir -p "$root/lists/partial" "$root/cache/archives/partial"
-  "${apt[@]}" update && "${apt[@]}" install --download-only --no-install-recommends chromium fonts-dejavu-core || return 1
+  "${apt[@]}" update && "${apt[@]}" install --download-only --no-install-recommends "$@" || return 1
   for package in "$root"/cache/archives/*.deb; do dpkg -x "$package" "$root" || return 1; done
-  [ -x "$root/usr/lib/chromium/chromium" ] || return 1
   rm -rf "$root/cache" "$root/lists"
+}
+
+unpack_promtool() {
+  unpack_debs "$tools/promtool" prometheus && [ -x "$tools/promtool/usr/bin/promtool" ] &&
+    ln -s "$tools/promtool/usr/bin/promtool" "$tools/bin/promtool"
+}
+
+unpack_chromium() {
+  local root=$tools/chromium
+  unpack_debs "$root" chromium fonts-dejavu-core && [ -x "$root/usr/lib/chromium/chromium" ] || return 1
   echo "<fontconfig><dir>/usr/share/fonts</dir><dir>$root/usr/share/fonts</dir><cachedir>$root/font-cache</cachedir></fontconfig>" >"$root/fonts.conf"
   local libraries
   libraries=$(find "$root" -name '*.so*' -exec dirname {} \; | sort -u | paste -sd: -)
@@ -71,10 +81,13 @@ unpack_chromium() {
 
 from_debian() {
   if command -v apt-get >/dev/null; then
-    echo "Fetching Chromium into .tools" >&2
-    unpack_chromium >"$tools/install.log" 2>&1 && return
+    echo "Fetching $1 into .tools" >&2
+    "unpack_$1" >"$tools/install.log" 2>&1 && return
   fi
-  echo "Chromium is missing. Install Chromium or Google Chrome, or set CHROMIUM to its path." >&2
+  case $1 in
+    chromium) echo "Chromium is missing. Install Chromium or Google Chrome, or set CHROMIUM to its path." >&2 ;;
+    promtool) echo "promtool is missing. Install Prometheus, which has it, and put it on PATH." >&2 ;;
+  esac
   return 1
 }
 
@@ -84,8 +97,8 @@ for program in "$@"; do
   rm -f "$tools/bin/$program"
   if path=$(find_installed "$program"); then
     ln -s "$path" "$tools/bin/$program"
-  elif [ "$program" = chromium ]; then
-    from_debian || status=1
+  elif [ "$program" = chromium ] || [ "$program" = promtool ]; then
+    from_debian "$program" || status=1
   else
     from_conda "$program" || status=1
   fi

@@ -4,6 +4,7 @@ use crate::{
     hints::HintTexts,
     model::{Catalog, Settings, TagFilter},
 };
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
 
 pub const ANNOTATION: &str = "ca-priority-helper/inputs";
@@ -40,16 +41,24 @@ impl Record {
         Self { version: VERSION, settings, discovery, hints, catalog: Some(catalog) }
     }
 
-    /// `None` for one that was edited, or written by a later format.
-    pub fn parse(text: &str) -> Option<Self> {
+    /// `None` if the annotation is absent, was edited, or is of a later format.
+    pub fn of(output: &ConfigMap) -> Option<Self> {
+        Self::parse(output.metadata.annotations.as_ref()?.get(ANNOTATION)?)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
         serde_json::from_str::<Self>(text).ok().filter(|record| record.version == VERSION)
     }
 
     /// Leaves out the catalog, and then the longest hints, until it fits.
     pub fn into_annotation(mut self) -> String {
-        self.catalog.take_if(|catalog| json(catalog).len() > MAX_CATALOG_BYTES);
         loop {
             let text = json(&self);
+            if text.len() > MAX_CATALOG_BYTES
+                && self.catalog.take_if(|catalog| json(catalog).len() > MAX_CATALOG_BYTES).is_some()
+            {
+                continue;
+            }
             let longest = self.hints.iter().max_by_key(|(_, text)| text.len()).map(|(key, _)| *key);
             if text.len() <= MAX_BYTES
                 || (self.catalog.take().is_none()
@@ -59,6 +68,10 @@ impl Record {
             }
         }
     }
+}
+
+pub fn priorities(output: &ConfigMap) -> Option<&str> {
+    output.data.as_ref()?.get(PRIORITIES_KEY).map(String::as_str)
 }
 
 fn json(value: &impl Serialize) -> String {

@@ -137,15 +137,14 @@ async fn main() {
     let held_out = Period::of_2022("us-east-1");
     let everyday = fleets(&held_out, &EVERYDAY_SIZES);
     bench.grow("Held out: us-east-1, July 2022", &everyday).await;
-    bench
-        .grow("Held out: eu-west-1, July 2022", &fleets(&Period::of_2022("eu-west-1"), &EVERYDAY_SIZES))
-        .await;
+    let europe = Period::of_2022("eu-west-1");
+    bench.grow("Held out: eu-west-1, July 2022", &fleets(&europe, &EVERYDAY_SIZES)).await;
 
-    let all_sizes = fleets(&held_out, &ALL_SIZES);
+    let all_sizes = fleets(&europe, &ALL_SIZES);
     let trickle = ["--scenario=trickle", "--duration=24h"];
     bench
         .compare(
-            "Small pods trickling in, types from large to 24xlarge, July 2022",
+            "Small pods trickling in, types from large to 24xlarge, eu-west-1, July 2022",
             &all_sizes,
             true,
             &trickle,

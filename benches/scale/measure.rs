@@ -51,8 +51,10 @@ pub struct Writes(mpsc::UnboundedReceiver<(Instant, String)>);
 
 impl Writes {
     pub async fn watch(kube: &Kube) -> Self {
-        let path =
-            kube.in_namespace("v1", &format!("configmaps?watch=1&fieldSelector=metadata.name={OUTPUT}"));
+        let path = kube.in_namespace(
+            "v1",
+            &format!("configmaps?watch=1&resourceVersion=0&fieldSelector=metadata.name={OUTPUT}"),
+        );
         let mut response = kube.request(reqwest::Method::GET, &path).send().await.unwrap();
         let (sender, receiver) = mpsc::unbounded_channel();
         tokio::spawn(async move {

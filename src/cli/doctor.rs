@@ -4,6 +4,7 @@ use super::{Findings, flags::Shared, gather, output, values};
 use crate::{
     aws::Aws,
     doctor::{self, Subject, Verdict},
+    record::Record,
     render::terminal::Style,
     text::error_chain,
 };
@@ -26,7 +27,7 @@ pub async fn doctor(flags: &DoctorFlags) -> anyhow::Result<()> {
         Ok(cluster) => cluster.config_map(&shared.output_configmap).await.map_err(|error| error.to_string()),
         Err(why) => Err(why.clone()),
     };
-    let record = gather::record_of(output.as_ref().ok().and_then(Option::as_ref));
+    let record = output.as_ref().ok().and_then(|output| Record::of(output.as_ref()?));
     let stored = record.as_ref().map(|record| &record.discovery);
     let checks = doctor::examine(Subject {
         aws: Aws::connect().await,

@@ -6,7 +6,7 @@ use crate::{
     cluster::{Cluster, KubeError},
     hints::Hints,
     model::{Settings, Source},
-    record::{ANNOTATION, Record},
+    record::Record,
     snapshot::{Snapshot, SnapshotFile},
     sources::{self, Assembler, Board, Inputs, Intervals, PATIENCE, price_file},
     tasks::Tasks,
@@ -14,8 +14,7 @@ use crate::{
 };
 use anyhow::{Context, bail};
 use clap::Args;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::ResourceExt;
+
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -77,10 +76,6 @@ fn sound_hints(path: &Path) -> anyhow::Result<Hints> {
     }
 }
 
-pub fn record_of(output: Option<&ConfigMap>) -> Option<Record> {
-    Record::parse(output?.annotations().get(ANNOTATION)?)
-}
-
 /// The running controller's settings with the flags on top.
 pub fn settings(flags: &Shared, record: Option<&Record>) -> Settings {
     flags.scoring.over(&record.map(|record| record.settings.clone()).unwrap_or_default())
@@ -112,7 +107,9 @@ impl Live {
         let (aws, cluster) = (Aws::connect().await?, flags.cluster().await?);
         match cluster.config_map(&flags.output_configmap).await {
             Err(error) if !matches!(error, KubeError::Denied { .. }) => Err(error.into()),
-            output => Ok(Self { record: output.map(|output| record_of(output.as_ref())), aws, cluster }),
+            output => {
+                Ok(Self { record: output.map(|output| output.as_ref().and_then(Record::of)), aws, cluster })
+            }
         }
     }
 

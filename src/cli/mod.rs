@@ -8,6 +8,8 @@ mod lint;
 mod logging;
 mod output;
 mod plan;
+#[cfg(test)]
+mod reference;
 mod report;
 mod scoring_flags;
 mod simulate;

@@ -9,8 +9,8 @@ use super::{
 use crate::{
     decision::{Decision, Explanation},
     model::RankedGroup,
+    record,
     render::{self, Move, Reading},
-    sources::Published,
     text::closest,
 };
 use anyhow::{Context, bail};
@@ -114,11 +114,9 @@ fn find<'a>(decision: &'a Decision, name: &str) -> anyhow::Result<&'a RankedGrou
 async fn diff(flags: &Shared, decision: &Decision) -> anyhow::Result<Vec<Move>> {
     let name = &flags.output_configmap;
     let live = flags.cluster().await?.config_map(name).await?;
-    let document = live.as_ref().and_then(|live| Published::from(live).priorities);
-    let reading = document
-        .ok_or_else(|| "there is none".to_owned())
-        .and_then(|document| Reading::of(&document))
-        .unwrap_or_else(|why| {
+    let document = live.as_ref().and_then(record::priorities);
+    let reading =
+        document.ok_or_else(|| "there is none".to_owned()).and_then(Reading::of).unwrap_or_else(|why| {
             output::remark(format!(
                 "warning: the autoscaler has no usable ranking in ConfigMap {name}: {why}"
             ));

@@ -35,6 +35,9 @@ pub struct ScoringFlags {
     /// Taken for each 1% by which the price per unit is above the lowest (balanced only)
     #[arg(long, value_name = "POINTS")]
     malus_for_unit_price: Option<i64>,
+    /// Taken for each 1% by which a group's nodes are larger than suits the fleet's size (balanced only)
+    #[arg(long, value_name = "POINTS")]
+    malus_for_oversize: Option<i64>,
     /// Groups less than this far below the best of a tier share its priority (balanced only)
     #[arg(long, value_name = "POINTS")]
     tier_width: Option<u32>,
@@ -83,6 +86,7 @@ impl ScoringFlags {
             malus_for_nodes_distribution_az_only,
             malus_for_price,
             malus_for_unit_price,
+            malus_for_oversize,
             malus_for_interruptions,
             tier_width,
             ignore_availability_zones,

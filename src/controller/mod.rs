@@ -85,7 +85,14 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
         hints_map::keep(overview.clone(), cluster.clone(), config.sources.discovery.hints_configmap.clone()),
     );
     tasks.spawn("admin server", admin::serve(listener, overview.clone()));
-    tasks.spawn("reconciler", reconcile::run(overview, publish::Publisher::new(&cluster, output), config));
+    tasks.spawn(
+        "reconciler",
+        reconcile::run(
+            overview,
+            publish::Publisher::new(&cluster, output, config.min_write_interval),
+            config,
+        ),
+    );
 
     let outcome = tokio::select! {
         _ = terminate.recv() => Ok(()),

@@ -26,7 +26,7 @@ pub enum Outcome {
     InSync,
     Written(Reason),
     NotLeading,
-    Waiting { until: Instant, problem: String },
+    Waiting { until: Instant, problem: Option<String> },
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,12 +47,14 @@ pub struct Publisher {
     /// What the ConfigMap last held that this process agreed with.
     agreed: Option<Checksum>,
     reverts: Reverts,
+    min_interval: Duration,
+    pub quiet_until: Instant,
     failures: u32,
     failed: Option<(Instant, String)>,
 }
 
 impl Publisher {
-    pub fn new(cluster: &Cluster, name: &str) -> Self {
+    pub fn new(cluster: &Cluster, name: &str, min_interval: Duration) -> Self {
         Self {
             api: cluster.namespaced(),
             name: name.to_owned(),
@@ -62,6 +64,8 @@ impl Publisher {
             superseded: VecDeque::new(),
             agreed: None,
             reverts: Reverts::default(),
+            min_interval,
+            quiet_until: Instant::now(),
             failures: 0,
             failed: None,
         }
@@ -83,7 +87,7 @@ impl Publisher {
         } else if let Some((until, problem)) =
             self.failed.clone().filter(|(until, _)| Instant::now() < *until)
         {
-            return Outcome::Waiting { until, problem };
+            return Outcome::Waiting { until, problem: Some(problem) };
         }
         let reason = if self.agreed == Some(document.sha256) { Reason::Repair } else { Reason::NewRanking };
         if reason == Reason::Repair {
@@ -97,13 +101,17 @@ impl Publisher {
                      take it out of GitOps, and unset expanderPriorities in the autoscaler's chart",
                     self.name
                 );
-                return Outcome::Waiting { until, problem };
+                return Outcome::Waiting { until, problem: Some(problem) };
             }
+        }
+        if Instant::now() < self.quiet_until {
+            return Outcome::Waiting { until: self.quiet_until, problem: None };
         }
         match self.write(overview, document, &annotation()).await {
             Ok(Some(wrote)) => {
                 (self.agreed, self.failed, self.failures) = (Some(document.sha256), None, 0);
                 self.reverts.written(Instant::now());
+                self.quiet_until = Instant::now() + self.min_interval;
                 if wrote { Outcome::Written(reason) } else { Outcome::InSync }
             }
             Ok(None) => Outcome::NotLeading,
@@ -114,7 +122,7 @@ impl Publisher {
                     + backoff(Duration::from_millis(250), self.failures, Duration::from_secs(5));
                 let problem = format!("cannot publish the ranking: {error}");
                 self.failed = Some((until, problem.clone()));
-                Outcome::Waiting { until, problem }
+                Outcome::Waiting { until, problem: Some(problem) }
             }
         }
     }
@@ -130,8 +138,7 @@ impl Publisher {
     }
 
     fn holds(&self, document: &Document) -> bool {
-        self.live.as_ref().and_then(|live| live.priorities.as_deref()).map(Checksum::of)
-            == Some(document.sha256)
+        self.live.as_ref().and_then(|live| live.sha256) == Some(document.sha256)
     }
 
     /// Says whether it wrote, or `None` if the lead was lost first.
@@ -153,13 +160,16 @@ impl Publisher {
                 .await
                 .map_err(|_| timed_out())?;
             let (newest, wrote) = match result {
-                Ok(written) => (Some(written), true),
-                Err(error) if retries > 0 && (error.has_code(409) || error.has_code(404)) => {
-                    (request(&self.right, self.api.get_opt(&self.name)).await?, false)
+                Ok(resource_version) => {
+                    (Some(Published { resource_version, sha256: Some(document.sha256) }), true)
                 }
+                Err(error) if retries > 0 && (error.has_code(409) || error.has_code(404)) => (
+                    request(&self.right, self.api.get_opt(&self.name)).await?.as_ref().map(Published::from),
+                    false,
+                ),
                 Err(error) => return Err(error),
             };
-            let older = std::mem::replace(&mut self.live, newest.as_ref().map(Published::from));
+            let older = std::mem::replace(&mut self.live, newest);
             if let Some(older) = older.filter(|older| Some(older) != self.live.as_ref()) {
                 self.superseded.push_front(older.resource_version);
                 self.superseded.truncate(64);
@@ -171,8 +181,8 @@ impl Publisher {
         }
     }
 
-    /// Created by server-side apply, so that RBAC can limit `create` to the name.
-    async fn patch(&self, document: &Document, annotation: &str) -> kube::Result<ConfigMap> {
+    /// Gives the new resource version. Creation is by server-side apply, so that RBAC can limit `create` to the name.
+    async fn patch(&self, document: &Document, annotation: &str) -> kube::Result<String> {
         let mut body = json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
@@ -186,6 +196,7 @@ impl Publisher {
             }
             None => Patch::Apply(body),
         };
-        self.api.patch(&self.name, &PatchParams::apply(MANAGER), &patch).await
+        let written = self.api.patch_metadata(&self.name, &PatchParams::apply(MANAGER), &patch).await?;
+        Ok(written.metadata.resource_version.unwrap_or_default())
     }
 }

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     decision::Decision,
-    model::{Source, products_of},
+    model::Source,
     overview::Overview,
     record::Record,
     render::{self, Change},
@@ -18,7 +18,7 @@ use std::{
     sync::Arc,
     time::Duration,
 };
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 const CHANGES_KEPT: usize = 20;
 
@@ -139,7 +139,7 @@ impl Reconciler {
         };
         let annotation = || {
             let (snapshot, discovery) = (&decision.snapshot, self.config.sources.discovery.clone());
-            let catalog = snapshot.catalog.only(&products_of(&snapshot.groups));
+            let catalog = snapshot.catalog.only(&self.overview.board.read().products);
             Record::new(decision.settings.clone(), discovery, snapshot.hints.texts.clone(), catalog)
                 .into_annotation()
         };
@@ -151,12 +151,13 @@ impl Reconciler {
                 self.note(true, None);
             }
             Outcome::Waiting { until, problem } => {
-                self.note(false, Some(problem));
+                self.note(false, problem);
                 return Some(until);
             }
             Outcome::Written(reason) => {
                 self.record_write(decision, reason);
-                sleep(self.config.min_write_interval).await;
+                // So that the next write has the newest nodes in it.
+                self.count_nodes_at = self.publisher.quiet_until;
             }
         }
         None

@@ -1,15 +1,18 @@
 //! What users tell the scorer, read as they type it. A bad part is skipped alone.
 
 mod file;
-mod patterns;
+mod pattern;
 mod re2;
 mod rules;
+mod table;
 #[cfg(test)]
 mod tests;
 mod yaml;
 
-pub use patterns::{PatternTable, go_regex};
+pub use pattern::Pattern;
+pub use re2::is_special;
 pub use rules::{Effect, Rule};
+pub use table::PatternTable;
 
 use crate::text::{clipped, closest};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -133,7 +136,7 @@ impl Hints {
     }
 
     fn take(&mut self, key: Key, text: &str, documents: &[Node]) -> Result<(), Fault> {
-        let room = patterns::MAX_PATTERNS.saturating_sub(self.pattern_count());
+        let room = table::MAX_PATTERNS.saturating_sub(self.pattern_count());
         let mut skipped = Vec::new();
         match key {
             Key::Bonus => self.bonus = PatternTable::read(documents, room, &mut skipped)?,

@@ -13,6 +13,11 @@ const UNICODE_CLASSES: &str = "Any Cc Cf Co L Ll Lm Lo Lt Lu M Mc Me Mn N Nd Nl 
 
 type Refusal = &'static str;
 
+/// The characters that Go's `regexp.QuoteMeta` escapes.
+pub fn is_special(c: char) -> bool {
+    matches!(c, '\\' | '.' | '+' | '*' | '?' | '(' | ')' | '|' | '[' | ']' | '{' | '}' | '^' | '$')
+}
+
 pub fn to_rust(pattern: &str) -> Result<String, Refusal> {
     let mut reader = Reader { rest: pattern, out: String::new() };
     reader.sequence()?;

@@ -1,13 +1,14 @@
 //! The `rules` key: conditions on what a group is, since managed groups' names are generated.
 
 use super::{
-    patterns::{MAX_PATTERNS, read_pattern, whole_number},
+    Pattern,
+    table::{MAX_PATTERNS, read_pattern, whole_number},
     unknown_key,
     yaml::{Fault, Node},
 };
 use crate::model::{Arch, Group, InstanceType, Market, Zone};
 use jiff::Timestamp;
-use regex::Regex;
+
 use std::{collections::BTreeSet, sync::Arc};
 use wildmatch::WildMatch;
 
@@ -35,7 +36,7 @@ pub enum Effect {
 /// All must hold. Each lists alternatives; an empty list is no condition.
 #[derive(Clone, Debug, Default)]
 pub struct Conditions {
-    names: Vec<Regex>,
+    names: Vec<Pattern>,
     nodegroups: Vec<WildMatch>,
     tags: Vec<(String, Option<String>)>,
     instance_types: Vec<WildMatch>,

@@ -104,6 +104,13 @@ impl<'a> Builder<'a> {
             match self.parser.next_event() {
                 None => return Ok((Event::StreamEnd, 0)),
                 Some(Ok((Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _))) => {}
+                // A block's text begins on the line after its `|`.
+                Some(Ok((
+                    event @ Event::Scalar(_, ScalarStyle::Literal | ScalarStyle::Folded, ..),
+                    span,
+                ))) => {
+                    return Ok((event, line(span.start.line() + 1)));
+                }
                 Some(Ok((event, span))) => return Ok((event, line(span.start.line()))),
                 Some(Err(error)) => {
                     let message = format!(

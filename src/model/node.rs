@@ -1,8 +1,8 @@
 //! The few facts kept of each node, and the counts that scoring reads.
 
 use super::{Group, GroupName, InstanceId, InstanceType, Market, NodeGroupName, Zone};
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -51,7 +51,7 @@ impl<'a> Membership<'a> {
 
 pub fn count_nodes<'a>(nodes: impl Iterator<Item = &'a Node>, groups: &[Group]) -> Vec<NodeCount> {
     let membership = Membership::new(groups);
-    let mut counts = HashMap::new();
+    let mut counts = HashMap::default();
     for node in nodes {
         let group = membership.group_of(node);
         let market = node.market.or_else(|| group.map(Group::usual_market));

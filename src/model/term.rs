@@ -31,6 +31,7 @@ pub enum Reason {
     Risk { mean_band: f64 },
     Price { hourly: f64 },
     UnitPrice { times_lowest: f64 },
+    Oversize { units: f64, fitting_units: f64 },
     PoolSpread { nodes: f64 },
     ZoneNodes { nodes: u64 },
     ZoneSpread { above_emptiest: f64 },
@@ -52,6 +53,7 @@ impl Reason {
             Self::Risk { .. } => "risk",
             Self::Price { .. } => "price",
             Self::UnitPrice { .. } => "unit-price",
+            Self::Oversize { .. } => "oversize",
             Self::PoolSpread { .. } => "pool-spread",
             Self::ZoneNodes { .. } | Self::ZoneSpread { .. } => "zone-spread",
             Self::SpotSpread => "spot-spread",
@@ -78,6 +80,12 @@ impl fmt::Display for Term {
             Reason::UnitPrice { times_lowest } => {
                 write!(f, "{times_lowest:.2} times the lowest price per unit")
             }
+            Reason::Oversize { units, fitting_units } => write!(
+                f,
+                "a node of {} units, where {} suit a fleet of this size",
+                short(*units),
+                short(*fitting_units)
+            ),
             Reason::PoolSpread { nodes } => write!(f, "nodes in its pool: {}", short(*nodes)),
             Reason::ZoneNodes { nodes } => write!(f, "nodes in its zone: {nodes}"),
             Reason::ZoneSpread { above_emptiest } => {

@@ -1,6 +1,9 @@
 //! The `priorities` document that the autoscaler reads.
 
-use crate::model::{Entry, Ranking};
+use crate::{
+    hints::is_special,
+    model::{Entry, Ranking},
+};
 use std::{borrow::Cow, fmt::Write};
 
 /// What a ConfigMap's data can hold.
@@ -35,7 +38,11 @@ pub fn document(ranking: &Ranking) -> Result<String, TooLarge> {
         if current.replace(priority) != Some(priority) {
             let _ = writeln!(text, "{priority}:");
         }
-        let _ = writeln!(text, "  - '{}'", pattern.replace('\'', "''"));
+        text.push_str("  - '");
+        for piece in pattern.split_inclusive('\'') {
+            text.extend([piece, if piece.ends_with('\'') { "'" } else { "" }]);
+        }
+        text.push_str("'\n");
     }
     if text.len() > MAX_BYTES {
         Err(TooLarge { groups: ranking.groups.len(), bytes: text.len() })
@@ -53,16 +60,19 @@ pub fn breaks_yaml(c: char) -> bool {
 fn pattern(start: &str, name: &str, end: &str) -> String {
     let mut pattern = String::with_capacity(name.len() + 8);
     pattern.push_str(start);
-    for c in name.chars() {
-        if breaks_yaml(c) {
-            let _ = write!(pattern, r"\x{{{:X}}}", u32::from(c));
-            continue;
-        }
-        if matches!(c, '\\' | '.' | '+' | '*' | '?' | '(' | ')' | '|' | '[' | ']' | '{' | '}' | '^' | '$') {
-            pattern.push('\\');
-        }
-        pattern.push(c);
+    if name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_') {
+        pattern.push_str(name);
+    } else {
+        name.chars().for_each(|c| push_escaped(&mut pattern, c));
     }
     pattern.push_str(end);
     pattern
+}
+
+fn push_escaped(pattern: &mut String, c: char) {
+    if breaks_yaml(c) {
+        let _ = write!(pattern, r"\x{{{:X}}}", u32::from(c));
+    } else {
+        pattern.extend(is_special(c).then_some('\\').into_iter().chain([c]));
+    }
 }

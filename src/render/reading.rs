@@ -1,14 +1,13 @@
 //! Reads a `priorities` document, anyone's, as the autoscaler does.
 
-use crate::hints::go_regex;
-use regex::Regex;
+use crate::hints::Pattern;
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Default)]
 pub struct Reading {
-    /// Plain `^name$` patterns, which are nearly all of a published document and need no regex.
-    exact: HashMap<String, i64>,
-    patterns: Vec<(i64, Regex)>,
+    /// Plain `^name$` patterns, which are nearly all of a published document.
+    exact: HashMap<Box<str>, i64>,
+    patterns: Vec<(i64, Pattern)>,
 }
 
 impl Reading {
@@ -20,15 +19,11 @@ impl Reading {
         // Keys below -1 act as no match. Keys ascend, so the highest entry of a name is the one that stays.
         for (priority, patterns) in table.range(-1..) {
             for pattern in patterns.iter().flatten() {
-                let name = pattern.strip_prefix('^').and_then(|rest| rest.strip_suffix('$'));
-                match name
-                    .filter(|name| name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b)))
-                {
-                    Some(name) => drop(reading.exact.insert(name.to_owned(), *priority)),
-                    None => reading.patterns.push((
-                        *priority,
-                        go_regex(pattern).map_err(|why| format!("pattern '{pattern}': {why}"))?,
-                    )),
+                match Pattern::new(pattern).map_err(|why| format!("pattern '{pattern}': {why}"))? {
+                    Pattern::Plain { text, at_start: true, at_end: true } => {
+                        reading.exact.extend([(text, *priority)])
+                    }
+                    other => reading.patterns.push((*priority, other)),
                 }
             }
         }

@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 const LEGEND: [(&str, &str); 8] = [
     ("market", "market"),
     ("unit-price", "price per unit"),
-    ("price", "instance price"),
+    ("price", "instance price and size"),
     ("risk", "risk"),
     ("pool-spread", "pool spread"),
     ("zone-spread", "zone spread"),

@@ -5,12 +5,17 @@ use super::{
     census::Census,
     prices::{self, Quote, USUAL_SAVING_PERCENT},
 };
-use crate::model::{Assumption, Band, Catalog, Market, Reason, Settings, State, Term};
+use crate::model::{Assumption, Band, Catalog, Market, Reason, Settings, Spec, State, Term};
+
+/// A node suits a fleet if it is at most this share of it, or no larger than an m5.4xlarge.
+const FITTING_SHARE: f64 = 0.1;
+const ALWAYS_FITTING_UNITS: f64 = 24.0;
 
 pub fn score(candidates: &mut [Candidate], catalog: &Catalog, census: &Census, settings: &Settings) {
     let quotes: Vec<Vec<Quote>> = candidates.iter_mut().map(|candidate| quotes(candidate, catalog)).collect();
     let scale = PriceScale::new(candidates, &quotes);
     let spread = Spread::new(candidates, census, settings);
+    let fitting_units = (census.units(catalog) * FITTING_SHARE).max(ALWAYS_FITTING_UNITS);
     for (candidate, quotes) in candidates.iter_mut().zip(&quotes) {
         let is_accelerated = is_accelerated(candidate);
         let Candidate { sides, ranked, steering, .. } = candidate;
@@ -33,6 +38,7 @@ pub fn score(candidates: &mut [Candidate], catalog: &Catalog, census: &Census, s
                 );
             }
             scale.terms(side, quote, is_accelerated, settings).for_each(|term| ranked.add(term));
+            oversize(side, catalog, fitting_units, settings).into_iter().for_each(|term| ranked.add(term));
             spread.terms(side).for_each(|term| ranked.add(term));
         }
     }
@@ -52,6 +58,13 @@ fn quotes(candidate: &mut Candidate, catalog: &Catalog) -> Vec<Quote> {
     candidate.ranked.unit_price = per_unit;
     candidate.ranked.assumptions = assumed;
     quotes
+}
+
+/// A node that is large for the fleet stays mostly empty, however cheap its units are.
+fn oversize(side: &Side, catalog: &Catalog, fitting_units: f64, settings: &Settings) -> Option<Term> {
+    let units = side.mean(|instance_type, _| catalog.spec(instance_type).map_or(0.0, Spec::units));
+    let points = -100.0 * settings.malus_for_oversize as f64 * (units / fitting_units).ln();
+    (units > fitting_units).then(|| side.term(Reason::Oversize { units, fitting_units }, points))
 }
 
 fn is_accelerated(candidate: &Candidate) -> bool {

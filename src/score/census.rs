@@ -1,11 +1,13 @@
 //! Node counts by pool, zone and group.
 
-use crate::model::{GroupName, InstanceType, Market, NodeCount, Zone};
-use std::collections::HashMap;
+use crate::model::{Catalog, GroupName, InstanceType, Market, NodeCount, Zone};
+use foldhash::HashMap;
+use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Census<'a> {
     pub total: u64,
+    types: BTreeMap<&'a InstanceType, u64>,
     /// A zone of `None` counts all zones.
     spot: HashMap<(&'a InstanceType, Option<&'a Zone>), u64>,
     zones: HashMap<&'a Zone, u64>,
@@ -20,6 +22,9 @@ impl<'a> Census<'a> {
             census.total += count;
             if let Some(zone) = &alike.zone {
                 *census.zones.entry(zone).or_default() += count;
+            }
+            if let Some(instance_type) = &alike.instance_type {
+                *census.types.entry(instance_type).or_default() += count;
             }
             if let Some(group) = &alike.group {
                 *census.groups.entry(group).or_default() += count;
@@ -36,6 +41,14 @@ impl<'a> Census<'a> {
     /// Spot nodes of a type in `zone`, or in all zones.
     pub fn spot(&self, instance_type: &InstanceType, zone: Option<&Zone>) -> u64 {
         self.spot.get(&(instance_type, zone)).copied().unwrap_or(0)
+    }
+
+    /// The size of the whole fleet, as far as its types are known.
+    pub fn units(&self, catalog: &Catalog) -> f64 {
+        self.types
+            .iter()
+            .filter_map(|(instance_type, count)| Some(catalog.spec(instance_type)?.units() * *count as f64))
+            .sum()
     }
 
     pub fn zone(&self, zone: &Zone) -> u64 {

@@ -5,8 +5,8 @@ use crate::{
     model::{INTERRUPTION_MEMORY, InstanceType, Market, Reason, Settings, Zone, shifted},
     snapshot::Snapshot,
 };
+use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
-use std::collections::HashMap;
 
 /// The malus fades in steps, so that the passing of time causes few writes.
 const STEP_SECONDS: i64 = 15 * 60;

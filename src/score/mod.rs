@@ -56,7 +56,7 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     let extra_entries = ladder::publish(&mut candidates, &snapshot.hints, settings);
 
     let mut groups: Vec<RankedGroup> = candidates.into_iter().map(|candidate| candidate.ranked).collect();
-    groups.sort_by(|a, b| {
+    groups.sort_unstable_by(|a, b| {
         (b.priority, b.state, b.score, &a.name).cmp(&(a.priority, a.state, a.score, &b.name))
     });
     let holds = holds.into_list();

@@ -3,34 +3,31 @@
 use super::{Board, FetchError, autoscaler_status, board::replace, watch};
 use crate::{
     cluster::Cluster,
+    decision::Checksum,
     hints::Hints,
     model::Source,
-    record::{ANNOTATION, PRIORITIES_KEY, Record},
+    record::{Record, priorities},
     tasks::Tasks,
 };
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{ResourceExt, runtime::watcher::Event};
-use std::sync::Arc;
 
 /// The output ConfigMap as it stands in the cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Published {
     pub resource_version: String,
-    pub priorities: Option<Arc<str>>,
+    /// Of the `priorities` key, if it is there.
+    pub sha256: Option<Checksum>,
 }
 
 impl From<&ConfigMap> for Published {
     fn from(config_map: &ConfigMap) -> Self {
         Self {
             resource_version: config_map.resource_version().unwrap_or_default(),
-            priorities: value(config_map, PRIORITIES_KEY).map(Into::into),
+            sha256: priorities(config_map).map(Checksum::of),
         }
     }
-}
-
-fn value<'a>(config_map: &'a ConfigMap, key: &str) -> Option<&'a str> {
-    config_map.data.as_ref()?.get(key).map(String::as_str)
 }
 
 /// Calls `read` with each state of the ConfigMap, its absence included.
@@ -60,7 +57,7 @@ pub fn spawn(
 }
 
 pub fn read_output(board: &Board, config_map: Option<&ConfigMap>) -> Result<(), FetchError> {
-    let record = config_map.and_then(|config_map| Record::parse(config_map.annotations().get(ANNOTATION)?));
+    let record = config_map.and_then(Record::of);
     board.update(Source::Output, |inputs| {
         inputs.record = record.or(inputs.record.take());
         inputs.published = config_map.map(Published::from);

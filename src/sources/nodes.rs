@@ -13,7 +13,7 @@ use kube::{
 use std::collections::HashMap;
 
 /// A page is held whole while it is parsed, and a node can be 20 KB.
-const PAGE_SIZE: u32 = 200;
+const PAGE_SIZE: u32 = 100;
 /// Bounds the list while nothing drains it. One stranger is enough to cause a rediscovery.
 const MAX_ARRIVALS: usize = 1000;
 

@@ -7,12 +7,10 @@ mod recovery;
 use crate::{model::*, snapshot::Snapshot};
 use breaker::DryTry;
 use classify::{Diagnosis, classify};
+use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use recovery::Successes;
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 /// A failed launch this long before a Backoff began is taken as its reason.
 const BACKOFF_LAG: SignedDuration = SignedDuration::from_mins(15);

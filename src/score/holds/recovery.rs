@@ -2,8 +2,8 @@
 
 use super::classify::sole;
 use crate::model::{Group, GroupName, InstanceEvent, InstanceType, Market, Reach};
+use foldhash::HashMap;
 use jiff::Timestamp;
-use std::collections::HashMap;
 
 pub struct Successes<'a>(Vec<Success<'a>>);
 

@@ -14,8 +14,11 @@ pub enum Market {
     OnDemand,
 }
 
+/// Name, vCPUs, GiB, on-demand price, band, and the spot price in each zone.
+type TypeFacts = (&'static str, u32, f64, f64, u8, [f64; 3]);
+
 /// Sizes and on-demand prices are AWS's; the bands and spot prices are made up, in a usual range.
-const TYPES: [(&str, u32, f64, f64, u8, [f64; 3]); 7] = [
+const TYPES: [TypeFacts; 7] = [
     ("m5.xlarge", 4, 16.0, 0.192, 0, [0.0712, 0.0745, 0.0803]),
     ("m6i.xlarge", 4, 16.0, 0.192, 1, [0.0651, 0.0689, 0.0674]),
     ("c5.2xlarge", 8, 16.0, 0.34, 0, [0.1368, 0.1291, 0.1446]),

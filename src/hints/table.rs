@@ -1,16 +1,16 @@
 //! The `bonus`, `malus` and `priorities` keys: numbers, each with name patterns.
 
 use super::{
-    re2,
+    Pattern,
     yaml::{Fault, Node},
 };
 use crate::text::clipped;
-use regex::{Regex, RegexBuilder, RegexSet, RegexSetBuilder};
+use regex::{RegexSet, RegexSetBuilder};
 use std::sync::Arc;
 
 pub const MAX_PATTERNS: usize = 2000;
 const MAX_PATTERN_BYTES: usize = 1024;
-const MAX_COMPILED_PATTERN: usize = 1 << 20;
+
 const MAX_COMPILED_TABLE: usize = 8 << 20;
 
 #[derive(Clone, Debug)]
@@ -23,7 +23,11 @@ pub struct PatternHint {
 #[derive(Clone, Debug, Default)]
 pub struct PatternTable {
     hints: Vec<PatternHint>,
-    matcher: RegexSet,
+    /// Each with its index in `hints`.
+    plain: Vec<(usize, Pattern)>,
+    /// One automaton is far smaller than a regex for each.
+    regexes: RegexSet,
+    regex_indices: Vec<usize>,
 }
 
 impl PatternTable {
@@ -38,43 +42,50 @@ impl PatternTable {
                 over.fault(format!("over the limit of {MAX_PATTERNS} patterns; use wider ones, or rules"))
             );
         }
-        let (mut hints, mut translated) = (Vec::new(), Vec::new());
+        let (mut table, mut regexes) = (Self::default(), Vec::new());
         for (key, patterns) in entries {
             let Ok(value) = whole_number(key).map_err(|fault| skipped.push(fault)) else { continue };
             for node in patterns.items() {
-                match read_pattern(node) {
-                    Ok((pattern, regex)) => {
-                        hints.push(PatternHint { value, pattern, line: node.line });
-                        translated.push(regex.as_str().to_owned());
-                    }
-                    Err(fault) => skipped.push(fault),
+                let Ok((pattern, compiled)) = read_pattern(node).map_err(|fault| skipped.push(fault)) else {
+                    continue;
+                };
+                if let Pattern::Regex(regex) = compiled {
+                    regexes.push(regex.as_str().to_owned());
+                    table.regex_indices.push(table.hints.len());
+                } else {
+                    table.plain.push((table.hints.len(), compiled));
                 }
+                table.hints.push(PatternHint { value, pattern, line: node.line });
             }
         }
-        let matcher =
-            RegexSetBuilder::new(translated).size_limit(MAX_COMPILED_TABLE).build().map_err(|_| Fault {
-                line: hints.first().map_or(1, |hint| hint.line),
+        table.regexes =
+            RegexSetBuilder::new(regexes).size_limit(MAX_COMPILED_TABLE).build().map_err(|_| Fault {
+                line: table.hints.first().map_or(1, |hint| hint.line),
                 message: "the patterns together compile to over 8 MiB; use fewer counted repeats".to_owned(),
             })?;
-        Ok(Self { hints, matcher })
+        Ok(table)
     }
 
     pub fn hints(&self) -> &[PatternHint] {
         &self.hints
     }
 
+    fn matching_indices(&self, name: &str) -> impl Iterator<Item = usize> {
+        let plain =
+            self.plain.iter().filter(move |(_, pattern)| pattern.is_match(name)).map(|(index, _)| *index);
+        let any = !self.regex_indices.is_empty() && self.regexes.is_match(name);
+        let by_regex = any.then(|| self.regexes.matches(name)).into_iter().flatten();
+        plain.chain(by_regex.filter_map(|index| self.regex_indices.get(index).copied()))
+    }
+
     /// The hints whose pattern is found anywhere in `name`.
     pub fn matching(&self, name: &str) -> impl Iterator<Item = &PatternHint> {
-        let any = !self.hints.is_empty() && self.matcher.is_match(name);
-        any.then(|| self.matcher.matches(name))
-            .into_iter()
-            .flatten()
-            .filter_map(|index| self.hints.get(index))
+        self.matching_indices(name).filter_map(|index| self.hints.get(index))
     }
 
     pub fn unmatched<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&PatternHint> {
         let matched: std::collections::BTreeSet<_> =
-            names.flat_map(|name| self.matcher.matches(name)).collect();
+            names.flat_map(|name| self.matching_indices(name)).collect();
         self.hints
             .iter()
             .enumerate()
@@ -96,7 +107,7 @@ pub fn whole_number(node: &Node) -> Result<i64, Fault> {
     })
 }
 
-pub fn read_pattern(node: &Node) -> Result<(Arc<str>, Regex), Fault> {
+pub fn read_pattern(node: &Node) -> Result<(Arc<str>, Pattern), Fault> {
     let text = node.text().ok_or_else(|| node.fault("a pattern must be text; put it in single quotes"))?;
     let text = text.trim_end_matches('\n');
     let refuse = |why: &str| node.fault(format!("pattern '{}' is skipped: {why}", clipped(text, 60)));
@@ -111,11 +122,5 @@ pub fn read_pattern(node: &Node) -> Result<(Arc<str>, Regex), Fault> {
             "it holds a line break or control character; give each pattern its own list item",
         ));
     }
-    Ok((text.into(), go_regex(text).map_err(refuse)?))
-}
-
-/// Compiles a pattern to match what it would match in Go.
-pub fn go_regex(pattern: &str) -> Result<Regex, &'static str> {
-    let regex = RegexBuilder::new(&re2::to_rust(pattern)?).size_limit(MAX_COMPILED_PATTERN).build();
-    regex.map_err(|_| "it is too large, or repeats a flag; simplify it")
+    Ok((text.into(), Pattern::new(text).map_err(refuse)?))
 }

@@ -1,0 +1,26 @@
+# Cross-compiles on the builder's own architecture: under emulation the AWS SDK takes hours.
+FROM --platform=$BUILDPLATFORM rust:1.95-bookworm AS build
+ARG BUILDARCH
+ARG TARGETARCH
+WORKDIR /src
+COPY . .
+RUN set -eu; \
+    case "$TARGETARCH" in \
+      amd64) cpu=x86_64 ;; \
+      arm64) cpu=aarch64 ;; \
+      *) echo "only amd64 and arm64 are supported" >&2; exit 1 ;; \
+    esac; \
+    target="$cpu-unknown-linux-gnu"; \
+    if [ "$TARGETARCH" != "$BUILDARCH" ]; then \
+      apt-get update; \
+      apt-get install -y --no-install-recommends "crossbuild-essential-$TARGETARCH"; \
+      rustup target add "$target"; \
+    fi; \
+    cargo build --release --locked --target "$target" --config "target.$target.linker='$cpu-linux-gnu-gcc'"; \
+    cp "target/$target/release/ca-priority-helper" /ca-priority-helper
+
+FROM gcr.io/distroless/cc-debian12:nonroot
+COPY --from=build /ca-priority-helper /usr/local/bin/ca-priority-helper
+USER 65532:65532
+EXPOSE 8080
+ENTRYPOINT ["/usr/local/bin/ca-priority-helper"]

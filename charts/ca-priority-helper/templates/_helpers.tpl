@@ -1,0 +1,93 @@
+{{- define "helper.name" -}}
+{{- .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "helper.fullname" -}}
+{{- $name := include "helper.name" . -}}
+{{- $joined := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) -}}
+{{- .Values.fullnameOverride | default $joined | trunc 63 | trimSuffix "-" -}}
+{{- end -}}
+
+{{- define "helper.selector" -}}
+app.kubernetes.io/name: {{ include "helper.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "helper.labels" -}}
+{{ include "helper.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end -}}
+
+{{/* An object's metadata. Takes root and, optionally, name, namespace and labels. */}}
+{{- define "helper.metadata" -}}
+metadata:
+  name: {{ .name | default (include "helper.fullname" .root) | quote }}
+  {{- if not .clusterWide }}
+  namespace: {{ .namespace | default .root.Release.Namespace | quote }}
+  {{- end }}
+  labels:
+    {{- include "helper.labels" .root | nindent 4 }}
+    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
+{{- end -}}
+
+{{- define "helper.serviceAccount" -}}
+{{- .Values.serviceAccount.name | default (include "helper.fullname" .) -}}
+{{- end -}}
+
+{{/* Every flag that the controller gets, as JSON: the chart's own, with the user's on top. */}}
+{{- define "helper.flags" -}}
+{{- $flags := dict
+  "namespace" .Release.Namespace
+  "listen" ":8080"
+  "output-configmap" "cluster-autoscaler-priority-expander"
+  "hints-configmap" "cluster-autoscaler-priority-hints"
+  "status-configmap" "cluster-autoscaler-status" -}}
+{{- with .Values.clusterName -}}
+  {{- $_ := set $flags "auto-discover-asg-by-tags" (printf "asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/%v" .) -}}
+{{- end -}}
+{{- if .Values.onDemandPrices -}}
+  {{- $_ := set $flags "on-demand-prices" "/etc/ca-priority-helper/on-demand-prices.csv" -}}
+{{- end -}}
+{{- if .Values.hints -}}
+  {{- if hasKey .Values.flags "hints-configmap" -}}
+    {{- fail "set either hints or flags.hints-configmap, not both" -}}
+  {{- end -}}
+  {{- $_ := set $flags "hints-configmap" (include "helper.fullname" .) -}}
+{{- end -}}
+{{- range $name, $value := .Values.flags -}}
+  {{- $_ := set $flags $name $value -}}
+{{- end -}}
+{{- if not (get $flags "auto-discover-asg-by-tags") -}}
+  {{- fail "set clusterName to the EKS cluster's name, such as --set clusterName=prod" -}}
+{{- end -}}
+{{- if and (eq (toString (get $flags "leader-elect")) "false") (gt (int .Values.replicaCount) 1) -}}
+  {{- fail "without leader election the replicas would all write; set replicaCount=1" -}}
+{{- end -}}
+{{- if and .Values.podIdentity.enabled (hasKey .Values.serviceAccount.annotations "eks.amazonaws.com/role-arn") -}}
+  {{- fail "IRSA would win over Pod Identity; remove the eks.amazonaws.com/role-arn annotation" -}}
+{{- end -}}
+{{- toJson $flags -}}
+{{- end -}}
+
+{{/* A role and its binding. Takes root, kind, name, namespace, rules and subjects. */}}
+{{- define "helper.role" -}}
+{{- $metadata := include "helper.metadata" (dict "root" .root "name" .name "namespace" .namespace "clusterWide" (eq .kind "ClusterRole")) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}
+{{ $metadata }}
+rules:
+  {{- .rules | trim | nindent 2 }}
+{{- if .subjects }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}Binding
+{{ $metadata }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ .kind }}
+  name: {{ .name | quote }}
+subjects:
+  {{- toYaml .subjects | nindent 2 }}
+{{- end }}
+{{- end -}}

@@ -1,0 +1,26 @@
+rule_files: [../../charts/ca-priority-helper/files/alerts.yaml]
+tests:
+  # A healthy pair, whose standby is never in sync, with a hold that ends.
+  - input_series:
+      - {series: 'ca_priority_helper_ready{pod="a"}', values: 1+0x90}
+      - {series: 'ca_priority_helper_leader{pod="a"}', values: 1+0x90}
+      - {series: 'ca_priority_helper_leader{pod="b"}', values: 0+0x90}
+      - {series: 'ca_priority_helper_in_sync{pod="a"}', values: 1+0x90}
+      - {series: 'ca_priority_helper_in_sync{pod="b"}', values: 0+0x90}
+      - {series: 'ca_priority_helper_holds{cause="no-capacity"}', values: 1+0x40 0+0x49}
+    interval: 1m
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 70m, exp_samples: []}
+  - input_series:
+      - {series: 'ca_priority_helper_ready{job="a"}', values: 0+0x90}
+      - {series: 'ca_priority_helper_leader{job="a"}', values: 0+0x90}
+      - {series: 'ca_priority_helper_leader{job="b"}', values: 1+0x90}
+      - {series: 'ca_priority_helper_in_sync{job="b"}', values: 0+0x90}
+      - {series: 'ca_priority_helper_source_stale{source="advisor"}', values: 1+0x90}
+      - {series: ca_priority_helper_hint_problems, values: 2+0x90}
+      - {series: 'ca_priority_helper_holds{cause="breaker"}', values: 1+0x90}
+    interval: 1m
+    promql_expr_test:
+      - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
+        eval_time: 70m
+        exp_samples: [{labels: "{}", value: 7}]

@@ -1,0 +1,187 @@
+//! Each fault that `doctor` names, planted one at a time.
+
+use crate::support::{
+    ago,
+    aws::{ADVISOR, Fault, GROUPS, World},
+    fleet::DISCOVERY,
+    helper::{Ran, run},
+    kube::{HINTS, OUTPUT, STATUS},
+    repo,
+    rig::Rig,
+};
+use serde_json::{Value, json};
+
+/// Replaces the autoscaler's Deployment with one that has the right flags and then `extra`.
+async fn autoscaler(rig: &Rig, extra: &[&str]) {
+    let right = [
+        "./cluster-autoscaler",
+        "--expander",
+        "priority,least-waste",
+        "--namespace=$(NS)",
+        &format!("--node-group-auto-discovery={DISCOVERY}"),
+    ]
+    .map(str::to_owned);
+    let env = json!([{"name": "NS", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}]);
+    let container = json!({"name": "main", "image": "example.com/mirror/ca:v1.34.0", "command": right, "args": extra, "env": env});
+    let template = json!({"metadata": {"labels": {"app": "ca"}}, "spec": {"containers": [container]}});
+    let deployments = rig.kube.in_namespace("apps/v1", "deployments");
+    rig.kube.delete(&format!("{deployments}/ca")).await;
+    rig.kube.create(&deployments, &json!({"metadata": {"name": "ca"}, "spec": {"selector": {"matchLabels": {"app": "ca"}}, "template": template}})).await;
+}
+
+async fn healthy() -> Rig {
+    let rig = Rig::new(World::small()).await;
+    autoscaler(&rig, &[]).await;
+    rig
+}
+
+/// Asserts the exit code, and that the lines which are not `ok` are exactly those that start so.
+#[track_caller]
+fn finds(ran: Ran, code: i32, expected: &[&str]) {
+    let findings: Vec<_> = ran
+        .out
+        .lines()
+        .filter(|line| ["FAIL", "warn", "skip"].iter().any(|label| line.starts_with(label)))
+        .collect();
+    let is_as_expected = findings.len() == expected.len()
+        && findings.iter().zip(expected).all(|(line, start)| line.starts_with(start));
+    assert!(
+        ran.code == code && is_as_expected,
+        "wanted {expected:?}, got {}:\n{}{}",
+        ran.code,
+        ran.out,
+        ran.err
+    );
+}
+
+#[tokio::test]
+async fn a_sound_set_up_passes_and_nothing_is_changed() {
+    let rig = healthy().await;
+    finds(rig.run(&["doctor"]).await, 0, &[]);
+    assert_eq!(rig.writes(), []);
+    let (_helper, _) = rig.publishing(&[]).await;
+    finds(run(rig.bare().args(["doctor", "--namespace", &rig.kube.namespace])).await, 0, &[]);
+}
+
+#[tokio::test]
+async fn each_missing_aws_permission_is_named() {
+    let rig = healthy().await;
+    let policy: Value =
+        serde_json::from_str(&std::fs::read_to_string(repo("config/iam-policy.json")).unwrap()).unwrap();
+    for permission in
+        policy["Statement"][0]["Action"].as_array().unwrap().iter().map(|action| action.as_str().unwrap())
+    {
+        rig.aws.fail(permission.split_once(':').unwrap().1, Fault::Deny);
+        rig.run(&["doctor"])
+            .await
+            .fails(1, &format!("FAIL  {permission}: AWS denied {permission}; allow it"));
+        rig.aws.mend();
+    }
+    rig.aws.fail("DescribeImages", Fault::Fail);
+    finds(rig.run(&["doctor"]).await, 0, &["skip  ec2:DescribeImages: not checked"]);
+}
+
+#[tokio::test]
+async fn faults_of_the_feed_discovery_and_connections_are_found() {
+    let rig = healthy().await;
+    rig.aws.fail(ADVISOR, Fault::Fail);
+    rig.aws.fail(GROUPS, Fault::Empty);
+    finds(
+        rig.run(&["doctor"]).await,
+        1,
+        &[
+            "FAIL  spot advisor: cannot fetch",
+            "FAIL  discovery: no Auto Scaling group",
+            "skip  autoscaler's groups",
+        ],
+    );
+    rig.aws.mend();
+    finds(
+        run(rig.command(&["doctor"]).env_remove("AWS_REGION")).await,
+        1,
+        &["FAIL  AWS region", "skip  AWS permissions", "skip  autoscaler's groups"],
+    );
+    finds(rig.run(&["doctor", "--kubeconfig=nowhere"]).await, 1, &["FAIL  Kubernetes", "skip  rights"]);
+    rig.aws.world().templates.remove(0);
+    finds(rig.run(&["doctor"]).await, 0, &["warn  discovery"]);
+}
+
+#[tokio::test]
+async fn an_autoscaler_that_will_not_follow_is_found() {
+    let rig = healthy().await;
+    for (flag, code, line) in [
+        ("--expander=least-waste", 1, "FAIL  autoscaler's expander"),
+        ("--expander=priority", 0, "warn  autoscaler's expander"),
+        ("--expander=least-waste,priority", 0, "warn  autoscaler's expander"),
+        ("--namespace=elsewhere", 1, "FAIL  autoscaler's namespace: it reads namespace elsewhere"),
+        ("--balance-similar-node-groups", 0, "warn  autoscaler's balancing"),
+        ("--nodes=0:5:extra", 1, "FAIL  autoscaler's groups: it manages groups that are not ranked (extra)"),
+        ("--node-group-auto-discovery=asg:tag=other", 1, "FAIL  autoscaler's groups: it does not manage"),
+    ] {
+        autoscaler(&rig, &[flag]).await;
+        finds(rig.run(&["doctor"]).await, code, &[line]);
+    }
+    autoscaler(&rig, &["--balance-similar-node-groups=false"]).await;
+    finds(
+        rig.run(&["doctor", "--output-configmap=other"]).await,
+        1,
+        &["FAIL  autoscaler's namespace: it reads ConfigMap"],
+    );
+    let status = format!("time: {}\nnodeGroups: [{{name: stray}}]", ago(0));
+    rig.kube.set_data(STATUS, json!({"status": status})).await;
+    finds(
+        rig.run(&["doctor"]).await,
+        1,
+        &["FAIL  autoscaler's groups: it manages groups that are not ranked (stray)"],
+    );
+}
+
+#[tokio::test]
+async fn another_writer_and_bad_hints_are_found() {
+    let rig = healthy().await;
+    rig.kube.set_data(OUTPUT, json!({"priorities": "1: [a]"})).await;
+    finds(rig.run(&["doctor"]).await, 0, &["warn  other writers"]);
+    let (_helper, _) = rig.publishing(&[]).await;
+    finds(rig.run(&["doctor"]).await, 0, &[]);
+    rig.kube
+        .patch(
+            &rig.kube.config_map_path(OUTPUT),
+            &json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "ca"}}}),
+        )
+        .await;
+    rig.kube.set_data(HINTS, json!({"bonsu": ""})).await;
+    finds(
+        rig.run(&["doctor"]).await,
+        1,
+        &[
+            "FAIL  hints: unknown key",
+            "warn  other writers: the ConfigMap has another writer (Helm release ca)",
+        ],
+    );
+}
+
+#[tokio::test]
+async fn missing_rights_fail_and_what_may_not_be_read_is_not_passed() {
+    let mut rig = healthy().await;
+    let rights = [
+        "FAIL  rights on nodes",
+        "FAIL  rights on configmaps/",
+        "FAIL  rights on configmaps/",
+        "FAIL  rights on leases/",
+        "FAIL  rights on events",
+        "FAIL  rights on configmaps/",
+    ];
+    finds(rig.run(&["doctor", "--service-account=nobody"]).await, 1, &rights);
+    rig.act_with(json!([{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}])).await;
+    let unchecked = [
+        "skip  hints",
+        "skip  other writers",
+        "skip  autoscaler's flags: not checked: Kubernetes denied list deployments",
+        "skip  autoscaler's groups",
+    ];
+    finds(
+        rig.run(&["doctor"]).await,
+        1,
+        &[&["FAIL  rights on nodes: this account may not watch;"], &rights[1..], &unchecked].concat(),
+    );
+}

@@ -1,0 +1,20 @@
+//! The one integration binary: each file directly under `tests/` would link the AWS SDK again.
+
+mod chart;
+mod cli;
+mod commands;
+mod credentials;
+mod discovery;
+mod doctor;
+mod failover;
+mod failures;
+mod faults;
+mod metrics;
+mod parity;
+mod publishing;
+mod recorded;
+mod report;
+mod status_page;
+mod steering;
+#[allow(dead_code, reason = "the demo and the benchmarks use the rest")]
+mod support;
