@@ -82,7 +82,7 @@ unpack_chromium() {
 from_debian() {
   if command -v apt-get >/dev/null; then
     echo "Fetching $1 into .tools" >&2
-    "unpack_$1" >"$tools/install.log" 2>&1 && return
+    if [ "$1" = chromium ]; then unpack_chromium; else unpack_promtool; fi >"$tools/install.log" 2>&1 && return
   fi
   case $1 in
     chromium) echo "Chromium is missing. Install Chromium or Google Chrome, or set CHROMIUM to its path." >&2 ;;

@@ -49,17 +49,12 @@ pub async fn run(rig: &mut Rig, nodes: &[Value]) {
     );
 
     helper.stop().await;
+    warm_scoring(rig, "500 groups").await;
     refresh(rig).await;
 }
 
 pub async fn hints(rig: &Rig, helper: &Helper, writes: &mut Writes, size: &str) {
-    let totals = async || {
-        (
-            helper.metric("scoring_seconds_total").await.unwrap(),
-            helper.metric("scorings_total").await.unwrap(),
-        )
-    };
-    let before = totals().await;
+    let before = scoring_totals(helper).await;
     let (mut from_request, mut from_stored) = (Vec::new(), Vec::new());
     for n in 0..21 {
         sleep(QUIET_SPELL).await;
@@ -70,13 +65,36 @@ pub async fn hints(rig: &Rig, helper: &Helper, writes: &mut Writes, size: &str) 
         from_request.push(arrived - sent);
         from_stored.push(arrived.saturating_duration_since(stored));
     }
-    let after = totals().await;
+    let after = scoring_totals(helper).await;
     show(&format!("Hint edit to the ConfigMap at {size}, from sending the edit"), spread(from_request));
     show("The same, from the edit being stored", spread(from_stored));
     show(
-        &format!("Scoring and rendering {size}"),
-        format!("{:.2} ms (mean)", (after.0 - before.0) / (after.1 - before.1) * 1000.0),
+        &format!("Scoring and rendering {size} after an idle second, on cold caches"),
+        mean_scoring(before, after),
     );
+}
+
+pub async fn warm_scoring(rig: &Rig, size: &str) {
+    let mut helper = rig.controller(&["--dry-run", "--scorer-refresh-interval=1ms"]).await;
+    helper.reaches("scorings_total", 10.0).await;
+    let before = scoring_totals(&helper).await;
+    sleep(Duration::from_secs(3)).await;
+    show(
+        &format!("Scoring and rendering {size}, repeatedly"),
+        mean_scoring(before, scoring_totals(&helper).await),
+    );
+    helper.stop().await;
+}
+
+async fn scoring_totals(helper: &Helper) -> (f64, f64) {
+    let text = helper.get("/metrics").await.1;
+    let value =
+        |name: &str| text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap();
+    (value("ca_priority_helper_scoring_seconds_total"), value("ca_priority_helper_scorings_total"))
+}
+
+fn mean_scoring(before: (f64, f64), after: (f64, f64)) -> String {
+    format!("mean {:.2} ms", (after.0 - before.0) / (after.1 - before.1) * 1000.0)
 }
 
 async fn heartbeats(rig: &Rig, helper: &Helper, nodes: &[Value]) {

@@ -48,6 +48,8 @@ async fn main() {
         let helper = rig.controller(&[]).await;
         writes.next_with("priorities").await;
         controller::hints(&rig, &helper, &mut writes, "5,000 groups").await;
+        drop(helper);
+        controller::warm_scoring(&rig, "5,000 groups").await;
     }
     if wanted("report") {
         report::run(&rig(500).await).await;

@@ -77,7 +77,6 @@ impl Aws {
         let mut groups = Vec::with_capacity(drafts.len());
         for mut draft in drafts.into_values() {
             if let Err(why) = self.complete(&mut draft, cache).await? {
-                draft.group.types.clear();
                 draft.group.unreadable = Some(why);
             }
             groups.push(draft.group);
@@ -95,6 +94,7 @@ impl Aws {
         if overrides.is_empty() {
             overrides.push(Override { instance_type: None, requirements: None, launch: None });
         }
+        let mut all_types = Vec::new();
         for item in overrides.iter() {
             let Some(reference) = item.launch.as_ref().or(draft.launch.as_ref()) else {
                 return Ok(Err("it has no launch template or launch configuration".to_owned()));
@@ -133,11 +133,12 @@ impl Aws {
                 }
             };
             for instance_type in types {
-                if !group.types.contains(&instance_type) {
-                    group.types.push(instance_type);
+                if !all_types.contains(&instance_type) {
+                    all_types.push(instance_type);
                 }
             }
         }
+        group.types = all_types.into();
         Ok(if group.types.is_empty() {
             Err("no instance type meets its requirements".to_owned())
         } else {
@@ -163,7 +164,7 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
     let group = Group {
         name: named(asg.auto_scaling_group_name())?,
         zones: asg.availability_zones().iter().map(|zone| zone.as_str().into()).collect(),
-        types: Vec::new(),
+        types: Default::default(),
         purchase: purchase(distribution),
         desired: count(asg.desired_capacity()),
         max_size: count(asg.max_size()),

@@ -192,11 +192,13 @@ impl Publisher {
         let patch = match &self.live {
             Some(live) => {
                 body["metadata"]["resourceVersion"] = json!(live.resource_version);
-                Patch::Merge(body)
+                Patch::Strategic(body)
             }
             None => Patch::Apply(body),
         };
-        let written = self.api.patch_metadata(&self.name, &PatchParams::apply(MANAGER), &patch).await?;
+        // Each of these choices spares the API server a pass over the whole document.
+        let params = PatchParams::apply(MANAGER).validation_ignore();
+        let written = self.api.patch_metadata(&self.name, &params, &patch).await?;
         Ok(written.metadata.resource_version.unwrap_or_default())
     }
 }

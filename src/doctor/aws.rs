@@ -67,7 +67,7 @@ async fn discovery(aws: &Aws, subject: &Subject<'_>) -> (Check, Option<Vec<Group
         Err(error) => return (Verdict::Fail.on(NAME, error), None),
     };
     let faults = |group: &Group| {
-        let faults = group.unreadable.clone().into_iter().chain(group.steering().warnings);
+        let faults = group.unreadable.clone().into_iter().chain(group.steering().warnings.clone());
         faults.map(|fault| format!("{}: {fault}", group.name)).collect::<Vec<_>>()
     };
     let faults: Vec<_> = groups.iter().flat_map(faults).collect();

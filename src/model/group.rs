@@ -1,28 +1,24 @@
 //! An Auto Scaling group, reduced to what decides its next instance.
 
-use super::{GroupName, InstanceId, InstanceType, Market, Os, Products, SubnetId, Zone};
+use super::{GroupName, InstanceId, InstanceType, Market, Products, Steering, SubnetId, Tags, Zone};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-
-pub const TAG_PREFIX: &str = "ca-priority-helper/";
-const NODEGROUP_TAGS: [&str; 3] =
-    ["eks:nodegroup-name", "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup"];
+use std::{collections::BTreeMap, sync::Arc};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Group {
     pub name: GroupName,
     /// In AWS's order, which matters: the first is the one that `classic` reads.
-    pub zones: Vec<Zone>,
+    pub zones: Arc<[Zone]>,
     /// In the order of the overrides. Empty when the group is unreadable.
-    pub types: Vec<InstanceType>,
+    pub types: Arc<[InstanceType]>,
     pub purchase: Purchase,
     pub desired: u32,
     pub max_size: u32,
     #[serde(default)]
     pub subnets: Vec<SubnetId>,
     #[serde(default)]
-    pub tags: BTreeMap<String, String>,
+    pub tags: Tags,
     #[serde(default)]
     pub instances: Vec<Instance>,
     /// Capacity units of the types that do not count as one.
@@ -128,7 +124,7 @@ impl Group {
     }
 
     pub fn nodegroup(&self) -> Option<&str> {
-        NODEGROUP_TAGS.iter().find_map(|key| self.tags.get(*key)).map(String::as_str)
+        self.tags.nodegroup()
     }
 
     pub fn weight(&self, instance_type: &InstanceType) -> u32 {
@@ -141,47 +137,8 @@ impl Group {
         self.instances.iter().map(|i| u64::from(weight(i))).sum::<u64>() < u64::from(self.desired)
     }
 
-    /// Reads the `ca-priority-helper/` tags. A bad value is left out, with a warning.
-    pub fn steering(&self) -> Steering {
-        let mut steering = Steering::default();
-        for (key, value) in &self.tags {
-            let Some(name) = key.strip_prefix(TAG_PREFIX) else { continue };
-            if let Err(expected) = steering.set(name, &value.trim().to_ascii_lowercase()) {
-                steering.warnings.push(format!("tag {key}={value:?} is ignored: {expected}"));
-            }
-        }
-        steering
-    }
-}
-
-/// What a group's own tags ask for.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Steering {
-    pub pin: Option<i64>,
-    pub bonus: Option<i64>,
-    pub disabled: bool,
-    pub os: Os,
-    pub use_reservations: bool,
-    pub warnings: Vec<String>,
-}
-
-impl Steering {
-    fn set(&mut self, name: &str, value: &str) -> Result<(), &'static str> {
-        let boolean = || value.parse::<bool>().map_err(|_| "give true or false");
-        match name {
-            "priority" => {
-                let pin = value.parse::<i64>().ok().filter(|pin| *pin >= 0);
-                self.pin = Some(pin.ok_or("give a whole number, 0 or more")?);
-            }
-            "bonus" => self.bonus = Some(value.parse().map_err(|_| "give a whole number")?),
-            "enabled" => self.disabled = !boolean()?,
-            "use-reservations" => self.use_reservations = boolean()?,
-            "os" if value == "windows" => self.os = Os::Windows,
-            "os" if value == "linux" => self.os = Os::Linux,
-            "os" => return Err("give linux or windows"),
-            _ => return Err("the known tags are priority, bonus, enabled, os and use-reservations"),
-        }
-        Ok(())
+    pub fn steering(&self) -> &Steering {
+        self.tags.steering()
     }
 }
 

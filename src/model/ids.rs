@@ -1,14 +1,16 @@
 //! Names that AWS gives to things, each with a type of its own.
 
 use serde::{Deserialize, Serialize};
-use std::{fmt, sync::Arc};
+use smol_str::SmolStr;
+use std::fmt;
 
+// Most names are short enough to be stored inline, which spares scoring a cache miss for each.
 macro_rules! name_type {
     ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(transparent)]
-        pub struct $name(Arc<str>);
+        pub struct $name(SmolStr);
 
         impl std::ops::Deref for $name {
             type Target = str;

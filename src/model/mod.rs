@@ -10,6 +10,7 @@ mod ranking;
 mod settings;
 mod source;
 mod tag_filter;
+mod tags;
 mod term;
 
 pub use catalog::*;
@@ -22,4 +23,5 @@ pub use ranking::*;
 pub use settings::*;
 pub use source::*;
 pub use tag_filter::*;
+pub use tags::*;
 pub use term::*;

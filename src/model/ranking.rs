@@ -28,8 +28,8 @@ pub struct RankedGroup {
     /// The market of its next instance.
     pub market: Market,
     pub on_demand_percent: u8,
-    pub types: Vec<InstanceType>,
-    pub zones: Vec<Zone>,
+    pub types: Arc<[InstanceType]>,
+    pub zones: Arc<[Zone]>,
     pub nodes: u64,
     pub hourly_price: Option<f64>,
     pub unit_price: Option<f64>,

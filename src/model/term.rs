@@ -40,7 +40,7 @@ pub enum Reason {
     Hint { pattern: Arc<str> },
     Rule { summary: Arc<str> },
     Tag,
-    Reservation(Reservation),
+    Reservation(Arc<Reservation>),
     Hold(Arc<Hold>),
     Unreadable(String),
 }

@@ -4,9 +4,10 @@ use crate::{
     model::{GroupName, RankedGroup, Ranking},
     text::{counted, some_of},
 };
+use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
-use std::{cmp::Reverse, collections::HashMap, fmt};
+use std::{cmp::Reverse, fmt};
 
 /// One write of the ConfigMap.
 #[derive(Clone, Debug, Serialize)]

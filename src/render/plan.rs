@@ -58,7 +58,7 @@ pub fn ranking(screen: &mut Screen, decision: &Decision) {
         if !group.types.is_empty() {
             screen.paragraph(
                 INDENT,
-                format!("{} in {}", some_of(&group.types, 6), some_of(&group.zones, 6)),
+                format!("{} in {}", some_of(&*group.types, 6), some_of(&*group.zones, 6)),
                 None,
             );
         }
@@ -104,8 +104,8 @@ pub fn account(screen: &mut Screen, decision: &Decision, group: &RankedGroup) {
         None,
     );
     screen.paragraph("market    ", group.market_label(), None);
-    screen.paragraph("types     ", some_of(&group.types, usize::MAX), None);
-    screen.paragraph("zones     ", some_of(&group.zones, usize::MAX), None);
+    screen.paragraph("types     ", some_of(&*group.types, usize::MAX), None);
+    screen.paragraph("zones     ", some_of(&*group.zones, usize::MAX), None);
     let [hourly, per_unit] =
         [group.hourly_price, group.unit_price].map(|price| or_dash(price, |price| format!("${price:.5}")));
     screen.paragraph("price     ", format!("{hourly} an hour, {per_unit} per unit"), None);

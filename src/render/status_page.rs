@@ -143,7 +143,7 @@ fn tiers(decision: &Decision, filter: &str) -> Markup {
     };
     let filter = filter.to_lowercase();
     let is_shown = |group: &&RankedGroup| {
-        let (types, zones) = (some_of(&group.types, usize::MAX), some_of(&group.zones, usize::MAX));
+        let (types, zones) = (some_of(&*group.types, usize::MAX), some_of(&*group.zones, usize::MAX));
         let text = format!(
             "{} {} {:?} {types} {zones} {}",
             group.name,
@@ -187,7 +187,7 @@ fn group_row(group: &RankedGroup, tags: &[String], scale: f64) -> Markup {
                 span.name {
                     (group.name)
                     @if group.state != State::Healthy { " " b.warn { (format!("{:?}", group.state).to_lowercase()) } }
-                    small { (some_of(&group.types, 3)) " · " (some_of(&group.zones, 3)) }
+                    small { (some_of(&*group.types, 3)) " · " (some_of(&*group.zones, 3)) }
                     @if let Some(cause) = &group.overridden_by { small.warn { (cause) } }
                 }
                 span { (group.market_label()) }

@@ -148,7 +148,7 @@ impl<'a> Spread<'a> {
             settings,
             step: (census.total as f64 / 100.0).max(1.0),
             emptiest_zone: ranked()
-                .flat_map(|c| &c.group.zones)
+                .flat_map(|c| c.group.zones.iter())
                 .map(|zone| census.zone(zone))
                 .min()
                 .unwrap_or(0),

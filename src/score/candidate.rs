@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 pub struct Candidate<'a> {
     pub group: &'a Group,
-    pub steering: Steering,
+    pub steering: &'a Steering,
     /// The rules in force that select it, whatever their market.
     pub rules: Vec<&'a Rule>,
     /// One for each market that it buys in. None if it is unreadable.
@@ -60,7 +60,7 @@ impl<'a> Candidate<'a> {
         rules: &[&'a Rule],
         census: &Census,
     ) -> Self {
-        let mut steering = group.steering();
+        let steering = group.steering();
         // The autoscaler, too, models a group on its first type.
         let class = group.types.first().map(|first| snapshot.catalog.class(first));
         let mut candidate = Self {
@@ -70,7 +70,7 @@ impl<'a> Candidate<'a> {
                 .copied()
                 .filter(|rule| rule.conditions.select(group, class.map(|c| c.arch)))
                 .collect(),
-            sides: Vec::new(),
+            sides: Vec::with_capacity(1),
             demoted_by: None,
             pin: None,
             ranked: RankedGroup {
@@ -89,7 +89,7 @@ impl<'a> Candidate<'a> {
                 holds: Vec::new(),
                 assumptions: Default::default(),
                 overridden_by: None,
-                warnings: std::mem::take(&mut steering.warnings),
+                warnings: steering.warnings.clone(),
                 class,
                 entry: Entry::None,
             },

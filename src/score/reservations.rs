@@ -27,7 +27,7 @@ pub fn score(candidates: &mut [Candidate], snapshot: &Snapshot, settings: &Setti
             .map(|(spot, member)| spot - member + i64::from(settings.tier_width.max(1)));
         for (index, reservation) in members {
             let term = Term {
-                reason: Reason::Reservation(reservation.clone()),
+                reason: Reason::Reservation(reservation.clone().into()),
                 points: gap.unwrap_or(0).max(0),
                 share: None,
             };

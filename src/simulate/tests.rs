@@ -11,7 +11,7 @@ fn twelve_spot_groups() -> Snapshot {
     let fourth = groups.iter().filter(|group| group.name.starts_with("spot-m5"));
     let fourth = fourth.map(|m5| Group {
         name: m5.name.replace("m5", "m6i").as_str().into(),
-        types: vec!["m6i.xlarge".into()],
+        types: ["m6i.xlarge".into()].into(),
         ..m5.clone()
     });
     groups.extend(fourth.collect::<Vec<_>>());

@@ -92,7 +92,10 @@ impl Fleet {
     }
 
     fn tag(self, name: &str, key: &str, value: &str) -> Self {
-        self.edit(name, |group| drop(group.tags.insert(key.to_owned(), value.to_owned())))
+        self.edit(name, |group| {
+            group.tags =
+                (*group.tags).clone().into_iter().chain([(key.to_owned(), value.to_owned())]).collect()
+        })
     }
 
     fn with(mut self, edit: impl FnOnce(&mut Self)) -> Self {

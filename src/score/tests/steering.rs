@@ -128,9 +128,9 @@ fn a_reservation_that_the_next_instance_would_not_use_lifts_nothing() {
         reserved("m5.x", "a", Os::Linux, 0),
         fits().tag("od", "ca-priority-helper/use-reservations", "false"),
         fits().edit("od", |group| group.avoids_reservations = true),
-        fits().edit("od", |group| group.types.insert(0, "c5.x".into())),
+        fits().edit("od", |group| group.types = ["c5.x".into(), "m5.x".into()].into()),
         fits().edit("od", |group| {
-            (group.zones, group.instances) = (vec!["a".into(), "b".into()], vec![in_zone_a])
+            (group.zones, group.instances) = (["a".into(), "b".into()].into(), vec![in_zone_a])
         }),
     ] {
         assert_eq!(fleet.order(), "arm > spot > od");
