@@ -1,7 +1,7 @@
 //! CSV files of prices, as people and spreadsheets save them.
 
 use crate::{
-    model::{InstanceType, Price},
+    model::{InstanceType, Price, Zone},
     text::clipped,
 };
 
@@ -113,15 +113,18 @@ pub fn instance_type(cell: &str) -> Result<InstanceType, String> {
     }
 }
 
+pub fn zone(cell: &str) -> Result<Zone, String> {
+    if cell.contains('-') && cell.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-') {
+        Ok(cell.to_ascii_lowercase().as_str().into())
+    } else {
+        Err(format!("{:?} is not a zone, such as us-east-1a", clipped(cell, 40)))
+    }
+}
+
 /// `None` for a cell that says the price is unknown.
 pub fn price(cell: &str) -> Result<Option<Price>, String> {
     let number = cell.trim_start_matches("USD").trim_end_matches("USD").trim_matches(['$', ' ', '\u{a0}']);
-    if let Some((whole, fraction)) = number.split_once(',')
-        && fraction.len() == 3
-        && !whole.starts_with('0')
-    {
-        return Err(format!("{cell:?} could be read two ways; write decimals with a point"));
-    }
+    // No instance costs thousands an hour, so a comma can only be a decimal mark.
     let number = number.replacen(',', ".", 1);
     if matches!(&*number.to_lowercase(), "" | "-" | "n/a" | "na" | "null") || number.parse() == Ok(0.0) {
         return Ok(None);

@@ -33,9 +33,10 @@ pub fn parse(text: &str) -> Result<History, String> {
     table::read(text, &COLUMNS, |[time, instance_type, zone, price, product]| {
         let time = crate::text::time(time)
             .ok_or_else(|| format!("{time:?} is not a time; write it as 2021-03-02T01:39:04Z"))?;
-        let (instance_type, price) = (table::instance_type(instance_type)?, table::price(price)?);
+        let (instance_type, zone, price) =
+            (table::instance_type(instance_type)?, table::zone(zone)?, table::price(price)?);
         if product.is_empty() || product.to_lowercase().starts_with("linux") {
-            rows.extend(price.map(|price| (time, instance_type, zone.to_lowercase().as_str().into(), price)));
+            rows.extend(price.map(|price| (time, instance_type, zone, price)));
         }
         Ok(())
     })?;

@@ -100,6 +100,9 @@ fn one_pool_costs_its_price_and_follows_a_history() {
     .unwrap();
     let [.., balanced] = outcomes(&one_group(), Scenario { history, ..scenario(Shape::Growth, 0) });
     assert!(close(balanced.cost_per_unit, 0.1));
+    assert!(
+        history::parse("2021-03-02,m5.xlarge,<b>us-east-1a</b>,1").unwrap_err().contains("is not a zone")
+    );
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! Takes account ids out of a snapshot without changing the ranking that it gives.
 
 use super::Snapshot;
-use crate::hints::{Hints, Key};
+use crate::{
+    hints::{Hints, Key},
+    model::{GroupName, TAG_PREFIX},
+};
 use std::sync::Arc;
 
 const ACCOUNT_ID_DIGITS: usize = 12;
@@ -9,10 +12,10 @@ const ACCOUNT_ID_DIGITS: usize = 12;
 impl Snapshot {
     /// Each account id becomes one stand-in everywhere, so that rules still match the same tags.
     ///
-    /// Group names stay whole, since the published document is made of them.
+    /// Group names stay whole, since the published document is made of them; so does a number that is in one.
     pub fn redacted(mut self) -> Self {
-        let names: Vec<_> = self.groups.iter().map(|group| group.name.clone()).collect();
-        let mut redactor = Redactor::default();
+        let mut redactor =
+            Redactor { ids: Vec::new(), names: self.groups.iter().map(|group| group.name.clone()).collect() };
         for group in Arc::make_mut(&mut self.groups) {
             group.tags = group
                 .tags
@@ -30,18 +33,16 @@ impl Snapshot {
         // A 12-digit number in the rules that no tag holds is a weight, or part of a name pattern.
         let mut texts = self.hints.texts.clone();
         if let Some(rules) = texts.get_mut(&Key::Rules) {
-            *rules = replace_ids(rules, |id| {
-                redactor.known(id).filter(|_| !names.iter().any(|name| name.contains(id)))
-            });
+            *rules = replace_ids(rules, |id| redactor.known(id));
             self.hints = Arc::new(Hints::from_texts(&texts));
         }
         self
     }
 }
 
-#[derive(Default)]
 struct Redactor {
     ids: Vec<String>,
+    names: Vec<GroupName>,
 }
 
 impl Redactor {
@@ -51,7 +52,7 @@ impl Redactor {
 
     fn text(&mut self, text: &str) -> String {
         replace_ids(text, |id| {
-            if self.known(id).is_none() {
+            if self.known(id).is_none() && !self.names.iter().any(|name| name.contains(id)) {
                 self.ids.push(id.to_owned());
             }
             self.known(id)
@@ -59,7 +60,7 @@ impl Redactor {
     }
 
     fn tag(&mut self, key: &str, text: &str) -> String {
-        if key.starts_with(crate::model::TAG_PREFIX) { text.to_owned() } else { self.text(text) }
+        if key.starts_with(TAG_PREFIX) { text.to_owned() } else { self.text(text) }
     }
 }
 

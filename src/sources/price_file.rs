@@ -109,11 +109,16 @@ mod tests {
     }
 
     #[test]
+    fn a_comma_is_a_decimal_mark_also_above_one_dollar() {
+        assert_eq!(linux("g5.xlarge;1,006"), Ok(vec![("g5.xlarge".into(), 1.006)]));
+    }
+
+    #[test]
     fn a_doubtful_line_is_refused_with_its_number() {
         for (text, says) in [
             ("c5.large,0.085\nm5.large,cheap", "line 2: \"cheap\" is not a price"),
             ("c5.large,0.085\nm5.large,-1", "line 2: \"-1\" is not a price"),
-            ("c5.large;0.085\np4d.24xlarge;1,234", "line 2: \"1,234\" could be read two ways"),
+            ("c5.large;0.085\np4d.24xlarge;1,234.5", "line 2: \"1,234.5\" is not a price"),
             ("type,price\nm5.large,0,096", "line 2: it has more values than the header"),
             ("c5.large,0.085\nc5.large,0.09", "line 2: c5.large has two prices"),
             ("c5.large,0.085\nlarge,0.09", "line 2: \"large\" is not an instance type"),

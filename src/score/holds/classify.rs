@@ -59,7 +59,7 @@ pub fn classify(failure: &Failure, group: &Group) -> Diagnosis {
         Market::OnDemand
     } else if says(&["launch spot", "spot capacity", "spot instance", "maxspot"]) {
         Market::Spot
-    } else if says(&["vcpu"]) {
+    } else if says(&["vcpu"]) && (group.purchase.on_demand_percent > 0 || group.purchase.on_demand_base > 0) {
         Market::OnDemand
     } else {
         group.next_market()

@@ -131,6 +131,12 @@ fn a_message_tells_the_cause_and_what_is_held() {
             "subnet-full",
             "gpu-b m5-b od-b",
         ),
+        (
+            "gpu-a",
+            "You have requested more vCPU capacity than your current vCPU limit",
+            "quota",
+            "gpu-a gpu-b gpu-c",
+        ),
         ("m5-b", "InsufficientFreeAddressesInSubnet", "subnet-full", "gpu-b m5-b od-b"),
         (
             "m5-b",
