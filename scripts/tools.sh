@@ -71,7 +71,12 @@ unpack_promtool() {
 unpack_chromium() {
   local root=$tools/chromium
   unpack_debs "$root" chromium fonts-dejavu-core && [ -x "$root/usr/lib/chromium/chromium" ] || return 1
-  echo "<fontconfig><dir>/usr/share/fonts</dir><dir>$root/usr/share/fonts</dir><cachedir>$root/font-cache</cachedir></fontconfig>" >"$root/fonts.conf"
+  cat >"$root/fonts.conf" <<FONTS
+<fontconfig>
+  <dir>/usr/share/fonts</dir><dir>$root/usr/share/fonts</dir><cachedir>$root/font-cache</cachedir>
+  <match><edit name="family" mode="append"><string>DejaVu Sans</string></edit></match>
+</fontconfig>
+FONTS
   local libraries
   libraries=$(find "$root" -name '*.so*' -exec dirname {} \; | sort -u | paste -sd: -)
   printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q FONTCONFIG_FILE=%q exec %q "$@"\n' \

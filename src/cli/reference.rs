@@ -33,7 +33,7 @@ fn row(arg: &Arg) -> String {
         .map(|short| format!("-{short},"))
         .into_iter()
         .chain(arg.get_long().map(|long| format!("--{long}")));
-    let flag = names.chain([value]).collect::<Vec<_>>().join(" ");
+    let flag = names.chain([value]).collect::<Vec<_>>().join(" ").replace(" BOOL", "[=BOOL]");
     let variable = arg.get_env().map(|name| format!(" (or `{}`)", name.display())).unwrap_or_default();
     let cells = [format!("`{}`{variable}", flag.trim()), default.to_owned(), help.to_owned()];
     format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "))

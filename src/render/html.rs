@@ -44,7 +44,7 @@ pub fn bars(rows: &[(String, f64, String)]) -> Markup {
     }
 }
 
-pub fn width(share: f64) -> String {
+fn width(share: f64) -> String {
     format!("width:{:.1}%", share.clamp(0.0, 1.0) * 100.0)
 }
 

@@ -78,7 +78,7 @@ pub fn page(
                     }
                 }
                 aside {
-                    @if let Some(decision) = decision { (spread(&decision.snapshot.nodes)) }
+                    @if let Some(decision) = decision.filter(|decision| !decision.snapshot.nodes.is_empty()) { (spread(&decision.snapshot.nodes)) }
                     (card("Latest changes", changes(controller, now)))
                     (card("Sources", sources(controller)))
                 }
@@ -95,10 +95,10 @@ fn summary(decision: Option<&Decision>, controller: &ControllerView) -> Markup {
         div.figures {
             @if let Some(Decision { ranking, snapshot, settings, .. }) = decision {
                 @let nodes = |spot_only: bool| sum(snapshot.nodes.iter().filter(|n| !spot_only || n.market == Some(Market::Spot)).map(|n| f64::from(n.count)));
-                (figure(&format!("groups in {}, preset {}", snapshot.region, settings.preset), &ranking.groups.len().to_string()))
+                (figure(&format!("groups in {}, {}", snapshot.region, settings.preset), &ranking.groups.len().to_string()))
                 (figure(&format!("nodes, {} spot", percent(nodes(true) / nodes(false).max(1.0))), &nodes(false).to_string()))
-                (figure("groups demoted by holds", &ranking.groups.iter().filter(|group| group.state == State::Held).count().to_string()))
-                (figure("the ConfigMap, against this ranking", if controller.in_sync { "in sync" } else { "differs" }))
+                (figure("demoted by holds", &ranking.groups.iter().filter(|group| group.state == State::Held).count().to_string()))
+                (figure("the published ConfigMap", if controller.in_sync { "in sync" } else { "differs" }))
             }
             (figure(&controller.leader.as_ref().map_or("nobody is known to lead".to_owned(), |leader| format!("{leader} leads")), controller.role))
         }
@@ -160,10 +160,13 @@ fn tiers(decision: &Decision, filter: &str) -> Markup {
         let side = |sign: f64| drawn_terms(group).map(|(_, points)| (points * sign).max(0.0)).sum::<f64>();
         side(-1.0).max(side(1.0) * 3.0)
     };
-    let scale = shown.iter().map(extent).fold(1.0, f64::max);
+    // From the median, since one GPU group would shrink all other bars to nothing. Longer bars are squeezed in.
+    let mut extents: Vec<_> = shown.iter().map(extent).collect();
+    extents.sort_by(f64::total_cmp);
+    let scale = extents.get(extents.len() / 2).map_or(1.0, |median| (median * 2.0).max(1.0));
     html! {
         p.legend { @for (class, label) in LEGEND { span { i class=(class) {} (label) } } }
-        div.row.faint { span { "Group (" (shown.len()) " of " (decision.ranking.groups.len()) ")" } span { "Market" } span.n { "$/unit" } span.n { "Nodes" } span { "Terms: malus | bonus" } span.n { "Score" } }
+        div.row.faint { span { "Group (" (shown.len()) " of " (decision.ranking.groups.len()) ")" } span { "Market" } span.n { "$/unit" } span.n { "Nodes" } span.terms { span.n { "malus\u{a0}" } span { "\u{a0}bonus" } } span.n { "Score" } }
         @for tier in shown.chunk_by(|a, b| a.priority == b.priority) {
             div.tier {
                 b { (or_dash(tier.first(), |first| first.priority.to_string())) }
@@ -177,7 +180,7 @@ fn group_row(group: &RankedGroup, tags: &[String], scale: f64) -> Markup {
     let bar = |sign: f64, full: f64| {
         html! {
             span.track { @for (name, points) in drawn_terms(group).filter(|(_, points)| points * sign > 0.0) {
-                i class=(name) style=(html::width(points.abs() / full)) title=(format!("{name} {points:+}")) {}
+                i class=(name) style=(format!("width:{:.1}%", points.abs() / full * 100.0)) title=(format!("{name} {points:+}")) {}
             } }
         }
     };

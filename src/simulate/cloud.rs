@@ -175,7 +175,9 @@ impl<'a> Cloud<'a> {
         let Snapshot { groups, activities, now, .. } = &mut self.snapshot;
         let Some(group) = groups.get(index).filter(|_| !activities.failures.is_empty()) else { return };
         let launches = &mut Arc::make_mut(activities).launches;
-        launches.retain(|old| old.group != group.name || old.zone.as_ref() != Some(zone));
+        // Old launches matter only as the latest of their group and zone.
+        let is_replaced = |old: &InstanceEvent| old.group == group.name && old.zone.as_ref() == Some(zone);
+        launches.retain(|old| !is_replaced(old) || (1..3600).contains(&now.duration_since(old.at).as_secs()));
         launches.push(InstanceEvent {
             group: group.name.clone(),
             at: *now,

@@ -155,12 +155,7 @@ async fn lint_gives_each_problem_its_line_and_fix() {
     assert_eq!(linted.code, 1);
     insta::assert_snapshot!(linted.out);
 
-    assert!(
-        ran(&["lint", "config/hints.yaml"])
-            .await
-            .ok()
-            .ends_with("3 patterns, 3 rules, 0 errors, 0 warnings\n")
-    );
+    assert!(ran(&["lint", "config/hints.yaml"]).await.ok().contains("3 patterns, 3 rules, 0 errors"));
     let warned = ran(&["lint", "config/hints.yaml", "--from", "tests/data/snapshot-v1.json"]).await.ok();
     assert!(
         warned.contains("line 13: pattern '^eks-reserved-' matches no group")

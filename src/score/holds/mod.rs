@@ -30,7 +30,12 @@ impl Holds {
         all.extend(
             snapshot.backoffs.iter().filter_map(|backoff| evidence.backoff_hold(backoff, &mut dry_tries)),
         );
-        all.extend(breaker::holds(&dry_tries, settings, snapshot.now));
+        all.extend(breaker::holds(
+            &dry_tries,
+            &evidence.successes.on_spot(&snapshot.catalog),
+            settings,
+            snapshot.now,
+        ));
         all.extend(snapshot.groups.iter().filter_map(stopped_hold));
         // Of several holds on one reach, the last to end is the one that matters.
         all.retain(|hold| hold.until.is_none_or(|until| until > snapshot.now));

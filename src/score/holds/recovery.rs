@@ -1,7 +1,7 @@
 //! Whether a later launch shows that a failure is over.
 
-use super::classify::sole;
-use crate::model::{Group, GroupName, InstanceEvent, InstanceType, Market, Reach};
+use super::{breaker::Launch, classify::sole};
+use crate::model::{Catalog, Group, GroupName, InstanceEvent, InstanceType, Market, Reach};
 use foldhash::HashMap;
 use jiff::Timestamp;
 
@@ -36,6 +36,17 @@ impl<'a> Successes<'a> {
             Some(Success { event, group, market, instance_type: sole(&group.types).or_else(listed) })
         };
         Self(launches.iter().filter(|event| event.at > since).filter_map(success).collect())
+    }
+
+    pub fn on_spot(&self, catalog: &Catalog) -> Vec<Launch<'a>> {
+        let launch = |success: &Success<'a>| {
+            Some(Launch {
+                class: catalog.class(success.group.types.first()?),
+                group: &success.group.name,
+                at: success.event.at,
+            })
+        };
+        self.0.iter().filter(|success| success.market == Some(Market::Spot)).filter_map(launch).collect()
     }
 
     /// Whether something in `reach` launched after `failed_group` failed there `at`.

@@ -217,6 +217,15 @@ fn three_dry_groups_of_a_class_trip_its_breaker_alone() {
 }
 
 #[test]
+fn only_a_launch_between_the_failures_and_in_another_group_of_the_class_keeps_the_breaker_open() {
+    let dry = || fleet().failed("m5-a", 8, DRY).failed("twin-a", 6, DRY).failed("m5-b", 4, DRY);
+    assert_eq!(dry().launched("m5-c", 5).held(), "m5-a m5-b twin-a");
+    for (group, minutes_ago) in [("m5-c", 9), ("m5-c", 3), ("m5-b", 5), ("gpu-c", 5), ("od-a", 5)] {
+        assert_eq!(dry().launched(group, minutes_ago).held(), ORDINARY_SPOT, "{group} {minutes_ago}");
+    }
+}
+
+#[test]
 fn a_backoff_outlasts_the_status_and_a_timeout_holds_longer() {
     assert_eq!(fleet().backed_off("m5-a", 7, 2, false).minutes_left(), Some(8));
     assert_eq!(fleet().backed_off("m5-a", 7, 2, false).held(), "m5-a");
