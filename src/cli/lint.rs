@@ -63,6 +63,13 @@ fn warnings(hints: &Hints, snapshot: Option<&Snapshot>, now: jiff::Timestamp) ->
             warn(Key::Rules, rule.line, format!("{} matches no group", rule.summary));
         }
     }
+    for hint in hints.priorities.hints().iter().filter(|hint| hint.value < 0) {
+        let message = format!(
+            "'{}' at {} demotes nothing, since a group counts at its highest match; use malus",
+            hint.pattern, hint.value
+        );
+        warn(Key::Priorities, hint.line, message);
+    }
     for (snapshot, (key, table)) in
         snapshot.into_iter().flat_map(|snapshot| hints.tables().map(|table| (snapshot, table)))
     {

@@ -23,6 +23,7 @@ impl std::fmt::Display for Preset {
     }
 }
 
+/// Stored in snapshots and in the annotation, so a new field needs a serde default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {

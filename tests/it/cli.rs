@@ -163,6 +163,7 @@ async fn lint_gives_each_problem_its_line_and_fix() {
         "{warned}"
     );
     assert!(!warned.contains("eks-batch"));
+    assert!(ran(&["lint", path(&file("priorities: {-5: gpu}"))]).await.ok().contains("demotes nothing"));
     ran(&["lint", path(&file(vec![b'#'; 3 << 20]))]).await.fails(1, "over the limit of 2 MiB");
 }
 
