@@ -52,21 +52,22 @@ impl Record {
 
     /// Leaves out the catalog, and then the longest hints, until it fits.
     pub fn into_annotation(mut self) -> String {
-        loop {
-            let text = json(&self);
-            if text.len() > MAX_CATALOG_BYTES
-                && self.catalog.take_if(|catalog| json(catalog).len() > MAX_CATALOG_BYTES).is_some()
-            {
-                continue;
-            }
-            let longest = self.hints.iter().max_by_key(|(_, text)| text.len()).map(|(key, _)| *key);
-            if text.len() <= MAX_BYTES
-                || (self.catalog.take().is_none()
-                    && longest.and_then(|key| self.hints.remove(&key)).is_none())
-            {
-                return text;
-            }
+        let mut text = json(&self);
+        // The catalog is only measured alone where the whole is long enough for it to be too large.
+        let is_too_large = |catalog: &mut Catalog| {
+            text.len() > MAX_BYTES
+                || (text.len() > MAX_CATALOG_BYTES && json(catalog).len() > MAX_CATALOG_BYTES)
+        };
+        if self.catalog.take_if(is_too_large).is_some() {
+            text = json(&self);
         }
+        while text.len() > MAX_BYTES
+            && let Some((&longest, _)) = self.hints.iter().max_by_key(|(_, text)| text.len())
+        {
+            self.hints.remove(&longest);
+            text = json(&self);
+        }
+        text
     }
 }
 

@@ -75,6 +75,11 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     text.chars().map(spell).collect::<String>().into()
 }
 
+/// Characters that YAML folds or forbids, even between quotes.
+pub fn breaks_yaml(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
 /// At most `limit` characters, the last being an ellipsis where any were cut.
 pub fn clipped(text: &str, limit: usize) -> Cow<'_, str> {
     match text.chars().nth(limit) {

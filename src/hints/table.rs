@@ -4,7 +4,7 @@ use super::{
     Pattern,
     yaml::{Fault, Node},
 };
-use crate::text::clipped;
+use crate::text::{breaks_yaml, clipped};
 use regex::{RegexSet, RegexSetBuilder};
 use std::sync::Arc;
 
@@ -117,7 +117,7 @@ pub fn read_pattern(node: &Node) -> Result<(Arc<str>, Pattern), Fault> {
         return Err(refuse("it is empty; write '.*' to match every group"));
     } else if text.starts_with(['‘', '’', '“', '”']) {
         return Err(refuse("it is in curly quotes; use straight ones"));
-    } else if text.contains(crate::render::breaks_yaml) {
+    } else if text.contains(breaks_yaml) {
         return Err(refuse(
             "it holds a line break or control character; give each pattern its own list item",
         ));

@@ -3,6 +3,7 @@
 use crate::{
     hints::is_special,
     model::{Entry, Ranking},
+    text::breaks_yaml,
 };
 use std::{borrow::Cow, fmt::Write};
 
@@ -49,11 +50,6 @@ pub fn document(ranking: &Ranking) -> Result<String, TooLarge> {
     } else {
         Ok(text)
     }
-}
-
-/// Characters that YAML folds or forbids, even between quotes.
-pub fn breaks_yaml(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// Escapes what Go's `regexp.QuoteMeta` does, which leaves `-` alone, so that names can be grepped.

@@ -9,5 +9,5 @@ pub mod status_page;
 pub mod terminal;
 
 pub use changes::{Change, Move, change_summary, moves};
-pub use document::{TooLarge, breaks_yaml, document};
+pub use document::{TooLarge, document};
 pub use reading::Reading;

@@ -22,12 +22,10 @@ pub struct Advice {
 }
 
 pub fn advice(nodes: &[NodeRow], decision: &Decision) -> Vec<Advice> {
-    let groups: HashMap<_, _> =
-        decision.snapshot.groups.iter().map(|group| (&group.name, (group, group.steering()))).collect();
-    let kind = |group: &RankedGroup| (group.class, groups.get(&group.name).map(|(_, steering)| steering.os));
-    let has_room = |group: &RankedGroup| {
-        groups.get(&group.name).is_some_and(|(group, _)| group.desired < group.max_size)
-    };
+    let groups: HashMap<_, _> = decision.snapshot.groups.iter().map(|group| (&group.name, group)).collect();
+    let kind = |group: &RankedGroup| (group.class, groups.get(&group.name).map(|group| group.steering().os));
+    let has_room =
+        |group: &RankedGroup| groups.get(&group.name).is_some_and(|group| group.desired < group.max_size);
     let mut top_tiers: BTreeMap<_, Vec<&RankedGroup>> = BTreeMap::new();
     for group in
         decision.ranking.groups.iter().filter(|group| group.state == State::Healthy && has_room(group))
@@ -46,7 +44,7 @@ pub fn advice(nodes: &[NodeRow], decision: &Decision) -> Vec<Advice> {
     // Draining what is already paid for saves nothing.
     let is_committed = |group: &RankedGroup| {
         group.assumptions.iter().any(|assumption| !assumption.is_missing_data())
-            || groups.get(&group.name).is_some_and(|(_, steering)| steering.use_reservations)
+            || groups.get(&group.name).is_some_and(|group| group.steering().use_reservations)
     };
     let advise = |group: &RankedGroup| {
         let tier = top_tiers

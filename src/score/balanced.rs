@@ -18,7 +18,7 @@ pub fn score(candidates: &mut [Candidate], catalog: &Catalog, census: &Census, s
     let fitting_units = (census.units(catalog) * FITTING_SHARE).max(ALWAYS_FITTING_UNITS);
     for (candidate, quotes) in candidates.iter_mut().zip(&quotes) {
         let is_accelerated = is_accelerated(candidate);
-        let Candidate { sides, ranked, steering, .. } = candidate;
+        let Candidate { group, sides, ranked, .. } = candidate;
         for (side, quote) in sides.iter().zip(quotes) {
             ranked.add(if quote.saves_nothing {
                 side.term(Reason::SpotWithoutSaving, (settings.bonus_for_spot as f64).min(0.0))
@@ -27,7 +27,7 @@ pub fn score(candidates: &mut [Candidate], catalog: &Catalog, census: &Census, s
             });
             if side.market == Market::Spot {
                 let mean_band = side.mean(|instance_type, _| {
-                    let rating = catalog.rating(steering.os, instance_type);
+                    let rating = catalog.rating(group.steering().os, instance_type);
                     if rating.is_none() {
                         ranked.assumptions.insert(Assumption::WorstBand(instance_type.clone()));
                     }

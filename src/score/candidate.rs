@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 pub struct Candidate<'a> {
     pub group: &'a Group,
-    pub steering: &'a Steering,
+
     /// The rules in force that select it, whatever their market.
     pub rules: Vec<&'a Rule>,
     /// One for each market that it buys in. None if it is unreadable.
@@ -60,7 +60,6 @@ impl<'a> Candidate<'a> {
         rules: &[&'a Rule],
         census: &Census,
     ) -> Self {
-        let steering = group.steering();
         // The autoscaler, too, models a group on its first type.
         let class = group.types.first().map(|first| snapshot.catalog.class(first));
         let mut candidate = Self {
@@ -89,11 +88,10 @@ impl<'a> Candidate<'a> {
                 holds: Vec::new(),
                 assumptions: Default::default(),
                 overridden_by: None,
-                warnings: steering.warnings.clone(),
+                warnings: group.steering().warnings.clone(),
                 class,
                 entry: Entry::None,
             },
-            steering,
         };
         candidate.ranked.add(Term::new(Reason::Base, settings.base_priority as f64));
         if let Some(why) = candidate.why_unreadable() {
@@ -106,7 +104,7 @@ impl<'a> Candidate<'a> {
                 .markets()
                 .for_each(|(market, percent)| candidate.add_side(market, percent, snapshot, holds));
         }
-        if candidate.steering.disabled {
+        if group.steering().disabled {
             candidate.ranked.state = State::Disabled;
         }
         candidate

@@ -34,7 +34,7 @@ fn terms(
     settings: &Settings,
     assumed: &mut BTreeSet<Assumption>,
 ) -> (Vec<Term>, Option<Dearest>) {
-    let os = candidate.steering.os;
+    let os = candidate.group.steering().os;
     // A group's zone is its first.
     let pools = side.pools.chunk_by(|a, b| a.1 == b.1).next().unwrap_or_default();
     let is_spot = side.market == Market::Spot;

@@ -49,7 +49,7 @@ pub fn quote(
     catalog: &Catalog,
     assumed: &mut BTreeSet<Assumption>,
 ) -> Quote {
-    let os = candidate.steering.os;
+    let os = candidate.group.steering().os;
     let mut quote = Quote::default();
     let (mut listed_spot, mut listed_on_demand) = (0.0, 0.0);
     for zone_pools in side.pools.chunk_by(|a, b| a.1 == b.1) {
@@ -94,7 +94,8 @@ fn taken<'p, 'a>(
         PoolChoice::First => pools.first(),
         PoolChoice::Cheapest => {
             let priced = pools.iter().filter_map(|pool| {
-                let (price, derived) = list_price(catalog, candidate.steering.os, market, pool.0, pool.1)?;
+                let (price, derived) =
+                    list_price(catalog, candidate.group.steering().os, market, pool.0, pool.1)?;
                 // A guess never wins over a price that AWS gave.
                 Some((derived.is_some(), price / f64::from(candidate.group.weight(pool.0)), pool))
             });

@@ -38,8 +38,8 @@ pub fn score(candidates: &mut [Candidate], snapshot: &Snapshot, settings: &Setti
 
 /// The reservation that the group's next instance would use.
 fn fitting<'a>(candidate: &Candidate, snapshot: &'a Snapshot) -> Option<&'a Reservation> {
-    let (group, os) = (candidate.group, candidate.steering.os);
-    if !candidate.steering.use_reservations
+    let (group, os) = (candidate.group, candidate.group.steering().os);
+    if !candidate.group.steering().use_reservations
         || group.avoids_reservations
         || candidate.ranked.market != Market::OnDemand
     {

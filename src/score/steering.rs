@@ -7,7 +7,8 @@ use crate::{
 };
 
 pub fn score(candidate: &mut Candidate, hints: &Hints) {
-    let Candidate { group, steering, rules, ranked, pin, .. } = candidate;
+    let Candidate { group, rules, ranked, pin, .. } = candidate;
+    let steering = group.steering();
     for (table, sign) in [(&hints.bonus, 1.0), (&hints.malus, -1.0)] {
         for hint in table.matching(&group.name) {
             ranked.add(Term::new(Reason::Hint { pattern: hint.pattern.clone() }, sign * hint.value as f64));
