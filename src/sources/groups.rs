@@ -3,7 +3,7 @@
 use super::{Board, FetchError, Inputs, board::replace, poll::Polled};
 use crate::{
     aws::{Aws, LaunchCache},
-    model::{GroupName, Membership, Source, TagFilter, products_of},
+    model::{Group, GroupName, Membership, Source, TagFilter, products_of},
 };
 use jiff::Timestamp;
 use std::{collections::BTreeSet, time::Duration};
@@ -72,7 +72,13 @@ impl Polled for Groups {
     async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
         self.listed_at = (Instant::now(), Timestamp::now());
         board.note(|inputs| inputs.arrivals.clear());
-        let groups = self.aws.discover(&self.filter, &mut self.cache).await?;
+        let mut groups = self.aws.discover(&self.filter, &mut self.cache).await?;
+        // A listing cut short by an empty page looks like a whole one, so a loss is confirmed first.
+        let is_listed = |known: &Group| groups.binary_search_by(|group| group.name.cmp(&known.name)).is_ok();
+        let has_lost_groups = !board.read().groups.iter().all(is_listed);
+        if has_lost_groups {
+            groups = self.aws.discover(&self.filter, &mut self.cache).await?;
+        }
         board.update(Self::SOURCE, |inputs| {
             inputs.products = products_of(&groups);
             replace(&mut inputs.groups, groups)

@@ -51,6 +51,16 @@ async fn a_failing_group_listing_keeps_the_last_one() {
 }
 
 #[tokio::test]
+async fn a_listing_cut_short_by_an_empty_page_removes_no_group() {
+    let rig = Rig::new(World { page_size: Some(2), ..World::small() }).await;
+    let (helper, good) = rig.publishing(&[FAST[0], "--min-write-interval=0s"]).await;
+    rig.aws.fail(GROUPS, Fault::CutShortOnce);
+    rig.aws.more_calls(GROUPS, 8).await;
+    assert_eq!(rig.after_a_hint_edit().await.text, good.text);
+    assert!(!helper.log().contains("removed"));
+}
+
+#[tokio::test]
 async fn failing_spot_prices_keep_the_last_ones() {
     let faults = [
         (Fault::Deny, "AWS denied ec2:DescribeSpotPriceHistory"),

@@ -41,6 +41,8 @@ pub enum Fault {
     /// Hangs unless a group is named.
     HangAccountWide,
     Empty,
+    /// The next page after a first is empty and the last; then the fault is gone.
+    CutShortOnce,
     RefuseAnyOf,
     /// Answers 200 with these bytes.
     Body(Arc<[u8]>),
@@ -131,6 +133,8 @@ impl Shared {
             Fault::HangAccountWide if params.contains_key("AutoScalingGroupName") => None,
             Fault::Hang | Fault::HangAccountWide => std::future::pending().await,
             Fault::ThrottleLaterPages => params.contains_key("NextToken").then_some(Fault::Throttle),
+            Fault::CutShortOnce if !params.contains_key("NextToken") => None,
+            Fault::CutShortOnce => self.faults.lock().unwrap().remove(action).map(|_| Fault::Empty),
             Fault::RefuseAnyOf => params["Filters"].contains("ANY_OF").then_some(fault),
             other => Some(other),
         }
