@@ -10,27 +10,14 @@
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
-mod admin;
 mod aws;
 mod cli;
 mod cluster;
+mod commands;
 mod controller;
-mod decision;
-mod doctor;
-mod hints;
-mod leader;
 mod model;
-mod numbers;
-mod overview;
-mod record;
-mod render;
-mod report;
-mod score;
-mod simulate;
-mod snapshot;
+mod ranking;
 mod sources;
-mod table;
-mod tasks;
-mod text;
+mod views;
 
 pub use cli::run;

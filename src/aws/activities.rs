@@ -1,10 +1,7 @@
 //! Scaling activities: launches that failed or succeeded, and instances that were lost.
 
 use super::{Action, Aws, AwsError, named};
-use crate::{
-    model::{GroupName, InstanceEvent},
-    text::clipped,
-};
+use crate::model::{GroupName, InstanceEvent, text::clipped};
 use aws_config::{retry::RetryConfig, timeout::TimeoutConfig};
 use aws_sdk_autoscaling::{primitives::DateTime, types::Filter};
 use jiff::Timestamp;

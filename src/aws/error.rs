@@ -1,7 +1,7 @@
 //! The calls that the helper makes, and what can go wrong with one.
 
-use crate::{
-    model::{Region, TagFilter},
+use crate::model::{
+    Region, TagFilter,
     text::{clipped, error_chain},
 };
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};

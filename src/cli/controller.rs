@@ -7,8 +7,7 @@ use super::{
 };
 use crate::{
     aws::Aws,
-    controller::{self, Config, Mode},
-    leader::Timings,
+    controller::{self, Config, Mode, leader::Timings},
     sources::{Intervals, price_file},
 };
 use anyhow::bail;

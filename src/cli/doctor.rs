@@ -3,10 +3,10 @@
 use super::{Findings, flags::Shared, gather, output, values};
 use crate::{
     aws::Aws,
-    doctor::{self, Subject, Verdict},
-    record::Record,
-    render::terminal::Style,
-    text::error_chain,
+    commands::doctor::{self, Subject, Verdict},
+    model::text::error_chain,
+    ranking::record::Record,
+    views::terminal::Style,
 };
 use clap::Args;
 

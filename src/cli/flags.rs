@@ -4,7 +4,7 @@ use super::{scoring_flags::ScoringFlags, values};
 use crate::{
     cluster::Cluster,
     model::TagFilter,
-    record::Discovery,
+    ranking::record::Discovery,
     sources::{Intervals, SourceConfig, advisor},
 };
 use clap::{Args, ValueEnum};

@@ -4,13 +4,13 @@ use super::{Usage, flags::Shared, output};
 use crate::{
     aws::Aws,
     cluster::{Cluster, KubeError},
-    hints::Hints,
-    model::{Settings, Source},
-    record::Record,
-    snapshot::{Snapshot, SnapshotFile},
-    sources::{self, Assembler, Board, Inputs, Intervals, PATIENCE, price_file},
-    tasks::Tasks,
-    text,
+    model::{Settings, Source, text},
+    ranking::{
+        hints::Hints,
+        record::Record,
+        snapshot::{Snapshot, SnapshotFile},
+    },
+    sources::{self, Assembler, Board, Inputs, Intervals, PATIENCE, price_file, tasks::Tasks},
 };
 use anyhow::{Context, bail};
 use clap::Args;

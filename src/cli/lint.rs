@@ -2,10 +2,12 @@
 
 use super::{Findings, flags::Shared, gather, output};
 use crate::{
-    hints::{Hints, Key, Problem},
-    render::terminal::Style,
-    snapshot::Snapshot,
-    text::{self, counted},
+    model::text::{self, counted},
+    ranking::{
+        hints::{Hints, Key, Problem},
+        snapshot::Snapshot,
+    },
+    views::terminal::Style,
 };
 use clap::Args;
 use std::path::PathBuf;

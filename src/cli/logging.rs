@@ -1,7 +1,7 @@
 //! Logs go to stderr, one line each.
 
 use super::flags::{LogFormat, Shared};
-use crate::text::one_line;
+use crate::model::text::one_line;
 use std::io::{self, Write};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};

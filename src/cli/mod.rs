@@ -107,7 +107,7 @@ pub fn run() -> ExitCode {
             },
         );
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    let message = crate::text::error_chain(error.as_ref());
+    let message = crate::model::text::error_chain(error.as_ref());
     if shared.log_format == flags::LogFormat::Json && !error.is::<Findings>() {
         tracing::error!("{message}");
     } else if !error.is::<Findings>() {

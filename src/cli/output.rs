@@ -1,6 +1,6 @@
 //! Results go to stdout; progress goes to stderr, and only on a terminal.
 
-use crate::render::terminal::Screen;
+use crate::views::terminal::Screen;
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish};
 use std::{
@@ -39,7 +39,7 @@ pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 
 /// A line on stderr.
 pub fn remark(text: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{}", crate::text::one_line(&text.to_string()));
+    let _ = writeln!(io::stderr(), "{}", crate::model::text::one_line(&text.to_string()));
 }
 
 /// Disappears when dropped.

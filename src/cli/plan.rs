@@ -7,11 +7,13 @@ use super::{
     output,
 };
 use crate::{
-    decision::{Decision, Explanation},
-    model::RankedGroup,
-    record,
-    render::{self, Move, Reading},
-    text::closest,
+    model::{RankedGroup, text::closest},
+    ranking::{
+        decision::{Decision, Explanation},
+        document::Reading,
+        record,
+    },
+    views::{self, Move},
 };
 use anyhow::{Context, bail};
 use clap::{Args, ValueEnum};
@@ -80,9 +82,9 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
             output::json(&Json { explanation: decision.explanation(), diff })?;
         }
         Format::Table => output::shown(|screen| match (&group, &diff) {
-            (Some(group), _) => render::plan::account(screen, &decision, group),
-            (None, Some(moves)) => render::plan::diff(screen, &decision, moves),
-            (None, None) => render::plan::ranking(screen, &decision),
+            (Some(group), _) => views::plan::account(screen, &decision, group),
+            (None, Some(moves)) => views::plan::diff(screen, &decision, moves),
+            (None, None) => views::plan::ranking(screen, &decision),
         })?,
     }
     Ok(decision.document.map(drop)?)
@@ -122,5 +124,5 @@ async fn diff(flags: &Shared, decision: &Decision) -> anyhow::Result<Vec<Move>> 
             ));
             Reading::default()
         });
-    Ok(render::moves(|group| reading.priority(group), &decision.ranking))
+    Ok(views::moves(|group| reading.priority(group), &decision.ranking))
 }

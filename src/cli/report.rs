@@ -2,8 +2,8 @@
 
 use super::{Usage, flags::Shared, gather::Live, output, values};
 use crate::{
-    decision::Decision,
-    report::{Options, Report, collect, vpas},
+    commands::report::{Options, Report, collect, vpas},
+    ranking::decision::Decision,
 };
 use anyhow::ensure;
 use clap::{Args, ValueEnum};

@@ -2,10 +2,9 @@
 
 use super::{flags::Shared, gather::Origin, output, values};
 use crate::{
-    model::Os,
-    simulate::{self, Scenario, Shape, history},
-    snapshot::Snapshot,
-    text,
+    commands::simulate::{self, Scenario, Shape, history},
+    model::{Os, text},
+    ranking::snapshot::Snapshot,
 };
 use anyhow::{anyhow, ensure};
 use clap::{Args, ValueEnum, value_parser};

@@ -1,12 +1,15 @@
 //! The connection to Kubernetes, and the few shapes of its objects that the helper reads.
 
+pub mod lease;
 mod node;
+pub mod objects;
+pub mod quantity;
 mod slim;
 
 pub use node::NodeObject;
 pub use slim::{Meta, Slim, SlimKind};
 
-use crate::text::error_chain;
+use crate::model::text::error_chain;
 use anyhow::Context;
 use k8s_openapi::{NamespaceResourceScope, api::core::v1::ConfigMap};
 use kube::{

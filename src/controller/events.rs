@@ -2,7 +2,7 @@
 
 use crate::{
     cluster::{Cluster, MANAGER, request},
-    text::clipped,
+    model::text::clipped,
 };
 use jiff::Timestamp;
 use k8s_openapi::{

@@ -2,8 +2,8 @@
 
 use crate::{
     cluster::{Cluster, MANAGER, request},
+    controller::overview::Overview,
     model::Source,
-    overview::Overview,
 };
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Patch, PatchParams};

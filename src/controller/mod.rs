@@ -1,23 +1,24 @@
 //! The long-running job: wires sources, election, reconciler and admin server, and shuts them down.
 
+mod admin;
+mod decide;
 mod events;
 mod hints_map;
+pub mod leader;
 mod notices;
+mod overview;
 mod publish;
-mod reconcile;
 mod reverts;
 
 use crate::{
-    admin,
     aws::Aws,
     cluster::Cluster,
-    leader::{self, Election, Role, Timings},
     model::{Settings, Source},
-    overview::Overview,
-    sources::{self, SourceConfig},
-    tasks::Tasks,
+    sources::{self, SourceConfig, tasks::Tasks},
 };
 use anyhow::Context;
+use leader::{Election, Role, Timings};
+use overview::Overview;
 use std::{net::SocketAddr, time::Duration};
 use tokio::{
     net::TcpListener,
@@ -87,11 +88,7 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
     tasks.spawn("admin server", admin::serve(listener, overview.clone()));
     tasks.spawn(
         "reconciler",
-        reconcile::run(
-            overview,
-            publish::Publisher::new(&cluster, output, config.min_write_interval),
-            config,
-        ),
+        decide::run(overview, publish::Publisher::new(&cluster, output, config.min_write_interval), config),
     );
 
     let outcome = tokio::select! {

@@ -2,10 +2,12 @@
 
 use super::events::{EventReason, Recorder};
 use crate::{
-    leader::Role,
-    overview::{Overview, Progress},
+    controller::{
+        leader::Role,
+        overview::{Overview, Progress},
+    },
+    model::text::some_of,
     sources::Inputs,
-    text::some_of,
 };
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -3,11 +3,12 @@
 use super::reverts::Reverts;
 use crate::{
     cluster::{Cluster, KubeError, MANAGER, request},
-    decision::{Checksum, Document},
-    leader::Role,
+    controller::{leader::Role, overview::Overview},
     model::Source,
-    overview::Overview,
-    record::{ANNOTATION, PRIORITIES_KEY},
+    ranking::{
+        decision::{Checksum, Document},
+        record::{ANNOTATION, PRIORITIES_KEY},
+    },
     sources::{Published, backoff},
 };
 use k8s_openapi::api::core::v1::ConfigMap;

@@ -6,12 +6,14 @@ mod group;
 mod ids;
 mod instance;
 mod node;
+pub mod numbers;
 mod ranking;
 mod settings;
 mod source;
 mod tag_filter;
 mod tags;
 mod term;
+pub mod text;
 
 pub use catalog::*;
 pub use failures::*;

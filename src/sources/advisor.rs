@@ -1,8 +1,8 @@
 //! The Spot Instance Advisor's feed, from a URL or a file.
 
 use super::{Board, FetchError, poll::Polled};
-use crate::{
-    model::{Advisor, Band, InstanceType, Os, Rating, Region, Source, Spec},
+use crate::model::{
+    Advisor, Band, InstanceType, Os, Rating, Region, Source, Spec,
     text::{self, error_chain},
 };
 use reqwest::{StatusCode, Url, header};

@@ -3,7 +3,7 @@
 use super::Inputs;
 use crate::{
     model::{Activities, NodeCount, Region, Source, count_nodes},
-    snapshot::Snapshot,
+    ranking::snapshot::Snapshot,
 };
 use jiff::Timestamp;
 use std::{collections::HashSet, sync::Arc};

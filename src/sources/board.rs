@@ -4,7 +4,12 @@
 //! sources moved meanwhile: bursts coalesce and no signal is lost.
 
 use super::Published;
-use crate::{aws::AwsError, cluster::KubeError, hints::Hints, model::*, record::Record};
+use crate::{
+    aws::AwsError,
+    cluster::KubeError,
+    model::*,
+    ranking::{hints::Hints, record::Record},
+};
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,

@@ -3,11 +3,13 @@
 use super::{Board, FetchError, autoscaler_status, board::replace, watch};
 use crate::{
     cluster::Cluster,
-    decision::Checksum,
-    hints::Hints,
     model::Source,
-    record::{Record, priorities},
-    tasks::Tasks,
+    ranking::{
+        decision::Checksum,
+        hints::Hints,
+        record::{Record, priorities},
+    },
+    sources::tasks::Tasks,
 };
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::ConfigMap;

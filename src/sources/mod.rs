@@ -12,6 +12,8 @@ mod nodes;
 mod poll;
 pub mod price_file;
 mod prices;
+pub mod table;
+pub mod tasks;
 mod watch;
 
 pub use assemble::Assembler;
@@ -24,10 +26,10 @@ use crate::{
     aws::Aws,
     cluster::Cluster,
     model::{Settings, Source},
-    record::Discovery,
-    tasks::Tasks,
+    ranking::record::Discovery,
 };
 use std::{path::PathBuf, time::Duration};
+use tasks::Tasks;
 
 #[derive(Clone, Debug)]
 pub struct SourceConfig {

@@ -4,7 +4,7 @@ use super::{Board, Inputs, watch};
 use crate::{
     cluster::{Cluster, NodeObject},
     model::{Node, Source},
-    tasks::Tasks,
+    sources::tasks::Tasks,
 };
 use kube::{
     Api,

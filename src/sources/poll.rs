@@ -1,7 +1,7 @@
 //! The one polling loop: pacing, early refreshes and jittered retries.
 
 use super::{Board, FetchError};
-use crate::{model::Source, tasks::Tasks};
+use crate::{model::Source, sources::tasks::Tasks};
 use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 

@@ -2,9 +2,8 @@
 
 use super::{Board, FetchError, poll::Polled};
 use crate::{
-    model::{InstanceType, OnDemandPrices, Os, Price, Region, Source},
-    table::{self, Column},
-    text,
+    model::{InstanceType, OnDemandPrices, Os, Price, Region, Source, text},
+    sources::table::{self, Column},
 };
 use std::{
     path::{Path, PathBuf},

@@ -1,6 +1,6 @@
 //! Leader election. How long a takeover takes is measured by the benchmark.
 
-#[path = "../../src/leader/lease.rs"]
+#[path = "../../src/cluster/lease.rs"]
 mod lease;
 
 use crate::support::{

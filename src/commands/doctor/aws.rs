@@ -1,0 +1,83 @@
+//! Checks of AWS permissions, the advisor feed and discovery.
+
+use super::{Check, Subject, Verdict};
+use crate::{
+    aws::{Action, Aws, AwsError, LaunchCache},
+    model::{
+        Group,
+        text::{counted, some_of},
+    },
+    sources::{advisor::Feed, price_file},
+};
+use std::time::Duration;
+
+/// Also gives the groups that discovery found.
+pub async fn examine(subject: &Subject<'_>) -> (Vec<Check>, Option<Vec<Group>>) {
+    let aws = match &subject.aws {
+        Ok(aws) => aws,
+        Err(error) => {
+            let rest = Verdict::NotRun.on("AWS permissions, the advisor and discovery", "they need a region");
+            return (vec![Verdict::Fail.on("AWS region", error), rest], None);
+        }
+    };
+    let permissions = futures::future::join_all(Action::ALL.map(|action| permission(aws, subject, action)));
+    let (permissions, advisor, (discovery, groups)) =
+        tokio::join!(permissions, advisor(aws, subject), discovery(aws, subject));
+    let region = Verdict::Pass.on("AWS region", &aws.region);
+    ([region].into_iter().chain(permissions).chain([advisor, discovery]).collect(), groups)
+}
+
+async fn permission(aws: &Aws, subject: &Subject<'_>, action: Action) -> Check {
+    if let (Action::GetProducts, Some(path)) = (action, subject.on_demand_prices) {
+        return match price_file::read(path, &aws.region) {
+            Ok(prices) => Verdict::Pass
+                .on("on-demand prices", counted(prices.values().map(|types| types.len()).sum(), "price")),
+            Err(why) => Verdict::Fail.on("on-demand prices", why),
+        };
+    } else if action == Action::DescribeScalingActivities && !subject.settings.learns_from_failures() {
+        return Verdict::NotRun.on(action, "it is not used while --failure-hold is 0s");
+    }
+    match aws.probe(action).await {
+        Ok(()) => Verdict::Pass.on(action, "allowed"),
+        Err(error @ (AwsError::Denied { .. } | AwsError::Credentials { .. })) => {
+            Verdict::Fail.on(action, error)
+        }
+        Err(error) => Verdict::NotRun.on(action, error),
+    }
+}
+
+async fn advisor(aws: &Aws, subject: &Subject<'_>) -> Check {
+    const NAME: &str = "spot advisor";
+    match Feed::new(subject.advisor, &aws.region, Duration::ZERO).fetch().await {
+        Ok(advisor) => {
+            let ratings =
+                advisor.map_or(0, |advisor| advisor.ratings.values().map(|types| types.len()).sum());
+            Verdict::Pass.on(NAME, format!("{} for {}", counted(ratings, "rating"), aws.region))
+        }
+        Err(error) => Verdict::Fail.on(NAME, error),
+    }
+}
+
+async fn discovery(aws: &Aws, subject: &Subject<'_>) -> (Check, Option<Vec<Group>>) {
+    const NAME: &str = "discovery";
+    let tags = match &subject.tags {
+        Ok(tags) => tags,
+        Err(fix) => return (Verdict::Fail.on(NAME, format!("no controller has left its tags; {fix}")), None),
+    };
+    let groups = match aws.discover(tags, &mut LaunchCache::default()).await {
+        Ok(groups) => groups,
+        Err(error) => return (Verdict::Fail.on(NAME, error), None),
+    };
+    let faults = |group: &Group| {
+        let faults = group.unreadable.clone().into_iter().chain(group.steering().warnings.clone());
+        faults.map(|fault| format!("{}: {fault}", group.name)).collect::<Vec<_>>()
+    };
+    let faults: Vec<_> = groups.iter().flat_map(faults).collect();
+    let found = format!("{tags} finds {}", counted(groups.len(), "group"));
+    let check = if faults.is_empty() {
+        Verdict::Pass.on(NAME, found)
+    } else {
+        Verdict::Warn.on(NAME, format!("{found}, but {}", some_of(faults, 3)))
+    };
+    (check, Some(groups))
+}

@@ -1,0 +1,69 @@
+//! Checks of the hints, and of who else writes the output ConfigMap.
+
+use super::{Check, Verdict};
+use crate::{
+    cluster::{KubeError, MANAGER},
+    model::text::{counted, some_of},
+    ranking::{hints::Hints, record::PRIORITIES_KEY},
+};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use std::collections::BTreeSet;
+
+/// Labels and annotations by which a tool marks what it will put back.
+const OWNER_MARKS: [(&str, &str); 5] = [
+    ("meta.helm.sh/release-name", "Helm release"),
+    ("app.kubernetes.io/managed-by", "managed-by"),
+    ("argocd.argoproj.io/tracking-id", "Argo CD application"),
+    ("argocd.argoproj.io/instance", "Argo CD application"),
+    ("kustomize.toolkit.fluxcd.io/name", "Flux kustomization"),
+];
+
+pub fn hints(config_map: Result<Option<ConfigMap>, KubeError>) -> Check {
+    const NAME: &str = "hints";
+    let data = match config_map {
+        Ok(config_map) => config_map.and_then(|config_map| config_map.data).unwrap_or_default(),
+        Err(error) => return Verdict::NotRun.on(NAME, error),
+    };
+    let hints = Hints::from_data(&data, &Default::default());
+    if hints.problems.is_empty() {
+        Verdict::Pass.on(
+            NAME,
+            format!(
+                "{} and {}",
+                counted(hints.pattern_count(), "pattern"),
+                counted(hints.rules.len(), "rule")
+            ),
+        )
+    } else {
+        Verdict::Fail.on(NAME, some_of(&hints.problems, 2))
+    }
+}
+
+pub fn other_writers(output: &Result<Option<ConfigMap>, String>) -> Check {
+    const NAME: &str = "other writers";
+    let config_map = match output {
+        Ok(Some(config_map)) => config_map,
+        Ok(None) => {
+            return Verdict::Pass.on(NAME, "the ConfigMap does not exist yet; the controller will create it");
+        }
+        Err(why) => return Verdict::NotRun.on(NAME, why),
+    };
+    let field = format!("/f:data/f:{PRIORITIES_KEY}");
+    let owners = config_map
+        .managed_fields()
+        .iter()
+        .filter(|entry| entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer(&field).is_some()));
+    let managers = owners.filter_map(|entry| entry.manager.clone()).filter(|manager| manager != MANAGER);
+    let marks = OWNER_MARKS.iter().filter_map(|(key, kind)| {
+        let value = config_map.labels().get(*key).or(config_map.annotations().get(*key))?;
+        Some(format!("{kind} {value}"))
+    });
+    let writers: BTreeSet<_> = managers.chain(marks).collect();
+    if writers.is_empty() {
+        return Verdict::Pass.on(NAME, "there is no sign of another writer of the ConfigMap");
+    }
+    let fix =
+        "stop it: take the ConfigMap out of GitOps, and unset expanderPriorities in the autoscaler's chart";
+    Verdict::Warn.on(NAME, format!("the ConfigMap has another writer ({}); {fix}", some_of(writers, 4)))
+}

@@ -1,0 +1,80 @@
+//! Read-only checks of everything that the controller depends on, each with its fix.
+
+mod autoscaler;
+mod aws;
+mod config_maps;
+mod permissions;
+
+use crate::{
+    aws::{Aws, AwsError},
+    cluster::{Cluster, request},
+    model::{Settings, TagFilter},
+    sources::advisor::Location,
+};
+use k8s_openapi::api::core::v1::ConfigMap;
+use std::{fmt::Display, path::Path};
+
+/// What is examined. A connection that could not be made is itself a finding.
+pub struct Subject<'a> {
+    pub aws: Result<Aws, AwsError>,
+    pub cluster: Result<Cluster, String>,
+    pub output: Result<Option<ConfigMap>, String>,
+    pub output_configmap: &'a str,
+    pub hints_configmap: &'a str,
+    pub status_configmap: &'a str,
+    pub tags: Result<TagFilter, &'a str>,
+    pub settings: Settings,
+    pub advisor: &'a Location,
+    pub on_demand_prices: Option<&'a Path>,
+    pub service_account: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Pass,
+    Warn,
+    Fail,
+    NotRun,
+}
+
+#[derive(Debug)]
+pub struct Check {
+    pub verdict: Verdict,
+    pub name: String,
+    pub detail: String,
+}
+
+impl Verdict {
+    fn on(self, name: impl Display, detail: impl Display) -> Check {
+        let prefix = if self == Self::NotRun { "not checked: " } else { "" };
+        Check { verdict: self, name: name.to_string(), detail: format!("{prefix}{detail}") }
+    }
+}
+
+pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
+    let (mut checks, groups) = aws::examine(&subject).await;
+    let reached = match &subject.cluster {
+        Ok(cluster) => request("get its version", cluster.client.apiserver_version())
+            .await
+            .map(|version| (cluster, version))
+            .map_err(|e| e.to_string()),
+        Err(why) => Err(why.clone()),
+    };
+    match reached {
+        Err(why) => {
+            checks.push(Verdict::Fail.on("Kubernetes", why));
+            checks.push(Verdict::NotRun.on("rights, ConfigMaps and the autoscaler", "they need Kubernetes"));
+        }
+        Ok((cluster, version)) => {
+            checks.push(
+                Verdict::Pass
+                    .on("Kubernetes", format!("{}, namespace {}", version.git_version, cluster.namespace)),
+            );
+            let hints = cluster.config_map(subject.hints_configmap).await;
+            checks.extend(permissions::examine(cluster, &subject, matches!(hints, Ok(Some(_)))).await);
+            checks.extend([config_maps::hints(hints), config_maps::other_writers(&subject.output)]);
+            checks.extend(autoscaler::examine(cluster, &subject, groups.as_deref()).await);
+        }
+    }
+    checks
+}

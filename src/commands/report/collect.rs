@@ -1,0 +1,175 @@
+//! Reads what the report needs. A part that cannot be read is named, and the rest goes on.
+
+use super::{
+    Options,
+    facts::{Facts, NodeFacts, PodFacts, Workload},
+};
+use crate::{
+    aws::{Activity, Aws, Pace},
+    cluster::{
+        Cluster, NodeObject,
+        objects::{self, Collection, Metrics, Named, NodeStatus, Vpa},
+    },
+    model::{Catalog, Products, Source, shifted, types_of},
+    ranking::decision::Decision,
+};
+use serde::de::DeserializeOwned;
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+const MAX_ACTIVITY_PAGES: usize = 200;
+
+struct Collector<'a, P> {
+    aws: &'a Aws,
+    cluster: &'a Cluster,
+    missing: BTreeMap<String, String>,
+    reading: P,
+}
+
+/// `has_price_file` keeps the Pricing API out of it. `reading` is told each part as it begins.
+pub async fn facts(
+    aws: &Aws,
+    cluster: &Cluster,
+    decision: Decision,
+    has_price_file: bool,
+    options: &Options,
+    reading: impl Fn(&str),
+) -> Facts {
+    let missing =
+        decision.snapshot.gaps.iter().map(|(source, why)| (source.to_string(), why.clone())).collect();
+    let mut collector = Collector { aws, cluster, missing, reading };
+    let nodes: Option<Vec<_>> = collector
+        .list("nodes", objects::NODES, |node: NodeObject<NodeStatus>| Some(NodeFacts::from(node)))
+        .await;
+    let catalog = collector
+        .catalog(&decision.snapshot.catalog, nodes.as_deref().unwrap_or_default(), has_price_file)
+        .await;
+
+    let mut owners = HashMap::new();
+    for (kind, collection) in [("ReplicaSet", ("apps/v1", "replicasets")), ("Job", ("batch/v1", "jobs"))] {
+        let owned = |object: Named| {
+            Some((
+                Workload::new(object.metadata.namespace(), kind, object.metadata.name()),
+                Workload::owner_of(&object.metadata)?,
+            ))
+        };
+        owners.extend(
+            collector.list::<_, _, Vec<_>>("workload-owners", collection, owned).await.unwrap_or_default(),
+        );
+    }
+    let pods = collector
+        .list("pods", objects::PODS, |pod| PodFacts::of(pod, &owners, options.by_label.as_deref()))
+        .await;
+    let node_usage = collector
+        .list("usage", objects::NODE_METRICS, |node: Metrics| {
+            Some((node.metadata.name().to_owned(), node.usage()))
+        })
+        .await;
+    let by_pod = |pod: Metrics| {
+        Some(((pod.metadata.namespace().to_owned(), pod.metadata.name().to_owned()), pod.usage()))
+    };
+    let pod_usage = collector.list("usage", objects::POD_METRICS, by_pod).await;
+    let by_target =
+        |vpa: Vpa| Some((Workload::target_of(&vpa), vpa.status.recommendation.container_recommendations));
+    let recommendations = collector.list("right-sizing", objects::VPAS, by_target).await.unwrap_or_default();
+    let activities = collector.activities(&decision, options).await;
+    Facts {
+        decision,
+        catalog,
+        nodes,
+        pods,
+        node_usage,
+        pod_usage,
+        recommendations,
+        activities,
+        missing: collector.missing,
+    }
+}
+
+impl<P: Fn(&str)> Collector<'_, P> {
+    fn keep<T>(&mut self, part: &str, result: Result<T, impl ToString>) -> Option<T> {
+        result.map_err(|error| self.missing.insert(part.to_owned(), error.to_string())).ok()
+    }
+
+    async fn list<T, U, C>(
+        &mut self,
+        part: &str,
+        collection: Collection,
+        mut reduce: impl FnMut(T) -> Option<U>,
+    ) -> Option<C>
+    where
+        T: Clone + DeserializeOwned,
+        C: Default + Extend<U>,
+    {
+        (self.reading)(part);
+        let mut all = C::default();
+        let outcome = objects::list(self.cluster, collection, |object| all.extend(reduce(object))).await.map_err(|error| match collection {
+            _ if !error.has_code(404) => error.to_string(),
+            objects::VPAS => "the cluster has no VerticalPodAutoscaler resource; install the VPA to get recommendations".to_owned(),
+            _ => "the cluster has no metrics API; install metrics-server to see real usage and slack".to_owned(),
+        });
+        self.keep(part, outcome).map(|()| all)
+    }
+
+    /// Adds the types that nodes have and the groups do not.
+    async fn catalog(&mut self, known: &Catalog, nodes: &[NodeFacts], has_price_file: bool) -> Catalog {
+        (self.reading)("prices");
+        let lacking = |is_known: &dyn Fn(&NodeFacts, &_) -> bool| {
+            let mut products = Products::new();
+            for (node, instance_type) in
+                nodes.iter().filter_map(|node| Some((node, node.node.instance_type.as_ref()?)))
+            {
+                if !is_known(node, instance_type) {
+                    products.entry(node.os).or_default().insert(instance_type.clone());
+                }
+            }
+            products
+        };
+        let spot = lacking(&|node, t| known.spot(node.os, t).is_some());
+        let on_demand = lacking(&|node, t| has_price_file || known.on_demand(node.os, t).is_some());
+        let sizes: Vec<_> = types_of(&lacking(&|_, t| known.spec(t).is_some())).into_iter().collect();
+        let (spot, on_demand, specs) = tokio::join!(
+            self.aws.spot_prices(&spot),
+            self.aws.on_demand_prices(&on_demand),
+            self.aws.specs(&sizes)
+        );
+
+        let mut catalog = known.clone();
+        for (os, types) in self.keep(Source::SpotPrices.name(), spot).unwrap_or_default() {
+            Arc::make_mut(&mut catalog.spot_prices).entry(os).or_default().extend(types);
+        }
+        for (os, types) in self.keep(Source::OnDemandPrices.name(), on_demand).unwrap_or_default() {
+            Arc::make_mut(&mut catalog.on_demand_prices).entry(os).or_default().extend(types);
+        }
+        Arc::make_mut(&mut catalog.specs)
+            .extend(self.keep(Source::InstanceTypes.name(), specs).unwrap_or_default());
+        catalog
+    }
+
+    async fn activities(&mut self, decision: &Decision, options: &Options) -> Option<Vec<Activity>> {
+        const PART: &str = "scaling-history";
+        (self.reading)(PART);
+        let own: HashSet<_> = decision.snapshot.groups.iter().map(|group| &group.name).collect();
+        self.keep(PART, if own.is_empty() { Err("it needs the groups") } else { Ok(()) })?;
+        let since = shifted(decision.snapshot.now, -options.since);
+        let (mut found, mut token) = (BTreeMap::new(), None);
+        for _ in 0..MAX_ACTIVITY_PAGES {
+            let page = self.aws.activities(None, since, token, Pace::Patient).await;
+            let (activities, next) = self.keep(PART, page)?;
+            let wanted = activities
+                .into_iter()
+                .filter(|activity| own.contains(&activity.event.group) && activity.event.at >= since);
+            found.extend(wanted.map(|activity| (activity.id.clone(), activity)));
+            token = next;
+            if token.is_none() {
+                return Some(found.into_values().collect());
+            }
+        }
+        self.keep(
+            PART,
+            Err("the account has over 20,000 scaling activities in that time; give a shorter --since"),
+        )
+    }
+}

@@ -1,0 +1,137 @@
+//! All that a report is made from. `None` is a part that could not be read.
+
+use crate::{
+    aws::Activity,
+    cluster::{
+        Meta, NodeObject,
+        objects::{self, ContainerRecommendation, NodeStatus},
+        quantity::Resources,
+    },
+    model::{Catalog, Node, Os},
+    ranking::decision::Decision,
+};
+use jiff::Timestamp;
+use serde::Serialize;
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+};
+
+pub struct Facts {
+    pub decision: Decision,
+    /// The decision's catalog, with the types of nodes that are in no group.
+    pub catalog: Catalog,
+    pub nodes: Option<Vec<NodeFacts>>,
+    pub pods: Option<Vec<PodFacts>>,
+    pub node_usage: Option<HashMap<String, Resources>>,
+    /// By namespace and name.
+    pub pod_usage: Option<HashMap<(String, String), Resources>>,
+    pub recommendations: HashMap<Workload, Vec<ContainerRecommendation>>,
+    pub activities: Option<Vec<Activity>>,
+    pub missing: BTreeMap<String, String>,
+}
+
+pub struct NodeFacts {
+    pub name: String,
+    pub node: Node,
+    pub os: Os,
+    pub allocatable: Resources,
+}
+
+impl From<NodeObject<NodeStatus>> for NodeFacts {
+    fn from(object: NodeObject<NodeStatus>) -> Self {
+        let mut node = object.facts();
+        // Fargate and hybrid nodes are not billed at EC2's prices, whatever their labels say.
+        node.instance_type.take_if(|_| object.is_off_ec2());
+        Self {
+            name: object.metadata.name().to_owned(),
+            node,
+            os: if object.metadata.label("kubernetes.io/os") == Some("windows") {
+                Os::Windows
+            } else {
+                Os::Linux
+            },
+            allocatable: object.status.allocatable.or_zero(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Workload {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.namespace, self.kind, self.name)
+    }
+}
+
+impl Workload {
+    pub fn new(namespace: &str, kind: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), kind: kind.to_owned(), name: name.to_owned() }
+    }
+
+    /// What controls the object. A static pod's owner is its node, which is no workload.
+    pub fn owner_of(meta: &Meta) -> Option<Self> {
+        let owners = meta.0.owner_references.as_deref()?;
+        let owner = owners.iter().find(|owner| owner.controller == Some(true)).or(owners.first())?;
+        (owner.kind != "Node").then(|| Self::new(meta.namespace(), &owner.kind, &owner.name))
+    }
+
+    pub fn target_of(vpa: &objects::Vpa) -> Self {
+        Self::new(vpa.metadata.namespace(), &vpa.spec.target_ref.kind, &vpa.spec.target_ref.name)
+    }
+}
+
+pub struct PodFacts {
+    pub name: String,
+    pub workload: Workload,
+    pub label: Option<String>,
+    pub node: Option<String>,
+    pub request: Resources,
+    /// The long-running containers, sidecars included.
+    pub containers: Vec<(String, Resources)>,
+    pub pending_since: Option<Timestamp>,
+    pub restarts: u64,
+    pub last_restart: Option<Timestamp>,
+}
+
+impl PodFacts {
+    /// `None` for a finished pod. `owners` leads from ReplicaSets and Jobs to what made them.
+    pub fn of(pod: objects::Pod, owners: &HashMap<Workload, Workload>, label: Option<&str>) -> Option<Self> {
+        let objects::Pod { metadata, spec, status } = pod;
+        if matches!(&*status.phase, "Succeeded" | "Failed") {
+            return None;
+        }
+        let direct = Workload::owner_of(&metadata)
+            .unwrap_or_else(|| Workload::new(metadata.namespace(), "Pod", metadata.name()));
+        let by_hash = || {
+            let name = direct.name.strip_suffix(metadata.label("pod-template-hash")?)?.strip_suffix('-')?;
+            (direct.kind == "ReplicaSet").then(|| Workload::new(&direct.namespace, "Deployment", name))
+        };
+        let statuses = || status.container_statuses.iter().chain(&status.init_container_statuses);
+        let long_running = spec
+            .containers
+            .iter()
+            .chain(spec.init_containers.iter().filter(|container| container.is_sidecar()));
+        Some(Self {
+            name: metadata.name().to_owned(),
+            workload: owners.get(&direct).cloned().or_else(by_hash).unwrap_or(direct),
+            label: label.and_then(|label| metadata.label(label)).map(str::to_owned),
+            request: spec.request(),
+            containers: long_running.map(|container| (container.name.clone(), container.request())).collect(),
+            pending_since: metadata
+                .0
+                .creation_timestamp
+                .as_ref()
+                .map(|time| time.0)
+                .filter(|_| status.phase == "Pending"),
+            restarts: statuses().map(|status| u64::from(status.restart_count)).sum(),
+            last_restart: statuses().filter_map(objects::ContainerStatus::last_restart).max(),
+            node: spec.node_name.filter(|name| !name.is_empty()),
+        })
+    }
+}

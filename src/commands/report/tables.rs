@@ -1,0 +1,258 @@
+//! The report as tables of text, which the terminal and the page both show.
+
+use super::{
+    HOURS_PER_MONTH, Report,
+    allocation::Share,
+    nodes::{Named, Sum},
+};
+use crate::{
+    cluster::quantity::{GIB, Resources},
+    model::text::{rough, some_of},
+    views::terminal::{or_dash, percent},
+};
+
+pub struct Table {
+    pub title: String,
+    pub headings: Vec<&'static str>,
+    pub rows: Vec<Vec<String>>,
+}
+
+pub fn dollars(amount: f64) -> String {
+    let cents = (amount.abs() * 100.0).round() as u64;
+    let whole = (cents / 100).to_string();
+    let thousands: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    format!("{}${}.{:02}", if amount < 0.0 && cents > 0 { "-" } else { "" }, thousands.join(","), cents % 100)
+}
+
+pub fn monthly(hourly: f64) -> String {
+    dollars(hourly * HOURS_PER_MONTH)
+}
+
+/// An hour's and a month's cost. What is wholly unpriced is never shown as free.
+fn cost_cells(hourly: f64, unpriced: usize, all: usize) -> [String; 2] {
+    let more = if unpriced > 0 { "+" } else { "" };
+    if unpriced == all {
+        ["unpriced".to_owned(), "-".to_owned()]
+    } else {
+        [format!("${hourly:.4}{more}"), monthly(hourly) + more]
+    }
+}
+
+fn size(resources: Resources) -> String {
+    format!("{:.2} CPU {:.2} GiB", resources.cpu, resources.memory_bytes / GIB)
+}
+
+fn table<T>(
+    title: &str,
+    headings: &[&'static str],
+    items: impl IntoIterator<Item = T>,
+    row: impl Fn(T) -> Vec<String>,
+) -> Table {
+    Table { title: title.to_owned(), headings: headings.to_vec(), rows: items.into_iter().map(row).collect() }
+}
+
+fn sum_row(Named { name, sum }: &Named, extra: impl IntoIterator<Item = String>) -> Vec<String> {
+    let Sum { nodes, unpriced_nodes, hourly_cost, .. } = sum;
+    [name.clone(), nodes.to_string()]
+        .into_iter()
+        .chain(cost_cells(*hourly_cost, *unpriced_nodes, *nodes))
+        .chain(extra)
+        .collect()
+}
+
+fn shares(title: &str, heading: &'static str, shares: &[Share]) -> Table {
+    table(title, &[heading, ">PODS", ">HOUR", ">MONTH", ">CPU", ">GIB", ">SLACK/MONTH"], shares, |share| {
+        let [hour, month] = cost_cells(share.hourly_cost, share.unpriced_pods, share.pods);
+        let [cpu, gib] =
+            [share.requested.cpu, share.requested.memory_bytes / GIB].map(|amount| format!("{amount:.1}"));
+        vec![
+            share.name.clone(),
+            share.pods.to_string(),
+            hour,
+            month,
+            cpu,
+            gib,
+            or_dash(share.hourly_slack_cost, monthly),
+        ]
+    })
+}
+
+impl Report {
+    /// Headline figures as `(label, value)`.
+    pub(super) fn figures(&self) -> Vec<(&'static str, String)> {
+        let Some(totals) = &self.totals else { return Vec::new() };
+        let all = &totals.all;
+        let [hour, month] = cost_cells(all.hourly_cost, all.unpriced_nodes, all.nodes.max(1));
+        let saved = crate::model::numbers::ratio(totals.hourly_saving, all.hourly_on_demand_cost);
+        let utilization = all.average_utilization.zip(all.minimum_utilization);
+        let figures = [
+            ("cost a month", Some(month)),
+            ("cost an hour", Some(hour)),
+            ("nodes", Some(all.nodes.to_string())),
+            (
+                "unpriced nodes, left out of all costs",
+                (all.unpriced_nodes > 0).then(|| all.unpriced_nodes.to_string()),
+            ),
+            ("spot share of nodes", totals.spot_share.map(percent)),
+            (
+                "saved a month against all on-demand",
+                saved.map(|share| format!("{} ({})", monthly(totals.hourly_saving), percent(share))),
+            ),
+            ("allocated to pods, a month", totals.hourly_allocated_cost.map(monthly)),
+            ("idle, a month", totals.hourly_idle_cost.map(monthly)),
+            ("slack (requested, unused), a month", totals.hourly_slack_cost.map(monthly)),
+            (
+                "average (lowest) node utilization",
+                utilization.map(|(average, lowest)| format!("{} ({})", percent(average), percent(lowest))),
+            ),
+        ];
+        figures.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
+    }
+
+    /// Those that have rows, with what to act on first.
+    pub(super) fn tables(&self) -> Vec<Table> {
+        let mut tables = [self.action_tables(), self.cost_tables(), self.health_tables()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>();
+        tables.retain(|table| !table.rows.is_empty());
+        tables
+    }
+
+    fn action_tables(&self) -> Vec<Table> {
+        let drain = ["GROUP", ">NODES", ">MONTH", ">IN TOP TIER", ">SAVING", "TOP TIER"];
+        let sizing = ["WORKLOAD", "CONTAINER", ">PODS", ">REQUESTED", ">RECOMMENDED", ">SAVING/MONTH"];
+        vec![
+            table("Worth draining", &drain, &self.advice, |advice| {
+                let costs = [
+                    monthly(advice.hourly_cost),
+                    monthly(advice.hourly_cost_in_top_tier),
+                    dollars(advice.monthly_saving),
+                ];
+                [advice.group.to_string(), advice.nodes.to_string()]
+                    .into_iter()
+                    .chain(costs)
+                    .chain([some_of(&advice.top_tier, 2)])
+                    .collect()
+            }),
+            table("Right-sizing", &sizing, &self.right_sizing, |one| {
+                vec![
+                    one.workload.clone(),
+                    one.container.clone(),
+                    one.pods.to_string(),
+                    size(one.requested),
+                    size(one.recommended),
+                    or_dash(one.monthly_saving, dollars),
+                ]
+            }),
+            table(
+                "Flagged groups",
+                &["GROUP", ">NODES", ">UTILIZATION", "FLAGS"],
+                self.groups.iter().filter(|group| !group.flags.is_empty()),
+                |group| {
+                    let Named { name, sum } = &group.named;
+                    vec![
+                        name.clone(),
+                        sum.nodes.to_string(),
+                        or_dash(sum.average_utilization, percent),
+                        group.flags.join(", "),
+                    ]
+                },
+            ),
+        ]
+    }
+
+    fn cost_tables(&self) -> Vec<Table> {
+        let text = |value: Option<&dyn ToString>| or_dash(value, ToString::to_string);
+        let by_label = format!("By label {}", self.allocation.label.as_deref().unwrap_or_default());
+        let groups =
+            ["GROUP", ">NODES", ">HOUR", ">MONTH", ">PRIORITY", ">UTIL", ">MIN", ">CPU USED", ">MEM USED"];
+        vec![
+            table("By group", &groups, &self.groups, |group| {
+                let sum = &group.named.sum;
+                let shares =
+                    [sum.average_utilization, sum.minimum_utilization, sum.cpu_used, sum.memory_used]
+                        .map(|share| or_dash(share, percent));
+                sum_row(
+                    &group.named,
+                    [or_dash(group.priority, |priority| priority.to_string())].into_iter().chain(shares),
+                )
+            }),
+            table("By zone", &["ZONE", ">NODES", ">HOUR", ">MONTH"], &self.zones, |zone| sum_row(zone, [])),
+            table("By market", &["MARKET", ">NODES", ">HOUR", ">MONTH"], &self.markets, |market| {
+                sum_row(market, [])
+            }),
+            shares("By namespace", "NAMESPACE", &self.allocation.namespaces),
+            shares("By workload", "WORKLOAD", &self.allocation.workloads),
+            shares(&by_label, "VALUE", &self.allocation.labels),
+            table(
+                "By node",
+                &["NODE", "TYPE", "ZONE", "MARKET", ">HOUR", ">MONTH", ">UTIL"],
+                &self.nodes,
+                |node| {
+                    let pool = [
+                        node.instance_type.as_ref().map(|t| t as _),
+                        node.zone.as_ref().map(|z| z as _),
+                        node.market.as_ref().map(|m| m as _),
+                    ]
+                    .map(text);
+                    let costs = cost_cells(
+                        node.hourly_cost.unwrap_or(0.0),
+                        usize::from(node.hourly_cost.is_none()),
+                        1,
+                    );
+                    [node.name.clone()]
+                        .into_iter()
+                        .chain(pool)
+                        .chain(costs)
+                        .chain([or_dash(node.utilization, percent)])
+                        .collect()
+                },
+            ),
+            table(
+                "Notes on prices",
+                &["NODE", "NOTE"],
+                self.nodes.iter().filter_map(|node| Some((&node.name, node.note?))),
+                |(name, note)| vec![name.clone(), note.to_owned()],
+            ),
+        ]
+    }
+
+    fn health_tables(&self) -> Vec<Table> {
+        let health = &self.health;
+        let counts = [
+            ("launched", health.launched),
+            ("failed launches", health.failed_launches),
+            ("terminated", health.terminated),
+            ("of those, interrupted", health.interrupted),
+        ];
+        let known = counts.into_iter().filter_map(|(what, count)| Some((what, count?)));
+        vec![
+            table(
+                &format!("Scaling since {:.0}", health.since),
+                &["NODES", ">COUNT"],
+                known,
+                |(what, count)| vec![what.to_owned(), count.to_string()],
+            ),
+            table("Pending pods", &["POD", ">SECONDS", "WAITED"], &health.pending_pods, |pod| {
+                let waited = rough(jiff::SignedDuration::from_secs(pod.waited_seconds));
+                vec![
+                    pod.name.clone(),
+                    pod.waited_seconds.to_string(),
+                    format!(
+                        "{waited}, {}",
+                        if pod.has_node { "starting on its node" } else { "with no node" }
+                    ),
+                ]
+            }),
+            table(
+                "Container restarts",
+                &["WORKLOAD", ">RESTARTS", ">PODS RESTARTED IN WINDOW"],
+                &health.restarts,
+                |one| {
+                    vec![one.workload.clone(), one.restarts.to_string(), one.pods_restarted_since.to_string()]
+                },
+            ),
+        ]
+    }
+}

@@ -1,0 +1,67 @@
+//! The report for a terminal, and as one self-contained page.
+
+use super::{Report, nodes::Named, tables::monthly};
+use crate::views::{
+    html::{self, card, figure, notes},
+    terminal::{Screen, Style},
+};
+use maud::html;
+
+const ROWS_IN_A_TERMINAL: usize = 10;
+const BARS_IN_A_CHART: usize = 8;
+
+impl Report {
+    fn title(&self) -> String {
+        format!("Cluster cost in {} at {:.0}", self.region, self.time)
+    }
+
+    pub fn missing_parts(&self) -> impl Iterator<Item = String> {
+        self.missing.iter().map(|(part, why)| format!("{part}: {why}"))
+    }
+
+    pub fn show(&self, screen: &mut Screen) {
+        screen.heading(self.title());
+        for (label, value) in self.figures() {
+            screen.paragraph("", format!("{value:>22}  {label}"), None);
+        }
+        screen.list("Missing", self.missing_parts(), Some(Style::Caution));
+        for table in self.tables() {
+            screen.heading(&table.title);
+            let more = table.rows.len().saturating_sub(ROWS_IN_A_TERMINAL);
+            screen.table(&table.headings, table.rows.into_iter().take(ROWS_IN_A_TERMINAL));
+            if more > 0 {
+                screen.paragraph(
+                    "",
+                    format!("and {more} more; -o html and -o json have them all"),
+                    Some(Style::Faint),
+                );
+            }
+        }
+    }
+
+    pub fn page(&self) -> String {
+        let chart = |title: &str, costs: Vec<(&str, f64)>| {
+            let priced = costs.into_iter().filter(|(_, hourly)| *hourly > 0.0).take(BARS_IN_A_CHART);
+            let rows: Vec<_> =
+                priced.map(|(name, hourly)| (name.to_owned(), hourly, monthly(hourly))).collect();
+            html! { @if !rows.is_empty() { (card(&format!("{title}, a month"), html::bars(&rows))) } }
+        };
+        fn cost(named: &Named) -> (&str, f64) {
+            (&named.name, named.sum.hourly_cost)
+        }
+        let idle = self.totals.as_ref().and_then(|totals| Some(("(idle)", totals.hourly_idle_cost?)));
+        let namespaces = self.allocation.namespaces.iter().map(|share| (&*share.name, share.hourly_cost));
+        let body = html! {
+            header { h1 { (self.title()) } span.faint { "EC2 list prices; a month is 730 hours" } }
+            div.figures { @for (label, value) in self.figures() { (figure(label, &value)) } }
+            (notes("Missing", self.missing_parts()))
+            div.grid {
+                (chart("Groups", self.groups.iter().map(|group| cost(&group.named)).collect()))
+                (chart("Namespaces", idle.into_iter().chain(namespaces).collect()))
+                (chart("Markets and zones", self.markets.iter().chain(&self.zones).map(cost).collect()))
+            }
+            @for table in self.tables() { (card(&table.title, html::table(&table.headings, table.rows))) }
+        };
+        html::page("Cluster cost", html! {}, body, html::SORTING_SCRIPT)
+    }
+}

@@ -1,0 +1,233 @@
+//! cluster-autoscaler at its default flags, with `--expander=priority,least-waste`.
+
+use super::{
+    Seconds,
+    cloud::{Cloud, Launch, Offer, allocatable},
+    fleet::{BOOT_TIME, Fleet, Node},
+    ranker::Ranker,
+    workload::Resources,
+};
+use crate::{
+    model::{GroupName, Market},
+    ranking::snapshot::Snapshot,
+};
+use serde::Serialize;
+use std::{collections::BTreeMap, sync::Arc};
+
+pub const SCAN_INTERVAL: Seconds = 10;
+/// It lists groups once a minute, and only then reads a failed activity.
+const FAILURE_NOTICED_AFTER: Seconds = 60;
+const MAX_PROVISION_TIME: Seconds = 15 * 60;
+const FIRST_BACKOFF: Seconds = 5 * 60;
+const LONGEST_BACKOFF: Seconds = 30 * 60;
+const BACKOFF_RESET: Seconds = 3 * 3600;
+/// Both how long a node must be idle, and how long after a scale-up nothing is removed.
+const SCALE_DOWN_DELAY: Seconds = 10 * 60;
+const IDLE_BELOW: f64 = 0.5;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Try {
+    pub at_seconds: Seconds,
+    pub group: GroupName,
+    pub market: Market,
+    pub nodes: usize,
+    pub failed: bool,
+}
+
+/// Nodes that were asked for and will never come. Until that is noticed, pods count on them.
+struct Shortfall {
+    group: usize,
+    nodes: Vec<Resources>,
+    noticed_at: Seconds,
+    timed_out: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Backoff {
+    since: Seconds,
+    length: Seconds,
+    timed_out: bool,
+}
+
+pub struct Autoscaler<'a> {
+    offers: &'a [Offer],
+    ranker: Ranker,
+    random: fastrand::Rng,
+    shortfalls: Vec<Shortfall>,
+    backoffs: BTreeMap<usize, Backoff>,
+    pub tries: Vec<Try>,
+}
+
+impl<'a> Autoscaler<'a> {
+    pub fn new(offers: &'a [Offer], ranker: Ranker, seed: u64) -> Self {
+        Self {
+            offers,
+            ranker,
+            random: fastrand::Rng::with_seed(seed.rotate_left(17)),
+            shortfalls: Vec::new(),
+            backoffs: BTreeMap::new(),
+            tries: Vec::new(),
+        }
+    }
+
+    /// One scan: at most one group grows, by as many nodes as the pending pods need.
+    pub fn scale_up(&mut self, fleet: &mut Fleet, cloud: &mut Cloud, now: Seconds) {
+        // The scan that notices a failure only cleans up, which makes each try 70 seconds.
+        if self.notice_shortfalls(now) || fleet.pending.is_empty() {
+            return;
+        }
+        let mut requests: Vec<_> = fleet.pending.iter().map(|pod| pod.request).collect();
+        requests.sort_by(|a, b| b.cmp(a));
+        let booting = fleet.nodes.iter().filter(|node| node.ready_at > now).map(|node| node.free);
+        let mut upcoming: Vec<_> =
+            booting.chain(self.shortfalls.iter().flat_map(|shortfall| shortfall.nodes.clone())).collect();
+        requests.retain(|request| !place(&mut upcoming, *request));
+        if let Some((offer, nodes)) =
+            (!requests.is_empty()).then(|| self.choose(&requests, fleet, cloud, now)).flatten()
+        {
+            self.grow(offer, nodes, fleet, cloud, now);
+        }
+    }
+
+    fn notice_shortfalls(&mut self, now: Seconds) -> bool {
+        let noticed: Vec<_> =
+            self.shortfalls.extract_if(.., |shortfall| shortfall.noticed_at <= now).collect();
+        for Shortfall { group, timed_out, .. } in &noticed {
+            let length = match self.backoffs.get(group).filter(|last| now - last.since < BACKOFF_RESET) {
+                None => FIRST_BACKOFF,
+                Some(last) if now < last.since + last.length => last.length,
+                Some(last) => (last.length * 2).min(LONGEST_BACKOFF),
+            };
+            self.backoffs.insert(*group, Backoff { since: now, length, timed_out: *timed_out });
+        }
+        !noticed.is_empty()
+    }
+
+    /// The highest priority, then the least waste, then chance.
+    fn choose(
+        &mut self,
+        requests: &[Resources],
+        fleet: &Fleet,
+        cloud: &mut Cloud,
+        now: Seconds,
+    ) -> Option<(&'a Offer, usize)> {
+        for (group, backoff) in &self.backoffs {
+            cloud.record_backoff(
+                *group,
+                backoff.since,
+                now,
+                backoff.since + backoff.length,
+                backoff.timed_out,
+            );
+        }
+        let snapshot = &cloud.snapshot;
+        let priorities = self.ranker.priorities(|| Snapshot {
+            nodes: Arc::new(fleet.joined(&snapshot.groups, now)),
+            ..snapshot.clone()
+        });
+        let priority = |offer: &Offer| priorities.get(offer.group).copied().flatten();
+        let room = |offer: &Offer| {
+            snapshot
+                .groups
+                .get(offer.group)
+                .map_or(0, |group| group.max_size.saturating_sub(group.desired) as usize)
+        };
+        let is_backed_off = |offer: &Offer| {
+            self.backoffs.get(&offer.group).is_some_and(|backoff| now < backoff.since + backoff.length)
+        };
+        let fits_a_pod = |offer: &Offer| requests.iter().any(|request| offer.template.holds(*request));
+        let mut candidates: Vec<_> = self
+            .offers
+            .iter()
+            .filter(|offer| room(offer) > 0 && !is_backed_off(offer) && fits_a_pod(offer))
+            .collect();
+        let best = candidates.iter().map(|offer| priority(offer)).max()?;
+        candidates.retain(|offer| priority(offer) == best);
+        self.random.shuffle(&mut candidates);
+        let options = candidates.into_iter().map(|offer| (offer, pack(offer.template, requests)));
+        let (offer, (nodes, _)) = options.min_by(|(_, (_, a)), (_, (_, b))| a.total_cmp(b))?;
+        Some((offer, nodes.min(room(offer))))
+    }
+
+    fn grow(&mut self, offer: &Offer, nodes: usize, fleet: &mut Fleet, cloud: &mut Cloud, now: Seconds) {
+        let Some((group, market)) =
+            cloud.snapshot.groups.get(offer.group).map(|group| (group.name.clone(), group.next_market()))
+        else {
+            return;
+        };
+        let mut failed = false;
+        for started in 0..nodes {
+            let nodes_in = |zone: &_| {
+                fleet.nodes.iter().filter(|node| node.group == offer.group && node.pool.zone == *zone).count()
+            };
+            match cloud.launch(offer.group, now, nodes_in) {
+                Launch::Started(pool, spec) => {
+                    cloud.record_success(offer.group, &pool.zone);
+                    let (allocatable, ready_at) = (allocatable(&spec), now + BOOT_TIME);
+                    fleet.nodes.push(Node {
+                        group: offer.group,
+                        pool,
+                        units: spec.units(),
+                        allocatable,
+                        free: allocatable,
+                        ready_at,
+                        pods: Vec::new(),
+                        idle_since: None,
+                    });
+                }
+                refusal => {
+                    let timed_out = matches!(refusal, Launch::Silent);
+                    if !timed_out {
+                        cloud.record_failure(offer.group);
+                    }
+                    let noticed_at = now + if timed_out { MAX_PROVISION_TIME } else { FAILURE_NOTICED_AFTER };
+                    self.shortfalls.push(Shortfall {
+                        group: offer.group,
+                        nodes: vec![offer.template; nodes - started],
+                        noticed_at,
+                        timed_out,
+                    });
+                    failed = true;
+                    break;
+                }
+            }
+        }
+        self.tries.push(Try { at_seconds: now, group, market, nodes, failed });
+    }
+
+    /// Removes one node that has long been idle and whose pods fit elsewhere.
+    pub fn scale_down(&mut self, fleet: &mut Fleet, cloud: &mut Cloud, now: Seconds) {
+        for node in fleet.nodes.iter_mut().filter(|node| node.ready_at <= now) {
+            node.idle_since = (node.utilisation() < IDLE_BELOW).then(|| node.idle_since.unwrap_or(now));
+        }
+        if self.tries.last().is_some_and(|last| now < last.at_seconds + SCALE_DOWN_DELAY) {
+            return;
+        }
+        let is_due = |node: &Node| node.idle_since.is_some_and(|since| now >= since + SCALE_DOWN_DELAY);
+        let due: Vec<_> =
+            fleet.nodes.iter().enumerate().filter(|(_, node)| is_due(node)).map(|(index, _)| index).collect();
+        if let Some(removed) = self.random.choice(due).and_then(|index| fleet.drain(index, now)) {
+            cloud.resize(removed.group, -1);
+        }
+    }
+}
+
+fn place(nodes: &mut [Resources], request: Resources) -> bool {
+    nodes.iter_mut().find(|free| free.holds(request)).map(|free| *free -= request).is_some()
+}
+
+/// First fit, largest pod first: how many nodes it takes, and their unused CPU and memory shares.
+fn pack(template: Resources, requests: &[Resources]) -> (usize, f64) {
+    let mut nodes = Vec::new();
+    for request in requests.iter().filter(|request| template.holds(**request)) {
+        if !place(&mut nodes, *request) {
+            let mut node = template;
+            node -= *request;
+            nodes.push(node);
+        }
+    }
+    (
+        nodes.len(),
+        nodes.iter().flat_map(|free| free.shares_of(template)).sum::<f64>() / nodes.len().max(1) as f64,
+    )
+}

@@ -1,0 +1,123 @@
+//! The figures by which strategies are compared.
+
+use super::{Seconds, autoscaler::Try, cloud::Cloud, fleet::Fleet};
+use crate::model::{
+    Band, Market, Os, Pool,
+    numbers::{ratio, sum},
+};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+pub const SAMPLE_INTERVAL: Seconds = 60;
+const TRIES_LISTED: usize = 50;
+const POINTS_PLOTTED: usize = 120;
+
+/// The first six figures are means from the end of growth on, and `None` if there was never a node.
+#[derive(Serialize)]
+pub struct Outcome {
+    pub name: &'static str,
+    pub nodes: Option<f64>,
+    pub cost_per_unit: Option<f64>,
+    pub monthly_risk: Option<f64>,
+    pub spot_share: Option<f64>,
+    pub largest_pool: Option<f64>,
+    pub largest_zone: Option<f64>,
+    /// The whole run's bill over the unit-hours that running pods requested.
+    pub cost_per_requested_unit: Option<f64>,
+    /// A pod that never got a node counts with its wait so far.
+    pub mean_wait_seconds: f64,
+    pub longest_wait_seconds: Seconds,
+    pub pods_never_placed: usize,
+    pub failed_tries: usize,
+    pub first_on_demand_try_seconds: Option<Seconds>,
+    pub first_tries: Vec<Try>,
+    pub timeline: Vec<Sample>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Sample {
+    pub at_seconds: Seconds,
+    pub nodes: usize,
+    pub pending_pods: usize,
+    pub hourly_cost: f64,
+    pub units: f64,
+    pub requested_units: f64,
+    pub largest_pool: f64,
+    pub largest_zone: f64,
+    #[serde(skip)]
+    spot_units: f64,
+    #[serde(skip)]
+    units_at_risk: f64,
+    #[serde(skip)]
+    is_grown: bool,
+}
+
+#[derive(Default)]
+pub struct Meter(Vec<Sample>);
+
+impl Meter {
+    pub fn sample(&mut self, fleet: &Fleet, cloud: &Cloud, now: Seconds, is_grown: bool) {
+        let mut pools: BTreeMap<&Pool, (f64, f64)> = BTreeMap::new();
+        let mut zones = BTreeMap::new();
+        for node in &fleet.nodes {
+            let (count, units) = pools.entry(&node.pool).or_default();
+            (*count, *units) = (*count + 1.0, *units + node.units);
+            *zones.entry(&node.pool.zone).or_insert(0.0) += 1.0;
+        }
+        let band = |pool: &Pool| {
+            cloud
+                .snapshot
+                .catalog
+                .rating(Os::Linux, &pool.instance_type)
+                .map_or(Band::WORST, |rating| rating.band)
+        };
+        let spot = || pools.iter().filter(|(pool, _)| pool.market == Market::Spot);
+        let all = fleet.nodes.len().max(1) as f64;
+        self.0.push(Sample {
+            at_seconds: now,
+            nodes: fleet.nodes.len(),
+            pending_pods: fleet.pending.len(),
+            hourly_cost: sum(pools.iter().map(|(pool, (count, _))| count * cloud.price(pool).unwrap_or(0.0))),
+            units: sum(pools.values().map(|(_, units)| *units)),
+            requested_units: fleet.running_units(),
+            largest_pool: pools.values().map(|(count, _)| count / all).fold(0.0, f64::max),
+            largest_zone: zones.values().map(|count| count / all).fold(0.0, f64::max),
+            spot_units: sum(spot().map(|(_, (_, units))| *units)),
+            units_at_risk: sum(spot().map(|(pool, (_, units))| units * band(pool).monthly_risk())),
+            is_grown,
+        });
+    }
+
+    pub fn finish(self, name: &'static str, fleet: Fleet, mut tries: Vec<Try>, now: Seconds) -> Outcome {
+        let grown: Vec<_> = self.0.iter().filter(|sample| sample.is_grown && sample.nodes > 0).collect();
+
+        let total = |of: fn(&Sample) -> f64| sum(grown.iter().map(|sample| of(sample)));
+        let mean = |of| ratio(total(of), grown.len() as f64);
+        let per_unit = |of| ratio(total(of), total(|sample| sample.units));
+        let waits: Vec<_> =
+            fleet.waits.iter().copied().chain(fleet.pending.iter().map(|pod| now - pod.arrived)).collect();
+        Outcome {
+            name,
+            nodes: mean(|sample| sample.nodes as f64),
+            cost_per_unit: per_unit(|sample| sample.hourly_cost),
+            monthly_risk: per_unit(|sample| sample.units_at_risk),
+            spot_share: per_unit(|sample| sample.spot_units),
+            largest_pool: mean(|sample| sample.largest_pool),
+            largest_zone: mean(|sample| sample.largest_zone),
+            cost_per_requested_unit: ratio(
+                sum(self.0.iter().map(|s| s.hourly_cost)),
+                sum(self.0.iter().map(|s| s.requested_units)),
+            ),
+            mean_wait_seconds: waits.iter().sum::<Seconds>() as f64 / waits.len().max(1) as f64,
+            longest_wait_seconds: waits.iter().copied().max().unwrap_or(0),
+            pods_never_placed: fleet.pending.len(),
+            failed_tries: tries.iter().filter(|attempt| attempt.failed).count(),
+            first_on_demand_try_seconds: tries
+                .iter()
+                .find(|attempt| attempt.market == Market::OnDemand)
+                .map(|attempt| attempt.at_seconds),
+            first_tries: tries.drain(..).take(TRIES_LISTED).collect(),
+            timeline: self.0.iter().step_by(self.0.len().div_ceil(POINTS_PLOTTED).max(1)).cloned().collect(),
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Every metric's name and help text. They are built at each scrape, so a removed group's series go with it.
+
+use crate::{
+    controller::overview::Overview,
+    model::{Cause, Ranking, State},
+};
+pub use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, EncodeMetric, prometheus_text},
+    metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
+    registry::Registry,
+};
+use std::fmt;
+
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Debug)]
+struct Metric {
+    name: &'static str,
+    help: &'static str,
+    samples: Vec<(Labels, f64)>,
+}
+
+#[derive(Debug, Default)]
+struct Scrape(Vec<Metric>);
+
+pub fn encode(overview: &Overview) -> Result<String, fmt::Error> {
+    let mut scrape = Scrape::default();
+    scrape.controller(overview);
+    scrape.sources(overview);
+    if let Some(decision) = &overview.progress.borrow().decision {
+        scrape.ranking(&decision.ranking);
+    }
+    let mut registry = Registry::with_prefix("ca_priority_helper");
+    registry.register_collector(Box::new(scrape));
+    let mut text = String::new();
+    prometheus_text::encode(&mut text, &registry)?;
+    Ok(text)
+}
+
+impl Scrape {
+    fn add(
+        &mut self,
+        name: &'static str,
+        help: &'static str,
+        samples: impl IntoIterator<Item = (Labels, f64)>,
+    ) {
+        self.0.push(Metric { name, help, samples: samples.into_iter().collect() });
+    }
+
+    fn one(&mut self, name: &'static str, help: &'static str, value: impl Into<f64>) {
+        self.add(name, help, [(Vec::new(), value.into())]);
+    }
+
+    fn controller(&mut self, overview: &Overview) {
+        let progress = overview.progress.borrow().clone();
+        self.add(
+            "build_info",
+            "Always 1; the label gives the version.",
+            [(vec![("version", env!("CARGO_PKG_VERSION").to_owned())], 1.0)],
+        );
+        self.one("leader", "1 if this process may write the ConfigMap.", overview.role().may_write());
+        self.one("ready", "1 once this process has a ranking.", progress.decision.is_some());
+        self.one("in_sync", "1 if the ConfigMap holds this process's latest ranking.", progress.in_sync);
+        self.one("writes_total", "Writes of the ConfigMap.", progress.writes as f64);
+        self.one("write_errors_total", "Writes of the ConfigMap that failed.", progress.write_errors as f64);
+        self.one(
+            "reverts_total",
+            "Outside edits and deletions of the published ranking.",
+            progress.reverts as f64,
+        );
+        let last_write =
+            progress.changes.front().map_or(0.0, |change| change.time.as_duration().as_secs_f64());
+        self.one("last_write_timestamp_seconds", "When this process last wrote, or 0.", last_write);
+        self.one("scorings_total", "Runs of the scorer.", progress.scorings as f64);
+        self.one(
+            "scoring_seconds_total",
+            "Time spent scoring and rendering.",
+            progress.scoring_time.as_secs_f64(),
+        );
+        let calls = overview.aws.call_counts().into_iter();
+        let calls = calls.map(|((action, outcome), count)| {
+            (vec![("action", action.to_string()), ("outcome", outcome.to_owned())], count as f64)
+        });
+        self.add("aws_calls_total", "AWS calls. The SDK's own retries count as part of one call.", calls);
+    }
+
+    fn sources(&mut self, overview: &Overview) {
+        let inputs = overview.board.read();
+        let each =
+            || inputs.health.iter().map(|(source, health)| (vec![("source", source.to_string())], health));
+        self.add(
+            "source_age_seconds",
+            "Time since the source was last read, or since the start; 0 for a live watch.",
+            each().map(|(l, h)| (l, h.age().as_secs_f64())),
+        );
+        self.add(
+            "source_up",
+            "1 if the last try to read the source succeeded.",
+            each().map(|(l, h)| (l, (h.has_loaded && h.error.is_none()).into())),
+        );
+        self.add(
+            "source_stale",
+            "1 if the source has been failing for too long.",
+            each().map(|(l, h)| (l, h.is_stale().into())),
+        );
+        self.add(
+            "source_errors_total",
+            "Failed tries to read the source.",
+            each().map(|(l, h)| (l, h.errors as f64)),
+        );
+        self.one("hint_problems", "Problems in the hints ConfigMap.", inputs.hints.problems.len() as f64);
+    }
+
+    fn ranking(&mut self, ranking: &Ranking) {
+        let each = || ranking.groups.iter().map(|group| (vec![("group", group.name.to_string())], group));
+        self.add(
+            "group_priority",
+            "The group's priority, as the autoscaler reads it.",
+            each().map(|(l, g)| (l, g.priority as f64)),
+        );
+        self.add("group_score", "The sum of the group's terms.", each().map(|(l, g)| (l, g.score as f64)));
+        self.add("group_nodes", "Nodes in the group.", each().map(|(l, g)| (l, g.nodes as f64)));
+        self.add(
+            "group_held",
+            "1 if a hold demotes the group.",
+            each().map(|(l, g)| (l, (g.state == State::Held).into())),
+        );
+        let terms = each().flat_map(|(labels, group)| {
+            let term = move |(name, points): (&str, i64)| {
+                ([labels.clone(), vec![("term", name.to_owned())]].concat(), points as f64)
+            };
+            group.points_by_name().into_iter().map(term)
+        });
+        self.add("group_term_points", "The points of each of the group's terms.", terms);
+        let holds = |cause: Cause| ranking.holds.iter().filter(|hold| hold.cause == cause).count() as f64;
+        self.add(
+            "holds",
+            "Holds in force.",
+            Cause::ALL.map(|cause| (vec![("cause", cause.name().to_owned())], holds(cause))),
+        );
+        let unreadable = ranking.groups.iter().filter(|group| group.state == State::Unreadable);
+        self.one(
+            "unreadable_groups",
+            "Groups that are ranked last because they cannot be read.",
+            unreadable.count() as f64,
+        );
+        self.one(
+            "assumptions",
+            "Prices, bands and sizes that are missing.",
+            ranking.missing_data().len() as f64,
+        );
+    }
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for metric in &self.0 {
+            // The encoder puts `_total` back on a counter's name.
+            let counter = metric.name.strip_suffix("_total");
+            let kind = if counter.is_some() { MetricType::Counter } else { MetricType::Gauge };
+            let mut family =
+                encoder.encode_descriptor(counter.unwrap_or(metric.name), metric.help, None, kind)?;
+            for (labels, value) in &metric.samples {
+                let sample = family.encode_family(labels)?;
+                if counter.is_some() {
+                    ConstCounter::new(*value).encode(sample)
+                } else {
+                    ConstGauge::new(*value).encode(sample)
+                }?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,176 @@
+//! What users tell the scorer, read as they type it. A bad part is skipped alone.
+
+mod file;
+mod pattern;
+mod re2;
+mod rules;
+mod table;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+pub use pattern::Pattern;
+pub use re2::is_special;
+pub use rules::{Effect, Rule};
+pub use table::PatternTable;
+
+use crate::model::text::{clipped, closest};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::{collections::BTreeMap, fmt};
+use yaml::{Fault, Node};
+
+/// More than this are counted, not listed, so that one bad paste cannot flood logs and Events.
+const MAX_PROBLEMS: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Key {
+    Bonus,
+    Malus,
+    Priorities,
+    Rules,
+}
+
+impl Key {
+    const ALL: [Self; 4] = [Self::Bonus, Self::Malus, Self::Priorities, Self::Rules];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bonus => "bonus",
+            Self::Malus => "malus",
+            Self::Priorities => "priorities",
+            Self::Rules => "rules",
+        }
+    }
+
+    fn parse(name: &str) -> Result<Self, String> {
+        let known = Self::ALL.into_iter().find(|key| key.name() == name);
+        known.ok_or_else(|| unknown_key(name, &Self::ALL.map(Self::name)))
+    }
+}
+
+fn unknown_key(name: &str, known: &[&str]) -> String {
+    let shown = clipped(name, 60);
+    match closest(name, known.iter().copied()) {
+        Some(meant) => format!("unknown key {shown:?}; did you mean {meant:?}?"),
+        None => format!("unknown key {shown:?}; the keys are {}", known.join(", ")),
+    }
+}
+
+/// The text of each key that is in force.
+pub type HintTexts = BTreeMap<Key, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Problem {
+    pub key: Option<Key>,
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+impl Problem {
+    fn at(key: Option<Key>, fault: Fault) -> Self {
+        Self { key, line: Some(fault.line), message: fault.message }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(key) = self.key {
+            write!(f, "{}, ", key.name())?;
+        }
+        if let Some(line) = self.line {
+            write!(f, "line {line}: ")?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Hints {
+    pub bonus: PatternTable,
+    pub malus: PatternTable,
+    pub priorities: PatternTable,
+    pub rules: Vec<Rule>,
+    pub texts: HintTexts,
+    pub problems: Vec<Problem>,
+}
+
+impl Hints {
+    /// Reads a ConfigMap's data. A key that does not parse keeps its text from `last_good`.
+    pub fn from_data(data: &BTreeMap<String, String>, last_good: &HintTexts) -> Self {
+        let mut hints = Self::default();
+        for (name, text) in data {
+            let key = match Key::parse(name) {
+                Ok(key) => key,
+                Err(message) => {
+                    hints.problems.push(Problem { key: None, line: None, message });
+                    continue;
+                }
+            };
+            if let Err(mut fault) = hints.take_text(key, text) {
+                let kept = last_good.get(&key).is_some_and(|good| hints.take_text(key, good).is_ok());
+                hints.problems.retain(|problem| problem.key != Some(key));
+                fault.message +=
+                    if kept { "; its last good value stays in force" } else { "; the key is ignored" };
+                hints.problems.push(Problem::at(Some(key), fault));
+            }
+        }
+        hints
+    }
+
+    pub fn from_texts(texts: &HintTexts) -> Self {
+        let data = texts.iter().map(|(key, text)| (key.name().to_owned(), text.clone())).collect();
+        Self::from_data(&data, &HintTexts::new())
+    }
+
+    pub fn tables(&self) -> [(Key, &PatternTable); 3] {
+        [(Key::Bonus, &self.bonus), (Key::Malus, &self.malus), (Key::Priorities, &self.priorities)]
+    }
+
+    pub fn pattern_count(&self) -> usize {
+        self.tables().iter().map(|(_, table)| table.hints().len()).sum()
+    }
+
+    fn take_text(&mut self, key: Key, text: &str) -> Result<(), Fault> {
+        self.take(key, text, &yaml::parse(text, 1)?)
+    }
+
+    fn take(&mut self, key: Key, text: &str, documents: &[Node]) -> Result<(), Fault> {
+        let room = table::MAX_PATTERNS.saturating_sub(self.pattern_count());
+        let mut skipped = Vec::new();
+        match key {
+            Key::Bonus => self.bonus = PatternTable::read(documents, room, &mut skipped)?,
+            Key::Malus => self.malus = PatternTable::read(documents, room, &mut skipped)?,
+            Key::Priorities => self.priorities = PatternTable::read(documents, room, &mut skipped)?,
+            Key::Rules => self.rules = rules::read(documents, &mut skipped)?,
+        }
+        if let Some(first_unlisted) = skipped.get(MAX_PROBLEMS) {
+            let message =
+                format!("{} more problems from here on are not listed", skipped.len() - MAX_PROBLEMS);
+            let summary = Fault { line: first_unlisted.line, message };
+            skipped.truncate(MAX_PROBLEMS);
+            skipped.push(summary);
+        }
+        self.problems.extend(skipped.into_iter().map(|fault| Problem::at(Some(key), fault)));
+        self.texts.insert(key, text.to_owned());
+        Ok(())
+    }
+}
+
+impl PartialEq for Hints {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.texts, &self.problems) == (&other.texts, &other.problems)
+    }
+}
+
+impl Serialize for Hints {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.texts.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Hints {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::from_texts(&HintTexts::deserialize(deserializer)?))
+    }
+}

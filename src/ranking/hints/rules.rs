@@ -1,0 +1,206 @@
+//! The `rules` key: conditions on what a group is, since managed groups' names are generated.
+
+use super::{
+    Pattern,
+    table::{MAX_PATTERNS, read_pattern, whole_number},
+    unknown_key,
+    yaml::{Fault, Node},
+};
+use crate::model::{Arch, Group, InstanceType, Market, Zone};
+use jiff::Timestamp;
+
+use std::{collections::BTreeSet, sync::Arc};
+use wildmatch::WildMatch;
+
+const RULE_KEYS: [&str; 6] = ["match", "bonus", "malus", "priority", "discount", "until"];
+const MATCH_KEYS: [&str; 7] = ["name", "nodegroup", "tags", "instanceType", "zone", "market", "arch"];
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub conditions: Conditions,
+    pub effect: Effect,
+    pub until: Option<Timestamp>,
+    /// How explanations name it.
+    pub summary: Arc<str>,
+    pub line: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    Points(i64),
+    Pin(i64),
+    /// The fraction taken off the price.
+    Discount(f64),
+}
+
+/// All must hold. Each lists alternatives; an empty list is no condition.
+#[derive(Clone, Debug, Default)]
+pub struct Conditions {
+    names: Vec<Pattern>,
+    nodegroups: Vec<WildMatch>,
+    tags: Vec<(String, Option<String>)>,
+    instance_types: Vec<WildMatch>,
+    zones: Vec<WildMatch>,
+    markets: Vec<Market>,
+    archs: Vec<Arch>,
+}
+
+impl Conditions {
+    /// Whether the group is one that is meant, whatever its market.
+    pub fn select(&self, group: &Group, arch: Option<Arch>) -> bool {
+        any(&self.names, |name| name.is_match(&group.name))
+            && any(&self.nodegroups, |glob| group.nodegroup().is_some_and(|name| glob.matches(name)))
+            && any(&self.instance_types, |glob| group.types.iter().any(|t| glob.matches(t)))
+            && any(&self.zones, |glob| group.zones.iter().any(|zone| glob.matches(zone)))
+            && any(&self.archs, |wanted| Some(*wanted) == arch)
+            && self.tags.iter().all(|(key, wanted)| {
+                group.tags.get(key).is_some_and(|value| wanted.as_ref().is_none_or(|wanted| wanted == value))
+            })
+    }
+
+    pub fn allow_market(&self, market: Market) -> bool {
+        any(&self.markets, |wanted| *wanted == market)
+    }
+
+    pub fn allow_pool(&self, market: Market, instance_type: &InstanceType, zone: &Zone) -> bool {
+        self.allow_market(market)
+            && any(&self.instance_types, |glob| glob.matches(instance_type))
+            && any(&self.zones, |glob| glob.matches(zone))
+    }
+}
+
+fn any<T>(alternatives: &[T], holds: impl Fn(&T) -> bool) -> bool {
+    alternatives.is_empty() || alternatives.iter().any(holds)
+}
+
+/// A bad rule goes to `skipped`. A fault that spoils the whole key is the error.
+pub fn read(documents: &[Node], skipped: &mut Vec<Fault>) -> Result<Vec<Rule>, Fault> {
+    if let Some(text) = documents.iter().find(|document| document.text().is_some()) {
+        return Err(text.fault("expected a list of rules, each starting with \"- match:\""));
+    }
+    let nodes = || documents.iter().flat_map(Node::items);
+    let names = |rule: &Node| rule.get("match").and_then(|m| m.get("name")).map_or(0, |n| n.items().count());
+    if let Some(over) =
+        nodes().flat_map(|rule| std::iter::repeat_n(rule, names(rule).max(1))).nth(MAX_PATTERNS)
+    {
+        return Err(
+            over.fault(format!("over the limit of {MAX_PATTERNS} rules and name patterns; use wider ones"))
+        );
+    }
+    let read = |(index, node)| {
+        let skip = |fault: Fault| Fault {
+            message: format!("rule {} is skipped: {}", index + 1, fault.message),
+            ..fault
+        };
+        read_rule(node, index + 1).map_err(|fault| skipped.push(skip(fault))).ok()
+    };
+    Ok(nodes().enumerate().filter_map(read).collect())
+}
+
+fn read_rule(node: &Node, number: usize) -> Result<Rule, Fault> {
+    let (mut conditions, mut effects, mut until) = (None, Vec::new(), None);
+    for (key, value) in
+        known_entries(node, &RULE_KEYS, "match: and one of bonus, malus, priority or discount")?
+    {
+        match key {
+            "match" => conditions = Some((read_conditions(value)?, value.to_flow().replace('"', ""))),
+            "until" if value.is_empty() => {}
+            "until" => until = Some(read_time(value)?),
+            "bonus" => effects.push(Effect::Points(whole_number(value)?)),
+            "malus" => effects.push(Effect::Points(whole_number(value)?.saturating_neg())),
+            "priority" => match whole_number(value)? {
+                pin @ 0.. => effects.push(Effect::Pin(pin)),
+                _ => return Err(value.fault("a priority must be 0 or more")),
+            },
+            _ => effects.push(Effect::Discount(read_discount(value)?)),
+        }
+    }
+    let (conditions, described) =
+        conditions.ok_or_else(|| node.fault("it has no match; write match: {} for every group"))?;
+    let [effect] = effects[..] else {
+        return Err(node.fault("give exactly one of bonus, malus, priority or discount"));
+    };
+    let ends = until.map(|until| format!(" until {until:.0}")).unwrap_or_default();
+    let summary = format!("rule {number} {}{ends}", crate::model::text::clipped(&described, 120)).into();
+    Ok(Rule { conditions, effect, until, summary, line: node.line })
+}
+
+fn read_conditions(node: &Node) -> Result<Conditions, Fault> {
+    if node.is_empty() {
+        return Err(node.fault("match is empty; indent the conditions under it, or write {} for every group"));
+    }
+    let mut conditions = Conditions::default();
+    for (key, value) in known_entries(node, &MATCH_KEYS, "conditions, such as {nodegroup: batch}")? {
+        if value.items().next().is_none() {
+            return Err(value.fault(format!("{key} is empty; give it a value or remove it")));
+        }
+        let globs = || words(value, "text", |glob| Some(WildMatch::new(glob)));
+        match key {
+            "name" => {
+                conditions.names = value.items().map(|n| Ok(read_pattern(n)?.1)).collect::<Result<_, _>>()?
+            }
+            "nodegroup" => conditions.nodegroups = globs()?,
+            "instanceType" => conditions.instance_types = globs()?,
+            "zone" => conditions.zones = globs()?,
+            "market" => conditions.markets = words(value, "spot or on-demand", Market::parse)?,
+            "arch" => conditions.archs = words(value, "amd64 or arm64", Arch::parse)?,
+            _ => conditions.tags = read_tags(value)?,
+        }
+    }
+    Ok(conditions)
+}
+
+fn read_tags(node: &Node) -> Result<Vec<(String, Option<String>)>, Fault> {
+    const EXPECTED: &str = "tags with one value each, such as {team: data}";
+    let tag = |(key, value): &(Node, Node)| match (key.text(), value.text()) {
+        (Some(key), text) if text.is_some() || value.is_empty() => {
+            Ok((key.to_owned(), text.map(str::to_owned)))
+        }
+        _ => Err(value.fault(format!("expected {EXPECTED}"))),
+    };
+    node.entries(EXPECTED)?.iter().map(tag).collect()
+}
+
+fn words<T>(node: &Node, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>, Fault> {
+    let word = |item: &Node| {
+        let parsed = item.text().and_then(|text| parse(text.trim()));
+        parsed.ok_or_else(|| item.fault(format!("expected {expected}, not {}", item.to_flow())))
+    };
+    node.items().map(word).collect()
+}
+
+/// Refuses an unknown or repeated key: ignoring a misspelt condition would widen the rule.
+fn known_entries<'a>(
+    node: &'a Node,
+    known: &[&str],
+    expected: &str,
+) -> Result<Vec<(&'a str, &'a Node)>, Fault> {
+    let mut seen = BTreeSet::new();
+    let check = |(key, value): &'a (Node, Node)| match key.text().unwrap_or_default() {
+        name if !known.contains(&name) => Err(key.fault(unknown_key(name, known))),
+        name if !seen.insert(name) => {
+            Err(key.fault(format!("{name} is given twice; start a new rule with \"- \"")))
+        }
+        name => Ok((name, value)),
+    };
+    node.entries(expected)?.iter().map(check).collect()
+}
+
+fn read_discount(node: &Node) -> Result<f64, Fault> {
+    let text = node.text().unwrap_or_default().trim();
+    let percent = match text.strip_suffix('%') {
+        Some(number) => number.trim().parse::<f64>().ok(),
+        // Without the sign, 0.28 could mean either of two things.
+        None => text.parse::<f64>().ok().filter(|number| *number > 1.0),
+    };
+    let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
+    percent
+        .map(|p| p / 100.0)
+        .ok_or_else(|| node.fault(format!("discount {text:?} is unclear; write 0% to 100%, such as 28%")))
+}
+
+fn read_time(node: &Node) -> Result<Timestamp, Fault> {
+    let text = node.text().unwrap_or_default().trim();
+    crate::model::text::time(text)
+        .ok_or_else(|| node.fault(format!("until {text:?} is not a time; write it as 2027-03-01T00:00:00Z")))
+}

@@ -1,0 +1,36 @@
+//! Every input of one decision, as plain data with its own `now`.
+
+mod file;
+mod lenient;
+mod redact;
+
+pub use file::SnapshotFile;
+
+use crate::{
+    model::{Activities, Backoff, Catalog, Group, NodeCount, Region, Reservation, Source},
+    ranking::hints::Hints,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, sync::Arc};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Snapshot {
+    pub now: Timestamp,
+    pub region: Region,
+    pub groups: Arc<Vec<Group>>,
+    pub nodes: Arc<Vec<NodeCount>>,
+    pub catalog: Catalog,
+    #[serde(default)]
+    pub hints: Arc<Hints>,
+    #[serde(default)]
+    pub reservations: Arc<Vec<Reservation>>,
+    #[serde(default)]
+    pub activities: Arc<Activities>,
+    #[serde(default)]
+    pub backoffs: Arc<Vec<Backoff>>,
+    /// The sources that could not be read, and why.
+    #[serde(default)]
+    pub gaps: BTreeMap<Source, String>,
+}

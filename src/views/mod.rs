@@ -1,0 +1,9 @@
+//! What people read: terminal output, pages, and their wording. No I/O.
+
+mod changes;
+pub mod html;
+pub mod plan;
+pub mod status_page;
+pub mod terminal;
+
+pub use changes::{Change, Move, change_summary, moves};

@@ -1,0 +1,126 @@
+//! Plain tables and paragraphs that fit 100 columns. Outside text cannot drive the terminal.
+
+use crate::model::text::one_line;
+use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Table, presets::NOTHING};
+use std::fmt::Display;
+
+pub const WIDTH: usize = 100;
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    Heading,
+    Faint,
+    Good,
+    Caution,
+    Bad,
+}
+
+/// Text being laid out for a terminal.
+pub struct Screen {
+    text: String,
+    colour: bool,
+}
+
+impl Screen {
+    pub fn new(colour: bool) -> Self {
+        Self { text: String::new(), colour }
+    }
+
+    pub fn finish(self) -> String {
+        self.text
+    }
+
+    fn push(&mut self, line: &str, style: Option<Style>) {
+        match style.filter(|_| self.colour) {
+            None => self.text.push_str(line),
+            Some(style) => {
+                let code = match style {
+                    Style::Heading => 1,
+                    Style::Faint => 2,
+                    Style::Bad => 31,
+                    Style::Good => 32,
+                    Style::Caution => 33,
+                };
+                self.text.push_str(&format!("\x1b[{code}m{line}\x1b[0m"));
+            }
+        }
+        self.text.push('\n');
+    }
+
+    pub fn blank(&mut self) {
+        self.text.push('\n');
+    }
+
+    pub fn heading(&mut self, text: impl Display) {
+        if !self.text.is_empty() {
+            self.blank();
+        }
+        self.paragraph("", text, Some(Style::Heading));
+    }
+
+    /// One line, however long, for output that is read a line at a time.
+    pub fn line(&mut self, text: impl Display, style: Option<Style>) {
+        self.push(&one_line(&text.to_string()), style);
+    }
+
+    /// Wraps `text` after `lead`, with later lines indented as far.
+    pub fn paragraph(&mut self, lead: &str, text: impl Display, style: Option<Style>) {
+        let indent = " ".repeat(lead.chars().count());
+        let text = text.to_string();
+        let options = textwrap::Options::new(WIDTH)
+            .initial_indent(lead)
+            .subsequent_indent(&indent)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        for line in textwrap::wrap(&one_line(&text), options) {
+            self.push(&line, style);
+        }
+    }
+
+    /// A heading and its items, or nothing if there are none.
+    pub fn list<T: Display>(
+        &mut self,
+        heading: &str,
+        items: impl IntoIterator<Item = T>,
+        style: Option<Style>,
+    ) {
+        for (index, item) in items.into_iter().enumerate() {
+            if index == 0 {
+                self.heading(heading);
+            }
+            self.paragraph("- ", item, style);
+        }
+    }
+
+    /// A heading that starts with `>` is that of a column of numbers, which is never wrapped.
+    pub fn table(&mut self, headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
+        let mut table = Table::new();
+        table
+            .load_style(NOTHING)
+            .force_no_tty()
+            .set_width(WIDTH as u16)
+            .set_content_arrangement(ContentArrangement::Dynamic);
+        table.set_header(headings.iter().map(|heading| heading.trim_start_matches('>')));
+        for row in rows {
+            table.add_row(row.iter().map(|cell| one_line(cell)));
+        }
+        for (index, (column, heading)) in table.column_iter_mut().zip(headings).enumerate() {
+            column.set_padding((if index == 0 { 0 } else { 2 }, 0));
+            if heading.starts_with('>') {
+                column.set_cell_alignment(CellAlignment::Right);
+                column.set_constraint(ColumnConstraint::ContentWidth);
+            }
+        }
+        for (index, line) in table.lines().enumerate() {
+            self.push(line.trim_end(), (index == 0).then_some(Style::Faint));
+        }
+    }
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+/// A dash where there is nothing to show.
+pub fn or_dash<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
+    value.map_or_else(|| "-".to_owned(), show)
+}
