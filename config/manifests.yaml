@@ -42,7 +42,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
 ---
 # Source: ca-priority-helper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -73,22 +73,33 @@ metadata:
     app.kubernetes.io/instance: "ca-priority-helper"
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # Objects are created by server-side apply, which is what lets `create` be limited by name.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: ["cluster-autoscaler-priority-expander","cluster-autoscaler-priority-hints"]
-    verbs: [get, list, watch, create, patch]
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: ["cluster-autoscaler-status"]
+    resourceNames: ["cluster-autoscaler-priority-expander"]
     verbs: [get, list, watch]
-  - apiGroups: [coordination.k8s.io]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["cluster-autoscaler-priority-expander"]
+    verbs: [get, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["cluster-autoscaler-priority-hints"]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["cluster-autoscaler-priority-hints"]
+    verbs: [get, create, patch]
+  - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
-    resourceNames: [cluster-autoscaler-priority-helper-leader-lease]
+    resourceNames: ["cluster-autoscaler-priority-helper-leader-lease"]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["cluster-autoscaler-status"]
+    verbs: [get, list, watch]
 ---
 # Source: ca-priority-helper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

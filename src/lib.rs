@@ -1,11 +1,16 @@
 //! Keeps cluster-autoscaler's priority expander ConfigMap right from live data.
 //!
+//! Imports point down, and rooms on one line do not import each other. `tests/it/tree.rs` checks that.
+//!
 //! ```text
-//! aws, cluster ─► sources ─► snapshot ─► score ─► render ─► controller ─► ConfigMap
-//!                 (tasks)    (data)      (pure)   (pure)    (when it leads)
+//! cli                      flags, reading files, printing
+//! controller   commands    decide, publish, lead, serve   |  doctor, report, simulate
+//! sources      views       one task for each input        |  terminal and HTML, and their wording
+//! aws          cluster     the calls; SDK and kube types stop here
+//! ranking                  hints, snapshot, score, document, decision: no I/O and no clock
+//! model                    plain data
 //! ```
 //!
-//! `cli` runs the controller and the read-only commands, which share the same sources and scorer.
 //! The command line is the interface; the library exposes only its entry point.
 
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]

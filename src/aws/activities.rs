@@ -1,14 +1,16 @@
 //! Scaling activities: launches that failed or succeeded, and instances that were lost.
 
-use super::{Action, Aws, AwsError, named};
+use super::{Action, Aws, AwsError, named, pages::Pages};
 use crate::model::{GroupName, InstanceEvent, text::clipped};
-use aws_config::{retry::RetryConfig, timeout::TimeoutConfig};
-use aws_sdk_autoscaling::{primitives::DateTime, types::Filter};
+use aws_sdk_autoscaling::{
+    operation::describe_scaling_activities::{
+        DescribeScalingActivitiesError, DescribeScalingActivitiesOutput,
+    },
+    primitives::DateTime,
+    types::Filter,
+};
 use jiff::Timestamp;
-use std::time::Duration;
 
-/// Short, so that falling back to single groups still learns of a failure within one poll.
-const TIMEOUT: Duration = Duration::from_secs(4);
 const INTERRUPTION_CAUSES: [&str; 2] =
     ["Spot Instance interruption notice", "instance rebalance recommendation"];
 
@@ -31,38 +33,39 @@ pub enum Outcome {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pace {
-    /// One short try: the next poll is seconds away, and the rate limit is shared with the autoscaler.
+    /// One short try for each page.
     Polling,
+    /// With the SDK's retries.
     Patient,
 }
 
+/// Unfinished activities come first, and then the newest.
+pub struct ActivityPages<'a>(Pages<'a, DescribeScalingActivitiesOutput, DescribeScalingActivitiesError>);
+
+impl ActivityPages<'_> {
+    pub async fn next(&mut self) -> Result<Option<Vec<Activity>>, AwsError> {
+        Ok(self.0.next().await?.map(|page| page.activities().iter().filter_map(activity).collect()))
+    }
+
+    pub fn has_more(&self) -> bool {
+        self.0.has_more()
+    }
+}
+
 impl Aws {
-    /// One page, unfinished activities first and then the newest, with the next page's token.
-    pub async fn activities(
-        &self,
-        group: Option<&GroupName>,
-        since: Timestamp,
-        token: Option<String>,
-        pace: Pace,
-    ) -> Result<(Vec<Activity>, Option<String>), AwsError> {
+    pub fn activities(&self, group: Option<&GroupName>, since: Timestamp, pace: Pace) -> ActivityPages<'_> {
         let lower_bound = Filter::builder().name("StartTimeLowerBound").values(format!("{since:.0}")).build();
-        let once = aws_sdk_autoscaling::config::Builder::new()
-            .retry_config(RetryConfig::disabled())
-            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(TIMEOUT).build());
-        let request = self
-            .autoscaling
+        let client = if pace == Pace::Polling { &self.autoscaling_for_polls } else { &self.autoscaling };
+        let request = client
             .describe_scaling_activities()
             .set_auto_scaling_group_name(group.map(ToString::to_string))
             .filters(lower_bound)
-            .max_records(100)
-            .set_next_token(token);
-        let request = if pace == Pace::Polling {
-            request.customize().config_override(once)
-        } else {
-            request.customize()
-        };
-        let page = self.call(Action::DescribeScalingActivities, request.send()).await?;
-        Ok((page.activities().iter().filter_map(activity).collect(), named(page.next_token())))
+            .max_records(100);
+        ActivityPages(self.pages(
+            Action::DescribeScalingActivities,
+            request.into_paginator().send(),
+            |page| page.next_token(),
+        ))
     }
 }
 

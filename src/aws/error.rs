@@ -5,49 +5,30 @@ use crate::model::{
     text::{clipped, error_chain},
 };
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
-use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Prints as its IAM permission.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray)]
 pub enum Action {
+    #[strum(to_string = "autoscaling:DescribeAutoScalingGroups")]
     DescribeAutoScalingGroups,
+    #[strum(to_string = "autoscaling:DescribeLaunchConfigurations")]
     DescribeLaunchConfigurations,
+    #[strum(to_string = "autoscaling:DescribeScalingActivities")]
     DescribeScalingActivities,
+    #[strum(to_string = "ec2:DescribeCapacityReservations")]
     DescribeCapacityReservations,
+    #[strum(to_string = "ec2:DescribeImages")]
     DescribeImages,
+    #[strum(to_string = "ec2:DescribeInstanceTypes")]
     DescribeInstanceTypes,
+    #[strum(to_string = "ec2:DescribeLaunchTemplateVersions")]
     DescribeLaunchTemplateVersions,
+    #[strum(to_string = "ec2:DescribeSpotPriceHistory")]
     DescribeSpotPriceHistory,
+    #[strum(to_string = "ec2:GetInstanceTypesFromInstanceRequirements")]
     GetInstanceTypesFromInstanceRequirements,
+    #[strum(to_string = "pricing:GetProducts")]
     GetProducts,
-}
-
-impl Action {
-    pub const ALL: [Self; 10] = [
-        Self::DescribeAutoScalingGroups,
-        Self::DescribeLaunchConfigurations,
-        Self::DescribeScalingActivities,
-        Self::DescribeCapacityReservations,
-        Self::DescribeImages,
-        Self::DescribeInstanceTypes,
-        Self::DescribeLaunchTemplateVersions,
-        Self::DescribeSpotPriceHistory,
-        Self::GetInstanceTypesFromInstanceRequirements,
-        Self::GetProducts,
-    ];
-}
-
-/// Prints the IAM permission.
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let service = match self {
-            Self::DescribeAutoScalingGroups
-            | Self::DescribeLaunchConfigurations
-            | Self::DescribeScalingActivities => "autoscaling",
-            Self::GetProducts => "pricing",
-            _ => "ec2",
-        };
-        write!(f, "{service}:{self:?}")
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

@@ -1,7 +1,7 @@
 //! Lists the groups that match the discovery tags, and works out what each would launch.
 
 use super::{
-    Action, Aws, AwsError, Pages, count,
+    Action, Aws, AwsError, count,
     launch::{Launch, LaunchCache, LaunchRef},
     named,
     requirements::{self, Requirements},
@@ -46,21 +46,15 @@ impl Aws {
             .max_records(100)
             .set_filters(Some(filters.collect()));
         let mut drafts = BTreeMap::new();
-        let mut pages = Pages::of(Action::DescribeAutoScalingGroups);
-        loop {
-            let page = self.call(pages.action, request.clone().set_next_token(pages.token()).send()).await?;
+        let action = Action::DescribeAutoScalingGroups;
+        let mut pages = self.pages(action, request.into_paginator().send(), |page| page.next_token());
+        while let Some(page) = pages.next().await? {
             if page.auto_scaling_groups.is_none() {
-                return Err(AwsError::Failed {
-                    action: pages.action,
-                    detail: "a page has no list of groups".to_owned(),
-                });
+                return Err(AwsError::Failed { action, detail: "a page has no list of groups".to_owned() });
             }
             let matching =
                 page.auto_scaling_groups().iter().filter_map(draft).filter(|d| filter.matches(&d.group.tags));
             drafts.extend(matching.map(|draft| (draft.group.name.clone(), draft)));
-            if !pages.more(page.next_token())? {
-                break;
-            }
         }
         if drafts.is_empty() {
             return Err(AwsError::NoGroups { region: self.region.clone(), filter: filter.clone() });

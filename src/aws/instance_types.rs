@@ -1,6 +1,6 @@
 //! Sizes, architectures and accelerators of instance types.
 
-use super::{Action, Aws, AwsError, Pages, count};
+use super::{Action, Aws, AwsError, count};
 use crate::model::{Accelerator, Accelerators, Arch, InstanceType, Spec, Specs};
 use aws_sdk_ec2::types::{Filter, InstanceTypeInfo};
 
@@ -15,17 +15,12 @@ impl Aws {
                 .name("instance-type")
                 .set_values(Some(batch.iter().map(ToString::to_string).collect()));
             let request = self.ec2.describe_instance_types().filters(filter.build()).max_results(100);
-            let mut pages = Pages::of(Action::DescribeInstanceTypes);
-            loop {
-                let page =
-                    self.call(pages.action, request.clone().set_next_token(pages.token()).send()).await?;
-                specs.extend(
-                    page.instance_types().iter().filter_map(spec).filter(|(name, _)| batch.contains(name)),
-                );
-                if !pages.more(page.next_token())? {
-                    break;
-                }
-            }
+            let pages = self.pages(Action::DescribeInstanceTypes, request.into_paginator().send(), |page| {
+                page.next_token()
+            });
+            let described =
+                pages.collect(|page| page.instance_types().iter().filter_map(spec).collect()).await?;
+            specs.extend(described.into_iter().filter(|(name, _)| batch.contains(name)));
         }
         Ok(specs)
     }

@@ -1,7 +1,7 @@
 //! Launch templates and launch configurations, read once each.
 
 use super::{
-    Action, Aws, AwsError, CONCURRENT_CALLS, Pages, named,
+    Action, Aws, AwsError, CONCURRENT_CALLS, named,
     requirements::{self, Requirements, Selections},
 };
 use crate::model::{InstanceType, Market};
@@ -147,10 +147,12 @@ impl Aws {
                 continue;
             }
             let request = self.ec2.describe_launch_template_versions().versions(alias).max_results(200);
-            let mut pages = Pages::of(Action::DescribeLaunchTemplateVersions);
-            while let Ok(page) =
-                self.call(pages.action, request.clone().set_next_token(pages.token()).send()).await
-            {
+            let mut pages =
+                self.pages(Action::DescribeLaunchTemplateVersions, request.into_paginator().send(), |page| {
+                    page.next_token()
+                });
+            for _ in 0..MAX_ACCOUNT_WIDE_PAGES {
+                let Ok(Some(page)) = pages.next().await else { break };
                 for version in page.launch_template_versions() {
                     let names = [
                         named(version.launch_template_id()).map(Template::Id),
@@ -165,9 +167,6 @@ impl Aws {
                             .filter(|r| wanted.contains(r))
                             .filter_map(|r| Some((r, of_template(version)?))),
                     );
-                }
-                if pages.more(page.next_token()) != Ok(true) || pages.read >= MAX_ACCOUNT_WIDE_PAGES {
-                    break;
                 }
             }
         }
@@ -186,15 +185,17 @@ impl Aws {
                 .describe_launch_configurations()
                 .max_records(100)
                 .set_launch_configuration_names(names);
-            let mut pages = Pages::of(Action::DescribeLaunchConfigurations);
-            loop {
-                let page =
-                    self.call(pages.action, request.clone().set_next_token(pages.token()).send()).await?;
-                found.extend(page.launch_configurations().iter().filter_map(of_configuration));
-                if !pages.more(page.next_token())? {
-                    break;
-                }
-            }
+            let pages =
+                self.pages(Action::DescribeLaunchConfigurations, request.into_paginator().send(), |page| {
+                    page.next_token()
+                });
+            found.extend(
+                pages
+                    .collect(|page| {
+                        page.launch_configurations().iter().filter_map(of_configuration).collect()
+                    })
+                    .await?,
+            );
         }
         Ok(found)
     }

@@ -5,6 +5,7 @@ mod error;
 mod groups;
 mod instance_types;
 mod launch;
+mod pages;
 mod prices;
 mod probe;
 mod requirements;
@@ -24,19 +25,29 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(25);
 /// Well inside EC2's burst allowance, which is shared with the autoscaler.
 const CONCURRENT_CALLS: usize = 10;
-/// Ends a listing whose tokens never run out.
-const MAX_PAGES: usize = 500;
 
-/// Calls by action and by `ok` or the kind of error.
-pub type CallCounts = BTreeMap<(Action, &'static str), u64>;
+/// Short, so that falling back to single groups still learns of a failure within one poll.
+const POLL_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// Counts calls by action and by `ok` or the kind of error.
+#[derive(Clone, Default)]
+pub struct CallCounts(Arc<watch::Sender<BTreeMap<(Action, &'static str), u64>>>);
+
+impl CallCounts {
+    pub fn read(&self) -> BTreeMap<(Action, &'static str), u64> {
+        self.0.borrow().clone()
+    }
+}
 
 #[derive(Clone)]
 pub struct Aws {
     pub region: Region,
     autoscaling: aws_sdk_autoscaling::Client,
+    /// Makes one short try: the next poll is seconds away, and the rate limit is shared with the autoscaler.
+    autoscaling_for_polls: aws_sdk_autoscaling::Client,
     ec2: aws_sdk_ec2::Client,
     pricing: Option<aws_sdk_pricing::Client>,
-    calls: Arc<watch::Sender<CallCounts>>,
+    pub calls: CallCounts,
 }
 
 impl Aws {
@@ -58,17 +69,17 @@ impl Aws {
                 aws_sdk_pricing::config::Builder::from(&config).region(aws_config::Region::new(home));
             aws_sdk_pricing::Client::from_conf(config.build())
         });
+        let one_short_try = aws_sdk_autoscaling::config::Builder::from(&config)
+            .retry_config(RetryConfig::disabled())
+            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(POLL_TIMEOUT).build());
         Ok(Self {
             region,
+            autoscaling_for_polls: aws_sdk_autoscaling::Client::from_conf(one_short_try.build()),
             autoscaling: aws_sdk_autoscaling::Client::new(&config),
             ec2: aws_sdk_ec2::Client::new(&config),
             pricing,
-            calls: Arc::default(),
+            calls: CallCounts::default(),
         })
-    }
-
-    pub fn call_counts(&self) -> CallCounts {
-        self.calls.borrow().clone()
     }
 
     async fn call<T, E>(
@@ -80,38 +91,17 @@ impl Aws {
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
         // The SDK's futures are large; boxing keeps those of their callers small.
-        let result = Box::pin(call).await.map_err(|error| AwsError::from_sdk(action, &error));
+        self.counted(action, Box::pin(call).await)
+    }
+
+    fn counted<T, E>(&self, action: Action, reply: Result<T, SdkError<E>>) -> Result<T, AwsError>
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let result = reply.map_err(|error| AwsError::from_sdk(action, &error));
         let outcome = result.as_ref().map_or_else(AwsError::kind, |_| "ok");
-        self.calls.send_modify(|calls| *calls.entry((action, outcome)).or_default() += 1);
+        self.calls.0.send_modify(|calls| *calls.entry((action, outcome)).or_default() += 1);
         result
-    }
-}
-
-/// Follows `NextToken` through a listing.
-struct Pages {
-    action: Action,
-    token: Option<String>,
-    read: usize,
-}
-
-impl Pages {
-    fn of(action: Action) -> Self {
-        Self { action, token: None, read: 0 }
-    }
-
-    fn token(&self) -> Option<String> {
-        self.token.clone()
-    }
-
-    /// Takes a reply's token, and says whether another page follows. The last token can be `""`.
-    fn more(&mut self, next: Option<&str>) -> Result<bool, AwsError> {
-        let next = next.filter(|token| !token.is_empty());
-        self.read += 1;
-        if next.is_some() && (next == self.token.as_deref() || self.read >= MAX_PAGES) {
-            return Err(AwsError::Failed { action: self.action, detail: "its pages never end".to_owned() });
-        }
-        self.token = next.map(str::to_owned);
-        Ok(self.token.is_some())
     }
 }
 
@@ -119,7 +109,7 @@ fn count(number: Option<i32>) -> u32 {
     number.and_then(|number| number.try_into().ok()).unwrap_or(0)
 }
 
-/// An empty string is as good as none.
+/// AWS sends an empty string for some fields that are not set.
 fn named<'a, T: From<&'a str>>(text: Option<&'a str>) -> Option<T> {
     text.filter(|text| !text.is_empty()).map(T::from)
 }

@@ -1,6 +1,6 @@
 //! Spot prices from EC2, and on-demand prices from the Pricing API.
 
-use super::{Action, Aws, AwsError, Pages, named};
+use super::{Action, Aws, AwsError, named};
 use crate::model::{InstanceType, OnDemandPrices, Os, Price, Products, SpotPrices, Zone, only, types_of};
 use aws_sdk_ec2::primitives::DateTime;
 use aws_sdk_pricing::types::{Filter, FilterType};
@@ -47,18 +47,16 @@ impl Aws {
                 .start_time(SystemTime::now().into())
                 .set_product_descriptions(Some(descriptions.clone()))
                 .set_instance_types(Some(batch.iter().map(|name| (&**name).into()).collect()));
-            let mut pages = Pages::of(Action::DescribeSpotPriceHistory);
-            loop {
-                let page =
-                    self.call(pages.action, request.clone().set_next_token(pages.token()).send()).await?;
+            let mut pages =
+                self.pages(Action::DescribeSpotPriceHistory, request.into_paginator().send(), |page| {
+                    page.next_token()
+                });
+            while let Some(page) = pages.next().await? {
                 for (pool, row) in page.spot_price_history().iter().filter_map(spot_row) {
                     newest
                         .entry(pool)
                         .and_modify(|kept| *kept = if row > *kept { row } else { *kept })
                         .or_insert(row);
-                }
-                if !pages.more(page.next_token())? {
-                    break;
                 }
             }
         }
@@ -116,20 +114,12 @@ impl Aws {
         let request =
             client.get_products().service_code("AmazonEC2").set_filters(Some(filters)).max_results(100);
 
-        let mut found = Vec::new();
-        let mut pages = Pages::of(action);
-        loop {
-            let page = self.call(action, request.clone().set_next_token(pages.token()).send()).await?;
-            found.extend(
-                page.price_list()
-                    .iter()
-                    .filter_map(|item| on_demand_row(item))
-                    .filter(|(name, _)| types.contains(name)),
-            );
-            if !pages.more(page.next_token())? {
-                return Ok(found);
-            }
-        }
+        let pages = self.pages(action, request.into_paginator().send(), |page| page.next_token());
+        let mut found = pages
+            .collect(|page| page.price_list().iter().filter_map(|item| on_demand_row(item)).collect())
+            .await?;
+        found.retain(|(name, _)| types.contains(name));
+        Ok(found)
     }
 }
 

@@ -18,7 +18,7 @@ impl Aws {
                 .await
                 .map(drop),
             Action::DescribeScalingActivities => {
-                self.activities(None, jiff::Timestamp::now(), None, Pace::Patient).await.map(drop)
+                self.activities(None, jiff::Timestamp::now(), Pace::Patient).next().await.map(drop)
             }
             Action::DescribeCapacityReservations => self.reservations().await.map(drop),
             Action::DescribeImages => {

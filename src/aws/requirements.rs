@@ -1,6 +1,6 @@
 //! Attribute-based selection: from instance requirements to the types that meet them.
 
-use super::{Action, Aws, AwsError, Pages, named};
+use super::{Action, Aws, AwsError, named};
 use crate::model::InstanceType;
 use aws_sdk_ec2::types::{self as ec2, ArchitectureType, VirtualizationType};
 use std::time::Duration;
@@ -131,18 +131,18 @@ impl Aws {
             .architecture_types(self.architecture(image).await?)
             .virtualization_types(VirtualizationType::Hvm)
             .instance_requirements(requirements.clone());
-        let mut types = Vec::new();
-        let mut pages = Pages::of(Action::GetInstanceTypesFromInstanceRequirements);
-        loop {
-            let page = self.call(pages.action, request.clone().set_next_token(pages.token()).send()).await?;
-            types.extend(
-                page.instance_types().iter().filter_map(|item| named::<InstanceType>(item.instance_type())),
-            );
-            if !pages.more(page.next_token())? {
-                types.sort();
-                return Ok(types);
-            }
-        }
+        let pages = self.pages(
+            Action::GetInstanceTypesFromInstanceRequirements,
+            request.into_paginator().send(),
+            |page| page.next_token(),
+        );
+        let mut types: Vec<InstanceType> = pages
+            .collect(|page| {
+                page.instance_types().iter().filter_map(|item| named(item.instance_type())).collect()
+            })
+            .await?;
+        types.sort();
+        Ok(types)
     }
 
     /// An image given as an SSM parameter cannot be described, but the parameter's name says.

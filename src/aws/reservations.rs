@@ -1,6 +1,6 @@
 //! Capacity reservations that an ordinary on-demand launch would use.
 
-use super::{Action, Aws, AwsError, Pages, count, named};
+use super::{Action, Aws, AwsError, count, named};
 use crate::model::{Os, Reservation};
 use aws_sdk_ec2::types::{CapacityReservation, Filter};
 
@@ -8,16 +8,14 @@ impl Aws {
     pub async fn reservations(&self) -> Result<Vec<Reservation>, AwsError> {
         let active = Filter::builder().name("state").values("active").build();
         let request = self.ec2.describe_capacity_reservations().filters(active).max_results(1000);
-        let mut reservations = Vec::new();
-        let mut pages = Pages::of(Action::DescribeCapacityReservations);
-        loop {
-            let page = self.call(pages.action, request.clone().set_next_token(pages.token()).send()).await?;
-            reservations.extend(page.capacity_reservations().iter().filter_map(usable));
-            if !pages.more(page.next_token())? {
-                reservations.sort();
-                return Ok(reservations);
-            }
-        }
+        let pages =
+            self.pages(Action::DescribeCapacityReservations, request.into_paginator().send(), |page| {
+                page.next_token()
+            });
+        let mut reservations =
+            pages.collect(|page| page.capacity_reservations().iter().filter_map(usable).collect()).await?;
+        reservations.sort();
+        Ok(reservations)
     }
 }
 

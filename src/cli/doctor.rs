@@ -12,7 +12,7 @@ use clap::Args;
 
 #[derive(Args, Debug)]
 pub struct DoctorFlags {
-    /// Check the Kubernetes rights of this service account in the namespace, not your own
+    /// Check the Kubernetes permissions of this service account in the namespace, not your own
     #[arg(long, value_name = "NAME", value_parser = values::object_name)]
     service_account: Option<String>,
     #[command(flatten)]
@@ -27,7 +27,7 @@ pub async fn doctor(flags: &DoctorFlags) -> anyhow::Result<()> {
         Ok(cluster) => cluster.config_map(&shared.output_configmap).await.map_err(|error| error.to_string()),
         Err(why) => Err(why.clone()),
     };
-    let record = output.as_ref().ok().and_then(|output| Record::of(output.as_ref()?));
+    let record = output.as_ref().ok().and_then(|output| Record::of(&output.as_ref()?.annotations));
     let stored = record.as_ref().map(|record| &record.discovery);
     let checks = doctor::examine(Subject {
         aws: Aws::connect().await,

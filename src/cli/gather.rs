@@ -10,7 +10,7 @@ use crate::{
         record::Record,
         snapshot::{Snapshot, SnapshotFile},
     },
-    sources::{self, Assembler, Board, Inputs, Intervals, PATIENCE, price_file, tasks::Tasks},
+    sources::{self, Assembler, Board, Intervals, Waiting, file, price_file, tasks::Tasks},
 };
 use anyhow::{Context, bail};
 use clap::Args;
@@ -57,12 +57,12 @@ impl Origin {
 }
 
 pub fn snapshot_file(path: &Path) -> anyhow::Result<SnapshotFile> {
-    SnapshotFile::parse(&text::read_file(path, SnapshotFile::MAX_MIB)?)
-        .with_context(|| format!("cannot use {}", text::file_name(path)))
+    SnapshotFile::parse(&file::read(path, SnapshotFile::MAX_MIB)?)
+        .with_context(|| format!("cannot use {}", file::name(path)))
 }
 
 pub fn hints_file(path: &Path) -> anyhow::Result<Hints> {
-    Ok(Hints::from_file(&text::read_file(path, MAX_HINTS_MIB)?))
+    Ok(Hints::from_file(&file::read(path, MAX_HINTS_MIB)?))
 }
 
 /// A trial of hints that quietly left some out would mislead.
@@ -70,7 +70,7 @@ fn sound_hints(path: &Path) -> anyhow::Result<Hints> {
     let hints = hints_file(path)?;
     match hints.problems.first() {
         Some(first) => {
-            bail!("{}: {first} (`ca-priority-helper lint` lists every problem)", text::file_name(path))
+            bail!("{}: {first} (`ca-priority-helper lint` lists every problem)", file::name(path))
         }
         None => Ok(hints),
     }
@@ -108,7 +108,7 @@ impl Live {
         match cluster.config_map(&flags.output_configmap).await {
             Err(error) if !matches!(error, KubeError::Denied { .. }) => Err(error.into()),
             output => {
-                Ok(Self { record: output.map(|output| output.as_ref().and_then(Record::of)), aws, cluster })
+                Ok(Self { record: output.map(|output| Record::of(&output?.annotations)), aws, cluster })
             }
         }
     }
@@ -133,18 +133,10 @@ impl Live {
             None => Board::default(),
         };
         let progress = output::progress("reading");
-        let awaited = |inputs: &Inputs| {
-            let awaited: Vec<_> = inputs.awaited().collect();
-            progress.set_message(format!("reading {}", text::some_of(&awaited, 4)));
-            awaited
-        };
-        let read = async {
-            board.wait_until(|inputs| !awaited(inputs).iter().any(|source| source.is_required())).await;
-            let _ =
-                tokio::time::timeout(PATIENCE, board.wait_until(|inputs| awaited(inputs).is_empty())).await;
-        };
+        let reading =
+            |awaited: &[Source]| progress.set_message(format!("reading {}", text::some_of(awaited, 4)));
         tokio::select! {
-            () = read => {}
+            () = board.first_inputs(Waiting::UntilAnswered, reading) => {}
             death = tasks.first_death() => return Err(death),
         }
         let mut snapshot = Assembler::new(&self.aws.region).snapshot(&board.read(), jiff::Timestamp::now());

@@ -2,11 +2,12 @@
 
 use super::{Findings, flags::Shared, gather, output};
 use crate::{
-    model::text::{self, counted},
+    model::text::counted,
     ranking::{
         hints::{Hints, Key, Problem},
         snapshot::Snapshot,
     },
+    sources::file,
     views::terminal::Style,
 };
 use clap::Args;
@@ -28,7 +29,7 @@ pub fn lint(flags: &LintFlags) -> anyhow::Result<()> {
     let snapshot = flags.from.as_deref().map(gather::snapshot_file).transpose()?.map(|file| file.inputs);
     let warnings = warnings(&hints, snapshot.as_ref(), jiff::Timestamp::now());
 
-    let name = text::file_name(&flags.file);
+    let name = file::name(&flags.file);
     output::shown(|screen| {
         for (problems, kind, style) in
             [(&hints.problems, "error", Style::Bad), (&warnings, "warning", Style::Caution)]

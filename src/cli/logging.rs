@@ -1,7 +1,7 @@
 //! Logs go to stderr, one line each.
 
 use super::flags::{LogFormat, Shared};
-use crate::model::text::one_line;
+use crate::{model::text::one_line, sources::file};
 use std::io::{self, Write};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
@@ -20,7 +20,10 @@ pub fn start(flags: &Shared, is_controller: bool) {
         LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
-    let filter = Targets::new().with_default(libraries).with_target(env!("CARGO_CRATE_NAME"), own);
+    let filter = Targets::new()
+        .with_default(libraries)
+        .with_target(env!("CARGO_CRATE_NAME"), own)
+        .with_target(file::LOG_TARGET, LevelFilter::WARN);
     tracing_subscriber::registry().with(lines).with(filter).init();
 }
 

@@ -4,22 +4,27 @@ use crate::views::terminal::Screen;
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish};
 use std::{
-    io::{self, BufWriter, IsTerminal, Write},
+    io::{self, BufWriter, Write},
     time::Duration,
 };
 
 /// Prints what `draw` lays out, in colour where a terminal wants it.
 pub fn shown(draw: impl FnOnce(&mut Screen)) -> anyhow::Result<()> {
-    let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-        || std::env::var_os("TERM").is_some_and(|term| term == "dumb");
-    let mut screen = Screen::new(io::stdout().is_terminal() && !is_plain);
+    let mut screen = Screen::default();
     draw(&mut screen);
-    text(&screen.finish())
+    write_to(anstream::stdout(), |out| out.write_all(screen.finish().as_bytes()))
+}
+
+pub fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    write_to(io::stdout().lock(), content)
 }
 
 /// A reader that has gone, such as `head`, is not an error.
-pub fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
-    let mut stdout = BufWriter::new(io::stdout().lock());
+fn write_to(
+    stdout: impl Write,
+    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    let mut stdout = BufWriter::new(stdout);
     match content(&mut stdout).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         other => other.context("cannot write to standard output"),

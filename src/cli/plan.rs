@@ -116,7 +116,7 @@ fn find<'a>(decision: &'a Decision, name: &str) -> anyhow::Result<&'a RankedGrou
 async fn diff(flags: &Shared, decision: &Decision) -> anyhow::Result<Vec<Move>> {
     let name = &flags.output_configmap;
     let live = flags.cluster().await?.config_map(name).await?;
-    let document = live.as_ref().and_then(record::priorities);
+    let document = live.as_ref().and_then(|live| live.data.get(record::PRIORITIES_KEY)).map(String::as_str);
     let reading =
         document.ok_or_else(|| "there is none".to_owned()).and_then(Reading::of).unwrap_or_else(|why| {
             output::remark(format!(

@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 #[command(next_help_heading = "Scoring")]
 pub struct ScoringFlags {
     /// The scoring formula
-    #[arg(long, value_enum, hide_possible_values = true, value_name = "balanced|classic")]
+    #[arg(long, value_parser = values::variant::<Preset>(), hide_possible_values = true, value_name = "balanced|classic")]
     pub preset: Option<Preset>,
     /// The score that every group starts from
     #[arg(long, value_name = "POINTS")]

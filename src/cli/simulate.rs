@@ -3,8 +3,9 @@
 use super::{flags::Shared, gather::Origin, output, values};
 use crate::{
     commands::simulate::{self, Scenario, Shape, history},
-    model::{Os, text},
+    model::Os,
     ranking::snapshot::Snapshot,
+    sources::file,
 };
 use anyhow::{anyhow, ensure};
 use clap::{Args, ValueEnum, value_parser};
@@ -21,7 +22,7 @@ pub struct SimulateFlags {
     #[arg(short, long, value_enum, default_value = "table")]
     output: Format,
     /// What happens: growth, small pods that trickle in, or all spot running dry
-    #[arg(long, value_enum, default_value = "growth")]
+    #[arg(long, value_parser = values::variant::<Shape>(), default_value = "growth")]
     scenario: Shape,
     /// The same seed gives the same result
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -91,9 +92,9 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
 }
 
 fn price_history(path: &Path, snapshot: &Snapshot) -> anyhow::Result<history::History> {
-    let name = text::file_name(path);
+    let name = file::name(path);
     let mut history =
-        history::parse(&text::read_file(path, history::MAX_MIB)?).map_err(|why| anyhow!("{name}: {why}"))?;
+        history::parse(&file::read(path, history::MAX_MIB)?).map_err(|why| anyhow!("{name}: {why}"))?;
     let in_use = |change: &history::PriceChange| {
         snapshot.groups.iter().any(|g| {
             g.zones.contains(&change.zone)

@@ -1,8 +1,10 @@
 //! Parsers for flag values, in the forms that Go programs take.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::SignedDuration;
 use std::{
     net::{SocketAddr, ToSocketAddrs},
+    str::FromStr,
     time::Duration,
 };
 
@@ -35,6 +37,14 @@ pub fn boolean(text: &str) -> Result<bool, String> {
         "false" | "f" | "0" => Ok(false),
         _ => Err("give true or false".to_owned()),
     }
+}
+
+/// One of an enum's variants, by name, so that the rooms below need not know clap.
+pub fn variant<T>() -> impl TypedValueParser<Value = T>
+where
+    T: strum::VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse())
 }
 
 /// `85%`, `85` or `0.85`.

@@ -7,6 +7,7 @@ use kube::{
     api::{Patch, PatchParams},
 };
 use serde_json::{Value, json};
+use std::time::Duration;
 
 pub struct LeaseLock {
     pub api: Api<Lease>,
@@ -15,8 +16,29 @@ pub struct LeaseLock {
     pub duration_seconds: i32,
 }
 
-pub fn holder(lease: &Lease) -> Option<&str> {
-    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+/// A Lease as it was read.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LeaseRecord {
+    pub resource_version: Option<String>,
+    pub holder: Option<String>,
+    pub duration: Option<Duration>,
+    /// Only ever compared with an earlier reading, never with this pod's clock.
+    pub renewed: Option<Timestamp>,
+    pub transitions: Option<i32>,
+}
+
+pub fn record(lease: Lease) -> LeaseRecord {
+    let spec = lease.spec.unwrap_or_default();
+    LeaseRecord {
+        resource_version: lease.metadata.resource_version,
+        holder: spec.holder_identity.filter(|holder| !holder.is_empty()),
+        duration: spec
+            .lease_duration_seconds
+            .and_then(|seconds| seconds.try_into().ok())
+            .map(Duration::from_secs),
+        renewed: spec.renew_time.map(|time| time.0),
+        transitions: spec.lease_transitions,
+    }
 }
 
 impl LeaseLock {
@@ -24,47 +46,51 @@ impl LeaseLock {
     ///
     /// Server-side apply lets RBAC limit `create` to this name. Applying no fields takes nothing
     /// from a contender that got there first.
-    pub async fn fetch(&self) -> kube::Result<Lease> {
+    pub async fn fetch(&self) -> kube::Result<LeaseRecord> {
         if let Some(lease) = self.api.get_opt(&self.name).await? {
-            return Ok(lease);
+            return Ok(record(lease));
         }
         let empty =
             json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self.name}});
         self.api
             .patch(&self.name, &PatchParams::apply("ca-priority-helper-create"), &Patch::Apply(empty))
             .await
+            .map(record)
     }
 
-    /// Takes or renews the Lease. `None` if it is no longer as `seen`.
-    pub async fn take(&self, seen: &Lease) -> kube::Result<Option<Lease>> {
+    /// Takes or renews the Lease. False if it is no longer as `seen`.
+    pub async fn take(&self, seen: &LeaseRecord) -> kube::Result<bool> {
         let now = MicroTime(Timestamp::now());
         let mut spec = json!({"holderIdentity": self.identity, "leaseDurationSeconds": self.duration_seconds, "renewTime": now});
-        if holder(seen) != Some(&self.identity) {
-            let transitions = seen.spec.as_ref().and_then(|spec| spec.lease_transitions);
+        if seen.holder.as_ref() != Some(&self.identity) {
             spec["acquireTime"] = json!(now);
-            spec["leaseTransitions"] = json!(transitions.map_or(0, |count| count.saturating_add(1)));
+            spec["leaseTransitions"] = json!(seen.transitions.map_or(0, |count| count.saturating_add(1)));
         }
         self.swap(seen, spec).await
     }
 
     /// Frees the Lease if this process holds it, and says whether it did.
     pub async fn release(&self) -> kube::Result<bool> {
-        let Some(lease) =
-            self.api.get_opt(&self.name).await?.filter(|lease| holder(lease) == Some(&self.identity))
+        let Some(lease) = self
+            .api
+            .get_opt(&self.name)
+            .await?
+            .map(record)
+            .filter(|lease| lease.holder.as_ref() == Some(&self.identity))
         else {
             return Ok(false);
         };
         let spec = json!({"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": MicroTime(Timestamp::now())});
-        Ok(self.swap(&lease, spec).await?.is_some())
+        self.swap(&lease, spec).await
     }
 
-    async fn swap(&self, seen: &Lease, spec: Value) -> kube::Result<Option<Lease>> {
-        let patch = json!({"metadata": {"resourceVersion": seen.metadata.resource_version}, "spec": spec});
+    async fn swap(&self, seen: &LeaseRecord, spec: Value) -> kube::Result<bool> {
+        let patch = json!({"metadata": {"resourceVersion": seen.resource_version}, "spec": spec});
         let params =
             PatchParams { field_manager: Some("ca-priority-helper".to_owned()), ..PatchParams::default() };
         match self.api.patch(&self.name, &params, &Patch::Merge(patch)).await {
-            Ok(lease) => Ok(Some(lease)),
-            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(None),
+            Ok(_) => Ok(true),
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(false),
             Err(error) => Err(error),
         }
     }

@@ -1,17 +1,33 @@
-//! The connection to Kubernetes, and the few shapes of its objects that the helper reads.
+//! The calls to Kubernetes. kube's types stop here: the rooms above get plain data.
 
-pub mod lease;
+mod config_map;
+mod deployment;
+mod error;
+mod event;
+mod lease;
+mod lease_store;
 mod node;
 pub mod objects;
-pub mod quantity;
+mod permission;
+mod quantity;
+mod review;
 mod slim;
+mod watch;
 
+pub use config_map::ConfigMap;
+pub use deployment::Deployment;
+pub use error::KubeError;
+pub use event::Event;
+pub use lease::LeaseRecord;
+pub use lease_store::LeaseStore;
 pub use node::NodeObject;
-pub use slim::{Meta, Slim, SlimKind};
+pub use permission::{Access, Permission, Target};
+pub use slim::{Meta, Slim};
+pub use watch::{Change, Watch};
 
-use crate::model::text::error_chain;
 use anyhow::Context;
-use k8s_openapi::{NamespaceResourceScope, api::core::v1::ConfigMap};
+use error::request;
+use k8s_openapi::NamespaceResourceScope;
 use kube::{
     Api, Client, Config, Resource,
     config::{KubeConfigOptions, Kubeconfig},
@@ -21,11 +37,10 @@ use std::{path::Path, time::Duration};
 /// The field manager, and the component in Events.
 pub const MANAGER: &str = "ca-priority-helper";
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Cluster {
-    pub client: Client,
+    client: Client,
     pub namespace: String,
 }
 
@@ -56,59 +71,17 @@ impl Cluster {
         })
     }
 
-    pub fn namespaced<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+    fn namespaced<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
-    pub async fn config_map(&self, name: &str) -> Result<Option<ConfigMap>, KubeError> {
-        let right = format!("get configmaps named {name} in {}", self.namespace);
-        request(&right, self.namespaced::<ConfigMap>().get_opt(name)).await
+    pub async fn version(&self) -> Result<String, KubeError> {
+        Ok(request(&Permission::cluster_wide(&["get"], "", "its version"), self.client.apiserver_version())
+            .await?
+            .git_version)
     }
 }
 
 async fn load(path: &Path, options: &KubeConfigOptions) -> anyhow::Result<Config> {
     Ok(Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, options).await?)
-}
-
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum KubeError {
-    #[error("Kubernetes denied {right}; grant that to this account in a Role or ClusterRole")]
-    Denied { right: String },
-    #[error("Kubernetes cannot {right}: {message}")]
-    Refused { right: String, code: u16, message: String },
-    #[error("cannot reach Kubernetes to {right}: {detail}")]
-    Unreachable { right: String, detail: String },
-}
-
-impl KubeError {
-    /// `right` names the verbs and the resource, as in "list nodes".
-    pub fn new(right: &str, error: &kube::Error) -> Self {
-        let right = right.to_owned();
-        match error {
-            // An admission policy or a quota also answers 403, and then its own words matter.
-            kube::Error::Api(status) if status.code == 403 && status.message.contains(" cannot ") => {
-                Self::Denied { right }
-            }
-            kube::Error::Api(status) => {
-                Self::Refused { right, code: status.code, message: status.message.clone() }
-            }
-            other => Self::Unreachable { right, detail: error_chain(other) },
-        }
-    }
-
-    pub fn unanswered(right: &str) -> Self {
-        Self::Unreachable { right: right.to_owned(), detail: "no answer in time".to_owned() }
-    }
-
-    pub fn has_code(&self, wanted: u16) -> bool {
-        matches!(self, Self::Refused { code, .. } if *code == wanted)
-    }
-}
-
-/// One request, with a deadline and an error that names the right it needs.
-pub async fn request<T>(right: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T, KubeError> {
-    match tokio::time::timeout(REQUEST_TIMEOUT, call).await {
-        Ok(result) => result.map_err(|error| KubeError::new(right, &error)),
-        Err(_) => Err(KubeError::unanswered(right)),
-    }
 }

@@ -1,7 +1,8 @@
 //! What a node's labels say, whichever tool made it.
 
-use super::{Slim, SlimKind};
+use super::{Access, Cluster, Slim, Watch, slim::SlimKind};
 use crate::model::{Market, Node};
+use kube::{Api, runtime::watcher};
 use serde::Deserialize;
 
 /// In order of trust: the Go helper's, EKS's, eksctl's, Karpenter's, and the usual hand-set one.
@@ -12,6 +13,9 @@ const MARKET_LABELS: [&str; 5] = [
     "karpenter.sh/capacity-type",
     "lifecycle",
 ];
+
+/// A page is held whole while it is parsed, and a node can be 20 KB.
+const PAGE_SIZE: u32 = 100;
 
 pub type NodeObject<Status = serde::de::IgnoredAny> = Slim<NodeSpec, Status>;
 
@@ -26,6 +30,13 @@ impl SlimKind for NodeSpec {
     const VERSION: &str = "v1";
     const KIND: &str = "Node";
     const PLURAL: &str = "nodes";
+}
+
+impl Cluster {
+    pub fn watch_nodes(&self) -> Watch<NodeObject> {
+        let (api, config) = (Api::all(self.client.clone()), watcher::Config::default().page_size(PAGE_SIZE));
+        Watch::new(Access::WatchNodes.permission(&self.namespace, None), api, config, |node| node)
+    }
 }
 
 impl<Status: Default> NodeObject<Status> {

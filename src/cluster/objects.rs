@@ -1,7 +1,7 @@
 //! The fields of Kubernetes objects that the report reads, and their listing in pages.
 
-use super::quantity::{ResourceList, Resources};
-use crate::cluster::{Cluster, KubeError, Meta, Slim, request};
+use super::{Cluster, KubeError, Meta, Permission, Slim, quantity::ResourceList, request};
+use crate::model::Resources;
 use jiff::Timestamp;
 use kube::{
     api::{ListParams, ObjectList},
@@ -25,10 +25,9 @@ pub async fn list<T: Clone + DeserializeOwned>(
     (api, plural): Collection,
     mut each: impl FnMut(T),
 ) -> Result<(), KubeError> {
-    let (path, right) = match api.split_once('/') {
-        Some((group, _)) => (format!("/apis/{api}/{plural}"), format!("list {plural}.{group}")),
-        None => (format!("/api/{api}/{plural}"), format!("list {plural}")),
-    };
+    let (root, api_group) = api.split_once('/').map_or(("api", ""), |(group, _)| ("apis", group));
+    let (path, permission) =
+        (format!("/{root}/{api}/{plural}"), Permission::cluster_wide(&["list"], api_group, plural));
     let mut params = ListParams::default().limit(PAGE_SIZE);
     loop {
         let fetch = async {
@@ -37,7 +36,7 @@ pub async fn list<T: Clone + DeserializeOwned>(
                 .request(Request::new(&path).list(&params).map_err(kube::Error::BuildRequest)?)
                 .await
         };
-        let page: ObjectList<T> = request(&right, fetch).await?;
+        let page: ObjectList<T> = request(&permission, fetch).await?;
         page.items.into_iter().for_each(&mut each);
         match page.metadata.continue_.filter(|token| !token.is_empty()) {
             Some(token) => params = params.continue_token(&token),
@@ -97,14 +96,14 @@ impl PodSpec {
     pub fn request(&self) -> Resources {
         let (mut sidecars, mut init_peak) = (Resources::default(), Resources::default());
         for container in &self.init_containers {
-            let together = sidecars.plus(container.request());
+            let together = sidecars + container.request();
             init_peak = init_peak.with(together, f64::max);
             if container.is_sidecar() {
                 sidecars = together;
             }
         }
-        let running = Resources::total(self.containers.iter().map(Container::request)).plus(sidecars);
-        self.resources.requests.over(running.with(init_peak, f64::max)).plus(self.overhead.or_zero())
+        let running = self.containers.iter().map(Container::request).sum::<Resources>() + sidecars;
+        self.resources.requests.over(running.with(init_peak, f64::max)) + self.overhead.or_zero()
     }
 }
 
@@ -140,7 +139,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn usage(&self) -> Resources {
-        Resources::total(self.containers.iter().map(Self::usage)).plus(self.usage.or_zero())
+        self.containers.iter().map(Self::usage).sum::<Resources>() + self.usage.or_zero()
     }
 }
 

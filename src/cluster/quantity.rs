@@ -1,10 +1,9 @@
 //! Kubernetes quantities, and the resources that cost money.
 
-use crate::model::GIB_PER_UNIT;
-use serde::{Deserialize, Serialize};
+use crate::model::{GIB, Resources};
+use serde::Deserialize;
 use std::collections::BTreeMap;
 
-pub const GIB: f64 = 1024.0 * 1024.0 * 1024.0;
 const ACCELERATOR_RESOURCES: [&str; 5] = [
     "nvidia.com/gpu",
     "amd.com/gpu",
@@ -66,45 +65,16 @@ impl ResourceList {
     /// What it lists, with the rest from `otherwise`.
     pub fn over(self, otherwise: Resources) -> Resources {
         Resources {
-            cpu: self.cpu.unwrap_or(otherwise.cpu),
+            // Kubernetes counts no finer than a nanocore, so this rounding only removes the float's error.
+            millicpu: self.cpu.map_or(otherwise.millicpu, |cpu| (cpu * 1e9).round() / 1e6),
             memory_bytes: self.memory.unwrap_or(otherwise.memory_bytes),
             accelerators: self.accelerators.unwrap_or(otherwise.accelerators),
+            pods: otherwise.pods,
         }
     }
 
     pub fn or_zero(self) -> Resources {
         self.over(Resources::default())
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Resources {
-    pub cpu: f64,
-    pub memory_bytes: f64,
-    pub accelerators: f64,
-}
-
-impl Resources {
-    /// Combines the two, resource by resource.
-    pub fn with(self, other: Self, combine: impl Fn(f64, f64) -> f64) -> Self {
-        Self {
-            cpu: combine(self.cpu, other.cpu),
-            memory_bytes: combine(self.memory_bytes, other.memory_bytes),
-            accelerators: combine(self.accelerators, other.accelerators),
-        }
-    }
-
-    pub fn plus(self, other: Self) -> Self {
-        self.with(other, |a, b| a + b)
-    }
-
-    pub fn total(all: impl Iterator<Item = Self>) -> Self {
-        all.fold(Self::default(), Self::plus)
-    }
-
-    /// vCPU + GiB/8.
-    pub fn units(self) -> f64 {
-        self.cpu + self.memory_bytes / GIB / GIB_PER_UNIT
     }
 }
 

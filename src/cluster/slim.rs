@@ -27,7 +27,7 @@ pub struct Slim<Spec: Default, Status: Default = serde::de::IgnoredAny> {
 /// Metadata without managed fields.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "KeptMeta")]
-pub struct Meta(pub ObjectMeta);
+pub struct Meta(ObjectMeta);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,6 +72,21 @@ impl Meta {
 
     pub fn namespace(&self) -> &str {
         self.0.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn created(&self) -> Option<jiff::Timestamp> {
+        self.0.creation_timestamp.as_ref().map(|time| time.0)
+    }
+
+    /// The kind and name of what controls the object.
+    pub fn owner(&self) -> Option<(&str, &str)> {
+        let owners = self.0.owner_references.as_deref()?;
+        let owner = owners.iter().find(|owner| owner.controller == Some(true)).or(owners.first())?;
+        Some((&owner.kind, &owner.name))
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.0.annotations.as_ref()?.get(key).map(String::as_str)
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {

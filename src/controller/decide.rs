@@ -1,188 +1,130 @@
-//! On each change: snapshot, score, render, publish.
+//! Scores whenever an input changes or time calls for it, and offers the decision as a watched value.
 
-use super::{
-    Config,
-    publish::{Outcome, Publisher, Reason},
-};
 use crate::{
-    controller::overview::Overview,
-    model::Source,
-    ranking::{decision::Decision, record::Record},
-    sources::Assembler,
-    views::{self, Change},
+    model::{Region, Settings, Source},
+    ranking::decision::Decision,
+    sources::{Assembler, Board, Waiting},
 };
 use jiff::Timestamp;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
 };
-use tokio::time::{Instant, sleep_until};
 
-const CHANGES_KEPT: usize = 20;
+#[derive(Clone, Default)]
+pub struct Decided {
+    pub decision: Option<Arc<Decision>>,
+    pub scorings: u64,
+    pub scoring_time: Duration,
+    /// The last scoring in which each cause changed the document. A reader may skip decisions and still learn why.
+    causes: BTreeMap<&'static str, u64>,
+}
 
-pub async fn run(overview: Overview, publisher: Publisher, config: Config) {
-    overview.board.first_inputs().await;
-    let mut inputs = overview.board.subscribe();
-    let mut role = overview.role.subscribe();
-    let mut reconciler = Reconciler {
-        assembler: Assembler::new(&overview.aws.region),
-        revisions: BTreeMap::new(),
-        causes: BTreeSet::new(),
-        rescore_at: Instant::now(),
-        count_nodes_at: Instant::now(),
-        live: None,
-        overview,
-        publisher,
-        config,
-    };
-    loop {
-        inputs.mark_unchanged();
-        role.mark_unchanged();
-        let mut wake_at = reconciler.score();
-        if let Some(retry_at) = reconciler.publish().await {
-            wake_at = wake_at.min(retry_at);
-        }
-        tokio::select! {
-            _ = inputs.changed() => {}
-            _ = role.changed() => {}
-            () = sleep_until(wake_at) => {}
-        }
+impl Decided {
+    /// What has changed the document after the first `scorings` scorings.
+    pub fn causes_since(&self, scorings: u64) -> Vec<&'static str> {
+        self.causes.iter().filter(|(_, scoring)| **scoring > scorings).map(|(cause, _)| *cause).collect()
     }
 }
 
-struct Reconciler {
-    overview: Overview,
-    publisher: Publisher,
-    config: Config,
-    assembler: Assembler,
-    /// Of each source, at the last scoring.
-    revisions: BTreeMap<Source, u64>,
-    /// What has changed the document since the ConfigMap last held it.
-    causes: BTreeSet<&'static str>,
-    rescore_at: Instant,
-    /// Nodes change in bursts, so they cause at most one scoring for each write interval.
-    count_nodes_at: Instant,
-    /// The last decision that the ConfigMap held.
-    live: Option<Arc<Decision>>,
+#[derive(Clone, Copy)]
+pub struct Pacing {
+    /// The longest time between two scorings.
+    pub rescore_interval: Duration,
+    /// Nodes change in bursts, so they cause at most one scoring in this time.
+    pub node_interval: Duration,
 }
 
-impl Reconciler {
-    /// Scores if something calls for it. Returns when to look again.
-    fn score(&mut self) -> Instant {
-        let started = Instant::now();
-        let inputs = self.overview.board.read();
-        let revisions: BTreeMap<_, _> = inputs
+pub struct Decider<Clock> {
+    board: Board,
+    assembler: Assembler,
+    settings: Settings,
+    pacing: Pacing,
+    clock: Clock,
+    /// Of each source, at the last scoring.
+    revisions: BTreeMap<Source, u64>,
+    rescore_at: Instant,
+    count_nodes_at: Instant,
+}
+
+impl<Clock: Fn() -> Timestamp> Decider<Clock> {
+    pub fn new(board: Board, region: &Region, settings: Settings, pacing: Pacing, clock: Clock) -> Self {
+        let (assembler, now) = (Assembler::new(region), Instant::now());
+        Self {
+            board,
+            assembler,
+            settings,
+            pacing,
+            clock,
+            revisions: BTreeMap::new(),
+            rescore_at: now,
+            count_nodes_at: now,
+        }
+    }
+
+    pub async fn run(mut self, decided: watch::Sender<Decided>) {
+        self.board.first_inputs(Waiting::UntilLoaded, |_| {}).await;
+        let mut inputs = self.board.subscribe();
+        loop {
+            inputs.mark_unchanged();
+            let changed = self.changed_sources();
+            let mut wake_at = self.due_at(&changed);
+            if wake_at <= Instant::now() {
+                self.score(&changed, &decided);
+                wake_at = self.rescore_at;
+            }
+            let _ = timeout_at(wake_at, inputs.changed()).await;
+        }
+    }
+
+    fn changed_sources(&self) -> Vec<Source> {
+        let inputs = self.board.read();
+        let changed = inputs
             .health
             .iter()
-            .filter(|(source, _)| **source != Source::Output)
-            .map(|(source, health)| (*source, health.revision))
-            .collect();
-        let changed: Vec<Source> = revisions
-            .keys()
-            .copied()
-            .filter(|source| revisions.get(source) != self.revisions.get(source))
-            .collect();
-        let is_due = started >= self.rescore_at;
-        if !is_due && changed.is_empty() {
-            return self.rescore_at;
-        } else if !is_due && changed == [Source::Nodes] && started < self.count_nodes_at {
-            return self.rescore_at.min(self.count_nodes_at);
-        }
-        let now = Timestamp::now();
+            .filter(|(source, health)| self.revisions.get(source) != Some(&health.revision));
+        changed.map(|(source, _)| *source).filter(|source| *source != Source::Output).collect()
+    }
+
+    fn due_at(&self, changed: &[Source]) -> Instant {
+        let due =
+            |source: &Source| if *source == Source::Nodes { self.count_nodes_at } else { Instant::now() };
+        changed.iter().map(due).fold(self.rescore_at, Instant::min)
+    }
+
+    fn score(&mut self, changed: &[Source], decided: &watch::Sender<Decided>) {
+        let (started, now) = (Instant::now(), (self.clock)());
+        let inputs = self.board.read();
+        self.revisions = inputs.health.iter().map(|(source, health)| (*source, health.revision)).collect();
         let snapshot = self.assembler.snapshot(&inputs, now);
         drop(inputs);
         let scoring_started = Instant::now();
-        let decision = Arc::new(Decision::new(snapshot, self.config.settings.clone()));
+        let decision = Decision::new(snapshot, self.settings.clone());
         let scoring_time = scoring_started.elapsed();
 
+        let previous = decided.borrow().decision.clone();
+        let causes: Vec<&str> = match &previous {
+            None => vec!["start"],
+            Some(previous) if previous.sha256() == decision.sha256() => Vec::new(),
+            Some(_) => {
+                changed.iter().map(Into::into).chain((started >= self.rescore_at).then_some("time")).collect()
+            }
+        };
         let until_next_change = decision
             .ranking
             .next_change
             .map(|time| Duration::try_from(time.duration_since(now)).unwrap_or_default());
-        self.rescore_at = started
-            + until_next_change
-                .map_or(self.config.rescore_interval, |wait| wait.min(self.config.rescore_interval));
-        self.revisions = revisions;
-        self.overview.progress.send_modify(|progress| {
-            match &progress.decision {
-                None => self.causes.extend(["start"]),
-                Some(previous) => {
-                    if changed.contains(&Source::Nodes) {
-                        self.count_nodes_at = started + self.config.min_write_interval;
-                    }
-                    if previous.sha256() != decision.sha256() {
-                        progress.in_sync = false;
-                        self.causes.extend(
-                            changed.iter().map(|source| source.name()).chain(is_due.then_some("time")),
-                        );
-                    }
-                }
-            }
-            progress.decision = Some(decision);
-            progress.scorings += 1;
-            progress.scoring_time += scoring_time;
-        });
-        self.rescore_at
-    }
-
-    /// Brings the ConfigMap in line with the latest decision. Returns when to try again, if needed.
-    async fn publish(&mut self) -> Option<Instant> {
-        let decision = self.overview.progress.borrow().decision.clone()?;
-        let document = match &decision.document {
-            Ok(document) => document,
-            Err(too_large) => {
-                self.note(false, Some(format!("{too_large}; the last good ranking stays")));
-                return None;
-            }
-        };
-        let annotation = || {
-            let (snapshot, discovery) = (&decision.snapshot, self.config.sources.discovery.clone());
-            let catalog = snapshot.catalog.only(&self.overview.board.read().products);
-            Record::new(decision.settings.clone(), discovery, snapshot.hints.texts.clone(), catalog)
-                .into_annotation()
-        };
-        match self.publisher.sync(&self.overview, document, annotation).await {
-            Outcome::NotLeading => self.note(false, None),
-            Outcome::InSync => {
-                self.causes.clear();
-                self.live = Some(decision);
-                self.note(true, None);
-            }
-            Outcome::Waiting { until, problem } => {
-                self.note(false, problem);
-                return Some(until);
-            }
-            Outcome::Written(reason) => {
-                self.record_write(decision, reason);
-                // So that the next write has the newest nodes in it.
-                self.count_nodes_at = self.publisher.quiet_until;
-            }
+        self.rescore_at =
+            started + until_next_change.into_iter().fold(self.pacing.rescore_interval, Duration::min);
+        if previous.is_some() && changed.contains(&Source::Nodes) {
+            self.count_nodes_at = started + self.pacing.node_interval;
         }
-        None
-    }
-
-    fn note(&self, in_sync: bool, problem: Option<String>) {
-        self.overview.progress.send_if_modified(|progress| {
-            let is_news = (progress.in_sync, &progress.publish_problem) != (in_sync, &problem);
-            (progress.in_sync, progress.publish_problem) = (in_sync, problem);
-            is_news
-        });
-    }
-
-    fn record_write(&mut self, decision: Arc<Decision>, reason: Reason) {
-        let mut causes: Vec<_> = std::mem::take(&mut self.causes).into_iter().collect();
-        if reason == Reason::Repair || causes.is_empty() {
-            causes.push("drift");
-        }
-        let summary = views::change_summary(self.live.as_ref().map(|live| &live.ranking), &decision.ranking);
-        tracing::info!(cause = %causes.join(","), "published the ranking: {summary}");
-        self.live = Some(decision);
-        self.overview.progress.send_modify(|progress| {
-            (progress.in_sync, progress.publish_problem) = (true, None);
-            progress.writes += 1;
-            progress.changes.push_front(Change { time: Timestamp::now(), causes, summary });
-            progress.changes.truncate(CHANGES_KEPT);
+        decided.send_modify(|decided| {
+            decided.decision = Some(Arc::new(decision));
+            decided.scorings += 1;
+            decided.scoring_time += scoring_time;
+            decided.causes.extend(causes.into_iter().map(|cause| (cause, decided.scorings)));
         });
     }
 }

@@ -1,4 +1,10 @@
-//! The long-running job: wires sources, election, reconciler and admin server, and shuts them down.
+//! The long-running job: starts the tasks that decide, publish, lead and serve, and stops them.
+//!
+//! ```text
+//! sources ─► board ─► decider ─► decision ─┬─► publisher ─► ConfigMap
+//!                                          ├─► admin server
+//!                                          └─► notices ─► log, Events
+//! ```
 
 mod admin;
 mod decide;
@@ -8,7 +14,8 @@ pub mod leader;
 mod notices;
 mod overview;
 mod publish;
-mod reverts;
+#[cfg(test)]
+mod tests;
 
 use crate::{
     aws::Aws,
@@ -17,15 +24,16 @@ use crate::{
     sources::{self, SourceConfig, tasks::Tasks},
 };
 use anyhow::Context;
+use decide::{Decider, Pacing};
 use leader::{Election, Role, Timings};
 use overview::Overview;
-use std::{net::SocketAddr, time::Duration};
+use publish::{KubeOutput, Publisher};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
 
-#[derive(Clone)]
 pub struct Config {
     pub sources: SourceConfig,
     pub settings: Settings,
@@ -62,12 +70,16 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
     let board = sources::spawn(&mut tasks, &aws, &cluster, &config.sources, &config.settings);
     let (role, election) = match config.mode {
         Mode::Elected(timings) => {
-            (Role::Standby { leader: None }, Some(Election::new(&cluster, &identity, timings)))
+            let lease = cluster.lease(&identity, timings.lease_duration);
+            (
+                Role::Standby { leader: None },
+                Some(Arc::new(Election { lease, identity: identity.clone(), timings })),
+            )
         }
         Mode::Unelected => (Role::Unelected, None),
         Mode::DryRun => (Role::DryRun, None),
     };
-    let overview = Overview::new(identity, role, board, aws);
+    let overview = Overview::new(identity, role, board.clone(), aws.calls);
     if let Some(election) = election.clone() {
         let overview = overview.clone();
         tasks.spawn("election", async move {
@@ -76,20 +88,23 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
             election.run(&overview.role).await;
         });
     }
-    let output = &config.sources.output_configmap;
-    tasks.spawn(
-        "notices",
-        notices::run(overview.clone(), events::Recorder::new(&cluster, output, &overview.identity)),
-    );
+    let SourceConfig { output_configmap, discovery, .. } = config.sources;
+    let pacing =
+        Pacing { rescore_interval: config.rescore_interval, node_interval: config.min_write_interval };
+    let decider = Decider::new(board, &aws.region, config.settings, pacing, jiff::Timestamp::now);
+    let recorder = events::Recorder::new(&cluster, &output_configmap, &overview.identity);
+    let output = KubeOutput { cluster: cluster.clone(), name: output_configmap };
+    tasks.spawn("decider", decider.run(overview.decided.clone()));
     tasks.spawn(
         "hints creator",
-        hints_map::keep(overview.clone(), cluster.clone(), config.sources.discovery.hints_configmap.clone()),
+        hints_map::keep(overview.clone(), cluster, discovery.hints_configmap.clone()),
     );
-    tasks.spawn("admin server", admin::serve(listener, overview.clone()));
     tasks.spawn(
-        "reconciler",
-        decide::run(overview, publish::Publisher::new(&cluster, output, config.min_write_interval), config),
+        "publisher",
+        Publisher::new(output, overview.clone(), discovery, config.min_write_interval).run(),
     );
+    tasks.spawn("notices", notices::run(overview.clone(), recorder));
+    tasks.spawn("admin server", admin::serve(listener, overview));
 
     let outcome = tokio::select! {
         _ = terminate.recv() => Ok(()),

@@ -1,14 +1,12 @@
 //! Says each thing that an operator should know once: in the log, and as an Event.
 
-use super::events::{EventReason, Recorder};
-use crate::{
-    controller::{
-        leader::Role,
-        overview::{Overview, Progress},
-    },
-    model::text::some_of,
-    sources::Inputs,
+use super::{
+    events::{EventReason, Recorder},
+    leader::Role,
+    overview::Overview,
+    publish::Publication,
 };
+use crate::{model::text::some_of, ranking::decision::Decision, sources::Inputs};
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -16,20 +14,24 @@ use std::{
 use tokio::time::{sleep, timeout};
 
 const GATHER: Duration = Duration::from_millis(250);
-/// A source goes stale, and an allowance refills, with nothing to announce it.
+/// Nothing signals when a source goes stale or the rate limit on Events eases, so both are checked this often.
 const RECHECK: Duration = Duration::from_secs(10);
 
-/// What a notice is about. While the subject stands, it is not said again. With no reason, it is only logged.
+/// What a notice is about. It is not repeated while its subject lasts. One without an Event reason is only logged.
 type Subject = (Option<EventReason>, String);
 type Notices = BTreeMap<Subject, String>;
 
 pub async fn run(overview: Overview, mut recorder: Recorder) {
-    let (mut inputs, mut progress, mut role) =
-        (overview.board.subscribe(), overview.progress.subscribe(), overview.role.subscribe());
+    let (mut inputs, mut role) = (overview.board.subscribe(), overview.role.subscribe());
+    let (mut decided, mut publication) = (overview.decided.subscribe(), overview.publication.subscribe());
     let mut logged = Notices::new();
     let mut recorded = BTreeSet::new();
     loop {
-        let mut notices = standing(&inputs.borrow_and_update(), &progress.borrow_and_update());
+        let mut notices = current(
+            &inputs.borrow_and_update(),
+            decided.borrow_and_update().decision.as_deref(),
+            &publication.borrow_and_update(),
+        );
         for (reason, held) in
             logged.keys().filter(|subject| !notices.contains_key(subject)).cloned().collect::<Vec<_>>()
         {
@@ -62,19 +64,24 @@ pub async fn run(overview: Overview, mut recorder: Recorder) {
         }
         logged = notices;
         let changed = async {
-            tokio::select! { _ = inputs.changed() => {}, _ = progress.changed() => {}, _ = role.changed() => {} }
+            tokio::select! {
+                _ = inputs.changed() => {}
+                _ = decided.changed() => {}
+                _ = publication.changed() => {}
+                _ = role.changed() => {}
+            }
         };
         let _ = timeout(RECHECK, changed).await;
         sleep(GATHER).await;
     }
 }
 
-fn standing(inputs: &Inputs, progress: &Progress) -> Notices {
+fn current(inputs: &Inputs, decision: Option<&Decision>, publication: &Publication) -> Notices {
     let mut notices = Notices::new();
     let mut say = |reason, subject: Option<String>, message: String| {
         notices.insert((reason, subject.unwrap_or_else(|| message.clone())), message);
     };
-    for problem in &inputs.hints.problems {
+    for problem in &inputs.facts.hints.problems {
         say(Some(EventReason::InvalidHint), None, format!("hints: {problem}"));
     }
     for (source, health) in inputs.health.iter().filter(|(_, health)| health.is_stale()) {
@@ -85,12 +92,12 @@ fn standing(inputs: &Inputs, progress: &Progress) -> Notices {
             format!("source {source} is stale: {why}"),
         );
     }
-    if let Some(problem) = &progress.publish_problem {
+    if let Some(problem) = &publication.problem {
         say(Some(EventReason::PublishFailed), None, problem.clone());
     }
-    let Some(decision) = &progress.decision else { return notices };
+    let Some(decision) = decision else { return notices };
     let ranking = &decision.ranking;
-    if progress.writes > 0 {
+    if publication.writes > 0 {
         let top: BTreeSet<_> = ranking.top_tier().iter().map(|group| &group.name).collect();
         say(Some(EventReason::TopTierChanged), None, format!("the top tier is now {}", some_of(top, 10)));
     }

@@ -1,40 +1,48 @@
-//! What the running controller knows and has done. The reconciler writes it; the admin server and notices read it.
+//! The watched values that the controller's tasks share. Each has one writer.
 
-use crate::{aws::Aws, controller::leader::Role, ranking::decision::Decision, sources::Board, views::Change};
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use super::{decide::Decided, leader::Role, publish::Publication};
+use crate::{aws::CallCounts, model::text::counted, ranking::decision::Decision, sources::Board};
+use std::sync::Arc;
 use tokio::sync::watch;
 
 #[derive(Clone)]
 pub struct Overview {
     pub identity: String,
+    pub calls: CallCounts,
+    /// Written by the sources.
     pub board: Board,
-    pub aws: Aws,
-    pub role: Arc<watch::Sender<Role>>,
-    pub progress: Arc<watch::Sender<Progress>>,
-}
-
-#[derive(Clone, Default)]
-pub struct Progress {
-    pub decision: Option<Arc<Decision>>,
-    /// Whether the ConfigMap holds the decision's document.
-    pub in_sync: bool,
-    pub publish_problem: Option<String>,
-    /// This process's latest writes, newest first.
-    pub changes: VecDeque<Change>,
-    pub writes: u64,
-    pub write_errors: u64,
-    pub reverts: u64,
-    pub scorings: u64,
-    pub scoring_time: Duration,
+    /// Written by the election.
+    pub role: watch::Sender<Role>,
+    /// Written by the decider.
+    pub decided: watch::Sender<Decided>,
+    /// Written by the publisher.
+    pub publication: watch::Sender<Publication>,
 }
 
 impl Overview {
-    pub fn new(identity: String, role: Role, board: Board, aws: Aws) -> Self {
-        Self { identity, board, aws, role: Arc::new(watch::Sender::new(role)), progress: Arc::default() }
+    pub fn new(identity: String, role: Role, board: Board, calls: CallCounts) -> Self {
+        Self {
+            identity,
+            calls,
+            board,
+            role: watch::Sender::new(role),
+            decided: Default::default(),
+            publication: Default::default(),
+        }
     }
 
     pub fn role(&self) -> Role {
         self.role.borrow().clone()
+    }
+
+    pub fn decision(&self) -> Option<Arc<Decision>> {
+        self.decided.borrow().decision.clone()
+    }
+
+    /// Whether the ConfigMap holds the latest decision's document.
+    pub fn in_sync(&self) -> bool {
+        let decided = self.decision().and_then(|decision| decision.sha256());
+        decided.is_some() && decided == self.publication.borrow().live
     }
 
     /// Who writes the ConfigMap, as far as this process knows.
@@ -47,12 +55,14 @@ impl Overview {
 
     /// Ready from the first ranking on: last good data is still good while AWS is down.
     pub fn readiness(&self) -> Result<String, String> {
-        let progress = self.progress.borrow();
-        if let Some(decision) = &progress.decision {
-            let groups = crate::model::text::counted(decision.ranking.groups.len(), "group");
-            let problem =
-                progress.publish_problem.as_ref().map(|problem| format!("; {problem}")).unwrap_or_default();
-            return Ok(format!("ready: {}, ranking {groups}{problem}", self.role().name()));
+        if let Some(decision) = self.decision() {
+            let groups = counted(decision.ranking.groups.len(), "group");
+            let problem = self.publication.borrow().problem.as_ref().map(|problem| format!("; {problem}"));
+            return Ok(format!(
+                "ready: {}, ranking {groups}{}",
+                self.role().name(),
+                problem.unwrap_or_default()
+            ));
         }
         let inputs = self.board.read();
         let awaited = inputs

@@ -62,7 +62,11 @@ pub struct Backoff {
     pub timed_out: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display, strum::VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Cause {
     NoCapacity,
     NotOffered,
@@ -76,40 +80,6 @@ pub enum Cause {
     Backoff,
     Timeout,
     Breaker,
-}
-
-impl Cause {
-    pub const ALL: [Self; 12] = [
-        Self::NoCapacity,
-        Self::NotOffered,
-        Self::Quota,
-        Self::SubnetFull,
-        Self::MaxPrice,
-        Self::Configuration,
-        Self::Unknown,
-        Self::LaunchSuspended,
-        Self::Deleting,
-        Self::Backoff,
-        Self::Timeout,
-        Self::Breaker,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::NoCapacity => "no-capacity",
-            Self::NotOffered => "not-offered",
-            Self::Quota => "quota",
-            Self::SubnetFull => "subnet-full",
-            Self::MaxPrice => "max-price",
-            Self::Configuration => "configuration",
-            Self::Unknown => "unknown",
-            Self::LaunchSuspended => "launch-suspended",
-            Self::Deleting => "deleting",
-            Self::Backoff => "backoff",
-            Self::Timeout => "timeout",
-            Self::Breaker => "breaker",
-        }
-    }
 }
 
 /// Everything that would fail for the same reason.
@@ -136,7 +106,6 @@ impl fmt::Display for Reach {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Hold {
-    #[serde(serialize_with = "cause_name")]
     pub cause: Cause,
     #[serde(serialize_with = "as_text")]
     pub reach: Reach,
@@ -150,16 +119,12 @@ pub struct Hold {
 
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} holds {}", self.cause.name(), self.reach)?;
+        write!(f, "{} holds {}", self.cause, self.reach)?;
         if let Some(until) = self.until {
             write!(f, " until {until:.0}")?;
         }
         write!(f, ": {}", self.evidence)
     }
-}
-
-fn cause_name<S: Serializer>(cause: &Cause, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(cause.name())
 }
 
 fn as_text<S: Serializer>(value: &impl fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {

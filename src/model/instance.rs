@@ -7,8 +7,11 @@ use std::fmt;
 /// Eight GiB weigh as much as one vCPU, which is about how AWS prices them.
 pub const GIB_PER_UNIT: f64 = 8.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Arch {
     Amd64,
     Arm64,
@@ -25,13 +28,19 @@ impl Arch {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Accelerator {
+    #[strum(to_string = "GPU")]
     Gpu,
     Neuron,
+    #[strum(to_string = "FPGA")]
     Fpga,
+    #[strum(to_string = "media accelerator")]
     Media,
+    #[strum(to_string = "accelerator")]
     Other,
 }
 
@@ -44,18 +53,8 @@ pub struct Class {
 
 impl fmt::Display for Class {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.arch {
-            Arch::Amd64 => "amd64",
-            Arch::Arm64 => "arm64",
-        })?;
-        f.write_str(match self.accelerator {
-            None => "",
-            Some(Accelerator::Gpu) => " GPU",
-            Some(Accelerator::Neuron) => " Neuron",
-            Some(Accelerator::Fpga) => " FPGA",
-            Some(Accelerator::Media) => " media accelerator",
-            Some(Accelerator::Other) => " accelerator",
-        })
+        write!(f, "{}", self.arch)?;
+        self.accelerator.map_or(Ok(()), |accelerator| write!(f, " {accelerator}"))
     }
 }
 
@@ -92,32 +91,24 @@ impl Spec {
 }
 
 /// The families that share one vCPU quota.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display)]
 pub enum Quota {
     Standard,
+    #[strum(to_string = "G and VT")]
     GAndVt,
     P,
     P5,
     X,
     F,
     Inf,
+    #[strum(to_string = "DL")]
     Dl,
     Trn,
+    #[strum(to_string = "HPC")]
     Hpc,
+    #[strum(to_string = "High Memory")]
     HighMemory,
     Mac,
-}
-
-impl fmt::Display for Quota {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::GAndVt => f.write_str("G and VT"),
-            Self::HighMemory => f.write_str("High Memory"),
-            Self::Dl => f.write_str("DL"),
-            Self::Hpc => f.write_str("HPC"),
-            other => fmt::Debug::fmt(other, f),
-        }
-    }
 }
 
 impl InstanceType {

@@ -1,6 +1,6 @@
 //! The scorer's answer. Its JSON form is what `plan -o json` and `/api/ranking` give.
 
-use super::{Assumption, Class, GroupName, Hold, InstanceType, Market, Term, Zone};
+use super::{Assumption, Class, GroupName, Hold, InstanceType, Market, Reason, Term, Zone};
 use jiff::Timestamp;
 use serde::Serialize;
 use std::{collections::BTreeSet, sync::Arc};
@@ -47,8 +47,9 @@ pub struct RankedGroup {
 }
 
 /// Worse states rank below better ones, whatever the scores.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum State {
     Disabled,
     Unreadable,
@@ -72,15 +73,19 @@ impl RankedGroup {
     }
 
     /// The points of each kind of term, in the order in which the kinds first appear.
-    pub fn points_by_name(&self) -> Vec<(&'static str, i64)> {
-        let mut sums: Vec<(&'static str, i64)> = Vec::new();
+    pub fn points_by_reason(&self) -> Vec<(&Reason, i64)> {
+        let mut sums: Vec<(&Reason, i64)> = Vec::new();
         for term in &self.terms {
-            match sums.iter_mut().find(|(name, _)| *name == term.reason.name()) {
+            match sums.iter_mut().find(|(first, _)| first.name() == term.reason.name()) {
                 Some((_, sum)) => *sum = sum.saturating_add(term.points),
-                None => sums.push((term.reason.name(), term.points)),
+                None => sums.push((&term.reason, term.points)),
             }
         }
         sums
+    }
+
+    pub fn points_by_name(&self) -> Vec<(&'static str, i64)> {
+        self.points_by_reason().into_iter().map(|(reason, points)| (reason.name(), points)).collect()
     }
 
     /// `spot`, `on-demand`, or the spot share of a group that buys both.

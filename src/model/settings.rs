@@ -4,7 +4,20 @@ use super::{FAILURE_MEMORY, INTERRUPTION_MEMORY};
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum Preset {
     /// Price per unit, spread relative to the fleet, tiers, and holds after failed launches
@@ -12,15 +25,6 @@ pub enum Preset {
     Balanced,
     /// The Go helper's formula, number for number
     Classic,
-}
-
-impl std::fmt::Display for Preset {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(match self {
-            Self::Balanced => "balanced",
-            Self::Classic => "classic",
-        })
-    }
 }
 
 /// Stored in snapshots and in the annotation, so a new field needs a serde default.

@@ -1,9 +1,23 @@
 //! The names of the inputs, as logs, metrics and snapshots give them.
 
 use serde::{Deserialize, Serialize};
-use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
     Groups,
@@ -36,27 +50,5 @@ impl Source {
             Self::Hints => Some(Self::Output),
             _ => None,
         }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Groups => "groups",
-            Self::Nodes => "nodes",
-            Self::Hints => "hints",
-            Self::Advisor => "advisor",
-            Self::SpotPrices => "spot-prices",
-            Self::OnDemandPrices => "on-demand-prices",
-            Self::InstanceTypes => "instance-types",
-            Self::Reservations => "reservations",
-            Self::Activities => "activities",
-            Self::AutoscalerStatus => "autoscaler-status",
-            Self::Output => "output",
-        }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }

@@ -23,22 +23,46 @@ impl Term {
 }
 
 /// Why a term is there, with the facts behind it. The words are only made when someone reads them.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Reason {
     Base,
     Market(Market),
+    #[strum(serialize = "market")]
     SpotWithoutSaving,
-    Risk { mean_band: f64 },
-    Price { hourly: f64 },
-    UnitPrice { times_lowest: f64 },
-    Oversize { units: f64, fitting_units: f64 },
-    PoolSpread { nodes: f64 },
-    ZoneNodes { nodes: u64 },
-    ZoneSpread { above_emptiest: f64 },
+    Risk {
+        mean_band: f64,
+    },
+    Price {
+        hourly: f64,
+    },
+    UnitPrice {
+        times_lowest: f64,
+    },
+    Oversize {
+        units: f64,
+        fitting_units: f64,
+    },
+    PoolSpread {
+        nodes: f64,
+    },
+    #[strum(serialize = "zone-spread")]
+    ZoneNodes {
+        nodes: u64,
+    },
+    ZoneSpread {
+        above_emptiest: f64,
+    },
     SpotSpread,
-    Interruptions { faded_count: f64 },
-    Hint { pattern: Arc<str> },
-    Rule { summary: Arc<str> },
+    Interruptions {
+        faded_count: f64,
+    },
+    Hint {
+        pattern: Arc<str>,
+    },
+    Rule {
+        summary: Arc<str>,
+    },
     Tag,
     Reservation(Arc<Reservation>),
     Hold(Arc<Hold>),
@@ -46,25 +70,9 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// The term's name in JSON, metrics and tables.
     pub fn name(&self) -> &'static str {
-        match self {
-            Self::Base => "base",
-            Self::Market(_) | Self::SpotWithoutSaving => "market",
-            Self::Risk { .. } => "risk",
-            Self::Price { .. } => "price",
-            Self::UnitPrice { .. } => "unit-price",
-            Self::Oversize { .. } => "oversize",
-            Self::PoolSpread { .. } => "pool-spread",
-            Self::ZoneNodes { .. } | Self::ZoneSpread { .. } => "zone-spread",
-            Self::SpotSpread => "spot-spread",
-            Self::Interruptions { .. } => "interruptions",
-            Self::Hint { .. } => "hint",
-            Self::Rule { .. } => "rule",
-            Self::Tag => "tag",
-            Self::Reservation(_) => "reservation",
-            Self::Hold(_) => "hold",
-            Self::Unreadable(_) => "unreadable",
-        }
+        self.into()
     }
 }
 

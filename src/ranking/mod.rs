@@ -1,8 +1,10 @@
 //! From inputs to the published document. Everything here is a pure function: no I/O and no clock.
 
+pub mod allocation;
 pub mod decision;
 pub mod document;
 pub mod hints;
+pub mod list_price;
 pub mod record;
 pub mod score;
 pub mod snapshot;

@@ -4,8 +4,8 @@ use crate::{
     model::{Catalog, Settings, TagFilter},
     ranking::hints::HintTexts,
 };
-use k8s_openapi::api::core::v1::ConfigMap;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 pub const ANNOTATION: &str = "ca-priority-helper/inputs";
 pub const PRIORITIES_KEY: &str = "priorities";
@@ -42,8 +42,8 @@ impl Record {
     }
 
     /// `None` if the annotation is absent, was edited, or is of a later format.
-    pub fn of(output: &ConfigMap) -> Option<Self> {
-        Self::parse(output.metadata.annotations.as_ref()?.get(ANNOTATION)?)
+    pub fn of(annotations: &BTreeMap<String, String>) -> Option<Self> {
+        Self::parse(annotations.get(ANNOTATION)?)
     }
 
     fn parse(text: &str) -> Option<Self> {
@@ -69,10 +69,6 @@ impl Record {
         }
         text
     }
-}
-
-pub fn priorities(output: &ConfigMap) -> Option<&str> {
-    output.data.as_ref()?.get(PRIORITIES_KEY).map(String::as_str)
 }
 
 fn json(value: &impl Serialize) -> String {

@@ -53,20 +53,19 @@ impl Poller {
         let since = since.unwrap_or(horizon).max(horizon);
         self.seen.retain(|_, (start, _)| *start >= since);
         let mut awaited = self.seen.values().filter(|(_, unfinished)| *unfinished).count();
-        let mut token = None;
+        let mut pages = self.aws.activities(None, since, Pace::Polling);
         for _ in 0..MAX_PAGES {
-            let (page, next) = self.aws.activities(None, since, token, Pace::Polling).await?;
+            let Some(page) = pages.next().await? else { break };
             let was_unfinished =
                 |activity: &Activity| self.seen.get(&activity.id).map(|(_, unfinished)| *unfinished);
             awaited = awaited.saturating_sub(page.iter().filter(|a| was_unfinished(a) == Some(true)).count());
-            let is_old_news = |last: &Activity| {
+            let was_read_before = |last: &Activity| {
                 last.outcome != Outcome::Launching
                     && (was_unfinished(last) == Some(false) || last.event.at < since)
             };
-            let has_caught_up = awaited == 0 && page.last().is_some_and(is_old_news);
+            let has_caught_up = awaited == 0 && page.last().is_some_and(was_read_before);
             found.extend(page);
-            token = next;
-            if token.is_none() || has_caught_up {
+            if has_caught_up {
                 break;
             }
         }
@@ -86,20 +85,24 @@ impl Poller {
         board.wait_until(|inputs| inputs.has_loaded(Source::Groups)).await;
         let mut busy: Vec<GroupName> = {
             let inputs = board.read();
-            let busy =
-                inputs.groups.iter().filter(|group| group.is_short() || inputs.scaling.contains(&group.name));
+            let busy = inputs
+                .facts
+                .groups
+                .iter()
+                .filter(|group| group.is_short() || inputs.scaling.contains(&group.name));
             busy.map(|group| group.name.clone()).collect()
         };
         fastrand::shuffle(&mut busy);
         let calls: Vec<_> = busy
             .iter()
             .take(MAX_FALLBACK_GROUPS)
-            .map(|name| self.aws.activities(Some(name), horizon, None, Pace::Polling))
+            .map(|name| self.aws.activities(Some(name), horizon, Pace::Polling))
+            .map(|mut pages| async move { pages.next().await })
             .collect();
         let mut outcome = Ok(());
         for reply in futures::future::join_all(calls).await {
             match reply {
-                Ok((page, _)) => found.extend(page),
+                Ok(page) => found.extend(page.into_iter().flatten()),
                 // The group has been deleted since it was listed.
                 Err(AwsError::Refused { .. }) => {}
                 Err(error) => outcome = Err(error),
@@ -109,15 +112,18 @@ impl Poller {
     }
 }
 
-impl Polled for Poller {
-    const SOURCE: Source = Source::Activities;
+/// A failed poll is never retried sooner than a good one, because the rate limit is shared with the autoscaler.
+pub fn retry_delay(interval: Duration, failures: u32) -> Duration {
+    backoff(interval.saturating_mul(2), failures, interval.saturating_mul(12))
+}
 
+impl Polled for Poller {
     fn interval(&self) -> Duration {
         self.interval
     }
 
     fn retry_delay(&self, failures: u32) -> Duration {
-        backoff(self.interval.saturating_mul(2), failures, self.interval.saturating_mul(12))
+        retry_delay(self.interval, failures)
     }
 
     async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
@@ -138,8 +144,8 @@ impl Polled for Poller {
             outcome = self.busy_groups(board, horizon, &mut found).await;
         }
         // Pages come newest first, so even the part read before an error is sound.
-        let activities = activity_log::merged(&board.read().activities, &found, horizon);
-        board.set(Self::SOURCE, activities, |inputs| &mut inputs.activities);
+        let activities = activity_log::merged(&board.read().facts.activities, &found, horizon);
+        board.set(Source::Activities, activities, |facts| &mut facts.activities);
         Ok(outcome?)
     }
 }

@@ -1,10 +1,7 @@
 //! The Spot Instance Advisor's feed, from a URL or a file.
 
-use super::{Board, FetchError, poll::Polled};
-use crate::model::{
-    Advisor, Band, InstanceType, Os, Rating, Region, Source, Spec,
-    text::{self, error_chain},
-};
+use super::{Board, FetchError, file, poll::Polled};
+use crate::model::{Advisor, Band, InstanceType, Os, Rating, Region, Source, Spec, text::error_chain};
 use reqwest::{StatusCode, Url, header};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -51,13 +48,13 @@ impl Feed {
     /// `None` if it has not changed.
     pub async fn fetch(&mut self) -> Result<Option<Advisor>, FetchError> {
         let (text, etag) = match &self.location {
-            Location::File(path) => (text::read_file(path, MAX_MIB), None),
+            Location::File(path) => (file::read(path, MAX_MIB), None),
             Location::Url(url) => {
                 let fix = "where it cannot be reached, give --spot-advisor-url a mirror or a file";
                 let reply =
                     self.download(url).await.map_err(|why| format!("cannot fetch {NAME}: {why}; {fix}"))?;
                 let Some((bytes, etag)) = reply else { return Ok(None) };
-                (text::decode(bytes, NAME, MAX_MIB), etag)
+                (file::decode(bytes, NAME, MAX_MIB), etag)
             }
         };
         let advisor = parse(&text.map_err(|error| error.to_string())?, &self.region)?;
@@ -97,15 +94,13 @@ impl Feed {
 }
 
 impl Polled for Feed {
-    const SOURCE: Source = Source::Advisor;
-
     fn interval(&self) -> Duration {
         self.interval
     }
 
     async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
         if let Some(advisor) = self.fetch().await? {
-            board.set(Self::SOURCE, advisor, |inputs| &mut inputs.catalog.advisor);
+            board.set(Source::Advisor, advisor, |facts| &mut facts.catalog.advisor);
         }
         Ok(())
     }

@@ -39,18 +39,15 @@ impl Assembler {
         let mut snapshot = Snapshot {
             now,
             region: self.region.clone(),
-            groups: inputs.groups.clone(),
+
             nodes: self.nodes.at(inputs.revision(&[Source::Groups, Source::Nodes]), || {
-                count_nodes(inputs.nodes.values(), &inputs.groups)
+                count_nodes(inputs.nodes.values(), &inputs.facts.groups)
             }),
-            catalog: inputs.catalog.clone(),
-            hints: inputs.hints.clone(),
-            reservations: inputs.reservations.clone(),
+
             activities: self
                 .activities
                 .at(inputs.revision(&[Source::Groups, Source::Activities]), || own_activities(inputs)),
-            backoffs: inputs.backoffs.clone(),
-            gaps: Default::default(),
+            ..inputs.facts.clone()
         };
         let remembered = inputs.record.as_ref().and_then(|record| record.catalog.as_ref());
         for (source, _) in inputs.unloaded() {
@@ -76,10 +73,10 @@ fn fill<T: Default + PartialEq>(slot: &mut Arc<T>, remembered: &Arc<T>) -> bool 
     **remembered != T::default()
 }
 
-/// The account's other groups are none of this cluster's business.
+/// Activities are read for the whole account, so those of other clusters' groups are dropped.
 fn own_activities(inputs: &Inputs) -> Activities {
-    let own: HashSet<_> = inputs.groups.iter().map(|group| &group.name).collect();
-    let mut activities = (*inputs.activities).clone();
+    let own: HashSet<_> = inputs.facts.groups.iter().map(|group| &group.name).collect();
+    let mut activities = (*inputs.facts.activities).clone();
     activities.failures.retain(|failure| own.contains(&failure.group));
     activities.launches.retain(|event| own.contains(&event.group));
     activities.interruptions.retain(|event| own.contains(&event.group));

@@ -1,9 +1,10 @@
 //! The autoscaler's status ConfigMap, in its text form and its YAML form (from 1.30).
 
-use crate::model::{Backoff, GroupName, STATUS_LIFETIME};
+use crate::{
+    cluster::ConfigMap,
+    model::{Backoff, GroupName, STATUS_LIFETIME},
+};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::ResourceExt;
 use serde_yaml::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -38,13 +39,10 @@ impl Status {
 }
 
 pub fn of_config_map(config_map: &ConfigMap) -> Result<Status, String> {
-    let text = config_map.data.as_ref().and_then(|data| data.get("status"));
-    let updated = config_map.annotations().get(UPDATED_ANNOTATION).and_then(|time| go_time(time));
+    let text = config_map.data.get("status");
+    let updated = config_map.annotations.get(UPDATED_ANNOTATION).and_then(|time| go_time(time));
     text.and_then(|text| parse(text, updated)).ok_or_else(|| {
-        format!(
-            "ConfigMap {} holds no status that can be read; check --status-configmap",
-            config_map.name_any()
-        )
+        format!("ConfigMap {} holds no status that can be read; check --status-configmap", config_map.name)
     })
 }
 

@@ -1,4 +1,4 @@
-//! Group discovery, and the capacity reservations of groups that ask for them.
+//! Group discovery.
 
 use super::{Board, FetchError, Inputs, board::replace, poll::Polled};
 use crate::{
@@ -40,29 +40,28 @@ impl Groups {
     }
 
     /// Whether a node or a failed launch points to a group that the last listing did not have.
-    fn sees_a_stranger(&mut self, inputs: &mut Inputs) -> bool {
+    fn sees_an_unknown_group(&mut self, inputs: &mut Inputs) -> bool {
         let mut arrivals = std::mem::take(&mut inputs.arrivals);
         arrivals.retain(|node| !node.never_grouped && (node.instance.is_some() || node.nodegroup.is_some()));
-        let has_strange_node = !arrivals.is_empty() && {
-            let membership = Membership::new(&inputs.groups);
+        let has_node_of_unknown_group = !arrivals.is_empty() && {
+            let membership = Membership::new(&inputs.facts.groups);
             // Which market a group with an on-demand base buys next depends on its size.
             arrivals.iter().any(|node| {
                 membership.group_of(node).is_none_or(|group| group.desired < group.purchase.on_demand_base)
             })
         };
-        let failures = &inputs.activities.failures;
+        let failures = &inputs.facts.activities.failures;
         self.foreign.retain(|name| failures.iter().any(|failure| failure.group == *name));
         let known_foreign = self.foreign.len();
         let unknown = failures.iter().filter(|f| {
-            f.last > self.listed_at.1 && !inputs.groups.iter().any(|group| group.name == f.group)
+            f.last > self.listed_at.1 && !inputs.facts.groups.iter().any(|group| group.name == f.group)
         });
         self.foreign.extend(unknown.map(|failure| failure.group.clone()));
-        has_strange_node || self.foreign.len() > known_foreign
+        has_node_of_unknown_group || self.foreign.len() > known_foreign
     }
 }
 
 impl Polled for Groups {
-    const SOURCE: Source = Source::Groups;
     const FOLLOWS: &[Source] = &[Source::Nodes, Source::Activities];
 
     fn interval(&self) -> Duration {
@@ -75,65 +74,25 @@ impl Polled for Groups {
         let mut groups = self.aws.discover(&self.filter, &mut self.cache).await?;
         // A listing cut short by an empty page looks like a whole one, so a loss is confirmed first.
         let is_listed = |known: &Group| groups.binary_search_by(|group| group.name.cmp(&known.name)).is_ok();
-        let has_lost_groups = !board.read().groups.iter().all(is_listed);
+        let has_lost_groups = !board.read().facts.groups.iter().all(is_listed);
         if has_lost_groups {
             groups = self.aws.discover(&self.filter, &mut self.cache).await?;
         }
-        board.update(Self::SOURCE, |inputs| {
+        board.update(Source::Groups, |inputs| {
             inputs.products = products_of(&groups);
-            replace(&mut inputs.groups, groups)
+            replace(&mut inputs.facts.groups, groups)
         });
         Ok(())
     }
 
     fn early(&mut self, board: &Board) -> Option<Duration> {
         let mut is_wanted = false;
-        board.note(|inputs| is_wanted = self.sees_a_stranger(inputs));
+        board.note(|inputs| is_wanted = self.sees_an_unknown_group(inputs));
         if self.listed_at.0.elapsed() > CALM {
             self.early_in_a_row = 0;
         }
         let gap = EARLY_GAPS.get(self.early_in_a_row).or(EARLY_GAPS.last()).copied().filter(|_| is_wanted);
         self.early_in_a_row += usize::from(is_wanted);
         gap
-    }
-}
-
-/// Makes no call until a group has the `use-reservations` tag.
-pub struct Reservations {
-    aws: Aws,
-    seen_revision: u64,
-}
-
-impl Reservations {
-    pub fn new(aws: &Aws) -> Self {
-        Self { aws: aws.clone(), seen_revision: 0 }
-    }
-
-    fn are_wanted(inputs: &Inputs) -> bool {
-        inputs.groups.iter().any(|group| group.steering().use_reservations)
-    }
-}
-
-impl Polled for Reservations {
-    const SOURCE: Source = Source::Reservations;
-    /// A launch or a new node may have used up the room.
-    const FOLLOWS: &[Source] = &[Source::Groups, Source::Nodes, Source::Activities];
-
-    fn interval(&self) -> Duration {
-        Duration::from_secs(60)
-    }
-
-    async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
-        self.seen_revision = board.read().revision(Self::FOLLOWS);
-        let are_wanted = Self::are_wanted(&board.read());
-        let reservations = if are_wanted { self.aws.reservations().await? } else { Vec::new() };
-        board.set(Self::SOURCE, reservations, |inputs| &mut inputs.reservations);
-        Ok(())
-    }
-
-    fn early(&mut self, board: &Board) -> Option<Duration> {
-        let inputs = board.read();
-        (inputs.revision(Self::FOLLOWS) != self.seen_revision && Self::are_wanted(&inputs))
-            .then_some(Duration::from_secs(5))
     }
 }

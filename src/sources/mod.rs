@@ -7,28 +7,35 @@ mod assemble;
 pub mod autoscaler_status;
 mod board;
 mod config_maps;
+pub mod file;
 mod groups;
+mod health;
 mod nodes;
 mod poll;
 pub mod price_file;
 mod prices;
+mod reservations;
 pub mod table;
 pub mod tasks;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 pub use assemble::Assembler;
-pub use board::{Board, FetchError, Inputs, PATIENCE};
+pub use board::{Board, Inputs, Waiting};
 pub use config_maps::Published;
+pub use health::FetchError;
 pub use poll::backoff;
-pub use watch::by_name;
 
 use crate::{
     aws::Aws,
-    cluster::Cluster,
+    cluster::{Access, Cluster},
     model::{Settings, Source},
     ranking::record::Discovery,
 };
+use futures::future::BoxFuture;
 use std::{path::PathBuf, time::Duration};
+use strum::VariantArray;
 use tasks::Tasks;
 
 #[derive(Clone, Debug)]
@@ -64,47 +71,67 @@ pub fn spawn(
     settings: &Settings,
 ) -> Board {
     let board = Board::default();
-    let SourceConfig { discovery, intervals, .. } = config;
-    poll::spawn(tasks, &board, groups::Groups::new(aws, &discovery.tags, intervals.groups));
-    poll::spawn(tasks, &board, groups::Reservations::new(aws));
-    poll::spawn(tasks, &board, advisor::Feed::new(&config.advisor, &aws.region, intervals.advisor));
-    poll::spawn(tasks, &board, prices::Spot::new(aws, intervals.prices));
-    poll::spawn(tasks, &board, prices::Sizes::new(aws, intervals.prices));
-    match &config.on_demand_prices {
-        Some(path) => {
-            poll::spawn(tasks, &board, price_file::PriceFile::new(path, &aws.region, intervals.prices))
+    for &source in Source::VARIANTS {
+        if let Some(task) = task(source, &board, aws, cluster, config, settings) {
+            tasks.spawn(source.into(), task);
         }
-        None => poll::spawn(tasks, &board, prices::OnDemand::new(aws, intervals.prices)),
-    }
-    nodes::spawn(tasks, &board, cluster);
-    config_maps::spawn(
-        tasks,
-        &board,
-        cluster,
-        Source::Output,
-        &config.output_configmap,
-        config_maps::read_output,
-    );
-    config_maps::spawn(
-        tasks,
-        &board,
-        cluster,
-        Source::Hints,
-        &discovery.hints_configmap,
-        config_maps::read_hints,
-    );
-    if settings.learns_from_failures() {
-        let lookback = settings.lookback();
-        poll::spawn(tasks, &board, activities::Poller::new(aws, intervals.activities, lookback));
-        let read = move |board: &Board, status: Option<&_>| config_maps::read_status(board, status, lookback);
-        config_maps::spawn(
-            tasks,
-            &board,
-            cluster,
-            Source::AutoscalerStatus,
-            &discovery.status_configmap,
-            read,
-        );
     }
     board
+}
+
+/// How each source is read. `None` for one that these settings do not use.
+fn task(
+    source: Source,
+    board: &Board,
+    aws: &Aws,
+    cluster: &Cluster,
+    config: &SourceConfig,
+    settings: &Settings,
+) -> Option<BoxFuture<'static, ()>> {
+    let SourceConfig { discovery, intervals, .. } = config;
+    let lookback = settings.lookback();
+    Some(match source {
+        Source::Activities | Source::AutoscalerStatus if !settings.learns_from_failures() => return None,
+        Source::Groups => {
+            poll::task(board, source, groups::Groups::new(aws, &discovery.tags, intervals.groups))
+        }
+        Source::Reservations => poll::task(board, source, reservations::Reservations::new(aws)),
+        Source::Advisor => {
+            poll::task(board, source, advisor::Feed::new(&config.advisor, &aws.region, intervals.advisor))
+        }
+        Source::SpotPrices => poll::task(board, source, prices::Spot::new(aws, intervals.prices)),
+        Source::InstanceTypes => poll::task(board, source, prices::Sizes::new(aws, intervals.prices)),
+        Source::OnDemandPrices => match config.on_demand_prices.clone() {
+            None => poll::task(board, source, prices::OnDemand::new(aws, intervals.prices)),
+            Some(path) => {
+                let region = aws.region.clone();
+                let fetch = move || std::future::ready(price_file::read(&path, &region));
+                let file = poll::Simple {
+                    source,
+                    interval: intervals.prices,
+                    fetch,
+                    field: |facts| &mut facts.catalog.on_demand_prices,
+                };
+                poll::task(board, source, file)
+            }
+        },
+        Source::Activities => {
+            poll::task(board, source, activities::Poller::new(aws, intervals.activities, lookback))
+        }
+        Source::Nodes => nodes::task(board, cluster.watch_nodes()),
+        Source::Output => {
+            let output = cluster.watch_config_map(Access::WatchOutput, &config.output_configmap);
+            config_maps::task(board, source, output, config_maps::read_output)
+        }
+        Source::Hints => {
+            let hints = cluster.watch_config_map(Access::WatchHints, &discovery.hints_configmap);
+            config_maps::task(board, source, hints, config_maps::read_hints)
+        }
+        Source::AutoscalerStatus => {
+            let status = cluster.watch_config_map(Access::WatchStatus, &discovery.status_configmap);
+            config_maps::task(board, source, status, move |board, status| {
+                config_maps::read_status(board, status, lookback)
+            })
+        }
+    })
 }

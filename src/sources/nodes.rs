@@ -2,57 +2,45 @@
 
 use super::{Board, Inputs, watch};
 use crate::{
-    cluster::{Cluster, NodeObject},
+    cluster::{Change, NodeObject, Watch},
     model::{Node, Source},
-    sources::tasks::Tasks,
 };
-use kube::{
-    Api,
-    runtime::watcher::{Config, Event},
-};
+use futures::future::BoxFuture;
 use std::collections::HashMap;
 
-/// A page is held whole while it is parsed, and a node can be 20 KB.
-const PAGE_SIZE: u32 = 100;
-/// Bounds the list while nothing drains it. One stranger is enough to cause a rediscovery.
+/// Bounds the list while nothing drains it. One node of an unknown group is enough to cause a listing.
 const MAX_ARRIVALS: usize = 1000;
 
-pub fn spawn(tasks: &mut Tasks, board: &Board, cluster: &Cluster) {
-    board.register(Source::Nodes, None);
-    let (board, api) = (board.clone(), Api::<NodeObject>::all(cluster.client.clone()));
-    tasks.spawn(Source::Nodes.name(), async move {
-        let mut listing = HashMap::new();
-        let handle = |event: Event<NodeObject>| {
-            match event {
-                Event::Init => {
-                    listing.clear();
-                    return None;
-                }
-                Event::InitApply(node) => {
-                    listing.extend(node.is_counted().then(|| (node.metadata.name().into(), node.facts())));
-                    return None;
-                }
-                Event::InitDone => {
-                    board.update(Source::Nodes, |inputs| replace_all(inputs, std::mem::take(&mut listing)))
-                }
-                Event::Apply(node) if node.is_counted() => board.update(Source::Nodes, |inputs| {
-                    let facts = node.facts();
-                    let is_news = inputs.nodes.get(node.metadata.name()) != Some(&facts);
-                    if is_news {
-                        arrive(inputs, &facts);
-                        inputs.nodes.insert(node.metadata.name().into(), facts);
-                    }
-                    is_news
-                }),
-                Event::Apply(node) | Event::Delete(node) => {
-                    board.update(Source::Nodes, |inputs| inputs.nodes.remove(node.metadata.name()).is_some());
-                }
+pub fn task(board: &Board, nodes: Watch<NodeObject>) -> BoxFuture<'static, ()> {
+    let mut listing = HashMap::new();
+    watch::task(board, Source::Nodes, nodes, move |board, change| {
+        match change {
+            Change::ListingBegan | Change::Expired => {
+                listing.clear();
+                return None;
             }
-            Some(Ok(()))
-        };
-        let config = Config::default().page_size(PAGE_SIZE);
-        watch::run(&board, Source::Nodes, "list and watch nodes", api, config, handle).await;
-    });
+            Change::Listed(node) => {
+                listing.extend(node.is_counted().then(|| (node.metadata.name().into(), node.facts())));
+                return None;
+            }
+            Change::ListingEnded => {
+                board.update(Source::Nodes, |inputs| replace_all(inputs, std::mem::take(&mut listing)))
+            }
+            Change::Applied(node) if node.is_counted() => board.update(Source::Nodes, |inputs| {
+                let facts = node.facts();
+                let is_news = inputs.nodes.get(node.metadata.name()) != Some(&facts);
+                if is_news {
+                    arrive(inputs, &facts);
+                    inputs.nodes.insert(node.metadata.name().into(), facts);
+                }
+                is_news
+            }),
+            Change::Applied(node) | Change::Deleted(node) => {
+                board.update(Source::Nodes, |inputs| inputs.nodes.remove(node.metadata.name()).is_some());
+            }
+        }
+        Some(Ok(()))
+    })
 }
 
 fn replace_all(inputs: &mut Inputs, listing: HashMap<Box<str>, Node>) -> bool {

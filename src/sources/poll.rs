@@ -1,15 +1,15 @@
 //! The one polling loop: pacing, early refreshes and jittered retries.
 
 use super::{Board, FetchError};
-use crate::{model::Source, sources::tasks::Tasks};
-use std::time::Duration;
+use crate::{model::Source, ranking::snapshot::Snapshot};
+use futures::future::BoxFuture;
+use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 /// How long changes to other sources pile up before a source looks at them.
 const GATHER: Duration = Duration::from_millis(500);
 
 pub trait Polled: Send + 'static {
-    const SOURCE: Source;
     /// The sources whose changes can make it refresh early.
     const FOLLOWS: &[Source] = &[];
 
@@ -28,26 +28,51 @@ pub trait Polled: Send + 'static {
     }
 }
 
-pub fn spawn<P: Polled>(tasks: &mut Tasks, board: &Board, mut source: P) {
-    board.register(P::SOURCE, Some(source.interval()));
+/// A source that only fetches one field of the snapshot on an interval.
+pub struct Simple<T, F> {
+    pub source: Source,
+    pub interval: Duration,
+    pub fetch: F,
+    pub field: fn(&mut Snapshot) -> &mut Arc<T>,
+}
+
+impl<T, F, Fetching, E> Polled for Simple<T, F>
+where
+    T: PartialEq + 'static,
+    F: FnMut() -> Fetching + Send + 'static,
+    Fetching: Future<Output = Result<T, E>> + Send,
+    FetchError: From<E>,
+{
+    fn interval(&self) -> Duration {
+        self.interval
+    }
+
+    async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
+        board.set(self.source, (self.fetch)().await?, self.field);
+        Ok(())
+    }
+}
+
+pub fn task(board: &Board, source: Source, mut polled: impl Polled) -> BoxFuture<'static, ()> {
+    board.register(source, Some(polled.interval()));
     let board = board.clone();
-    tasks.spawn(P::SOURCE.name(), async move {
-        board.wait_to_start(P::SOURCE).await;
+    Box::pin(async move {
+        board.wait_to_start(source).await;
         let mut failures = 0;
         loop {
             let started = Instant::now();
-            let outcome = source.refresh(&board).await;
+            let outcome = polled.refresh(&board).await;
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
-            board.report(P::SOURCE, outcome);
+            board.report(source, outcome);
             if failures > 0 {
-                sleep(source.retry_delay(failures)).await;
+                sleep(polled.retry_delay(failures)).await;
             } else {
-                // Only ever earlier, so that the interval is a bound; the two replicas still drift apart.
-                let due = started + source.interval().mul_f64(1.0 - fastrand::f64() / 20.0);
-                let _ = timeout_at(due, wanted_early(&mut source, &board)).await;
+                // The jitter keeps two replicas from calling together. It only shortens the interval, which is a promise.
+                let due = started + polled.interval().mul_f64(1.0 - fastrand::f64() / 20.0);
+                let _ = timeout_at(due, wanted_early(&mut polled, &board)).await;
             }
         }
-    });
+    })
 }
 
 async fn wanted_early<P: Polled>(source: &mut P, board: &Board) {

@@ -1,14 +1,11 @@
 //! `--on-demand-prices`: a CSV file that stands in for the Pricing API.
 
-use super::{Board, FetchError, poll::Polled};
+use super::file;
 use crate::{
-    model::{InstanceType, OnDemandPrices, Os, Price, Region, Source, text},
+    model::{InstanceType, OnDemandPrices, Os, Price, Region},
     sources::table::{self, Column},
 };
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::Path;
 
 const MAX_MIB: u64 = 8;
 const COLUMNS: [Column; 4] = [
@@ -22,8 +19,8 @@ const COLUMNS: [Column; 4] = [
 ];
 
 pub fn read(path: &Path, region: &Region) -> Result<OnDemandPrices, String> {
-    let text = text::read_file(path, MAX_MIB).map_err(|error| error.to_string())?;
-    parse(&text, region).map_err(|why| format!("{}: {why}", text::file_name(path)))
+    let text = file::read(path, MAX_MIB).map_err(|error| error.to_string())?;
+    parse(&text, region).map_err(|why| format!("{}: {why}", file::name(path)))
 }
 
 fn parse(text: &str, region: &Region) -> Result<OnDemandPrices, String> {
@@ -53,33 +50,6 @@ fn parse(text: &str, region: &Region) -> Result<OnDemandPrices, String> {
     }
 }
 
-pub struct PriceFile {
-    path: PathBuf,
-    region: Region,
-    interval: Duration,
-}
-
-impl PriceFile {
-    pub fn new(path: &Path, region: &Region, interval: Duration) -> Self {
-        Self { path: path.to_owned(), region: region.clone(), interval }
-    }
-}
-
-impl Polled for PriceFile {
-    const SOURCE: Source = Source::OnDemandPrices;
-
-    fn interval(&self) -> Duration {
-        self.interval
-    }
-
-    async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
-        board.set(Self::SOURCE, read(&self.path, &self.region)?, |inputs| {
-            &mut inputs.catalog.on_demand_prices
-        });
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -93,6 +63,7 @@ mod tests {
     fn a_file_is_read_as_people_and_spreadsheets_save_it() {
         for text in [
             "c5.large,0.085\nm5.large,0.096",
+            "c5.large\u{fffd},0.085\u{fffd}$\nm5.large,\u{fffd}0.096",
             "instance type,price\r\n\"c5.large\",\"0.085\"\r\n\r\n,\r\n M5.large , $0.096 \r\n",
             "sep=;\nOur prices\n\nPrice (USD);Instance_Type\n0,085;c5.large\n0,096;m5.large\n",
             "# from the console\nc5.large\t0.085\nm5.large\t9.6e-2\nx1.large\t0\nx2.large\tN/A\n",

@@ -12,14 +12,14 @@ use tokio::time::Instant;
 const SLOW_FACTS_LIFETIME: Duration = Duration::from_secs(6 * 3600);
 
 /// What a price source has asked about, so that it notices a newly seen type.
-struct Asker {
+struct PriceQueries {
     aws: Aws,
     interval: Duration,
     asked: Products,
     asked_all_at: Instant,
 }
 
-impl Asker {
+impl PriceQueries {
     fn new(aws: &Aws, interval: Duration) -> Self {
         Self { aws: aws.clone(), interval, asked: Products::new(), asked_all_at: Instant::now() }
     }
@@ -63,17 +63,16 @@ fn expect_rows(
 }
 
 macro_rules! price_source {
-    ($name:ident, $source:expr, $refresh:ident) => {
-        pub struct $name(Asker);
+    ($name:ident, $refresh:ident) => {
+        pub struct $name(PriceQueries);
 
         impl $name {
             pub fn new(aws: &Aws, interval: Duration) -> Self {
-                Self(Asker::new(aws, interval))
+                Self(PriceQueries::new(aws, interval))
             }
         }
 
         impl Polled for $name {
-            const SOURCE: Source = $source;
             const FOLLOWS: &[Source] = &[Source::Groups];
 
             fn interval(&self) -> Duration {
@@ -91,49 +90,49 @@ macro_rules! price_source {
     };
 }
 
-price_source!(Spot, Source::SpotPrices, refresh_spot);
-price_source!(OnDemand, Source::OnDemandPrices, refresh_on_demand);
-price_source!(Sizes, Source::InstanceTypes, refresh_sizes);
+price_source!(Spot, refresh_spot);
+price_source!(OnDemand, refresh_on_demand);
+price_source!(Sizes, refresh_sizes);
 
-async fn refresh_spot(asker: &mut Asker, board: &Board) -> Result<(), FetchError> {
+async fn refresh_spot(queries: &mut PriceQueries, board: &Board) -> Result<(), FetchError> {
     let in_use = board.read().products.clone();
-    let fresh = asker.aws.spot_prices(&in_use).await?;
+    let fresh = queries.aws.spot_prices(&in_use).await?;
     expect_rows(Action::DescribeSpotPriceHistory, fresh.is_empty(), &in_use, &in_use)?;
     // A pool that a reply leaves out keeps its last price.
-    let mut prices = only(&board.read().catalog.spot_prices, &in_use);
+    let mut prices = only(&board.read().facts.catalog.spot_prices, &in_use);
     for (os, types) in fresh {
         for (instance_type, zones) in types {
             prices.entry(os).or_default().entry(instance_type).or_default().extend(zones);
         }
     }
-    board.set(Source::SpotPrices, prices, |inputs| &mut inputs.catalog.spot_prices);
-    asker.asked = in_use;
+    board.set(Source::SpotPrices, prices, |facts| &mut facts.catalog.spot_prices);
+    queries.asked = in_use;
     Ok(())
 }
 
-async fn refresh_on_demand(asker: &mut Asker, board: &Board) -> Result<(), FetchError> {
-    let (in_use, due) = asker.due(board);
-    let fresh = asker.aws.on_demand_prices(&due).await.map_err(|error| match error {
+async fn refresh_on_demand(queries: &mut PriceQueries, board: &Board) -> Result<(), FetchError> {
+    let (in_use, due) = queries.due(board);
+    let fresh = queries.aws.on_demand_prices(&due).await.map_err(|error| match error {
         AwsError::TimedOut { .. } | AwsError::Failed { .. } => {
             format!("{error}; where the Pricing API cannot be reached, give --on-demand-prices FILE").into()
         }
         other => FetchError::from(other),
     })?;
     expect_rows(Action::GetProducts, fresh.is_empty(), &due, &in_use)?;
-    let mut prices = only(&board.read().catalog.on_demand_prices, &in_use);
+    let mut prices = only(&board.read().facts.catalog.on_demand_prices, &in_use);
     fresh.into_iter().for_each(|(os, types)| prices.entry(os).or_default().extend(types));
-    board.set(Source::OnDemandPrices, prices, |inputs| &mut inputs.catalog.on_demand_prices);
-    asker.asked = in_use;
+    board.set(Source::OnDemandPrices, prices, |facts| &mut facts.catalog.on_demand_prices);
+    queries.asked = in_use;
     Ok(())
 }
 
-async fn refresh_sizes(asker: &mut Asker, board: &Board) -> Result<(), FetchError> {
-    let (in_use, due) = asker.due(board);
-    let fresh = asker.aws.specs(&types_of(&due).into_iter().collect::<Vec<_>>()).await?;
+async fn refresh_sizes(queries: &mut PriceQueries, board: &Board) -> Result<(), FetchError> {
+    let (in_use, due) = queries.due(board);
+    let fresh = queries.aws.specs(&types_of(&due).into_iter().collect::<Vec<_>>()).await?;
     expect_rows(Action::DescribeInstanceTypes, fresh.is_empty(), &due, &in_use)?;
-    let mut specs = (*board.read().catalog.specs).clone();
+    let mut specs = (*board.read().facts.catalog.specs).clone();
     specs.extend(fresh);
-    board.set(Source::InstanceTypes, specs, |inputs| &mut inputs.catalog.specs);
-    asker.asked = in_use;
+    board.set(Source::InstanceTypes, specs, |facts| &mut facts.catalog.specs);
+    queries.asked = in_use;
     Ok(())
 }

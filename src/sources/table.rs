@@ -1,6 +1,9 @@
 //! CSV files of prices, as people and spreadsheets save them.
 
-use crate::model::{InstanceType, Price, Zone, text::clipped};
+use crate::model::{
+    InstanceType, Price, Zone,
+    text::{clipped, is_blank},
+};
 
 pub struct Column {
     name: &'static str,
@@ -38,7 +41,9 @@ pub fn read<const N: usize>(
         let record = record.map_err(|error| error.to_string())?;
         let cells: Vec<_> = record
             .iter()
-            .map(|cell| cell.trim().trim_matches(['"', '\'', '\u{feff}', '\u{200b}']).trim())
+            .map(|cell| {
+                cell.trim_matches(|c| is_blank(c) || ['"', '\'', '\u{feff}', '\u{200b}'].contains(&c))
+            })
             .collect();
         let width = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
         if width == 0 || cells.first().is_some_and(|cell| cell.starts_with('#')) {
@@ -120,7 +125,8 @@ pub fn zone(cell: &str) -> Result<Zone, String> {
 
 /// `None` for a cell that says the price is unknown.
 pub fn price(cell: &str) -> Result<Option<Price>, String> {
-    let number = cell.trim_start_matches("USD").trim_end_matches("USD").trim_matches(['$', ' ', '\u{a0}']);
+    let number =
+        cell.trim_start_matches("USD").trim_end_matches("USD").trim_matches(|c| c == '$' || is_blank(c));
     // No instance costs thousands an hour, so a comma can only be a decimal mark.
     let number = number.replacen(',', ".", 1);
     if matches!(&*number.to_lowercase(), "" | "-" | "n/a" | "na" | "null") || number.parse() == Ok(0.0) {

@@ -1,73 +1,54 @@
-//! The one watching loop: relisting, retries and health.
+//! The one watching loop: retries and health.
 
 use super::{Board, FetchError, poll::backoff};
-use crate::{cluster::KubeError, model::Source};
-use futures::StreamExt;
-use kube::{
-    Api, Resource,
-    runtime::watcher::{self, Error, Event},
+use crate::{
+    cluster::{Change, KubeError, Watch},
+    model::Source,
 };
-use serde::de::DeserializeOwned;
-use std::{fmt::Debug, pin::pin, time::Duration};
+use futures::{StreamExt, future::BoxFuture};
+use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
-/// A watch resumes without a word, so one that stays quiet for this long after an error works again.
+/// A watch that resumes sends no event, so one that stays quiet for this long after an error works again.
 const QUIET_MEANS_RECOVERED: Duration = Duration::from_secs(15);
 const LONGEST_RETRY: Duration = Duration::from_secs(4);
 
-/// RBAC can only limit a list or watch to one name if the request selects that name.
-pub fn by_name(name: &str) -> watcher::Config {
-    watcher::Config::default().fields(&format!("metadata.name={name}"))
-}
-
-/// Hands each event to `handle`, which returns how the source stands, or `None` in mid-listing.
-pub async fn run<K>(
+/// Hands each change to `handle`, which returns whether the data is usable, or `None` during a listing.
+pub fn task<T: Send + 'static>(
     board: &Board,
     source: Source,
-    right: &str,
-    api: Api<K>,
-    config: watcher::Config,
-    mut handle: impl FnMut(Event<K>) -> Option<Result<(), FetchError>>,
-) where
-    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-{
-    let mut events = pin!(watcher::watcher(api, config));
-    let mut failures = 0;
-    let mut standing = None;
-    loop {
-        match timeout(QUIET_MEANS_RECOVERED, events.next()).await {
-            Ok(None) => return,
-            Ok(Some(Ok(event))) => {
-                standing = handle(event);
-                if let Some(standing) = &standing {
-                    failures = 0;
-                    board.report(source, standing.clone());
+    mut watch: Watch<T>,
+    mut handle: impl FnMut(&Board, Change<T>) -> Option<Result<(), FetchError>> + Send + 'static,
+) -> BoxFuture<'static, ()> {
+    board.register(source, None);
+    let board = board.clone();
+    Box::pin(async move {
+        board.wait_to_start(source).await;
+        let (mut failures, mut last_outcome) = (0, None);
+        loop {
+            match timeout(QUIET_MEANS_RECOVERED, watch.changes.next()).await {
+                Ok(None) => return,
+                Ok(Some(Ok(Change::Expired))) => tracing::debug!(%source, "the watch expired"),
+                Ok(Some(Ok(change))) => {
+                    last_outcome = handle(&board, change);
+                    if let Some(outcome) = &last_outcome {
+                        failures = 0;
+                        board.report(source, outcome.clone());
+                    }
                 }
+                Ok(Some(Err(error))) => {
+                    failures += 1;
+                    board.report(source, Err(error.into()));
+                    sleep(backoff(Duration::from_millis(250), failures, LONGEST_RETRY)).await;
+                }
+                Err(_) => match &last_outcome {
+                    Some(outcome) if std::mem::take(&mut failures) > 0 => {
+                        board.report(source, outcome.clone())
+                    }
+                    Some(_) => {}
+                    None => board.report(source, Err(KubeError::unanswered(&watch.permission).into())),
+                },
             }
-            // An expired watch is routine: the watcher lists again.
-            Ok(Some(Err(Error::WatchError(status)))) if status.code == 410 => {
-                tracing::debug!(%source, "the watch expired")
-            }
-            Ok(Some(Err(error))) => {
-                failures += 1;
-                board.report(source, Err(explain(right, error).into()));
-                sleep(backoff(Duration::from_millis(250), failures, LONGEST_RETRY)).await;
-            }
-            Err(_) => match &standing {
-                Some(standing) if std::mem::take(&mut failures) > 0 => board.report(source, standing.clone()),
-                Some(_) => {}
-                None => board.report(source, Err(KubeError::unanswered(right).into())),
-            },
         }
-    }
-}
-
-fn explain(right: &str, error: Error) -> KubeError {
-    match error {
-        Error::InitialListFailed(error) | Error::WatchStartFailed(error) | Error::WatchFailed(error) => {
-            KubeError::new(right, &error)
-        }
-        Error::WatchError(status) => KubeError::new(right, &kube::Error::Api(status)),
-        other => KubeError::Unreachable { right: right.to_owned(), detail: other.to_string() },
-    }
+    })
 }

@@ -4,6 +4,7 @@ mod changes;
 pub mod html;
 pub mod plan;
 pub mod status_page;
+mod term_colour;
 pub mod terminal;
 
 pub use changes::{Change, Move, change_summary, moves};

@@ -70,7 +70,7 @@ pub fn ranking(screen: &mut Screen, decision: &Decision) {
             .filter(|(_, points)| *points != 0)
             .map(|(name, points)| format!("{name}{points:+}"));
         screen.paragraph(INDENT, terms.collect::<Vec<_>>().join(" "), Some(Style::Faint));
-        let holds = group.holds.iter().map(|hold| format!("{} holds {}", hold.cause.name(), hold.reach));
+        let holds = group.holds.iter().map(|hold| format!("{} holds {}", hold.cause, hold.reach));
         let discounts = group
             .assumptions
             .iter()

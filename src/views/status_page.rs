@@ -3,6 +3,7 @@
 use super::{
     Change,
     html::{self, card, figure, notes},
+    term_colour::TermColour,
     terminal::{or_dash, percent},
 };
 use crate::{
@@ -17,17 +18,7 @@ use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 use serde::Serialize;
 use std::collections::BTreeMap;
-
-const LEGEND: [(&str, &str); 8] = [
-    ("market", "market"),
-    ("unit-price", "price per unit"),
-    ("price", "instance price and size"),
-    ("risk", "risk"),
-    ("pool-spread", "pool spread"),
-    ("zone-spread", "zone spread"),
-    ("interruptions", "interruptions"),
-    ("hint", "hints and reservations"),
-];
+use strum::VariantArray;
 
 #[derive(Serialize)]
 pub struct ControllerView {
@@ -115,7 +106,7 @@ fn holds(decision: &Decision, now: Timestamp) -> Markup {
                 h2 { "Holds" }
                 ul.scroll { @for hold in holds {
                     li {
-                        b { (hold.reach) } " · " (hold.cause.name()) " · "
+                        b { (hold.reach) } " · " (hold.cause) " · "
                         span.warn { (hold.until.map_or("while it lasts".to_owned(), |until| rough(until.duration_since(now)) + " left")) }
                         br; small { (hold.evidence) }
                     }
@@ -125,13 +116,9 @@ fn holds(decision: &Decision, now: Timestamp) -> Markup {
     }
 }
 
-/// The base is the same for all, and a demotion would dwarf the rest.
-fn drawn_terms(group: &RankedGroup) -> impl Iterator<Item = (&'static str, f64)> {
-    let terms = group
-        .points_by_name()
-        .into_iter()
-        .filter(|(name, points)| *points != 0 && !["base", "hold", "unreadable"].contains(name));
-    terms.map(|(name, points)| (name, points as f64))
+fn drawn_terms(group: &RankedGroup) -> impl Iterator<Item = (&'static str, TermColour, f64)> {
+    let sums = group.points_by_reason().into_iter().filter(|(_, points)| *points != 0);
+    sums.filter_map(|(reason, points)| Some((reason.name(), TermColour::of(reason)?, points as f64)))
 }
 
 fn tiers(decision: &Decision, filter: &str) -> Markup {
@@ -147,7 +134,7 @@ fn tiers(decision: &Decision, filter: &str) -> Markup {
     let is_shown = |group: &&RankedGroup| {
         let (types, zones) = (some_of(&*group.types, usize::MAX), some_of(&*group.zones, usize::MAX));
         let text = format!(
-            "{} {} {:?} {types} {zones} {}",
+            "{} {} {} {types} {zones} {}",
             group.name,
             group.market_label(),
             group.state,
@@ -159,7 +146,7 @@ fn tiers(decision: &Decision, filter: &str) -> Markup {
     let shown: Vec<_> = decision.ranking.groups.iter().filter(is_shown).collect();
     // One scale for both sides of the axis; the bonus side is a third as wide.
     let extent = |group: &&RankedGroup| {
-        let side = |sign: f64| drawn_terms(group).map(|(_, points)| (points * sign).max(0.0)).sum::<f64>();
+        let side = |sign: f64| drawn_terms(group).map(|(.., points)| (points * sign).max(0.0)).sum::<f64>();
         side(-1.0).max(side(1.0) * 3.0)
     };
     // From the median, since one GPU group would shrink all other bars to nothing. Longer bars are squeezed in.
@@ -167,7 +154,7 @@ fn tiers(decision: &Decision, filter: &str) -> Markup {
     extents.sort_by(f64::total_cmp);
     let scale = extents.get(extents.len() / 2).map_or(1.0, |median| (median * 2.0).max(1.0));
     html! {
-        p.legend { @for (class, label) in LEGEND { span { i class=(class) {} (label) } } }
+        p.legend { @for colour in TermColour::VARIANTS { span { i style=(colour.css()) {} (colour) } } }
         div.row.faint { span { "Group (" (shown.len()) " of " (decision.ranking.groups.len()) ")" } span { "Market" } span.n { "$/unit" } span.n { "Nodes" } span.terms { span.n { "malus\u{a0}" } span { "\u{a0}bonus" } } span.n { "Score" } }
         @for tier in shown.chunk_by(|a, b| a.priority == b.priority) {
             div.tier {
@@ -181,8 +168,8 @@ fn tiers(decision: &Decision, filter: &str) -> Markup {
 fn group_row(group: &RankedGroup, tags: &[String], scale: f64) -> Markup {
     let bar = |sign: f64, full: f64| {
         html! {
-            span.track { @for (name, points) in drawn_terms(group).filter(|(_, points)| points * sign > 0.0) {
-                i class=(name) style=(format!("width:{:.1}%", points.abs() / full * 100.0)) title=(format!("{name} {points:+}")) {}
+            span.track { @for (name, colour, points) in drawn_terms(group).filter(|(.., points)| points * sign > 0.0) {
+                i class=(name) style=(format!("{};width:{:.1}%", colour.css(), points.abs() / full * 100.0)) title=(format!("{name} {points:+}")) {}
             } }
         }
     };
@@ -191,7 +178,7 @@ fn group_row(group: &RankedGroup, tags: &[String], scale: f64) -> Markup {
             summary.row {
                 span.name {
                     (group.name)
-                    @if group.state != State::Healthy { " " b.warn { (format!("{:?}", group.state).to_lowercase()) } }
+                    @if group.state != State::Healthy { " " b.warn { (group.state) } }
                     small { (some_of(&*group.types, 3)) " · " (some_of(&*group.zones, 3)) }
                     @if let Some(cause) = &group.overridden_by { small.warn { (cause) } }
                 }

@@ -1,8 +1,9 @@
 //! Plain tables and paragraphs that fit 100 columns. Outside text cannot drive the terminal.
 
 use crate::model::text::one_line;
+use anstyle::AnsiColor;
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Table, presets::NOTHING};
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
 pub const WIDTH: usize = 100;
 
@@ -15,36 +16,32 @@ pub enum Style {
     Bad,
 }
 
-/// Text being laid out for a terminal.
+impl From<Style> for anstyle::Style {
+    fn from(style: Style) -> Self {
+        match style {
+            Style::Heading => Self::new().bold(),
+            Style::Faint => Self::new().dimmed(),
+            Style::Good => AnsiColor::Green.on_default(),
+            Style::Caution => AnsiColor::Yellow.on_default(),
+            Style::Bad => AnsiColor::Red.on_default(),
+        }
+    }
+}
+
+/// Text being laid out for a terminal. It always has colour, which is stripped on output where it is not wanted.
+#[derive(Default)]
 pub struct Screen {
     text: String,
-    colour: bool,
 }
 
 impl Screen {
-    pub fn new(colour: bool) -> Self {
-        Self { text: String::new(), colour }
-    }
-
     pub fn finish(self) -> String {
         self.text
     }
 
     fn push(&mut self, line: &str, style: Option<Style>) {
-        match style.filter(|_| self.colour) {
-            None => self.text.push_str(line),
-            Some(style) => {
-                let code = match style {
-                    Style::Heading => 1,
-                    Style::Faint => 2,
-                    Style::Bad => 31,
-                    Style::Good => 32,
-                    Style::Caution => 33,
-                };
-                self.text.push_str(&format!("\x1b[{code}m{line}\x1b[0m"));
-            }
-        }
-        self.text.push('\n');
+        let style = style.map(anstyle::Style::from).unwrap_or_default();
+        let _ = writeln!(self.text, "{style}{line}{style:#}");
     }
 
     pub fn blank(&mut self) {

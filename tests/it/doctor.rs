@@ -101,7 +101,7 @@ async fn faults_of_the_feed_discovery_and_connections_are_found() {
         1,
         &["FAIL  AWS region", "skip  AWS permissions", "skip  autoscaler's groups"],
     );
-    finds(rig.run(&["doctor", "--kubeconfig=nowhere"]).await, 1, &["FAIL  Kubernetes", "skip  rights"]);
+    finds(rig.run(&["doctor", "--kubeconfig=nowhere"]).await, 1, &["FAIL  Kubernetes", "skip  permissions"]);
     rig.aws.world().templates.remove(0);
     finds(rig.run(&["doctor"]).await, 0, &["warn  discovery"]);
 }
@@ -161,17 +161,17 @@ async fn another_writer_and_bad_hints_are_found() {
 }
 
 #[tokio::test]
-async fn missing_rights_fail_and_what_may_not_be_read_is_not_passed() {
+async fn missing_permissions_fail_and_what_may_not_be_read_is_not_passed() {
     let mut rig = healthy().await;
-    let rights = [
-        "FAIL  rights on nodes",
-        "FAIL  rights on configmaps/",
-        "FAIL  rights on configmaps/",
-        "FAIL  rights on leases/",
-        "FAIL  rights on events",
-        "FAIL  rights on configmaps/",
+    let denied = [
+        "FAIL  permissions on nodes",
+        "FAIL  permissions on configmaps/",
+        "FAIL  permissions on configmaps/",
+        "FAIL  permissions on leases/",
+        "FAIL  permissions on events",
+        "FAIL  permissions on configmaps/",
     ];
-    finds(rig.run(&["doctor", "--service-account=nobody"]).await, 1, &rights);
+    finds(rig.run(&["doctor", "--service-account=nobody"]).await, 1, &denied);
     rig.act_with(json!([{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}])).await;
     let unchecked = [
         "skip  hints",
@@ -182,6 +182,6 @@ async fn missing_rights_fail_and_what_may_not_be_read_is_not_passed() {
     finds(
         rig.run(&["doctor"]).await,
         1,
-        &[&["FAIL  rights on nodes: this account may not watch;"], &rights[1..], &unchecked].concat(),
+        &[&["FAIL  permissions on nodes: this account may not watch;"], &denied[1..], &unchecked].concat(),
     );
 }

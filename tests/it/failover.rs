@@ -155,7 +155,7 @@ async fn each_of_200_races_for_a_free_lease_has_one_winner() {
         });
         let contend = async |lock: &LeaseLock| {
             let seen = lock.fetch().await.unwrap();
-            lease::holder(&seen).is_none() && lock.take(&seen).await.unwrap().is_some()
+            seen.holder.is_none() && lock.take(&seen).await.unwrap()
         };
         let won = join_all(locks.iter().map(contend)).await;
         assert_eq!(won.iter().filter(|won| **won).count(), 1, "race {race}");

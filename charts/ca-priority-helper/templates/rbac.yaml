@@ -1,40 +1,24 @@
-{{- define "helper.clusterRules" }}
-- apiGroups: [""]
-  resources: [nodes]
-  verbs: [get, list, watch]
+{{/* The rules of files/permissions.yaml that this release needs. Takes root and namespaced. */}}
+{{- define "helper.rules" }}
+{{- $flags := include "helper.flags" .root | fromJson }}
+{{- $unused := dict "create-hints" (not (empty .root.Values.hints)) }}
+{{- range .root.Files.Get "files/permissions.yaml" | fromYamlArray }}
+{{- if and (eq .namespaced $.namespaced) (not (get $unused .access)) }}
+- apiGroups: [{{ quote .apiGroup }}]
+  resources: [{{ .resource }}]
+  {{- with .name | default (get $flags (toString .nameFlag)) }}
+  resourceNames: [{{ quote . }}]
+  {{- end }}
+  {{- /* `doctor`, run in the pod, also gets each of the ConfigMaps. */}}
+  verbs: [{{ .nameFlag | empty | ternary .verbs (prepend .verbs "get" | uniq) | join ", " }}]
 {{- end }}
-
-{{- define "helper.namespaceRules" }}
-{{- $flags := include "helper.flags" . | fromJson }}
-{{- $written := list (get $flags "output-configmap") }}
-{{- $read := list (get $flags "status-configmap") }}
-{{- if .Values.hints }}
-  {{- $read = append $read (get $flags "hints-configmap") }}
-{{- else }}
-  {{- $written = append $written (get $flags "hints-configmap") }}
 {{- end }}
-# Objects are created by server-side apply, which is what lets `create` be limited by name.
-- apiGroups: [""]
-  resources: [configmaps]
-  resourceNames: {{ toJson $written }}
-  verbs: [get, list, watch, create, patch]
-- apiGroups: [""]
-  resources: [configmaps]
-  resourceNames: {{ toJson $read }}
-  verbs: [get, list, watch]
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  resourceNames: [cluster-autoscaler-priority-helper-leader-lease]
-  verbs: [get, list, watch, create, patch]
-- apiGroups: [""]
-  resources: [events]
-  verbs: [create]
 {{- end }}
 
 {{- if .Values.rbac.create }}
 {{- $flags := include "helper.flags" . | fromJson }}
 {{- $name := include "helper.fullname" . }}
 {{- $subjects := list (dict "kind" "ServiceAccount" "name" (include "helper.serviceAccount" .) "namespace" .Release.Namespace) }}
-{{- include "helper.role" (dict "root" . "kind" "ClusterRole" "name" (printf "%s-%s" $name .Release.Namespace) "subjects" $subjects "rules" (include "helper.clusterRules" .)) }}
-{{- include "helper.role" (dict "root" . "kind" "Role" "name" $name "namespace" $flags.namespace "subjects" $subjects "rules" (include "helper.namespaceRules" .)) }}
+{{- include "helper.role" (dict "root" . "kind" "ClusterRole" "name" (printf "%s-%s" $name .Release.Namespace) "subjects" $subjects "rules" (include "helper.rules" (dict "root" . "namespaced" false))) }}
+{{- include "helper.role" (dict "root" . "kind" "Role" "name" $name "namespace" $flags.namespace "subjects" $subjects "rules" (include "helper.rules" (dict "root" . "namespaced" true))) }}
 {{- end }}

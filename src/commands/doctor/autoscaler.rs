@@ -2,15 +2,13 @@
 
 use super::{Check, Subject, Verdict};
 use crate::{
-    cluster::{Cluster, KubeError, request},
+    cluster::{Cluster, Deployment, KubeError},
     model::{
         Group, GroupName, TagFilter,
         text::{counted, some_of},
     },
     sources::autoscaler_status,
 };
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::Container};
-use kube::{Api, ResourceExt};
 use std::collections::BTreeSet;
 
 const EXPANDER_CONFIGMAP: &str = "cluster-autoscaler-priority-expander";
@@ -35,14 +33,8 @@ pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, groups: Option<&[
 
 /// Looks in the helper's namespace, then in all.
 async fn find(cluster: &Cluster) -> Result<Option<Autoscaler>, KubeError> {
-    let everywhere = Api::<Deployment>::all(cluster.client.clone());
-    for (api, right) in [
-        (cluster.namespaced(), format!("list deployments in {}", cluster.namespace)),
-        (everywhere, "list deployments".to_owned()),
-    ] {
-        if let Some(found) =
-            request(&right, api.list(&Default::default())).await?.iter().find_map(Autoscaler::of)
-        {
+    for namespace in [Some(&*cluster.namespace), None] {
+        if let Some(found) = cluster.deployments(namespace).await?.into_iter().find_map(Autoscaler::of) {
             return Ok(Some(found));
         }
     }
@@ -50,23 +42,16 @@ async fn find(cluster: &Cluster) -> Result<Option<Autoscaler>, KubeError> {
 }
 
 impl Autoscaler {
-    fn of(deployment: &Deployment) -> Option<Self> {
-        let containers = &deployment.spec.as_ref()?.template.spec.as_ref()?.containers;
-        let words = containers.iter().map(|container| (container, words(container, deployment))).find_map(
-            |(container, words)| {
-                let program = |path: &str| {
-                    path.rsplit('/').next().and_then(|last| last.split([':', '@']).next())
-                        == Some("cluster-autoscaler")
-                };
-                let is_autoscaler = container.image.as_deref().is_some_and(program)
-                    || words.iter().any(|word| !word.starts_with('-') && program(word));
-                is_autoscaler.then_some(words)
-            },
-        )?;
-        Some(Self {
-            name: format!("{}/{}", deployment.namespace().unwrap_or_default(), deployment.name_any()),
-            words,
-        })
+    fn of(deployment: Deployment) -> Option<Self> {
+        let is_autoscaler = |path: &str| {
+            path.rsplit('/').next().and_then(|last| last.split([':', '@']).next())
+                == Some("cluster-autoscaler")
+        };
+        let container = deployment.containers.into_iter().find(|container| {
+            is_autoscaler(&container.image)
+                || container.words.iter().any(|word| !word.starts_with('-') && is_autoscaler(word))
+        })?;
+        Some(Self { name: deployment.name, words: container.words })
     }
 
     /// Every value of a flag, whether given as `--flag=value`, `--flag value` or bare.
@@ -159,21 +144,6 @@ impl Autoscaler {
         }
         Ok(names)
     }
-}
-
-/// Fills in `$(NAME)` from the container's environment, as the kubelet does.
-fn words(container: &Container, deployment: &Deployment) -> Vec<String> {
-    let mut line =
-        container.command.iter().chain(&container.args).flatten().cloned().collect::<Vec<_>>().join(" ");
-    for variable in container.env.iter().flatten() {
-        let field = variable.value_from.as_ref().and_then(|source| source.field_ref.as_ref());
-        let own_namespace =
-            field.filter(|field| field.field_path == "metadata.namespace").and(deployment.namespace());
-        if let Some(value) = variable.value.clone().or(own_namespace) {
-            line = line.replace(&format!("$({})", variable.name), &value);
-        }
-    }
-    line.split_whitespace().map(str::to_owned).collect()
 }
 
 async fn same_groups(

@@ -10,6 +10,7 @@ use crate::{
     sources::{advisor::Feed, price_file},
 };
 use std::time::Duration;
+use strum::VariantArray;
 
 /// Also gives the groups that discovery found.
 pub async fn examine(subject: &Subject<'_>) -> (Vec<Check>, Option<Vec<Group>>) {
@@ -20,7 +21,8 @@ pub async fn examine(subject: &Subject<'_>) -> (Vec<Check>, Option<Vec<Group>>) 
             return (vec![Verdict::Fail.on("AWS region", error), rest], None);
         }
     };
-    let permissions = futures::future::join_all(Action::ALL.map(|action| permission(aws, subject, action)));
+    let permissions =
+        futures::future::join_all(Action::VARIANTS.iter().map(|action| permission(aws, subject, *action)));
     let (permissions, advisor, (discovery, groups)) =
         tokio::join!(permissions, advisor(aws, subject), discovery(aws, subject));
     let region = Verdict::Pass.on("AWS region", &aws.region);

@@ -2,12 +2,10 @@
 
 use super::{Check, Verdict};
 use crate::{
-    cluster::{KubeError, MANAGER},
+    cluster::{ConfigMap, KubeError, MANAGER},
     model::text::{counted, some_of},
     ranking::{hints::Hints, record::PRIORITIES_KEY},
 };
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::ResourceExt;
 use std::collections::BTreeSet;
 
 /// Labels and annotations by which a tool marks what it will put back.
@@ -22,7 +20,7 @@ const OWNER_MARKS: [(&str, &str); 5] = [
 pub fn hints(config_map: Result<Option<ConfigMap>, KubeError>) -> Check {
     const NAME: &str = "hints";
     let data = match config_map {
-        Ok(config_map) => config_map.and_then(|config_map| config_map.data).unwrap_or_default(),
+        Ok(config_map) => config_map.unwrap_or_default().data,
         Err(error) => return Verdict::NotRun.on(NAME, error),
     };
     let hints = Hints::from_data(&data, &Default::default());
@@ -49,14 +47,10 @@ pub fn other_writers(output: &Result<Option<ConfigMap>, String>) -> Check {
         }
         Err(why) => return Verdict::NotRun.on(NAME, why),
     };
-    let field = format!("/f:data/f:{PRIORITIES_KEY}");
-    let owners = config_map
-        .managed_fields()
-        .iter()
-        .filter(|entry| entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer(&field).is_some()));
-    let managers = owners.filter_map(|entry| entry.manager.clone()).filter(|manager| manager != MANAGER);
+    let managers = config_map.writers.iter().filter(|(_, keys)| keys.iter().any(|key| key == PRIORITIES_KEY));
+    let managers = managers.map(|(manager, _)| manager.clone()).filter(|manager| manager != MANAGER);
     let marks = OWNER_MARKS.iter().filter_map(|(key, kind)| {
-        let value = config_map.labels().get(*key).or(config_map.annotations().get(*key))?;
+        let value = config_map.labels.get(*key).or(config_map.annotations.get(*key))?;
         Some(format!("{kind} {value}"))
     });
     let writers: BTreeSet<_> = managers.chain(marks).collect();

@@ -7,11 +7,10 @@ mod permissions;
 
 use crate::{
     aws::{Aws, AwsError},
-    cluster::{Cluster, request},
+    cluster::{Cluster, ConfigMap},
     model::{Settings, TagFilter},
     sources::advisor::Location,
 };
-use k8s_openapi::api::core::v1::ConfigMap;
 use std::{fmt::Display, path::Path};
 
 /// What is examined. A connection that could not be made is itself a finding.
@@ -54,21 +53,19 @@ impl Verdict {
 pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
     let (mut checks, groups) = aws::examine(&subject).await;
     let reached = match &subject.cluster {
-        Ok(cluster) => request("get its version", cluster.client.apiserver_version())
-            .await
-            .map(|version| (cluster, version))
-            .map_err(|e| e.to_string()),
+        Ok(cluster) => cluster.version().await.map(|version| (cluster, version)).map_err(|e| e.to_string()),
         Err(why) => Err(why.clone()),
     };
     match reached {
         Err(why) => {
             checks.push(Verdict::Fail.on("Kubernetes", why));
-            checks.push(Verdict::NotRun.on("rights, ConfigMaps and the autoscaler", "they need Kubernetes"));
+            checks.push(
+                Verdict::NotRun.on("permissions, ConfigMaps and the autoscaler", "they need Kubernetes"),
+            );
         }
         Ok((cluster, version)) => {
             checks.push(
-                Verdict::Pass
-                    .on("Kubernetes", format!("{}, namespace {}", version.git_version, cluster.namespace)),
+                Verdict::Pass.on("Kubernetes", format!("{}, namespace {}", version, cluster.namespace)),
             );
             let hints = cluster.config_map(subject.hints_configmap).await;
             checks.extend(permissions::examine(cluster, &subject, matches!(hints, Ok(Some(_)))).await);

@@ -5,7 +5,7 @@ use super::{
     facts::{Facts, PodFacts},
     nodes::{NO_NAME, NodeRow},
 };
-use crate::cluster::quantity::Resources;
+use crate::model::Resources;
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 
@@ -79,8 +79,8 @@ fn by(placed: &[Placed], key: impl Fn(&PodFacts) -> String) -> Vec<Share> {
         share.pods += 1;
         share.unpriced_pods += usize::from(cost.is_none());
         share.hourly_cost += cost.unwrap_or(0.0);
-        share.requested = share.requested.plus(one.pod.request);
-        share.used = share.used.into_iter().chain(one.used).reduce(Resources::plus);
+        share.requested += one.pod.request;
+        share.used = share.used.into_iter().chain(one.used).reduce(|a, b| a + b);
         share.hourly_slack_cost =
             share.hourly_slack_cost.into_iter().chain(one.slack_cost()).reduce(|a, b| a + b);
     }

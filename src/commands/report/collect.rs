@@ -137,14 +137,14 @@ impl<P: Fn(&str)> Collector<'_, P> {
         );
 
         let mut catalog = known.clone();
-        for (os, types) in self.keep(Source::SpotPrices.name(), spot).unwrap_or_default() {
+        for (os, types) in self.keep(Source::SpotPrices.into(), spot).unwrap_or_default() {
             Arc::make_mut(&mut catalog.spot_prices).entry(os).or_default().extend(types);
         }
-        for (os, types) in self.keep(Source::OnDemandPrices.name(), on_demand).unwrap_or_default() {
+        for (os, types) in self.keep(Source::OnDemandPrices.into(), on_demand).unwrap_or_default() {
             Arc::make_mut(&mut catalog.on_demand_prices).entry(os).or_default().extend(types);
         }
         Arc::make_mut(&mut catalog.specs)
-            .extend(self.keep(Source::InstanceTypes.name(), specs).unwrap_or_default());
+            .extend(self.keep(Source::InstanceTypes.into(), specs).unwrap_or_default());
         catalog
     }
 
@@ -154,16 +154,14 @@ impl<P: Fn(&str)> Collector<'_, P> {
         let own: HashSet<_> = decision.snapshot.groups.iter().map(|group| &group.name).collect();
         self.keep(PART, if own.is_empty() { Err("it needs the groups") } else { Ok(()) })?;
         let since = shifted(decision.snapshot.now, -options.since);
-        let (mut found, mut token) = (BTreeMap::new(), None);
+        let (mut found, mut pages) = (BTreeMap::new(), self.aws.activities(None, since, Pace::Patient));
         for _ in 0..MAX_ACTIVITY_PAGES {
-            let page = self.aws.activities(None, since, token, Pace::Patient).await;
-            let (activities, next) = self.keep(PART, page)?;
+            let activities = self.keep(PART, pages.next().await)?.unwrap_or_default();
             let wanted = activities
                 .into_iter()
                 .filter(|activity| own.contains(&activity.event.group) && activity.event.at >= since);
             found.extend(wanted.map(|activity| (activity.id.clone(), activity)));
-            token = next;
-            if token.is_none() {
+            if !pages.has_more() {
                 return Some(found.into_values().collect());
             }
         }

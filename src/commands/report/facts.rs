@@ -5,9 +5,8 @@ use crate::{
     cluster::{
         Meta, NodeObject,
         objects::{self, ContainerRecommendation, NodeStatus},
-        quantity::Resources,
     },
-    model::{Catalog, Node, Os},
+    model::{Catalog, Node, Os, Resources},
     ranking::decision::Decision,
 };
 use jiff::Timestamp;
@@ -76,9 +75,8 @@ impl Workload {
 
     /// What controls the object. A static pod's owner is its node, which is no workload.
     pub fn owner_of(meta: &Meta) -> Option<Self> {
-        let owners = meta.0.owner_references.as_deref()?;
-        let owner = owners.iter().find(|owner| owner.controller == Some(true)).or(owners.first())?;
-        (owner.kind != "Node").then(|| Self::new(meta.namespace(), &owner.kind, &owner.name))
+        let (kind, name) = meta.owner()?;
+        (kind != "Node").then(|| Self::new(meta.namespace(), kind, name))
     }
 
     pub fn target_of(vpa: &objects::Vpa) -> Self {
@@ -123,12 +121,7 @@ impl PodFacts {
             label: label.and_then(|label| metadata.label(label)).map(str::to_owned),
             request: spec.request(),
             containers: long_running.map(|container| (container.name.clone(), container.request())).collect(),
-            pending_since: metadata
-                .0
-                .creation_timestamp
-                .as_ref()
-                .map(|time| time.0)
-                .filter(|_| status.phase == "Pending"),
+            pending_since: metadata.created().filter(|_| status.phase == "Pending"),
             restarts: statuses().map(|status| u64::from(status.restart_count)).sum(),
             last_restart: statuses().filter_map(objects::ContainerStatus::last_restart).max(),
             node: spec.node_name.filter(|name| !name.is_empty()),

@@ -4,12 +4,9 @@ use super::{
     HOURS_PER_MONTH, Options, dearest_first,
     facts::{Facts, NodeFacts},
 };
-use crate::{
-    cluster::quantity::Resources,
-    model::{
-        Group, GroupName, InstanceType, Market, Membership, Price, Zone,
-        numbers::{ratio, sum},
-    },
+use crate::model::{
+    Group, GroupName, InstanceType, Market, Membership, Price, Resources, Zone,
+    numbers::{ratio, sum},
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
@@ -59,8 +56,7 @@ impl NodeRow {
 pub fn rows(facts: &Facts) -> Vec<NodeRow> {
     let mut requested: HashMap<&str, Resources> = HashMap::new();
     for (pod, node) in facts.pods.iter().flatten().filter_map(|pod| Some((pod, pod.node.as_deref()?))) {
-        let total = requested.entry(node).or_default();
-        *total = total.plus(pod.request);
+        *requested.entry(node).or_default() += pod.request;
     }
     let membership = Membership::new(&facts.decision.snapshot.groups);
     let row = |node: &NodeFacts| {
@@ -106,7 +102,7 @@ fn row(node: &NodeFacts, group: Option<&Group>, requested: Option<Resources>, fa
         allocatable: node.allocatable,
         requested,
         used: facts.node_usage.as_ref().and_then(|usage| usage.get(&node.name)).copied(),
-        utilization: shares.map(|shares| shares.cpu.max(shares.memory_bytes).max(shares.accelerators)),
+        utilization: shares.map(|shares| shares.millicpu.max(shares.memory_bytes).max(shares.accelerators)),
         units: instance_type.and_then(|t| facts.catalog.spec(t)).map(|spec| spec.units()),
     };
     row.hourly_idle_cost =
@@ -136,9 +132,9 @@ impl Sum {
         let total = |of: fn(&NodeRow) -> Option<f64>| sum(nodes.iter().filter_map(|node| of(node)));
         let shares = |of: fn(&NodeRow) -> Option<Resources>| {
             let known = || nodes.iter().filter_map(|node| Some((of(node)?, node.allocatable)));
-            let (part, whole) =
-                (Resources::total(known().map(|pair| pair.0)), Resources::total(known().map(|pair| pair.1)));
-            (ratio(part.cpu, whole.cpu), ratio(part.memory_bytes, whole.memory_bytes))
+            let (part, whole): (Resources, Resources) =
+                (known().map(|pair| pair.0).sum(), known().map(|pair| pair.1).sum());
+            (ratio(part.millicpu, whole.millicpu), ratio(part.memory_bytes, whole.memory_bytes))
         };
         let ((cpu_requested, memory_requested), (cpu_used, memory_used)) =
             (shares(|node| node.requested), shares(|node| node.used));

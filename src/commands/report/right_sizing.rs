@@ -1,7 +1,7 @@
 //! What VerticalPodAutoscalers recommend, beside what is requested.
 
 use super::{HOURS_PER_MONTH, allocation::Placed, dearest_first, facts::Facts};
-use crate::cluster::quantity::Resources;
+use crate::model::Resources;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -44,8 +44,8 @@ pub fn recommendations(facts: &Facts, placed: &[Placed]) -> Vec<Recommendation> 
             workload: workload.to_string(),
             container: container.clone(),
             pods: pods.len(),
-            requested: mean(Resources::total(pods.iter().map(|pod| pod.1))),
-            recommended: mean(Resources::total(pods.iter().map(|pod| pod.2))),
+            requested: mean(pods.iter().map(|pod| pod.1).sum()),
+            recommended: mean(pods.iter().map(|pod| pod.2).sum()),
             hourly_saving,
             monthly_saving: hourly_saving.map(|saving| saving * HOURS_PER_MONTH),
         });

@@ -6,8 +6,10 @@ use super::{
     nodes::{Named, Sum},
 };
 use crate::{
-    cluster::quantity::{GIB, Resources},
-    model::text::{rough, some_of},
+    model::{
+        Resources,
+        text::{rough, some_of},
+    },
     views::terminal::{or_dash, percent},
 };
 
@@ -39,7 +41,7 @@ fn cost_cells(hourly: f64, unpriced: usize, all: usize) -> [String; 2] {
 }
 
 fn size(resources: Resources) -> String {
-    format!("{:.2} CPU {:.2} GiB", resources.cpu, resources.memory_bytes / GIB)
+    format!("{:.2} CPU {:.2} GiB", resources.cpu(), resources.gib())
 }
 
 fn table<T>(
@@ -63,8 +65,7 @@ fn sum_row(Named { name, sum }: &Named, extra: impl IntoIterator<Item = String>)
 fn shares(title: &str, heading: &'static str, shares: &[Share]) -> Table {
     table(title, &[heading, ">PODS", ">HOUR", ">MONTH", ">CPU", ">GIB", ">SLACK/MONTH"], shares, |share| {
         let [hour, month] = cost_cells(share.hourly_cost, share.unpriced_pods, share.pods);
-        let [cpu, gib] =
-            [share.requested.cpu, share.requested.memory_bytes / GIB].map(|amount| format!("{amount:.1}"));
+        let [cpu, gib] = [share.requested.cpu(), share.requested.gib()].map(|amount| format!("{amount:.1}"));
         vec![
             share.name.clone(),
             share.pods.to_string(),

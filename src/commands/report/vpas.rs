@@ -30,12 +30,7 @@ pub async fn manifests(cluster: &Cluster) -> Result<(String, Vec<String>), KubeE
     let mut bare = BTreeSet::new();
     for (kind, plural) in KINDS {
         let listing = objects::list(cluster, ("apps/v1", plural), |object: Named| {
-            let enabled = object
-                .metadata
-                .0
-                .annotations
-                .as_ref()
-                .and_then(|annotations| annotations.get(OPT_OUT_ANNOTATION));
+            let enabled = object.metadata.annotation(OPT_OUT_ANNOTATION);
             if !enabled.is_some_and(|enabled| enabled.eq_ignore_ascii_case("false")) {
                 bare.insert(Workload::new(object.metadata.namespace(), kind, object.metadata.name()));
             }

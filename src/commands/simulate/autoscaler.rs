@@ -5,10 +5,9 @@ use super::{
     cloud::{Cloud, Launch, Offer, allocatable},
     fleet::{BOOT_TIME, Fleet, Node},
     ranker::Ranker,
-    workload::Resources,
 };
 use crate::{
-    model::{GroupName, Market},
+    model::{GroupName, Market, Resources},
     ranking::snapshot::Snapshot,
 };
 use serde::Serialize;
@@ -77,7 +76,7 @@ impl<'a> Autoscaler<'a> {
             return;
         }
         let mut requests: Vec<_> = fleet.pending.iter().map(|pod| pod.request).collect();
-        requests.sort_by(|a, b| b.cmp(a));
+        requests.sort_by(|a, b| b.by_size(a));
         let booting = fleet.nodes.iter().filter(|node| node.ready_at > now).map(|node| node.free);
         let mut upcoming: Vec<_> =
             booting.chain(self.shortfalls.iter().flat_map(|shortfall| shortfall.nodes.clone())).collect();

@@ -1,15 +1,15 @@
 //! AWS: which pool a launch lands in, what it costs, and which pools are dry.
 
-use super::{Scenario, Seconds, workload::Resources};
+use super::{Scenario, Seconds};
 use crate::{
     model::*,
-    ranking::{score::list_price, snapshot::Snapshot},
+    ranking::{allocation, list_price::list_price, snapshot::Snapshot},
 };
 use std::sync::Arc;
 
-const MAX_PODS: i64 = 110;
+const MAX_PODS: f64 = 110.0;
 /// What the kubelet and daemons keep for themselves.
-const RESERVED_MILLICPU: i64 = 100;
+const RESERVED_MILLICPU: f64 = 100.0;
 const RESERVED_MEMORY_SHARE: f64 = 0.1;
 const DRY_MESSAGE: &str =
     "Could not launch Spot Instances. UnfulfillableCapacity - There is no capacity available.";
@@ -46,7 +46,10 @@ pub fn offers(snapshot: &Snapshot) -> (Vec<Offer>, Vec<String>) {
 
 pub fn allocatable(spec: &Spec) -> Resources {
     let mib = spec.memory_gib * 1024.0 * (1.0 - RESERVED_MEMORY_SHARE);
-    Resources { millicpu: i64::from(spec.vcpus) * 1000 - RESERVED_MILLICPU, mib: mib as i64, pods: MAX_PODS }
+    Resources {
+        pods: MAX_PODS,
+        ..Resources::pod(f64::from(spec.vcpus) * 1000.0 - RESERVED_MILLICPU, mib.trunc())
+    }
 }
 
 pub enum Launch {
@@ -131,20 +134,16 @@ impl<'a> Cloud<'a> {
                 market == Market::Spot && self.draw(pool, now, 0) < self.scenario.dry_percent
             });
             is_silent &= dry.iter().all(|pool| self.draw(pool, now, 1) < self.scenario.silent_percent);
-            let known = |pool: Pool| {
-                Some((
-                    self.price(&pool)? / f64::from(group.weight(&pool.instance_type)),
-                    *self.snapshot.catalog.spec(&pool.instance_type)?,
-                    pool,
-                ))
-            };
-            let usable: Vec<_> = wet.into_iter().filter_map(known).collect();
-            let taken = match group.purchase.choice(market) {
-                PoolChoice::First => usable.into_iter().next(),
-                PoolChoice::Cheapest => usable.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)),
-                PoolChoice::Any => self.random.choice(usable),
-            };
-            if let Some((_, spec, pool)) = taken {
+            let catalog = &self.snapshot.catalog;
+            let is_known =
+                |pool: &&Pool| self.price(pool).is_some() && catalog.spec(&pool.instance_type).is_some();
+            let usable: Vec<_> =
+                wet.iter().filter(is_known).map(|pool| (&pool.instance_type, zone)).collect();
+            let taken = self.random.choice(allocation::taken(group, market, &usable, catalog));
+            if let Some((instance_type, spec)) =
+                taken.and_then(|(t, _)| Some(((*t).clone(), *catalog.spec(t)?)))
+            {
+                let pool = Pool { market, instance_type, zone: zone.clone() };
                 self.resize(index, 1);
                 return Launch::Started(pool, spec);
             }

@@ -1,10 +1,7 @@
 //! Nodes and the scheduler.
 
-use super::{
-    Seconds,
-    workload::{Pod, Resources},
-};
-use crate::model::{Group, NodeCount, Pool};
+use super::{Seconds, workload::Pod};
+use crate::model::{Group, NodeCount, Pool, Resources};
 use std::collections::BTreeMap;
 
 /// From the request to a node that takes pods. An assumption: EKS nodes take about this long.

@@ -27,7 +27,8 @@ use std::sync::Arc;
 /// Seconds since the start of a run.
 type Seconds = u64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum Shape {
     /// Pods of mixed sizes grow the fleet to --nodes, and then demand rises and falls
@@ -77,7 +78,8 @@ pub fn compare(
     starting: impl Fn(&str),
 ) -> Result<Comparison, NothingToSimulate> {
     let (offers, left_out) = cloud::offers(snapshot);
-    let menu = workload::menu(scenario.shape, &offers);
+    let menu =
+        workload::menu(scenario.shape, |request| offers.iter().any(|offer| offer.template.holds(request)));
     if menu.is_empty() {
         return Err(NothingToSimulate);
     }

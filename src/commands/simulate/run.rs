@@ -7,9 +7,9 @@ use super::{
     fleet::Fleet,
     measure::{Meter, Outcome, SAMPLE_INTERVAL},
     ranker::Ranker,
-    workload::{Resources, Workload},
+    workload::Workload,
 };
-use crate::ranking::snapshot::Snapshot;
+use crate::{model::Resources, ranking::snapshot::Snapshot};
 
 /// Growth is given up once a pod has waited this long: the groups are full, or dry.
 const GIVE_UP_AFTER: Seconds = 2 * 3600;

@@ -1,15 +1,14 @@
 //! The pods that arrive.
 
-use super::{Scenario, Seconds, Shape, cloud::Offer};
-use crate::model::GIB_PER_UNIT;
-use std::ops::{AddAssign, SubAssign};
+use super::{Scenario, Seconds, Shape};
+use crate::model::Resources;
 
 const MINUTE: Seconds = 60;
 const HOUR: f64 = 3600.0;
 /// After growth, demand falls by this share and comes back, once in each period.
 const WAVE_DEPTH: f64 = 0.4;
 const WAVE_PERIOD: f64 = 12.0 * HOUR;
-const MIXED_SIZES: [(i64, i64); 8] = [
+const MIXED_SIZES: [(u16, u16); 8] = [
     (250, 512),
     (250, 1024),
     (500, 1024),
@@ -19,45 +18,7 @@ const MIXED_SIZES: [(i64, i64); 8] = [
     (1500, 3072),
     (1500, 6144),
 ];
-const SMALL_SIZES: [(i64, i64); 3] = [(100, 256), (250, 512), (500, 1024)];
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Resources {
-    pub millicpu: i64,
-    pub mib: i64,
-    pub pods: i64,
-}
-
-impl Resources {
-    pub fn holds(self, other: Self) -> bool {
-        self.millicpu >= other.millicpu && self.mib >= other.mib && self.pods >= other.pods
-    }
-
-    pub fn units(self) -> f64 {
-        self.millicpu as f64 / 1000.0 + self.mib as f64 / 1024.0 / GIB_PER_UNIT
-    }
-
-    /// Its CPU and memory as shares of `whole`.
-    pub fn shares_of(self, whole: Self) -> [f64; 2] {
-        [self.millicpu as f64 / whole.millicpu as f64, self.mib as f64 / whole.mib as f64]
-    }
-}
-
-impl AddAssign for Resources {
-    fn add_assign(&mut self, other: Self) {
-        *self = Self {
-            millicpu: self.millicpu + other.millicpu,
-            mib: self.mib + other.mib,
-            pods: self.pods + other.pods,
-        };
-    }
-}
-
-impl SubAssign for Resources {
-    fn sub_assign(&mut self, other: Self) {
-        *self += Self { millicpu: -other.millicpu, mib: -other.mib, pods: -other.pods };
-    }
-}
+const SMALL_SIZES: [(u16, u16); 3] = [(100, 256), (250, 512), (500, 1024)];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pod {
@@ -68,10 +29,10 @@ pub struct Pod {
 }
 
 /// The pod sizes that fit at least one group.
-pub fn menu(shape: Shape, offers: &[Offer]) -> Vec<Resources> {
+pub fn menu(shape: Shape, fits: impl Fn(Resources) -> bool) -> Vec<Resources> {
     let sizes = if shape == Shape::Trickle { &SMALL_SIZES[..] } else { &MIXED_SIZES[..] };
-    let requests = sizes.iter().map(|(millicpu, mib)| Resources { millicpu: *millicpu, mib: *mib, pods: 1 });
-    requests.filter(|request| offers.iter().any(|offer| offer.template.holds(*request))).collect()
+    let requests = sizes.iter().map(|(millicpu, mib)| Resources::pod((*millicpu).into(), (*mib).into()));
+    requests.filter(|request| fits(*request)).collect()
 }
 
 pub struct Workload<'a> {

@@ -12,6 +12,7 @@ use prometheus_client::{
     registry::Registry,
 };
 use std::fmt;
+use strum::VariantArray;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -29,7 +30,7 @@ pub fn encode(overview: &Overview) -> Result<String, fmt::Error> {
     let mut scrape = Scrape::default();
     scrape.controller(overview);
     scrape.sources(overview);
-    if let Some(decision) = &overview.progress.borrow().decision {
+    if let Some(decision) = overview.decision() {
         scrape.ranking(&decision.ranking);
     }
     let mut registry = Registry::with_prefix("ca_priority_helper");
@@ -54,32 +55,37 @@ impl Scrape {
     }
 
     fn controller(&mut self, overview: &Overview) {
-        let progress = overview.progress.borrow().clone();
+        let (decided, publication) =
+            (overview.decided.borrow().clone(), overview.publication.borrow().clone());
         self.add(
             "build_info",
             "Always 1; the label gives the version.",
             [(vec![("version", env!("CARGO_PKG_VERSION").to_owned())], 1.0)],
         );
         self.one("leader", "1 if this process may write the ConfigMap.", overview.role().may_write());
-        self.one("ready", "1 once this process has a ranking.", progress.decision.is_some());
-        self.one("in_sync", "1 if the ConfigMap holds this process's latest ranking.", progress.in_sync);
-        self.one("writes_total", "Writes of the ConfigMap.", progress.writes as f64);
-        self.one("write_errors_total", "Writes of the ConfigMap that failed.", progress.write_errors as f64);
+        self.one("ready", "1 once this process has a ranking.", decided.decision.is_some());
+        self.one("in_sync", "1 if the ConfigMap holds this process's latest ranking.", overview.in_sync());
+        self.one("writes_total", "Writes of the ConfigMap.", publication.writes as f64);
+        self.one(
+            "write_errors_total",
+            "Writes of the ConfigMap that failed.",
+            publication.write_errors as f64,
+        );
         self.one(
             "reverts_total",
             "Outside edits and deletions of the published ranking.",
-            progress.reverts as f64,
+            publication.reverts as f64,
         );
         let last_write =
-            progress.changes.front().map_or(0.0, |change| change.time.as_duration().as_secs_f64());
+            publication.changes.front().map_or(0.0, |change| change.time.as_duration().as_secs_f64());
         self.one("last_write_timestamp_seconds", "When this process last wrote, or 0.", last_write);
-        self.one("scorings_total", "Runs of the scorer.", progress.scorings as f64);
+        self.one("scorings_total", "Runs of the scorer.", decided.scorings as f64);
         self.one(
             "scoring_seconds_total",
             "Time spent scoring and rendering.",
-            progress.scoring_time.as_secs_f64(),
+            decided.scoring_time.as_secs_f64(),
         );
-        let calls = overview.aws.call_counts().into_iter();
+        let calls = overview.calls.read().into_iter();
         let calls = calls.map(|((action, outcome), count)| {
             (vec![("action", action.to_string()), ("outcome", outcome.to_owned())], count as f64)
         });
@@ -110,7 +116,11 @@ impl Scrape {
             "Failed tries to read the source.",
             each().map(|(l, h)| (l, h.errors as f64)),
         );
-        self.one("hint_problems", "Problems in the hints ConfigMap.", inputs.hints.problems.len() as f64);
+        self.one(
+            "hint_problems",
+            "Problems in the hints ConfigMap.",
+            inputs.facts.hints.problems.len() as f64,
+        );
     }
 
     fn ranking(&mut self, ranking: &Ranking) {
@@ -138,7 +148,7 @@ impl Scrape {
         self.add(
             "holds",
             "Holds in force.",
-            Cause::ALL.map(|cause| (vec![("cause", cause.name().to_owned())], holds(cause))),
+            Cause::VARIANTS.iter().map(|cause| (vec![("cause", cause.to_string())], holds(*cause))),
         );
         let unreadable = ranking.groups.iter().filter(|group| group.state == State::Unreadable);
         self.one(

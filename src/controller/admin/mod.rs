@@ -3,7 +3,7 @@
 pub mod metrics;
 
 use crate::{
-    controller::overview::{Overview, Progress},
+    controller::overview::Overview,
     ranking::decision::Explanation,
     views::status_page::{self, ControllerView, SourceView},
 };
@@ -52,10 +52,10 @@ async fn ranking(State(overview): State<Overview>) -> Response {
         explanation: Option<Explanation<'a>>,
         controller: ControllerView,
     }
-    let progress = overview.progress.borrow().clone();
-    let explanation = progress.decision.as_ref().map(|decision| decision.explanation());
+    let decision = overview.decision();
+    let explanation = decision.as_ref().map(|decision| decision.explanation());
     let status = if explanation.is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    (status, Json(Body { explanation, controller: view(&overview, &progress) })).into_response()
+    (status, Json(Body { explanation, controller: view(&overview) })).into_response()
 }
 
 #[derive(Deserialize)]
@@ -65,13 +65,8 @@ struct PageQuery {
 }
 
 async fn page(State(overview): State<Overview>, Query(query): Query<PageQuery>) -> Response {
-    let progress = overview.progress.borrow().clone();
-    let html = status_page::page(
-        progress.decision.as_deref(),
-        &view(&overview, &progress),
-        &query.q,
-        jiff::Timestamp::now(),
-    );
+    let decision = overview.decision();
+    let html = status_page::page(decision.as_deref(), &view(&overview), &query.q, jiff::Timestamp::now());
     let headers = [
         (header::CONTENT_TYPE, "text/html; charset=utf-8"),
         (header::CONTENT_SECURITY_POLICY, PAGE_POLICY),
@@ -80,7 +75,8 @@ async fn page(State(overview): State<Overview>, Query(query): Query<PageQuery>) 
     (headers, html).into_response()
 }
 
-fn view(overview: &Overview, progress: &Progress) -> ControllerView {
+fn view(overview: &Overview) -> ControllerView {
+    let publication = overview.publication.borrow().clone();
     let sources = overview
         .board
         .read()
@@ -97,9 +93,9 @@ fn view(overview: &Overview, progress: &Progress) -> ControllerView {
         identity: overview.identity.clone(),
         role: overview.role().name(),
         leader: overview.leader(),
-        in_sync: progress.in_sync,
-        publish_problem: progress.publish_problem.clone(),
+        in_sync: overview.in_sync(),
+        publish_problem: publication.problem,
         sources,
-        changes: progress.changes.iter().cloned().collect(),
+        changes: publication.changes.into(),
     }
 }

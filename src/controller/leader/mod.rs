@@ -1,22 +1,19 @@
 //! Leader election. Only the monotonic clock is trusted: the pods' wall clocks need not agree.
 
-use crate::{
-    cluster::{
-        Cluster, KubeError,
-        lease::{LeaseLock, holder},
-    },
-    sources::by_name,
-};
+mod role;
+#[cfg(test)]
+mod tests;
+
+pub use role::Role;
+
+use crate::cluster::{KubeError, LeaseRecord, LeaseStore};
 use futures::StreamExt;
-use k8s_openapi::api::coordination::v1::Lease;
-use kube::runtime::{WatchStreamExt, watcher};
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::time::Duration;
 use tokio::{
     sync::watch,
     time::{Instant, timeout, timeout_at},
 };
 
-pub const LEASE_NAME: &str = "cluster-autoscaler-priority-helper-leader-lease";
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug)]
@@ -42,39 +39,6 @@ impl Timings {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Role {
-    /// Writes without a Lease.
-    Unelected,
-    DryRun,
-    Leader {
-        until: Instant,
-    },
-    Standby {
-        leader: Option<String>,
-    },
-}
-
-impl Role {
-    /// Checked against the clock at each use, so that a process which was frozen finds out at once.
-    pub fn may_write(&self) -> bool {
-        match self {
-            Self::Unelected => true,
-            Self::Leader { until } => Instant::now() < *until,
-            Self::DryRun | Self::Standby { .. } => false,
-        }
-    }
-
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Unelected => "unelected",
-            Self::DryRun => "dry-run",
-            Self::Leader { .. } if self.may_write() => "leader",
-            Self::Leader { .. } | Self::Standby { .. } => "standby",
-        }
-    }
-}
-
 /// The pod's name and a random part, so that a restarted process is not taken for its former self.
 pub fn identity() -> String {
     let pod = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
@@ -85,49 +49,29 @@ pub fn identity() -> String {
     )
 }
 
-#[derive(Clone)]
-pub struct Election {
-    lock: Arc<LeaseLock>,
-    timings: Timings,
-    right: String,
+pub struct Election<S> {
+    pub lease: S,
+    pub identity: String,
+    pub timings: Timings,
 }
 
 /// The Lease as last read, and when its content last changed.
 struct Observed {
-    lease: Lease,
+    lease: LeaseRecord,
     changed_at: Instant,
 }
 
-impl Election {
-    pub fn new(cluster: &Cluster, identity: &str, timings: Timings) -> Self {
-        let duration_seconds = timings.lease_duration.as_secs_f64().ceil() as i32;
-        let lock = LeaseLock {
-            api: cluster.namespaced(),
-            name: LEASE_NAME.to_owned(),
-            identity: identity.to_owned(),
-            duration_seconds,
-        };
-        let right =
-            format!("get, list, watch, create and patch leases named {LEASE_NAME} in {}", cluster.namespace);
-        Self { lock: Arc::new(lock), timings, right }
-    }
-
-    pub async fn run(self, role: &watch::Sender<Role>) {
+impl<S: LeaseStore> Election<S> {
+    pub async fn run(&self, role: &watch::Sender<Role>) {
         // The watch only says when to look, so a stale or broken one costs at most a retry period.
-        let changes = watcher(self.lock.api.clone(), by_name(LEASE_NAME)).default_backoff().filter(|event| {
-            std::future::ready(match event {
-                Ok(watcher::Event::Apply(lease)) => holder(lease) != Some(&self.lock.identity),
-                Ok(watcher::Event::Delete(_)) => true,
-                _ => false,
-            })
-        });
-        let mut changes = pin!(changes);
+        let mut changes =
+            self.lease.holders().filter(|holder| std::future::ready(holder.as_ref() != Some(&self.identity)));
         let (mut observed, mut last_error) = (None, None);
         loop {
             let started = Instant::now();
             let attempt =
                 timeout(self.timings.renew_deadline / 2, self.attempt(&mut observed, started)).await;
-            let attempt = attempt.unwrap_or_else(|_| Err(KubeError::unanswered(&self.right)));
+            let attempt = attempt.unwrap_or_else(|_| Err(KubeError::unanswered(self.lease.permission())));
             let mut next = started + self.timings.retry_period;
             match &attempt {
                 Ok(new) => announce(role, new.clone()),
@@ -151,33 +95,32 @@ impl Election {
     }
 
     async fn attempt(&self, observed: &mut Option<Observed>, started: Instant) -> Result<Role, KubeError> {
-        let explain = |error| KubeError::new(&self.right, &error);
-        let lease = self.lock.fetch().await.map_err(explain)?;
-        let changed_at = observed
-            .as_ref()
-            .filter(|old| old.lease.spec == lease.spec)
-            .map_or_else(Instant::now, |old| old.changed_at);
+        let lease = self.lease.fetch().await?;
+        let is_unchanged = |old: &&Observed| {
+            (&old.lease.holder, old.lease.renewed, old.lease.duration)
+                == (&lease.holder, lease.renewed, lease.duration)
+        };
+        let changed_at =
+            observed.as_ref().filter(is_unchanged).map_or_else(Instant::now, |old| old.changed_at);
         let seen = observed.insert(Observed { lease, changed_at });
-        let other = holder(&seen.lease).filter(|holder| *holder != self.lock.identity);
-        if other.is_some() && Instant::now() < self.expiry(seen) {
-            return Ok(Role::Standby { leader: other.map(str::to_owned) });
-        }
-        Ok(match self.lock.take(&seen.lease).await.map_err(explain)? {
-            Some(_) => Role::Leader { until: started + self.timings.renew_deadline },
-            None => Role::Standby { leader: None },
+        let other = seen.lease.holder.clone().filter(|holder| *holder != self.identity);
+        Ok(if other.is_some() && Instant::now() < self.expiry(seen) {
+            Role::Standby { leader: other }
+        } else if self.lease.take(&seen.lease).await? {
+            Role::Leader { until: started + self.timings.renew_deadline }
+        } else {
+            Role::Standby { leader: None }
         })
     }
 
-    /// The holder's own duration since this process saw the Lease change; `renewTime` is never read.
+    /// The holder's own duration, counted from when this process last saw the Lease change.
     fn expiry(&self, observed: &Observed) -> Instant {
-        let seconds =
-            observed.lease.spec.as_ref().and_then(|spec| u64::try_from(spec.lease_duration_seconds?).ok());
-        observed.changed_at + seconds.map_or(self.timings.lease_duration, Duration::from_secs)
+        observed.changed_at + observed.lease.duration.unwrap_or(self.timings.lease_duration)
     }
 
     /// To be called once nothing can write any more.
     pub async fn release(&self) {
-        match timeout(RELEASE_TIMEOUT, self.lock.release()).await {
+        match timeout(RELEASE_TIMEOUT, self.lease.release()).await {
             Ok(Ok(true)) => tracing::info!("released the Lease"),
             Ok(Ok(false)) => {}
             _ => tracing::warn!("could not release the Lease; a standby takes over when it expires"),

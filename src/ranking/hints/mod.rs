@@ -17,12 +17,27 @@ pub use table::PatternTable;
 use crate::model::text::{clipped, closest};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::{collections::BTreeMap, fmt};
+use strum::VariantNames;
 use yaml::{Fault, Node};
 
 /// More than this are counted, not listed, so that one bad paste cannot flood logs and Events.
 const MAX_PROBLEMS: usize = 100;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    VariantNames,
+)]
+#[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Key {
     Bonus,
@@ -32,20 +47,8 @@ pub enum Key {
 }
 
 impl Key {
-    const ALL: [Self; 4] = [Self::Bonus, Self::Malus, Self::Priorities, Self::Rules];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Bonus => "bonus",
-            Self::Malus => "malus",
-            Self::Priorities => "priorities",
-            Self::Rules => "rules",
-        }
-    }
-
     fn parse(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|key| key.name() == name);
-        known.ok_or_else(|| unknown_key(name, &Self::ALL.map(Self::name)))
+        name.parse().map_err(|_| unknown_key(name, Self::VARIANTS))
     }
 }
 
@@ -76,7 +79,7 @@ impl Problem {
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(key) = self.key {
-            write!(f, "{}, ", key.name())?;
+            write!(f, "{key}, ")?;
         }
         if let Some(line) = self.line {
             write!(f, "line {line}: ")?;
@@ -119,7 +122,7 @@ impl Hints {
     }
 
     pub fn from_texts(texts: &HintTexts) -> Self {
-        let data = texts.iter().map(|(key, text)| (key.name().to_owned(), text.clone())).collect();
+        let data = texts.iter().map(|(key, text)| (key.to_string(), text.clone())).collect();
         Self::from_data(&data, &HintTexts::new())
     }
 

@@ -6,7 +6,7 @@ use super::{
     unknown_key,
     yaml::{Fault, Node},
 };
-use crate::model::{Arch, Group, InstanceType, Market, Zone};
+use crate::model::{Arch, Group, InstanceType, Market, Zone, text::is_blank};
 use jiff::Timestamp;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -163,7 +163,7 @@ fn read_tags(node: &Node) -> Result<Vec<(String, Option<String>)>, Fault> {
 
 fn words<T>(node: &Node, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>, Fault> {
     let word = |item: &Node| {
-        let parsed = item.text().and_then(|text| parse(text.trim()));
+        let parsed = item.text().and_then(|text| parse(text.trim_matches(is_blank)));
         parsed.ok_or_else(|| item.fault(format!("expected {expected}, not {}", item.to_flow())))
     };
     node.items().map(word).collect()
@@ -187,9 +187,9 @@ fn known_entries<'a>(
 }
 
 fn read_discount(node: &Node) -> Result<f64, Fault> {
-    let text = node.text().unwrap_or_default().trim();
+    let text = node.text().unwrap_or_default().trim_matches(is_blank);
     let percent = match text.strip_suffix('%') {
-        Some(number) => number.trim().parse::<f64>().ok(),
+        Some(number) => number.trim_matches(is_blank).parse::<f64>().ok(),
         // Without the sign, 0.28 could mean either of two things.
         None => text.parse::<f64>().ok().filter(|number| *number > 1.0),
     };
@@ -200,7 +200,7 @@ fn read_discount(node: &Node) -> Result<f64, Fault> {
 }
 
 fn read_time(node: &Node) -> Result<Timestamp, Fault> {
-    let text = node.text().unwrap_or_default().trim();
+    let text = node.text().unwrap_or_default().trim_matches(is_blank);
     crate::model::text::time(text)
         .ok_or_else(|| node.fault(format!("until {text:?} is not a time; write it as 2027-03-01T00:00:00Z")))
 }

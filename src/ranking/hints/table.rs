@@ -4,7 +4,7 @@ use super::{
     Pattern,
     yaml::{Fault, Node},
 };
-use crate::model::text::{breaks_yaml, clipped};
+use crate::model::text::{breaks_yaml, clipped, is_blank};
 use regex::{RegexSet, RegexSetBuilder};
 use std::sync::Arc;
 
@@ -96,7 +96,7 @@ impl PatternTable {
 }
 
 pub fn whole_number(node: &Node) -> Result<i64, Fault> {
-    let text = node.text().unwrap_or_default().trim();
+    let text = node.text().unwrap_or_default().trim_matches(is_blank);
     // `200.0` is how a spreadsheet writes 200; `1.000` could be a thousand.
     let digits = text.strip_suffix(".0").or(text.strip_suffix(".00")).unwrap_or(text).replace('_', "");
     digits.parse().map_err(|_| {

@@ -22,6 +22,7 @@ fn hints_are_read_as_people_type_them() {
         "---\n+200: [^a]\n---\n200.0:\n  - b # why\n  -\n",
         "{\"200\": [\"^a\", \"b\"]}",
         "200:\n\u{a0}\u{a0}- ^a\n\u{a0}\u{a0}- b",
+        "200\u{fffd}:\u{fffd}\n\u{fffd}\u{fffd}- ^a\n\u{fffd}\u{fffd}-\u{fffd}b # caf\u{fffd}",
     ] {
         let hints = read("bonus", text);
         assert_eq!(

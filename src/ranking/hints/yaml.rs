@@ -1,5 +1,6 @@
 //! A YAML tree that keeps line numbers and repeated keys, both of which serde loses.
 
+use crate::model::text::is_blank;
 use saphyr_parser::{Event, Parser, ScalarStyle};
 use std::collections::HashMap;
 
@@ -81,6 +82,7 @@ impl Node {
 pub fn parse(text: &str, first_line: usize) -> Result<Vec<Node>, Fault> {
     // A byte-order mark and no-break spaces come with text from editors and web pages.
     let text = text.replace('\u{feff}', "").replace('\u{a0}', " ");
+    let text: String = text.split_inclusive('\n').map(with_spaces_restored).collect();
     let mut builder =
         Builder { parser: Parser::new_from_str(&text), anchors: HashMap::new(), weight: 0, first_line };
     let mut documents = Vec::new();
@@ -88,6 +90,13 @@ pub fn parse(text: &str, first_line: usize) -> Result<Vec<Node>, Fault> {
         documents.push(document);
     }
     Ok(documents)
+}
+
+/// Where YAML needs a space, a byte that could not be decoded was a no-break space: see `is_blank`.
+fn with_spaces_restored(line: &str) -> String {
+    let rest = line.trim_start_matches(|c| is_blank(c) || c == '-');
+    let indentation = line.strip_suffix(rest).unwrap_or_default();
+    indentation.replace(char::REPLACEMENT_CHARACTER, " ") + &rest.replace(":\u{fffd}", ": ")
 }
 
 struct Builder<'a> {

@@ -13,21 +13,22 @@ pub struct Candidate<'a> {
     /// The rules in force that select it, whatever their market.
     pub rules: Vec<&'a Rule>,
     /// One for each market that it buys in. None if it is unreadable.
-    pub sides: Vec<Side<'a>>,
+    pub markets: Vec<MarketPools<'a>>,
     /// The hold that demotes it.
     pub demoted_by: Option<Arc<Hold>>,
     pub pin: Option<i64>,
     pub ranked: RankedGroup,
 }
 
-pub struct Side<'a> {
+/// The pools in which a group can buy in one market, and that market's share of its instances.
+pub struct MarketPools<'a> {
     pub market: Market,
     pub percent: u8,
     /// Never empty. Zone by zone, with each zone's types in the group's order.
     pub pools: Vec<(&'a InstanceType, &'a Zone)>,
 }
 
-impl Side<'_> {
+impl MarketPools<'_> {
     pub fn share(&self) -> f64 {
         f64::from(self.percent) / 100.0
     }
@@ -72,7 +73,7 @@ impl<'a> Candidate<'a> {
                 .copied()
                 .filter(|rule| rule.conditions.select(group, class.map(|c| c.arch)))
                 .collect(),
-            sides: Vec::with_capacity(1),
+            markets: Vec::with_capacity(1),
             demoted_by: None,
             pin: None,
             ranked: RankedGroup {
@@ -101,11 +102,11 @@ impl<'a> Candidate<'a> {
             candidate.ranked.state = State::Unreadable;
             candidate.ranked.warnings.push(format!("ranked last: {why}"));
         } else if settings.preset == Preset::Classic {
-            candidate.add_side(group.next_market(), 100, snapshot, holds);
+            candidate.add_market(group.next_market(), 100, snapshot, holds);
         } else {
             group
                 .markets()
-                .for_each(|(market, percent)| candidate.add_side(market, percent, snapshot, holds));
+                .for_each(|(market, percent)| candidate.add_market(market, percent, snapshot, holds));
         }
         if group.steering().disabled {
             candidate.ranked.state = State::Disabled;
@@ -119,8 +120,9 @@ impl<'a> Candidate<'a> {
         group.unreadable.as_deref().or(no_pools.then_some("it has no instance type or no zone"))
     }
 
-    /// A group with pools left is scored on those; a demoted one on all, to keep its order.
-    fn add_side(&mut self, market: Market, percent: u8, snapshot: &Snapshot, holds: &Holds) {
+    /// A group with pools left is scored on those. One with none is scored on all its pools, so that
+    /// held groups keep their order among themselves.
+    fn add_market(&mut self, market: Market, percent: u8, snapshot: &Snapshot, holds: &Holds) {
         let group = self.group;
         let all = || group.zones.iter().flat_map(|zone| group.types.iter().map(move |t| (t, zone)));
         let mut pools = Vec::with_capacity(group.zones.len() * group.types.len());
@@ -142,6 +144,6 @@ impl<'a> Candidate<'a> {
             self.demoted_by = last_to_end.cloned();
             self.ranked.state = State::Held;
         }
-        self.sides.push(Side { market, percent, pools });
+        self.markets.push(MarketPools { market, percent, pools });
     }
 }

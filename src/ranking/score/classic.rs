@@ -1,7 +1,7 @@
 //! The Go helper's formula, number for number. Like that program, it leaves out what it does not know.
 
 use super::{
-    candidate::{Candidate, Side},
+    candidate::{Candidate, MarketPools},
     census::Census,
     prices,
 };
@@ -10,9 +10,9 @@ use std::collections::BTreeSet;
 
 pub fn score(candidates: &mut [Candidate], catalog: &Catalog, census: &Census, settings: &Settings) {
     for candidate in candidates {
-        let Some(side) = candidate.sides.first() else { continue };
+        let Some(bought) = candidate.markets.first() else { continue };
         let mut assumed = BTreeSet::new();
-        let (terms, dearest) = terms(candidate, side, catalog, census, settings, &mut assumed);
+        let (terms, dearest) = terms(candidate, bought, catalog, census, settings, &mut assumed);
         terms.into_iter().for_each(|term| candidate.ranked.add(term));
         candidate.ranked.assumptions = assumed;
         candidate.ranked.hourly_price = dearest.map(|dearest| dearest.hourly);
@@ -28,7 +28,7 @@ struct Dearest {
 
 fn terms(
     candidate: &Candidate,
-    side: &Side,
+    bought: &MarketPools,
     catalog: &Catalog,
     census: &Census,
     settings: &Settings,
@@ -36,9 +36,9 @@ fn terms(
 ) -> (Vec<Term>, Option<Dearest>) {
     let os = candidate.group.steering().os;
     // A group's zone is its first.
-    let pools = side.pools.chunk_by(|a, b| a.1 == b.1).next().unwrap_or_default();
-    let is_spot = side.market == Market::Spot;
-    let mut terms = vec![side.market_term(settings)];
+    let pools = bought.pools.chunk_by(|a, b| a.1 == b.1).next().unwrap_or_default();
+    let is_spot = bought.market == Market::Spot;
+    let mut terms = vec![bought.market_term(settings)];
 
     if is_spot {
         let mut bands = Vec::new();
@@ -70,11 +70,12 @@ fn terms(
     }
 
     let priced = pools.iter().filter_map(|(instance_type, zone)| {
-        let Some(price) = catalog.price(os, side.market, instance_type, zone) else {
+        let Some(price) = catalog.price(os, bought.market, instance_type, zone) else {
             assumed.insert(Assumption::NoPriceTerm((*instance_type).clone()));
             return None;
         };
-        let hourly = prices::discounted(price.hourly(), candidate, side.market, instance_type, zone, assumed);
+        let hourly =
+            prices::discounted(price.hourly(), candidate, bought.market, instance_type, zone, assumed);
         Some(Dearest { hourly, per_unit: catalog.spec(instance_type).map(|spec| hourly / spec.units()) })
     });
     let dearest = priced.max_by(|a, b| a.hourly.total_cmp(&b.hourly));

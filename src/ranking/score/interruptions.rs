@@ -49,18 +49,18 @@ impl<'a> Interruptions<'a> {
 
     /// The malus is the flag's value times the share of the pool that was lost.
     pub fn score(&self, candidate: &mut Candidate, census: &Census, settings: &Settings) {
-        for side in
-            candidate.sides.iter().filter(|side| side.market == Market::Spot && !self.faded.is_empty())
+        for bought in
+            candidate.markets.iter().filter(|bought| bought.market == Market::Spot && !self.faded.is_empty())
         {
             let faded = |t: &InstanceType, zone: &Zone| self.faded.get(&(t, zone)).copied().unwrap_or(0.0);
-            let lost = side.mean(|t, zone| {
+            let lost = bought.mean(|t, zone| {
                 let faded = faded(t, zone);
                 faded / (faded + census.spot(t, Some(zone)) as f64 + IMAGINED_NODES)
             });
             if lost > 0.0 {
                 let reason =
-                    Reason::Interruptions { faded_count: side.mean(faded) * side.pools.len() as f64 };
-                candidate.ranked.add(side.term(reason, -lost * settings.malus_for_interruptions as f64));
+                    Reason::Interruptions { faded_count: bought.mean(faded) * bought.pools.len() as f64 };
+                candidate.ranked.add(bought.term(reason, -lost * settings.malus_for_interruptions as f64));
             }
         }
     }

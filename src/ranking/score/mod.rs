@@ -16,8 +16,6 @@ mod steering;
 #[cfg(test)]
 mod tests;
 
-pub use prices::list_price;
-
 use crate::{
     model::{Preset, RankedGroup, Ranking, Settings},
     ranking::snapshot::Snapshot,

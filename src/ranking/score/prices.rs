@@ -1,14 +1,12 @@
 //! The price that a group is scored on: which pools AWS takes, discounts, and what stands in for gaps.
 
-use super::candidate::{Candidate, Side};
+use super::candidate::{Candidate, MarketPools};
 use crate::{
-    model::{Assumption, Catalog, InstanceType, Market, Os, PoolChoice, Zone},
-    ranking::hints::Effect,
+    model::{Assumption, Catalog, InstanceType, Market, Zone},
+    ranking::{allocation, hints::Effect, list_price::list_price},
 };
 use std::collections::BTreeSet;
 
-/// Spot's saving where the advisor gives none.
-pub const USUAL_SAVING_PERCENT: i32 = 60;
 /// What is left of a price after a discount of 100%, since unit prices are compared by logarithm.
 const LEAST_PAID: f64 = 0.01;
 
@@ -45,18 +43,18 @@ impl PartialMean {
 
 pub fn quote(
     candidate: &Candidate,
-    side: &Side,
+    bought: &MarketPools,
     catalog: &Catalog,
     assumed: &mut BTreeSet<Assumption>,
 ) -> Quote {
     let os = candidate.group.steering().os;
     let mut quote = Quote::default();
     let (mut listed_spot, mut listed_on_demand) = (0.0, 0.0);
-    for zone_pools in side.pools.chunk_by(|a, b| a.1 == b.1) {
-        for (instance_type, zone) in taken(candidate, side.market, zone_pools, catalog) {
-            let (list_price, derived) = list_price(catalog, os, side.market, instance_type, zone).unzip();
+    for zone_pools in bought.pools.chunk_by(|a, b| a.1 == b.1) {
+        for (instance_type, zone) in allocation::taken(candidate.group, bought.market, zone_pools, catalog) {
+            let (list_price, derived) = list_price(catalog, os, bought.market, instance_type, zone).unzip();
             let paid = list_price
-                .map(|price| discounted(price, candidate, side.market, instance_type, zone, assumed));
+                .map(|price| discounted(price, candidate, bought.market, instance_type, zone, assumed));
             let per_unit = paid.zip(catalog.spec(instance_type)).map(|(paid, spec)| paid / spec.units());
             quote.hourly.add(paid);
             quote.per_unit.add(per_unit);
@@ -66,11 +64,11 @@ pub fn quote(
             if let Some(saving_percent) = derived.flatten() {
                 let instance_type = (*instance_type).clone();
                 assumed.insert(Assumption::DerivedPrice {
-                    market: side.market,
+                    market: bought.market,
                     instance_type,
                     saving_percent,
                 });
-            } else if let (Market::Spot, Some(spot)) = (side.market, list_price)
+            } else if let (Market::Spot, Some(spot)) = (bought.market, list_price)
                 && let Some(on_demand) = catalog.on_demand(os, instance_type)
             {
                 listed_spot += spot;
@@ -80,59 +78,6 @@ pub fn quote(
     }
     quote.saves_nothing = listed_spot > 0.0 && listed_spot >= listed_on_demand;
     quote
-}
-
-/// Those of one zone's pools that the allocation strategy would take.
-fn taken<'p, 'a>(
-    candidate: &Candidate,
-    market: Market,
-    pools: &'p [(&'a InstanceType, &'a Zone)],
-    catalog: &Catalog,
-) -> &'p [(&'a InstanceType, &'a Zone)] {
-    let one = match candidate.group.purchase.choice(market) {
-        PoolChoice::Any => None,
-        PoolChoice::First => pools.first(),
-        PoolChoice::Cheapest => {
-            let priced = pools.iter().filter_map(|pool| {
-                let (price, derived) =
-                    list_price(catalog, candidate.group.steering().os, market, pool.0, pool.1)?;
-                // A guess never wins over a price that AWS gave.
-                Some((derived.is_some(), price / f64::from(candidate.group.weight(pool.0)), pool))
-            });
-            priced
-                .min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then_with(|| a.2.cmp(b.2)))
-                .map(|best| best.2)
-        }
-    };
-    one.map_or(pools, std::slice::from_ref)
-}
-
-/// A pool's hourly price and, if it had to be derived from the other market, the saving assumed.
-pub fn list_price(
-    catalog: &Catalog,
-    os: Os,
-    market: Market,
-    instance_type: &InstanceType,
-    zone: &Zone,
-) -> Option<(f64, Option<i32>)> {
-    if let Some(price) = catalog.price(os, market, instance_type, zone) {
-        return Some((price.hourly(), None));
-    }
-    let advised = catalog.rating(os, instance_type).and_then(|rating| rating.saving_percent);
-    let saving = advised.map_or(USUAL_SAVING_PERCENT, |saving| saving.clamp(-100, 95));
-    let spot_share = 1.0 - f64::from(saving) / 100.0;
-    let dearest_spot =
-        catalog.spot(os, instance_type).and_then(|zones| zones.values().map(|p| p.hourly()).reduce(f64::max));
-    let derived = match market {
-        Market::OnDemand => dearest_spot? / spot_share,
-        // Never below the type's other zones: missing data must not be a bonus.
-        Market::Spot => {
-            let from_on_demand =
-                catalog.on_demand(os, instance_type).map(|price| price.hourly() * spot_share);
-            from_on_demand.into_iter().chain(dearest_spot).reduce(f64::max)?
-        }
-    };
-    Some((derived, Some(saving)))
 }
 
 /// Applies the largest discount that covers the pool. Discounts do not add up.

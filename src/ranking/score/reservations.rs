@@ -1,9 +1,9 @@
 //! Capacity that is already paid for goes before spot.
 
-use super::{candidate::Candidate, prices};
+use super::candidate::Candidate;
 use crate::{
-    model::{Class, Market, PoolChoice, Reason, Reservation, Settings, State, Term, Zone},
-    ranking::snapshot::Snapshot,
+    model::{Class, Market, Reason, Reservation, Settings, State, Term, Zone},
+    ranking::{allocation, snapshot::Snapshot},
 };
 use std::collections::BTreeMap;
 
@@ -48,21 +48,17 @@ fn fitting<'a>(candidate: &Candidate, snapshot: &'a Snapshot) -> Option<&'a Rese
     // Auto Scaling launches where the group has fewest instances.
     let instances_in = |zone: &Zone| group.instances.iter().filter(|i| i.zone.as_ref() == Some(zone)).count();
     let fewest = group.zones.iter().map(instances_in).min()?;
-    let next_type = |zone: &Zone| match group.purchase.on_demand_choice {
-        PoolChoice::Any | PoolChoice::First => group.types.first(),
-        PoolChoice::Cheapest => {
-            let price = |t| {
-                let listed = prices::list_price(&snapshot.catalog, os, Market::OnDemand, t, zone);
-                listed.map_or(f64::INFINITY, |(price, _)| price / f64::from(group.weight(t)))
-            };
-            group.types.iter().min_by(|a, b| price(a).total_cmp(&price(b)))
-        }
+    let next_type = |zone: &Zone| {
+        let pools: Vec<_> = group.types.iter().map(|instance_type| (instance_type, zone)).collect();
+        allocation::taken(group, Market::OnDemand, &pools, &snapshot.catalog)
+            .first()
+            .map(|pool| pool.0.clone())
     };
     snapshot.reservations.iter().find(|reservation| {
         reservation.available > 0
             && reservation.os == os
             && group.zones.contains(&reservation.zone)
             && instances_in(&reservation.zone) == fewest
-            && next_type(&reservation.zone) == Some(&reservation.instance_type)
+            && next_type(&reservation.zone).as_ref() == Some(&reservation.instance_type)
     })
 }

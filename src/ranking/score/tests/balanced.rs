@@ -149,7 +149,7 @@ fn a_missing_price_is_derived_from_the_other_market() {
 }
 
 #[test]
-fn missing_data_is_never_a_bonus() {
+fn a_group_with_unknown_prices_is_scored_like_the_dearest() {
     let fleet = twins().group("unknown", SPOT, "z9.x", "a").group("half", SPOT, "m5.x z9.x", "a");
     assert_eq!(["risk", "price", "unit-price"].map(|term| fleet.points("unknown", term)), [-600, -20, -416]);
     assert_eq!(fleet.order(), "spot > half > od unknown");

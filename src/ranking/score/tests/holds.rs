@@ -156,7 +156,11 @@ fn a_message_tells_the_cause_and_what_is_held() {
         ("m5-a", "", "unknown", "m5-a"),
     ] {
         let fleet = fleet().failed(group, 1, message);
-        assert_eq!((fleet.rank().holds[0].cause.name(), &*fleet.held()), (cause, held), "{group}: {message}");
+        assert_eq!(
+            (&*fleet.rank().holds[0].cause.to_string(), &*fleet.held()),
+            (cause, held),
+            "{group}: {message}"
+        );
     }
     assert_eq!(fleet().failed("deleted", 1, DRY).document(), fleet().document());
 }

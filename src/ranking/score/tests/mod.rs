@@ -23,18 +23,7 @@ struct Fleet {
 
 impl Fleet {
     fn new() -> Self {
-        let snapshot = Snapshot {
-            now: "2027-01-01T12:00:00Z".parse().unwrap(),
-            region: "r".into(),
-            groups: Arc::default(),
-            nodes: Arc::default(),
-            catalog: Catalog::default(),
-            hints: Arc::default(),
-            reservations: Arc::default(),
-            activities: Arc::default(),
-            backoffs: Arc::default(),
-            gaps: Default::default(),
-        };
+        let snapshot = Snapshot { now: "2027-01-01T12:00:00Z".parse().unwrap(), ..Snapshot::default() };
         let settings = Settings {
             malus_for_unit_price: 6,
             malus_for_oversize: 5,

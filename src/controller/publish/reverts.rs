@@ -4,8 +4,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 const REPAIRED_AT_ONCE: u32 = 5;
-/// A write that stands for this long ends the fight.
-const PEACE: Duration = Duration::from_secs(60);
+/// An edit this long after our last write is not counted as one more in a row.
+const UNRELATED_AFTER: Duration = Duration::from_secs(60);
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 
@@ -26,8 +26,11 @@ impl Reverts {
     pub fn repair_at(&mut self, now: Instant) -> Instant {
         *self.repair_at.get_or_insert_with(|| {
             self.total += 1;
-            self.in_a_row =
-                if self.written_at.is_some_and(|at| now - at < PEACE) { self.in_a_row + 1 } else { 1 };
+            self.in_a_row = if self.written_at.is_some_and(|at| now - at < UNRELATED_AFTER) {
+                self.in_a_row + 1
+            } else {
+                1
+            };
             let doublings = self.in_a_row.checked_sub(REPAIRED_AT_ONCE + 1);
             now + doublings
                 .map_or(Duration::ZERO, |doublings| (FIRST_WAIT * (1 << doublings.min(10))).min(LONGEST_WAIT))

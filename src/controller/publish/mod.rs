@@ -1,0 +1,221 @@
+//! Follows the decision, and patches the `priorities` key when its SHA-256 differs from the live value's.
+
+mod reverts;
+mod store;
+
+pub use store::{KubeOutput, OutputStore};
+
+use super::{decide::Decided, leader::Role, overview::Overview};
+use crate::{
+    cluster::KubeError,
+    model::{Source, products_of},
+    ranking::{
+        decision::{Checksum, Decision, Document},
+        record::{Discovery, Record},
+    },
+    sources::{Published, backoff},
+    views::{self, Change},
+};
+use jiff::Timestamp;
+use reverts::Reverts;
+use std::{collections::VecDeque, sync::Arc, time::Duration};
+use store::Live;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+const CONFLICT_RETRIES: usize = 3;
+const CHANGES_KEPT: usize = 20;
+
+/// What the publisher knows and has done.
+#[derive(Clone, Default)]
+pub struct Publication {
+    /// Of the document in the ConfigMap.
+    pub live: Option<Checksum>,
+    pub problem: Option<String>,
+    /// This process's latest writes, newest first.
+    pub changes: VecDeque<Change>,
+    pub writes: u64,
+    pub write_errors: u64,
+    pub reverts: u64,
+}
+
+/// Why the ConfigMap cannot be brought in line yet.
+#[derive(Clone)]
+struct Wait {
+    until: Option<Instant>,
+    problem: Option<String>,
+}
+
+enum WriteOutcome {
+    Written,
+    /// After a conflict, the ConfigMap turned out to hold the document.
+    AlreadyThere,
+    LeadLost,
+}
+
+pub struct Publisher<S> {
+    store: S,
+    overview: Overview,
+    discovery: Discovery,
+    min_interval: Duration,
+    live: Live,
+    /// The last of this process's decisions that the ConfigMap held.
+    last_held: Decided,
+    /// Whether the ConfigMap changed from `last_held` while another process could write it.
+    has_stood_by: bool,
+    reverts: Reverts,
+    quiet_until: Instant,
+    failures: u32,
+    retry: Option<Wait>,
+}
+
+impl<S: OutputStore> Publisher<S> {
+    pub fn new(store: S, overview: Overview, discovery: Discovery, min_interval: Duration) -> Self {
+        Self {
+            store,
+            overview,
+            discovery,
+            min_interval,
+            live: Live::default(),
+            last_held: Decided::default(),
+            has_stood_by: false,
+            reverts: Reverts::default(),
+            quiet_until: Instant::now(),
+            failures: 0,
+            retry: None,
+        }
+    }
+
+    pub async fn run(mut self) {
+        let (mut decisions, mut role) = (self.overview.decided.subscribe(), self.overview.role.subscribe());
+        loop {
+            role.mark_unchanged();
+            self.live.take_from_watch(&self.overview.board.read());
+            let decided = decisions.borrow_and_update().clone();
+            let wait = self.sync(decided).await.err();
+            let (retry_at, problem) = wait.map_or((None, None), |wait| (wait.until, wait.problem));
+            self.overview.publication.send_if_modified(|publication| {
+                let new = (self.live.sha256(), problem, self.reverts.total);
+                let is_news = (publication.live, publication.problem.take(), publication.reverts) != new;
+                (publication.live, publication.problem, publication.reverts) = new;
+                is_news
+            });
+            let seen = self.live.watch_revision;
+            tokio::select! {
+                _ = decisions.changed() => {}
+                _ = role.changed() => {}
+                () = self.overview.board.wait_until(|inputs| inputs.revision(&[Source::Output]) != seen) => {}
+                () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => {}
+            }
+        }
+    }
+
+    async fn sync(&mut self, decided: Decided) -> Result<(), Wait> {
+        let Some(decision) = decided.decision.clone() else { return Ok(()) };
+        let document = decision.document.as_ref().map_err(|too_large| Wait {
+            until: None,
+            problem: Some(format!("{too_large}; the last good ranking stays")),
+        })?;
+        if self.live.sha256() != Some(document.sha256) {
+            if !self.overview.role().may_write() {
+                self.has_stood_by = true;
+                return Ok(());
+            }
+            let last_held = self.last_held.decision.as_ref().and_then(|held| held.sha256());
+            let is_repair = !self.has_stood_by && last_held == Some(document.sha256);
+            self.check_pace(is_repair)?;
+            match self
+                .write(document, &self.annotation(&decision))
+                .await
+                .map_err(|error| self.failed(&error))?
+            {
+                WriteOutcome::LeadLost => return Ok(()),
+                WriteOutcome::AlreadyThere => {}
+                WriteOutcome::Written => self.announce(&decided, &decision, is_repair),
+            }
+            self.reverts.written(Instant::now());
+            (self.quiet_until, self.failures) = (Instant::now() + self.min_interval, 0);
+        }
+        (self.last_held, self.has_stood_by, self.retry) = (decided, false, None);
+        Ok(())
+    }
+
+    fn check_pace(&mut self, is_repair: bool) -> Result<(), Wait> {
+        let now = Instant::now();
+        if let Some(retry) = self.retry.clone().filter(|retry| retry.until > Some(now)) {
+            return Err(retry);
+        }
+        if let Some(until) = is_repair.then(|| self.reverts.repair_at(now)).filter(|until| *until > now) {
+            let problem = format!(
+                "something keeps reverting ConfigMap {}, so repairs are backing off; \
+                 take it out of GitOps, and unset expanderPriorities in the autoscaler's chart",
+                self.store.permission().name.unwrap_or_default()
+            );
+            return Err(Wait { until: Some(until), problem: Some(problem) });
+        }
+        if now < self.quiet_until {
+            Err(Wait { until: Some(self.quiet_until), problem: None })
+        } else {
+            Ok(())
+        }
+    }
+
+    fn annotation(&self, decision: &Decision) -> String {
+        let snapshot = &decision.snapshot;
+        let catalog = snapshot.catalog.only(&products_of(&snapshot.groups));
+        Record::new(decision.settings.clone(), self.discovery.clone(), snapshot.hints.texts.clone(), catalog)
+            .into_annotation()
+    }
+
+    async fn write(&mut self, document: &Document, annotation: &str) -> Result<WriteOutcome, KubeError> {
+        let mut retries = CONFLICT_RETRIES;
+        loop {
+            let deadline = match self.overview.role() {
+                role if !role.may_write() => return Ok(WriteOutcome::LeadLost),
+                Role::Leader { until } => until,
+                _ => Instant::now() + WRITE_TIMEOUT,
+            };
+            let reply =
+                timeout_at(deadline, self.store.write(self.live.version(), &document.text, annotation)).await;
+            match reply.map_err(|_| KubeError::unanswered(&self.store.permission()))? {
+                Ok(resource_version) => {
+                    self.live
+                        .take_from_reply(Some(Published { resource_version, sha256: Some(document.sha256) }));
+                    return Ok(WriteOutcome::Written);
+                }
+                Err(error) if retries > 0 && (error.has_code(409) || error.has_code(404)) => {
+                    self.live.take_from_reply(self.store.read().await?);
+                    retries -= 1;
+                }
+                Err(error) => return Err(error),
+            }
+            if self.live.sha256() == Some(document.sha256) {
+                return Ok(WriteOutcome::AlreadyThere);
+            }
+        }
+    }
+
+    fn failed(&mut self, error: &KubeError) -> Wait {
+        self.failures += 1;
+        self.overview.publication.send_modify(|publication| publication.write_errors += 1);
+        let until =
+            Instant::now() + backoff(Duration::from_millis(250), self.failures, Duration::from_secs(5));
+        let problem = format!("cannot publish the ranking: {error}");
+        self.retry.insert(Wait { until: Some(until), problem: Some(problem) }).clone()
+    }
+
+    fn announce(&self, decided: &Decided, decision: &Arc<Decision>, is_repair: bool) {
+        let mut causes = decided.causes_since(self.last_held.scorings);
+        if is_repair || causes.is_empty() {
+            causes.push("drift");
+        }
+        let before = self.last_held.decision.as_ref().map(|held| &held.ranking);
+        let summary = views::change_summary(before, &decision.ranking);
+        tracing::info!(cause = %causes.join(","), "published the ranking: {summary}");
+        self.overview.publication.send_modify(|publication| {
+            publication.writes += 1;
+            publication.changes.push_front(Change { time: Timestamp::now(), causes, summary });
+            publication.changes.truncate(CHANGES_KEPT);
+        });
+    }
+}

@@ -1,0 +1,76 @@
+//! How a source has fared: its last error, and the age of its data.
+
+use crate::{aws::AwsError, cluster::KubeError};
+use std::time::Duration;
+use tokio::time::Instant;
+
+#[derive(Clone, Debug)]
+pub struct Health {
+    pub revision: u64,
+    pub error: Option<FetchError>,
+    pub errors: u64,
+    pub has_loaded: bool,
+    /// When it last succeeded or, if it never has, when it started.
+    good_at: Instant,
+    /// `None` for a watch, which is current for as long as it does not fail.
+    interval: Option<Duration>,
+}
+
+impl Health {
+    pub(super) fn new(interval: Option<Duration>) -> Self {
+        Self { revision: 0, error: None, errors: 0, has_loaded: false, good_at: Instant::now(), interval }
+    }
+
+    /// Takes in the outcome of one try.
+    pub(super) fn record(&mut self, error: Option<FetchError>) {
+        // A watch's data was current until the moment it failed.
+        if error.is_none() || self.age().is_zero() {
+            self.good_at = Instant::now();
+        }
+        self.revision += u64::from(error.is_none() && !self.has_loaded);
+        self.has_loaded |= error.is_none();
+        self.errors += u64::from(error.is_some());
+        self.error = error;
+    }
+
+    pub fn age(&self) -> Duration {
+        let is_live = self.interval.is_none() && self.has_loaded && self.error.is_none();
+        if is_live { Duration::ZERO } else { self.good_at.elapsed() }
+    }
+
+    /// Three refreshes in a row were missed, or it could never be read.
+    pub fn is_stale(&self) -> bool {
+        const WATCH_GRACE: Duration = Duration::from_secs(60);
+        let grace = self
+            .interval
+            .filter(|_| self.has_loaded)
+            .map_or(WATCH_GRACE, |interval| interval.saturating_mul(3));
+        self.error.as_ref().is_some_and(|error| self.age() > grace || (error.is_lasting && !self.has_loaded))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct FetchError {
+    pub message: String,
+    /// Trying again soon cannot help, so nobody should wait for it.
+    pub is_lasting: bool,
+}
+
+impl From<String> for FetchError {
+    fn from(message: String) -> Self {
+        Self { message, is_lasting: false }
+    }
+}
+
+impl From<AwsError> for FetchError {
+    fn from(error: AwsError) -> Self {
+        Self { message: error.to_string(), is_lasting: error.is_lasting() }
+    }
+}
+
+impl From<KubeError> for FetchError {
+    fn from(error: KubeError) -> Self {
+        Self { message: error.to_string(), is_lasting: matches!(error, KubeError::Denied { .. }) }
+    }
+}

@@ -1,0 +1,44 @@
+//! The capacity reservations of groups that ask for them.
+
+use super::{Board, FetchError, Inputs, poll::Polled};
+use crate::{aws::Aws, model::Source};
+use std::time::Duration;
+
+/// Makes no call until a group has the `use-reservations` tag.
+pub struct Reservations {
+    aws: Aws,
+    seen_revision: u64,
+}
+
+impl Reservations {
+    pub fn new(aws: &Aws) -> Self {
+        Self { aws: aws.clone(), seen_revision: 0 }
+    }
+
+    fn are_wanted(inputs: &Inputs) -> bool {
+        inputs.facts.groups.iter().any(|group| group.steering().use_reservations)
+    }
+}
+
+impl Polled for Reservations {
+    /// A launch or a new node may have used up the room.
+    const FOLLOWS: &[Source] = &[Source::Groups, Source::Nodes, Source::Activities];
+
+    fn interval(&self) -> Duration {
+        Duration::from_secs(60)
+    }
+
+    async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
+        self.seen_revision = board.read().revision(Self::FOLLOWS);
+        let are_wanted = Self::are_wanted(&board.read());
+        let reservations = if are_wanted { self.aws.reservations().await? } else { Vec::new() };
+        board.set(Source::Reservations, reservations, |facts| &mut facts.reservations);
+        Ok(())
+    }
+
+    fn early(&mut self, board: &Board) -> Option<Duration> {
+        let inputs = board.read();
+        (inputs.revision(Self::FOLLOWS) != self.seen_revision && Self::are_wanted(&inputs))
+            .then_some(Duration::from_secs(5))
+    }
+}
