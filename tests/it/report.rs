@@ -320,7 +320,6 @@ async fn a_part_that_cannot_be_read_is_named_and_the_rest_runs() {
     close(&report["totals"]["hourly_cost"], TOTAL);
     assert!(report["totals"]["hourly_idle_cost"].is_null());
     rig.run(&["report", "--emit-vpas"]).await.fails(1, "denied list verticalpodautoscalers");
-    rig.token = "helper".to_owned();
     rig.act_with(json!([])).await;
     assert!(rig.run(&["report"]).await.ok().contains("nodes: Kubernetes denied list nodes"));
 }

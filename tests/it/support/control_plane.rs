@@ -14,8 +14,8 @@ use std::{
 };
 
 pub const ADMIN_TOKEN: &str = "admin";
-/// As powerful as the admin, but audited.
-pub const HELPER_TOKEN: &str = "helper";
+/// Users as powerful as the admin, but audited. Each test that a control plane serves gets its own.
+const HELPER_USERS: usize = 500;
 
 /// A shell that runs `stop` once this value is dropped or this process ends, however it ends.
 struct Guard(Child);
@@ -54,7 +54,12 @@ pub struct ControlPlane {
     _cleanup: Guard,
     flags: Vec<String>,
     dir: PathBuf,
+    users_given: usize,
     pub url: String,
+}
+
+fn helper_user(number: usize) -> String {
+    format!("helper-{number}")
 }
 
 /// From below the ephemeral range, where no outgoing connection can take it first.
@@ -82,8 +87,8 @@ impl ControlPlane {
             rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "localhost".to_owned()]).unwrap();
         let (certificate, key) =
             (write("tls.crt", &tls.cert.pem()), write("tls.key", &tls.signing_key.serialize_pem()));
-        let tokens =
-            format!("{ADMIN_TOKEN},admin,1,system:masters\n{HELPER_TOKEN},helper,2,system:masters\n");
+        let users = (0..HELPER_USERS).map(helper_user).chain([ADMIN_TOKEN.to_owned()]);
+        let tokens: String = users.map(|user| format!("{user},{user},{user},system:masters\n")).collect();
         let [clients, peers, port] = [(); 3].map(|()| free_port());
         let (clients, peers) = (format!("http://127.0.0.1:{clients}"), format!("http://127.0.0.1:{peers}"));
         let etcd_flags = [
@@ -118,10 +123,18 @@ impl ControlPlane {
             _cleanup: cleanup,
             flags,
             dir,
+            users_given: 0,
             url: format!("https://127.0.0.1:{port}"),
         };
         plane.start_api_server().await;
         plane
+    }
+
+    /// A user that no earlier test has been. Its token is its name.
+    pub fn new_user(&mut self) -> String {
+        self.users_given += 1;
+        assert!(self.users_given <= HELPER_USERS);
+        helper_user(self.users_given - 1)
     }
 
     pub fn stop_api_server(&mut self) {

@@ -2,8 +2,8 @@
 
 use super::{
     aws::{StandIn, World},
-    control_plane::{ControlPlane, HELPER_TOKEN},
-    eventually,
+    control_plane::ControlPlane,
+    ensure, eventually,
     fleet::DISCOVERY,
     helper::{self, Helper, Ran},
     kube::{HINTS, Kube, OUTPUT},
@@ -24,7 +24,8 @@ pub struct Rig {
     /// Who the helper is to Kubernetes.
     pub token: String,
     pub dir: tempfile::TempDir,
-    audit_start: usize,
+    /// Who the helper is until `act_as` says otherwise.
+    user: String,
     is_pooled: bool,
 }
 
@@ -47,13 +48,14 @@ impl Rig {
         Self::on(ControlPlane::start(true).await, "kube-system", world).await
     }
 
-    pub async fn on(plane: ControlPlane, namespace: &str, world: World) -> Self {
+    pub async fn on(mut plane: ControlPlane, namespace: &str, world: World) -> Self {
+        let user = plane.new_user();
         Self {
             kube: Kube::new(&plane.url, namespace),
             aws: StandIn::start(world).await,
-            token: HELPER_TOKEN.to_owned(),
+            token: user.clone(),
             dir: tempfile::tempdir().unwrap(),
-            audit_start: plane.audit_log().len(),
+            user,
             is_pooled: false,
             plane: Some(plane),
         }
@@ -139,7 +141,9 @@ impl Rig {
         Ranking::parse(&ranking.text.replace(&format!("77:\n  - '{marker}'\n"), "")).unwrap()
     }
 
-    /// The helper's requests as `(verb, resource, name, status)`.
+    /// This test's helper's requests as `(verb, resource, name, status)`.
+    ///
+    /// They are told by their user: a watch is logged when it ends, which can be during the next test.
     pub fn requests(&self) -> Vec<(String, String, String, u64)> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let request = |entry: &Value| {
@@ -147,7 +151,12 @@ impl Rig {
                 (&entry["objectRef"], entry["responseStatus"]["code"].as_u64().unwrap_or(0));
             (text(&entry["verb"]), text(&object["resource"]), text(&object["name"]), status)
         };
-        self.plane.as_ref().unwrap().audit_log()[self.audit_start..].iter().map(request).collect()
+        let own_accounts = format!("system:serviceaccount:{}:", self.kube.namespace);
+        let is_own = |entry: &&Value| {
+            let user = text(&entry["user"]["username"]);
+            user == self.user || user.starts_with(&own_accounts)
+        };
+        self.plane.as_ref().unwrap().audit_log().iter().filter(is_own).map(request).collect()
     }
 
     /// The helper's requests that would store something.
@@ -162,11 +171,35 @@ impl Rig {
 
     /// Makes the helper act as a service account of the namespace.
     pub async fn act_as(&mut self, account: &str) {
+        self.await_authorizer().await;
         let path = self.kube.in_namespace("v1", &format!("serviceaccounts/{account}/token"));
         self.token = self.kube.create(&path, &json!({"spec": {}})).await["status"]["token"]
             .as_str()
             .unwrap()
             .to_owned();
+    }
+
+    /// The authorizer learns of roles and bindings by watches, so it has seen all earlier ones once
+    /// it honours a newer one of each kind.
+    async fn await_authorizer(&self) {
+        let (kube, name) = (&self.kube, format!("probe-{:08x}", fastrand::u32(..)));
+        let api = "rbac.authorization.k8s.io/v1";
+        for (kind, prefix, verb) in [
+            ("ClusterRole", format!("/apis/{api}/cluster"), "get"),
+            ("Role", kube.in_namespace(api, ""), "list"),
+        ] {
+            let rules = json!([{"apiGroups": [""], "resources": ["probes"], "verbs": [verb]}]);
+            kube.create(&format!("{prefix}roles"), &json!({"metadata": {"name": name}, "rules": rules}))
+                .await;
+            let binding = json!({"metadata": {"name": name}, "roleRef": {"kind": kind, "name": name}, "subjects": [{"kind": "User", "name": name}]});
+            kube.create(&format!("{prefix}rolebindings"), &binding).await;
+            let review = json!({"spec": {"user": name, "resourceAttributes": {"verb": verb, "resource": "probes", "namespace": kube.namespace}}});
+            eventually("the authorizer", async || {
+                let reply = kube.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await;
+                ensure(reply["status"]["allowed"] == true, reply)
+            })
+            .await;
+        }
     }
 
     /// Makes the helper act as a new account with these cluster-wide rules alone.
