@@ -2,6 +2,9 @@
 
 # Most tests wait on servers, so more run at once than there are cores.
 TEST_THREADS ?= 6
+# Public recordings that are not in the repository. The tests that read them are ignored without them.
+RECORDED_DATA ?= ../shared/data
+export RECORDED_DATA
 
 demo: toolchain
 	cargo build --locked --bins --example demo
@@ -16,7 +19,7 @@ test: toolchain
 	scripts/tools.sh kube-apiserver etcd kubectl helm promtool chromium
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	cargo test --locked -- --test-threads=$(TEST_THREADS)
+	cargo test --locked -- --test-threads=$(TEST_THREADS) $(if $(wildcard $(RECORDED_DATA)/.),--include-ignored)
 
 bench: toolchain
 	scripts/tools.sh kube-apiserver etcd
@@ -25,7 +28,7 @@ bench: toolchain
 quality: toolchain
 	cargo bench --locked --bench quality -- $(FLAGS)
 
-# Rewrites docs/flags.md and config/manifests.yaml, which the tests compare with their sources.
+# Rewrites docs/flags.md, the chart's permissions.yaml and config/manifests.yaml, which the tests compare with their sources.
 generated: toolchain
 	scripts/tools.sh helm
 	UPDATE_GENERATED=1 cargo test --locked is_up_to_date

@@ -36,9 +36,7 @@ pub struct Fleet {
 }
 
 fn text(name: &str) -> String {
-    read_maybe_gzipped(
-        &recorded(name).expect("this benchmark needs the recorded data; see docs/performance.md"),
-    )
+    read_maybe_gzipped(&recorded(name))
 }
 
 fn rows(name: &str) -> Vec<Row> {

@@ -1,6 +1,6 @@
 //! Real recordings through the real SDK and API server.
 //!
-//! They are not part of the repository, so without them (see `support::recorded`) these tests say so and end.
+//! They are not part of the repository, so these tests are ignored unless `make test` finds them.
 
 use crate::{
     discovery::group,
@@ -8,16 +8,8 @@ use crate::{
 };
 use serde_json::{Value, json};
 
-fn is_absent() -> bool {
-    let is_absent = recorded("").is_none();
-    if is_absent {
-        eprintln!("no recorded data here; set RECORDED_DATA to run this test");
-    }
-    is_absent
-}
-
 fn text(name: &str) -> String {
-    read_maybe_gzipped(&recorded(name).unwrap())
+    read_maybe_gzipped(&recorded(name))
 }
 
 fn items(name: &str, key: &str) -> Vec<Value> {
@@ -25,17 +17,13 @@ fn items(name: &str, key: &str) -> Vec<Value> {
 }
 
 #[tokio::test]
+#[ignore = "needs the recorded data"]
 async fn both_advisor_feeds_are_read() {
-    if is_absent() {
-        return;
-    }
     let rig = Rig::new(World::small()).await;
     for name in ["spot-advisor-data-2021-02-10.json.gz", "spot-advisor-data-2025-06-28.json.gz"] {
         let feed: Value = serde_json::from_str(&text(name)).unwrap();
-        let snapshot = rig
-            .run(&["snapshot", "--spot-advisor-url", recorded(name).unwrap().to_str().unwrap()])
-            .await
-            .json();
+        let snapshot =
+            rig.run(&["snapshot", "--spot-advisor-url", recorded(name).to_str().unwrap()]).await.json();
         for os in ["Linux", "Windows"] {
             let rows = feed["spot_advisor"]["us-east-1"][os].as_object().unwrap();
             let expected: Value = rows
@@ -52,10 +40,8 @@ async fn both_advisor_feeds_are_read() {
 }
 
 #[tokio::test]
+#[ignore = "needs the recorded data"]
 async fn api_replies_are_read() {
-    if is_absent() {
-        return;
-    }
     let mut world = World::empty();
     world.instance_types = items("api/ec2-describe-instance-types-2025-03.json.gz", "InstanceTypes");
     world.spot_prices =
@@ -129,10 +115,8 @@ async fn api_replies_are_read() {
 }
 
 #[tokio::test]
+#[ignore = "needs the recorded data"]
 async fn eks_nodes_are_read() {
-    if is_absent() {
-        return;
-    }
     for (month, spot, on_demand) in [("10", 8, 0), ("12", 4, 1)] {
         let rig = Rig::new(World::small()).await;
         let mut nodes = items(&format!("kubernetes/nodes-eks-managed-spot-2023-{month}.json"), "items");
@@ -153,10 +137,8 @@ async fn eks_nodes_are_read() {
 }
 
 #[tokio::test]
+#[ignore = "needs the recorded data"]
 async fn the_autoscalers_statuses_are_read() {
-    if is_absent() {
-        return;
-    }
     let rig = Rig::new(World::small()).await;
     let time = regex::Regex::new(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d").unwrap();
     for (name, in_backoff) in

@@ -50,9 +50,10 @@ pub fn ago(seconds: i64) -> jiff::Timestamp {
 }
 
 /// Recorded public data, which is not part of the repository. `RECORDED_DATA` names its folder.
-pub fn recorded(name: &str) -> Option<PathBuf> {
-    let folder = std::env::var_os("RECORDED_DATA").map_or_else(|| repo("../shared/data"), PathBuf::from);
-    folder.is_dir().then(|| folder.join(name))
+pub fn recorded(name: &str) -> PathBuf {
+    let folder = repo(&std::env::var("RECORDED_DATA").unwrap_or_else(|_| "../shared/data".to_owned()));
+    assert!(folder.is_dir(), "there is no recorded data in {}; see docs/performance.md", folder.display());
+    folder.join(name)
 }
 
 pub fn read_maybe_gzipped(path: &Path) -> String {
