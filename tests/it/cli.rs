@@ -168,6 +168,20 @@ async fn lint_gives_each_problem_its_line_and_fix() {
 }
 
 #[tokio::test]
+async fn a_file_saved_as_windows_1252_opens_with_a_warning() {
+    let linted = ran(&["lint", path(&file(b"# caf\xe9\nbonus:\n\xa0\xa0200:\xa0[batch]\n"))]).await;
+    assert!(linted.err.contains("has bytes that are not UTF-8"), "{linted:?}");
+    assert!(linted.ok().contains("1 pattern, 0 rules, 0 errors"));
+}
+
+#[tokio::test]
+async fn colour_is_only_sent_where_it_is_wanted() {
+    let coloured = run(isolated().env("CLICOLOR_FORCE", "1").args(["plan", "--demo"])).await.ok();
+    let stripped = regex::Regex::new("\x1b\\[[0-9]+m").unwrap().replace_all(&coloured, "");
+    assert!(stripped != coloured && stripped == ran(&["plan", "--demo"]).await.ok());
+}
+
+#[tokio::test]
 async fn simulate_is_seeded_and_compares_the_users_own_flags() {
     let simulate = async |extra: &[&str]| {
         ran(&[&["simulate", "--demo", "-o", "json", "--nodes=30", "--duration=30m"], extra].concat())

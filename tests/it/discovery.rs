@@ -182,15 +182,15 @@ async fn an_unlabelled_node_has_its_groups_market_and_fargate_is_not_counted() {
 }
 
 #[tokio::test]
-async fn heartbeats_cause_no_scoring_and_a_stranger_one_listing() {
+async fn heartbeats_cause_no_scoring_and_a_node_of_an_unknown_group_causes_one_listing() {
     let rig = Rig::new(World::small()).await;
     let (helper, _) = rig.publishing(&["--failure-poll-interval=200ms"]).await;
-    rig.kube.add_nodes([fleet::node("i-0stranger", "m5.xlarge", "us-east-1a", Market::Spot)]).await;
+    rig.kube.add_nodes([fleet::node("i-0unknown", "m5.xlarge", "us-east-1a", Market::Spot)]).await;
     rig.aws.more_calls(GROUPS, 1).await;
     helper.reaches("writes_total", 2.0).await;
     let scorings = helper.metric("scorings_total").await.unwrap();
     for beat in 0..20 {
-        rig.kube.patch("/api/v1/nodes/i-0stranger/status", &json!({"status": {"conditions": [{"type": "Ready", "status": "True", "message": beat.to_string()}]}})).await;
+        rig.kube.patch("/api/v1/nodes/i-0unknown/status", &json!({"status": {"conditions": [{"type": "Ready", "status": "True", "message": beat.to_string()}]}})).await;
     }
     rig.aws.more_calls("DescribeScalingActivities", 10).await;
     assert_eq!((helper.metric("scorings_total").await, rig.aws.count(GROUPS)), (Some(scorings), 2));

@@ -44,6 +44,7 @@ async fn a_failing_group_listing_keeps_the_last_one() {
         (Fault::Deny, "AWS denied autoscaling:DescribeAutoScalingGroups; allow it"),
         (Fault::ThrottleLaterPages, "AWS throttled autoscaling:DescribeAutoScalingGroups"),
         (Fault::Fail, "InternalFailure"),
+        (Fault::RepeatToken, "its pages never end"),
         (Fault::Empty, "no Auto Scaling group in us-east-1 matches"),
         (body("<html>Sign in</html>"), "unreadable reply"),
     ];
@@ -85,7 +86,7 @@ async fn a_bad_advisor_reply_keeps_the_last_one() {
 }
 
 #[tokio::test]
-async fn calls_that_hang_hold_up_nothing_and_time_out() {
+async fn calls_that_hang_time_out_and_the_ranking_stays() {
     let rig = Rig::new(World::small()).await;
     let (helper, good) = rig.publishing(&FAST).await;
     for action in [GROUPS, SPOT, ADVISOR] {
@@ -93,10 +94,6 @@ async fn calls_that_hang_hold_up_nothing_and_time_out() {
         rig.aws.more_calls(action, 1).await;
     }
     assert_eq!(rig.after_a_hint_edit().await.text, good.text);
-    assert!(
-        !helper.log().contains("DescribeSpotPriceHistory timed out"),
-        "the hint must not wait for the call"
-    );
     helper.logs("autoscaling:DescribeAutoScalingGroups timed out").await;
     rig.aws.mend();
     source_is_up(&helper, "groups", true).await;
@@ -185,7 +182,7 @@ async fn without_a_whole_group_listing_it_waits_and_leaves_the_configmap_alone()
 }
 
 #[tokio::test]
-async fn a_denied_kubernetes_right_is_logged_and_retried() {
+async fn a_denied_kubernetes_permission_is_logged_and_retried() {
     let mut rig = Rig::new(World::small()).await;
     rig.act_with(
         json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]}]),

@@ -18,3 +18,4 @@ mod status_page;
 mod steering;
 #[allow(dead_code, reason = "the demo and the benchmarks use the rest")]
 mod support;
+mod tree;

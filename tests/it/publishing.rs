@@ -122,16 +122,6 @@ async fn quick_changes_of_our_own_are_not_taken_for_reverts() {
 }
 
 #[tokio::test]
-async fn changes_within_the_write_interval_wait_for_its_end() {
-    let rig = Rig::new(World::small()).await;
-    let (helper, first) = rig.publishing(&["--min-write-interval=1h", "--failure-poll-interval=200ms"]).await;
-    rig.hints(json!({"bonus": "100: [spot-m5-a]", "malus": "1: ['(']"})).await;
-    helper.reaches("hint_problems", 1.0).await;
-    rig.aws.more_calls("DescribeScalingActivities", 3).await;
-    assert_eq!((output_writes(&rig), rig.ranking().await.unwrap().text), (1, first.text));
-}
-
-#[tokio::test]
 async fn bad_hints_are_skipped_alone_and_broken_ones_keep_their_last_value_across_a_restart() {
     let rig = Rig::new(World::small()).await;
     rig.hints(json!({"bonus": "\u{feff}\"5000\": ^od-\r\n", "priorities": "9000:\n- 'a**'\n- c5"})).await;

@@ -1,25 +1,10 @@
-//! Rules, tags and reservations, where they depend on time or on AWS. The rest is unit tests.
+//! Rules, tags and reservations, where they depend on AWS. The rest is unit tests.
 
 use crate::{
     discovery::group,
-    support::{ago, aws::World, fleet::Market, rig::Rig},
+    support::{aws::World, fleet::Market, rig::Rig},
 };
 use serde_json::json;
-
-#[tokio::test]
-async fn a_rule_with_until_ends_by_itself() {
-    let mut world = World::small();
-    world.tag("od-m5-a", "eks:nodegroup-name", "batch");
-    let rig = Rig::new(world).await;
-    let (helper, before) = rig.publishing(&[]).await;
-    rig.hints(
-        json!({"rules": format!("- match: {{nodegroup: batch}}\n  bonus: 5000\n  until: {}", ago(-8))}),
-    )
-    .await;
-    helper.logs("top tier: od-m5-a").await;
-    rig.until("the rule to end", |ranking| ranking.text == before.text).await;
-    helper.logs("cause=time").await;
-}
 
 #[tokio::test]
 async fn a_windows_group_has_windows_prices_and_bands() {

@@ -43,6 +43,8 @@ pub enum Fault {
     Empty,
     /// The next page after a first is empty and the last; then the fault is gone.
     CutShortOnce,
+    /// Every page is the first, with the same token.
+    RepeatToken,
     RefuseAnyOf,
     /// Answers 200 with these bytes.
     Body(Arc<[u8]>),
@@ -193,6 +195,11 @@ async fn api(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: String
         Some(Fault::Fail) => return refuse(500, "InternalFailure", "An internal error has occurred"),
         Some(Fault::RefuseAnyOf) => Err(("InvalidParameterException", "Invalid filter type".to_owned())),
         Some(Fault::Body(bytes)) => return bytes.to_vec().into_response(),
+        Some(Fault::RepeatToken) => {
+            let mut first_page = params;
+            first_page.remove("NextToken");
+            shared.world.lock().unwrap().answer(&action, &first_page)
+        }
         Some(_) => World::default().answer(&action, &params).or(Ok(json!({}))),
         None if action == "AssumeRoleWithWebIdentity" => {
             Ok(json!({"Credentials": credentials(&params["WebIdentityToken"])}))
