@@ -43,6 +43,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
 ---
 # Source: ca-priority-helper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,171 +1,176 @@
-//! `make quality`: the fleets that each strategy leads the autoscaler to buy, on recorded prices.
+//! `make quality`: the bill for the same pods under each strategy, on recorded prices.
 //!
-//! Scoring flags given as arguments are compared as `yours`. With `tuning`, only the period that
-//! the defaults were tuned on is run.
+//! An argument picks one part: `bill`, `risk`, `scenarios`, or `tuning` for the prices that the
+//! defaults were tuned on. Scoring flags given as arguments are compared as `yours`.
 
-mod optimum;
+mod fleets;
 mod periods;
+mod runs;
 #[allow(dead_code, reason = "this benchmark uses a part of what the tests do")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 
-use futures::{StreamExt, stream};
-use periods::{ALL_SIZES, EVERYDAY_SIZES, Fleet, Period};
+use fleets::Kind;
+use periods::Period;
+use runs::{Runs, STATIC, Simulator};
 use serde_json::Value;
-use support::helper;
 
 const FLEETS: u64 = 40;
+const MIXES: [&str; 4] = ["compute", "general", "memory", "all"];
+/// With these, the scorer always takes the group that it finds cheapest for the pods.
+const CHEAPEST: [&str; 4] = [
+    "--malus-for-probability=0",
+    "--malus-for-nodes-distribution=0",
+    "--malus-for-nodes-distribution-az-only=0",
+    "--tier-width=0",
+];
 
-struct Bench {
-    dir: tempfile::TempDir,
-    defaults: Value,
-    flags: Vec<String>,
+/// A name, and its fleets.
+type Case = (String, Vec<Value>);
+
+fn fleets(period: &Period, kind: Kind) -> Vec<Value> {
+    (0..FLEETS).map(|seed| fleets::draw(period, kind, seed)).collect()
 }
 
-/// One strategy's outcome on each fleet.
-struct Outcomes<'a>(Vec<(&'a Fleet, Value)>);
+fn cases(periods: &[(&str, Period)]) -> Vec<Case> {
+    let kinds = [("single-type", Kind::SingleType), ("multi-type", Kind::MultiType)];
+    periods
+        .iter()
+        .flat_map(|(prices, period)| {
+            kinds.map(|(name, kind)| (format!("{prices}, {name}"), fleets(period, kind)))
+        })
+        .collect()
+}
 
-impl Outcomes<'_> {
-    fn mean(&self, field: &str) -> f64 {
-        self.0.iter().map(|(_, outcome)| outcome[field].as_f64().unwrap()).sum::<f64>() / self.0.len() as f64
+fn heading(title: &str, columns: &[&str]) {
+    println!("\n{title}\n\n| | {} |\n|---|{}", columns.join(" | "), "--:|".repeat(columns.len()));
+}
+
+fn row(name: &str, cells: impl IntoIterator<Item = String>) {
+    println!("| {name} | {} |", Vec::from_iter(cells).join(" | "));
+}
+
+/// The runs of each case, and last all of them together.
+async fn by_case(simulator: &Simulator, cases: &[Case], flags: &[&str]) -> Vec<Runs> {
+    let mut all = Vec::new();
+    for (_, fleets) in cases {
+        all.push(simulator.run(fleets, &MIXES, flags).await);
     }
+    all.push(Runs::joined(&all));
+    all
+}
 
-    /// In multiples of each fleet's cheapest pool, so that all fleets weigh the same.
-    fn relative(&self, field: &str) -> f64 {
-        self.0
-            .iter()
-            .map(|(fleet, outcome)| outcome[field].as_f64().unwrap() / fleet.lowest_unit_price())
-            .sum::<f64>()
-            / self.0.len() as f64
+async fn bill(simulator: &Simulator, title: &str, cases: &[Case], own_flags: &[&str]) {
+    let seeing = by_case(simulator, cases, &CHEAPEST).await;
+    let blind = by_case(simulator, cases, &["--watch-pods=false"]).await;
+    heading(title, &Vec::from_iter(cases.iter().map(|(name, _)| name.as_str()).chain(["All"])));
+    for (name, runs, strategy) in [
+        ("Bill: `balanced`", &seeing, "balanced"),
+        ("Bill: `balanced` without pods", &blind, "balanced"),
+        ("Bill: always the cheapest group", &seeing, "yours"),
+        ("Bill: `classic`", &seeing, "classic"),
+        ("Bill: least-waste alone", &seeing, "least-waste alone"),
+    ] {
+        row(name, runs.iter().map(|runs| runs.bill(strategy)));
+    }
+    for (name, field) in
+        [("Risk", "monthly_risk"), ("Largest pool", "largest_pool"), ("Largest zone", "largest_zone")]
+    {
+        row(
+            &format!("{name}: `balanced` (static)"),
+            seeing
+                .iter()
+                .map(|runs| format!("{} ({})", runs.percent("balanced", field), runs.percent(STATIC, field))),
+        );
+    }
+    if !own_flags.is_empty() {
+        let own = by_case(simulator, cases, own_flags).await;
+        row(
+            "Yours: bill, risk",
+            own.iter()
+                .map(|runs| format!("{}, {}", runs.bill("yours"), runs.percent("yours", "monthly_risk"))),
+        );
     }
 }
 
-impl Bench {
-    async fn simulate<'a>(
-        &self,
-        fleets: &'a [Fleet],
-        with_on_demand: bool,
-        scenario: &[&str],
-    ) -> Vec<Outcomes<'a>> {
-        let run = async |(seed, fleet): (usize, &Fleet)| {
-            let path = self.dir.path().join(format!("{seed}.json"));
-            std::fs::write(&path, fleet.snapshot(&self.defaults, with_on_demand).to_string()).unwrap();
-            let mut command = helper::isolated();
-            command
-                .args(["simulate", "-o", "json", "--seed", &seed.to_string(), "--from"])
-                .arg(path)
-                .args(scenario)
-                .args(&self.flags);
-            helper::run(&mut command).await.json()["strategies"].as_array().unwrap().clone()
-        };
-        let runs: Vec<_> = stream::iter(fleets.iter().enumerate()).map(run).buffered(2).collect().await;
-        (0..runs[0].len())
-            .map(|strategy| {
-                Outcomes(
-                    fleets.iter().zip(&runs).map(|(fleet, run)| (fleet, run[strategy].clone())).collect(),
-                )
-            })
-            .collect()
-    }
-
-    async fn compare(&self, title: &str, fleets: &[Fleet], with_on_demand: bool, scenario: &[&str]) {
-        let strategies = self.simulate(fleets, with_on_demand, scenario).await;
-        let classic = strategies
-            .iter()
-            .find(|outcomes| outcomes.0[0].1["name"] == "classic")
-            .unwrap()
-            .relative("cost_per_unit");
-        // The optimum is that of a grown fleet at the snapshot's prices.
-        let optimum = scenario.contains(&"--duration=0s").then(|| optimum::lowest_cost(fleets));
-        println!(
-            "\n{title}{}\n",
-            optimum.map(|cost| format!("; the optimum costs {cost:.3}")).unwrap_or_default()
-        );
-        println!(
-            "| Strategy | Cost per unit | Against classic | Over optimum | Per requested unit | Risk | Largest pool | Largest zone | Mean wait |"
-        );
-        println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
-        for outcomes in strategies {
-            let (name, cost) =
-                (outcomes.0[0].1["name"].as_str().unwrap(), outcomes.relative("cost_per_unit"));
-            let against = |other: f64| format!("{:+.1}%", (cost / other - 1.0) * 100.0);
-            let (classic, gap) = (against(classic), optimum.map_or("-".to_owned(), against));
-            let [risk, pool, zone] =
-                ["monthly_risk", "largest_pool", "largest_zone"].map(|field| outcomes.mean(field) * 100.0);
-            let (requested, wait) =
-                (outcomes.relative("cost_per_requested_unit"), outcomes.mean("mean_wait_seconds"));
-            println!(
-                "| {name} | {cost:.3} | {classic} | {gap} | {requested:.2} | {risk:.2}% | {pool:.1}% | {zone:.1}% | {wait:.0} s |"
+async fn risk(simulator: &Simulator, cases: &[Case]) {
+    heading("What a band of risk is worth", &["Bill, 2022", "Risk, 2022", "Bill, 2025", "Risk, 2025"]);
+    for points in ["0", "150"] {
+        let runs = by_case(simulator, cases, &[&format!("--malus-for-probability={points}")]).await;
+        let years: Vec<_> = runs.chunks_exact(2).map(Runs::joined).collect();
+        let others = [("the default", "balanced"), ("static", STATIC)].into_iter().filter(|_| points == "0");
+        for (name, strategy) in [(points, "yours")].into_iter().chain(others) {
+            row(
+                name,
+                years.iter().flat_map(|runs| [runs.bill(strategy), runs.percent(strategy, "monthly_risk")]),
             );
         }
     }
-
-    async fn grow(&self, title: &str, fleets: &[Fleet]) {
-        for nodes in ["150", "600"] {
-            self.compare(
-                &format!("{title}, grown to {nodes} nodes"),
-                fleets,
-                true,
-                &["--duration=0s", "--nodes", nodes],
-            )
-            .await;
-        }
-    }
 }
 
-fn fleets(period: &Period, sizes: &[&str]) -> Vec<Fleet> {
-    (0..FLEETS).map(|seed| period.fleet(seed, sizes)).collect()
+async fn scenarios(simulator: &Simulator) {
+    let history = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&history, periods::history_after_2021()).unwrap();
+    let recent = Period::of_2022("us-east-1");
+    heading(
+        "Other scenarios, with all pods together",
+        &["Bill: `balanced`", "Bill: `classic`", "Mean wait: `balanced`", "Mean wait: static"],
+    );
+    for (name, fleets, flags) in [
+        (
+            "Small pods trickle in for a day; sizes up to 24xlarge; 2022",
+            fleets(&recent, Kind::EverySize),
+            ["--scenario=trickle", "--duration=24h"],
+        ),
+        (
+            "600 nodes; single-type; 2022",
+            fleets(&recent, Kind::SingleType),
+            ["--nodes=600", "--duration=12h"],
+        ),
+        ("30 nodes; single-type; 2022", fleets(&recent, Kind::SingleType), ["--nodes=30", "--duration=12h"]),
+        (
+            "A day in which 30% of pools are dry in any hour; single-type; 2022",
+            fleets(&recent, Kind::SingleType),
+            ["--dry-percent=30", "--duration=24h"],
+        ),
+        (
+            "A week on the recorded prices of April 2021; single-type",
+            fleets(&Period::of_2021(), Kind::SingleType),
+            [&format!("--price-history={}", history.path().display()), "--duration=168h"],
+        ),
+    ] {
+        let runs = simulator.run(&fleets, &["all"], &flags).await;
+        let waits =
+            ["balanced", STATIC].map(|strategy| format!("{:.0} s", runs.mean(strategy, "mean_wait_seconds")));
+        row(name, [runs.bill("balanced"), runs.bill("classic")].into_iter().chain(waits));
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let (words, flags): (Vec<_>, Vec<_>) =
-        std::env::args().skip(1).partition(|arg| ["--bench", "tuning"].contains(&&**arg));
-    let defaults =
-        helper::run(helper::isolated().args(["plan", "--demo", "-o", "json"])).await.json()["settings"]
-            .clone();
-    let bench = Bench { dir: tempfile::tempdir().unwrap(), defaults, flags };
-    println!(
-        "Simulated. Means over {FLEETS} fleets; costs are in multiples of each fleet's cheapest pool's price per unit."
-    );
+    let args: Vec<_> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let (flags, parts): (Vec<&str>, Vec<&str>) =
+        args.iter().map(String::as_str).partition(|arg| arg.starts_with('-'));
+    let wanted = |part: &str| parts.is_empty() || parts.contains(&part);
+    let simulator = Simulator::new().await;
+    println!("Simulated. Means over {FLEETS} fleets; a bill is a multiple of the static spot-first table's.");
 
-    let tuning = fleets(&Period::of_2021(), &EVERYDAY_SIZES);
-    bench.grow("Tuning: us-east-1, March 2021", &tuning).await;
-    if words.iter().any(|word| word == "tuning") {
-        return;
+    let reported = cases(&[("2022", Period::of_2022("us-east-1")), ("2025", Period::of_2025("us-east-1"))]);
+    if wanted("bill") {
+        bill(&simulator, "us-east-1", &reported, &flags).await;
     }
-    let held_out = Period::of_2022("us-east-1");
-    let everyday = fleets(&held_out, &EVERYDAY_SIZES);
-    bench.grow("Held out: us-east-1, July 2022", &everyday).await;
-    let europe = Period::of_2022("eu-west-1");
-    bench.grow("Held out: eu-west-1, July 2022", &fleets(&europe, &EVERYDAY_SIZES)).await;
-
-    let all_sizes = fleets(&europe, &ALL_SIZES);
-    let trickle = ["--scenario=trickle", "--duration=24h"];
-    bench
-        .compare(
-            "Small pods trickling in, types from large to 24xlarge, eu-west-1, July 2022",
-            &all_sizes,
-            true,
-            &trickle,
-        )
-        .await;
-    bench
-        .compare("The same with no on-demand group for least-waste to pick", &all_sizes, false, &trickle)
-        .await;
-    bench
-        .compare(
-            "A day of changing demand with 30% of pools dry, July 2022",
-            &everyday,
-            true,
-            &["--duration=24h", "--dry-percent=30"],
-        )
-        .await;
-
-    let history = bench.dir.path().join("history.csv");
-    std::fs::write(&history, periods::history_after_2021()).unwrap();
-    let following = ["--duration=168h", "--price-history", history.to_str().unwrap()];
-    bench
-        .compare("A week of changing demand on the recorded prices of April 2021", &tuning, true, &following)
-        .await;
+    if wanted("risk") {
+        risk(&simulator, &reported).await;
+    }
+    if wanted("scenarios") {
+        scenarios(&simulator).await;
+    }
+    if parts.contains(&"tuning") {
+        let periods = [
+            ("us-east-1 2021", Period::of_2021()),
+            ("eu-west-1 2022", Period::of_2022("eu-west-1")),
+            ("eu-west-1 2025", Period::of_2025("eu-west-1")),
+        ];
+        bill(&simulator, "The prices that the defaults were tuned on", &cases(&periods), &flags).await;
+    }
 }

@@ -1,15 +1,10 @@
-//! Recorded prices and bands, and the seeded fleets drawn from them.
+//! Recorded prices and bands.
 
 use crate::support::{read_maybe_gzipped, recorded};
-use serde_json::{Value, json};
-use std::collections::{BTreeMap, BTreeSet};
+use serde_json::Value;
+use std::collections::BTreeMap;
 
 type Row = BTreeMap<String, String>;
-
-pub const EVERYDAY_SIZES: [&str; 4] = ["large", "xlarge", "2xlarge", "4xlarge"];
-pub const ALL_SIZES: [&str; 8] =
-    ["large", "xlarge", "2xlarge", "4xlarge", "8xlarge", "12xlarge", "16xlarge", "24xlarge"];
-const TYPES_IN_A_FLEET: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct Type {
@@ -21,19 +16,7 @@ pub struct Type {
     pub spot: BTreeMap<String, f64>,
 }
 
-impl Type {
-    pub fn units(&self) -> f64 {
-        self.vcpus + self.gib / 8.0
-    }
-}
-
-pub struct Period(Vec<Type>);
-
-/// One spot group for each type in each zone, and an on-demand group of the first type in each zone.
-pub struct Fleet {
-    pub types: Vec<Type>,
-    pub zones: Vec<String>,
-}
+pub struct Period(pub Vec<Type>);
 
 fn text(name: &str) -> String {
     read_maybe_gzipped(&recorded(name))
@@ -95,6 +78,22 @@ impl Period {
         )
     }
 
+    /// The on-demand prices of April 2025 less the advisor's savings of June 2025, the same in three zones.
+    pub fn of_2025(region: &str) -> Self {
+        let advisor: Value = serde_json::from_str(&text("spot-advisor-data-2025-06-28.json.gz")).unwrap();
+        let mut period = Self::of(region, std::iter::empty());
+        for one in &mut period.0 {
+            let rating = &advisor["spot_advisor"][region]["Linux"][&one.name];
+            if let Some((band, saving)) = rating["r"].as_u64().zip(rating["s"].as_f64()) {
+                one.band = band as usize;
+                one.spot = ["a", "b", "c"]
+                    .map(|zone| (format!("{region}{zone}"), one.on_demand * (1.0 - saving / 100.0)))
+                    .into();
+            }
+        }
+        period
+    }
+
     /// Keeps the x86 types of the c, m and r families.
     fn of(region: &str, pools: impl Iterator<Item = (String, String, f64, usize)>) -> Self {
         let listed = rows("on-demand-prices-2025-04.csv")
@@ -117,56 +116,5 @@ impl Period {
             });
         }
         Self(types.into_values().collect())
-    }
-
-    /// Draws three zones and eight types. With eight `sizes`, each type has a different one.
-    pub fn fleet(&self, seed: u64, sizes: &[&str]) -> Fleet {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let mut zones: Vec<_> =
-            self.0.iter().flat_map(|t| t.spot.keys().cloned()).collect::<BTreeSet<_>>().into_iter().collect();
-        // One old zone offers so few types that it would decide the fleet.
-        zones.retain(|zone| self.0.iter().filter(|t| t.spot.contains_key(zone)).count() >= 40);
-        random.shuffle(&mut zones);
-        zones.truncate(3);
-        let size = |t: &Type| t.name.split_once('.').unwrap().1.to_owned();
-        let mut types: Vec<_> = self
-            .0
-            .iter()
-            .filter(|t| sizes.contains(&&*size(t)) && zones.iter().all(|zone| t.spot.contains_key(zone)))
-            .cloned()
-            .collect();
-        random.shuffle(&mut types);
-        let mut seen = BTreeSet::new();
-        types.retain(|t| sizes.len() < TYPES_IN_A_FLEET || seen.insert(size(t)));
-        types.truncate(TYPES_IN_A_FLEET);
-        assert_eq!((types.len(), zones.len()), (TYPES_IN_A_FLEET, 3));
-        Fleet { types, zones }
-    }
-}
-
-impl Fleet {
-    pub fn lowest_unit_price(&self) -> f64 {
-        self.types
-            .iter()
-            .flat_map(|t| self.zones.iter().map(|zone| t.spot[zone] / t.units()))
-            .fold(f64::INFINITY, f64::min)
-    }
-
-    pub fn snapshot(&self, settings: &Value, with_on_demand: bool) -> Value {
-        let group = |t: &Type, zone: &String, percent: u8| json!({"name": format!("{}-{zone}-{percent}", t.name), "zones": [zone], "types": [t.name], "purchase": {"on_demand_percent": percent}, "desired": 0, "max_size": 5000});
-        let spot = self.types.iter().flat_map(|t| self.zones.iter().map(move |zone| group(t, zone, 0)));
-        let on_demand =
-            self.zones.iter().filter(|_| with_on_demand).map(|zone| group(&self.types[0], zone, 100));
-        let table = |cell: fn(&Type) -> Value| {
-            Value::Object(self.types.iter().map(|t| (t.name.clone(), cell(t))).collect())
-        };
-        let catalog = json!({
-            "specs": table(|t| json!({"vcpus": t.vcpus, "memory_gib": t.gib, "arch": "amd64"})),
-            "advisor": {"ratings": {"linux": table(|t| json!({"band": t.band}))}},
-            "spot_prices": {"linux": table(|t| json!(t.spot))},
-            "on_demand_prices": {"linux": table(|t| json!(t.on_demand))},
-        });
-        let groups: Vec<_> = spot.chain(on_demand).collect();
-        json!({"version": 1, "settings": settings, "inputs": {"now": "2022-07-12T00:00:00Z", "region": "recorded", "groups": groups, "nodes": [], "catalog": catalog}})
     }
 }

@@ -1,10 +1,11 @@
 //! `make bench`: the release binary, a real API server, and the AWS stand-in with 50 ms of latency.
 //!
-//! An argument picks one part: `controller`, `pair`, `groups` or `report`. It reads `/proc`, so it needs Linux.
+//! An argument picks one part: `controller`, `pair`, `groups`, `pods` or `report`. It reads `/proc`, so it needs Linux.
 
 mod controller;
 mod fleet;
 mod measure;
+mod pods;
 mod report;
 #[allow(dead_code, reason = "this benchmark uses a part of what the tests do")]
 #[path = "../../tests/it/support/mod.rs"]
@@ -50,6 +51,9 @@ async fn main() {
         controller::hints(&rig, &helper, &mut writes, "5,000 groups").await;
         drop(helper);
         controller::warm_scoring(&rig, "5,000 groups").await;
+    }
+    if wanted("pods") {
+        pods::run(&rig(500).await).await;
     }
     if wanted("report") {
         report::run(&rig(500).await).await;

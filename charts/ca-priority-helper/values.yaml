@@ -14,6 +14,7 @@ imagePullSecrets: []
 # Any flag of the controller, by its own name (docs/flags.md). For example:
 #   preset: classic
 #   failure-hold: 15m
+#   watch-pods: false                            # also takes away the permission to read pods
 #   namespace: autoscaler                        # if the autoscaler is not in the release's namespace
 #   auto-discover-asg-by-tags: ["asg:team=data"] # in place of the two tags for clusterName
 flags: {}

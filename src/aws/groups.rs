@@ -8,7 +8,7 @@ use super::{
 };
 use crate::model::{Group, Instance, InstanceType, PoolChoice, Purchase, Stopped, TagFilter};
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Filter, InstancesDistribution};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 /// The limit on filters is not documented, so any further tags are only checked here.
 const MAX_FILTERS: usize = 5;
@@ -68,11 +68,14 @@ impl Aws {
                 .collect::<Vec<_>>()
         };
         cache.refresh(self, drafts.values().flat_map(own).collect()).await?;
-        let mut groups = Vec::with_capacity(drafts.len());
+        let (mut groups, mut lists) = (Vec::with_capacity(drafts.len()), HashSet::new());
         for mut draft in drafts.into_values() {
             if let Err(why) = self.complete(&mut draft, cache).await? {
                 draft.group.unreadable = Some(why);
             }
+            // Groups with the same requirements have hundreds of types each, so they share one list.
+            draft.group.types = lists.get(&draft.group.types).cloned().unwrap_or(draft.group.types);
+            lists.insert(draft.group.types.clone());
             groups.push(draft.group);
         }
         Ok(groups)
@@ -88,7 +91,7 @@ impl Aws {
         if overrides.is_empty() {
             overrides.push(Override { instance_type: None, requirements: None, launch: None });
         }
-        let mut all_types = Vec::new();
+        let (mut all_types, mut seen) = (Vec::new(), HashSet::new());
         for item in overrides.iter() {
             let Some(reference) = item.launch.as_ref().or(draft.launch.as_ref()) else {
                 return Ok(Err("it has no launch template or launch configuration".to_owned()));
@@ -98,6 +101,7 @@ impl Aws {
                 Err(why) => return Ok(Err(why)),
             };
             group.avoids_reservations |= launch.avoids_reservations;
+            group.image_os = group.image_os.or_else(|| cache.images.os(launch.image.as_deref()?));
             if !draft.has_policy {
                 group.purchase = Purchase::only(launch.market);
             }
@@ -111,7 +115,8 @@ impl Aws {
                     if !draft.names_on_demand_strategy {
                         group.purchase.on_demand_choice = PoolChoice::Cheapest;
                     }
-                    match cache.selections.types(self, requirements, launch.image.as_deref()).await {
+                    group.price_protection.get_or_insert(requirements.protection);
+                    match cache.selections.types(self, &requirements.request, launch.image.as_deref()).await {
                         Ok(types) => types,
                         // Most fleets never need these two permissions, so their lack spoils no other group.
                         Err(error) if error.is_lasting() || error.is_about_the_request() => {
@@ -126,11 +131,7 @@ impl Aws {
                     )));
                 }
             };
-            for instance_type in types {
-                if !all_types.contains(&instance_type) {
-                    all_types.push(instance_type);
-                }
-            }
+            all_types.extend(types.into_iter().filter(|instance_type| seen.insert(instance_type.clone())));
         }
         group.types = all_types.into();
         Ok(if group.types.is_empty() {
@@ -158,7 +159,6 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
     let group = Group {
         name: named(asg.auto_scaling_group_name())?,
         zones: asg.availability_zones().iter().map(|zone| zone.as_str().into()).collect(),
-        types: Default::default(),
         purchase: purchase(distribution),
         desired: count(asg.desired_capacity()),
         max_size: count(asg.max_size()),
@@ -184,7 +184,7 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
                 .any(|p| p.process_name() == Some("Launch"))
                 .then_some(Stopped::LaunchSuspended)
         },
-        unreadable: None,
+        ..Group::default()
     };
     Some(Draft {
         group,

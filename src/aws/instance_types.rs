@@ -37,8 +37,18 @@ fn spec(info: &InstanceTypeInfo) -> Option<(InstanceType, Spec)> {
             .find_map(|arch| Arch::parse(arch.as_str()))
             .unwrap_or(name.class_by_name().arch),
         accelerators: accelerators(info),
+        pod_slots: pod_slots(info),
     };
     Some((name, spec))
+}
+
+/// The VPC CNI's rule: each interface keeps one address for itself, and two pods use the host's network.
+fn pod_slots(info: &InstanceTypeInfo) -> Option<u32> {
+    let network = info.network_info()?;
+    let on_first_card = network.network_cards().first().and_then(|card| card.maximum_network_interfaces());
+    let interfaces = count(on_first_card.or(network.maximum_network_interfaces()));
+    let addresses = count(network.ipv4_addresses_per_interface()).checked_sub(1)?;
+    Some(interfaces.saturating_mul(addresses).saturating_add(2)).filter(|_| interfaces > 0)
 }
 
 /// Inferentia is listed both as a Neuron device and as an inference accelerator.

@@ -1,7 +1,9 @@
 //! Launch templates and launch configurations, read once each.
 
 use super::{
-    Action, Aws, AwsError, CONCURRENT_CALLS, named,
+    Action, Aws, AwsError, CONCURRENT_CALLS,
+    images::Images,
+    named,
     requirements::{self, Requirements, Selections},
 };
 use crate::model::{InstanceType, Market};
@@ -70,6 +72,7 @@ pub struct Launch {
 pub struct LaunchCache {
     launches: BTreeMap<LaunchRef, Launch>,
     pub(super) selections: Selections,
+    pub(super) images: Images,
 }
 
 impl LaunchCache {
@@ -111,7 +114,11 @@ impl LaunchCache {
         };
         let (templates, configurations) = tokio::join!(read_templates, aws.configurations(&configurations));
         self.launches.extend(configurations?);
-        templates
+        templates?;
+        self.images
+            .refresh(aws, self.launches.values().filter_map(|launch| launch.image.as_deref()).collect())
+            .await;
+        Ok(())
     }
 }
 
@@ -233,7 +240,7 @@ fn of_configuration(configuration: &LaunchConfiguration) -> Option<(LaunchRef, L
         } else {
             Market::OnDemand
         },
-        image: None,
+        image: named(configuration.image_id()),
         avoids_reservations: configuration.placement_tenancy() == Some("dedicated"),
     };
     Some((LaunchRef::Configuration(named(configuration.launch_configuration_name())?), launch))

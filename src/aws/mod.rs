@@ -3,6 +3,7 @@
 mod activities;
 mod error;
 mod groups;
+mod images;
 mod instance_types;
 mod launch;
 mod pages;

@@ -1,8 +1,11 @@
 //! The smallest harmless form of each call, to find out whether it is allowed.
 
-use super::{Action, Aws, AwsError, Pace, requirements::Requirements};
+use super::{Action, Aws, AwsError, Pace};
 use crate::model::{Os, Products};
-use aws_sdk_ec2::types::{ArchitectureType, MemoryMiBRequest, VCpuCountRangeRequest, VirtualizationType};
+use aws_sdk_ec2::types::{
+    ArchitectureType, InstanceRequirementsRequest, MemoryMiBRequest, VCpuCountRangeRequest,
+    VirtualizationType,
+};
 
 impl Aws {
     pub async fn probe(&self, action: Action) -> Result<(), AwsError> {
@@ -31,7 +34,7 @@ impl Aws {
             }
             Action::DescribeSpotPriceHistory => self.spot_prices(&products).await.map(drop),
             Action::GetInstanceTypesFromInstanceRequirements => {
-                let small = Requirements::builder()
+                let small = InstanceRequirementsRequest::builder()
                     .v_cpu_count(VCpuCountRangeRequest::builder().min(1).max(2).build())
                     .memory_mib(MemoryMiBRequest::builder().min(0).build());
                 let request = ec2

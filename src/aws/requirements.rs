@@ -1,7 +1,7 @@
 //! Attribute-based selection: from instance requirements to the types that meet them.
 
-use super::{Action, Aws, AwsError, named};
-use crate::model::InstanceType;
+use super::{Action, Aws, AwsError, count, named};
+use crate::model::{InstanceType, Market, PriceLimit, PriceProtection};
 use aws_sdk_ec2::types::{self as ec2, ArchitectureType, VirtualizationType};
 use std::time::Duration;
 use tokio::time::Instant;
@@ -9,7 +9,36 @@ use tokio::time::Instant;
 /// New instance types are rare.
 const LIFETIME: Duration = Duration::from_secs(6 * 3600);
 
-pub type Requirements = ec2::InstanceRequirementsRequest;
+/// AWS's default for on-demand. For spot it only promises an "optimal" limit, which is taken to be
+/// the on-demand price of the cheapest type that meets the requirements.
+const ON_DEMAND_PERCENT_OVER_LOWEST: i32 = 20;
+const SPOT_PERCENT_OF_ON_DEMAND: i32 = 100;
+
+#[derive(Clone, Debug)]
+pub struct Requirements {
+    pub request: ec2::InstanceRequirementsRequest,
+    /// EC2 leaves this out when it lists the types that meet the request, so the scorer applies it.
+    pub protection: PriceProtection,
+}
+
+fn protection(
+    spot_over_lowest: Option<i32>,
+    spot_of_on_demand: Option<i32>,
+    on_demand_over_lowest: Option<i32>,
+) -> PriceProtection {
+    let limit = |percent: i32, of| PriceLimit { percent: count(Some(percent)), of };
+    let over_lowest = |percent: i32, of| limit(percent.saturating_add(100), of);
+    PriceProtection {
+        spot: match spot_over_lowest {
+            Some(percent) => over_lowest(percent, Market::Spot),
+            None => limit(spot_of_on_demand.unwrap_or(SPOT_PERCENT_OF_ON_DEMAND), Market::OnDemand),
+        },
+        on_demand: over_lowest(
+            on_demand_over_lowest.unwrap_or(ON_DEMAND_PERCENT_OVER_LOWEST),
+            Market::OnDemand,
+        ),
+    }
+}
 
 /// Auto Scaling and EC2 each have their own types for the same fields, and neither is the request's.
 macro_rules! to_request {
@@ -39,7 +68,7 @@ macro_rules! to_request {
                 .build();
             ec2::BaselinePerformanceFactorsRequest::builder().cpu(cpu).build()
         });
-        Requirements::builder()
+        let request = ec2::InstanceRequirementsRequest::builder()
             .set_v_cpu_count(range!(v_cpu_count, VCpuCountRangeRequest))
             .set_memory_mib(range!(memory_mib, MemoryMiBRequest))
             .set_memory_gib_per_v_cpu(range!(memory_gib_per_v_cpu, MemoryGiBPerVCpuRequest))
@@ -68,7 +97,13 @@ macro_rules! to_request {
             .set_local_storage(r.local_storage().map(|choice| choice.as_str().into()))
             .set_require_hibernate_support(r.require_hibernate_support())
             .set_baseline_performance_factors(baseline)
-            .build()
+            .build();
+        let protection = protection(
+            r.spot_max_price_percentage_over_lowest_price,
+            r.max_spot_price_as_percentage_of_optimal_on_demand_price,
+            r.on_demand_max_price_percentage_over_lowest_price,
+        );
+        Requirements { request, protection }
     }};
 }
 
@@ -84,7 +119,7 @@ pub fn of_template(requirements: &ec2::InstanceRequirements) -> Requirements {
 pub struct Selections(Vec<Selection>);
 
 struct Selection {
-    requirements: Requirements,
+    requirements: ec2::InstanceRequirementsRequest,
     image: Option<String>,
     types: Vec<InstanceType>,
     read_at: Instant,
@@ -99,7 +134,7 @@ impl Selections {
     pub async fn types(
         &mut self,
         aws: &Aws,
-        requirements: &Requirements,
+        requirements: &ec2::InstanceRequirementsRequest,
         image: Option<&str>,
     ) -> Result<Vec<InstanceType>, AwsError> {
         let known = self
@@ -122,7 +157,7 @@ impl Selections {
 impl Aws {
     async fn types_meeting(
         &self,
-        requirements: &Requirements,
+        requirements: &ec2::InstanceRequirementsRequest,
         image: Option<&str>,
     ) -> Result<Vec<InstanceType>, AwsError> {
         let request = self
@@ -141,7 +176,8 @@ impl Aws {
                 page.instance_types().iter().filter_map(|item| named(item.instance_type())).collect()
             })
             .await?;
-        types.sort();
+        // The first type gives a group its class, and AWS buys an accelerator only where nothing else meets the requirements.
+        types.sort_by_cached_key(|name| (name.class_by_name().accelerator.is_some(), name.clone()));
         Ok(types)
     }
 

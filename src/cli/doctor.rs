@@ -38,6 +38,7 @@ pub async fn doctor(flags: &DoctorFlags) -> anyhow::Result<()> {
         status_configmap: shared.status_configmap(stored),
         tags: shared.tags(stored).ok_or(gather::NO_TAGS),
         settings: gather::settings(shared, record.as_ref()),
+        watch_pods: shared.watch_pods(stored),
         advisor: &shared.spot_advisor_url,
         on_demand_prices: shared.on_demand_prices.as_deref(),
         service_account: flags.service_account.as_deref(),

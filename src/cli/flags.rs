@@ -37,6 +37,9 @@ pub struct Shared {
     /// The autoscaler's status ConfigMap [default: cluster-autoscaler-status]
     #[arg(long, value_name = "NAME", value_parser = values::object_name, help_heading = "Discovery")]
     status_configmap: Option<String>,
+    /// Watch the pods that have no node, and rank the groups for them (balanced only) [default: true]
+    #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true", help_heading = "Discovery")]
+    watch_pods: Option<bool>,
     /// The spot advisor feed: a URL, or a file for clusters with no way out; either may be gzipped
     #[arg(long, value_name = "URL|FILE", env = "SPOT_ADVISOR_URL", hide_env_values = true, default_value = advisor::DEFAULT_URL, help_heading = "Discovery")]
     pub spot_advisor_url: advisor::Location,
@@ -86,7 +89,12 @@ impl Shared {
             tags: self.tags(stored)?,
             hints_configmap: self.hints_configmap(stored).to_owned(),
             status_configmap: self.status_configmap(stored).to_owned(),
+            watch_pods: self.watch_pods(stored),
         })
+    }
+
+    pub fn watch_pods(&self, stored: Option<&Discovery>) -> bool {
+        self.watch_pods.or(stored.map(|stored| stored.watch_pods)).unwrap_or(true)
     }
 
     pub fn tags(&self, stored: Option<&Discovery>) -> Option<TagFilter> {
@@ -128,7 +136,7 @@ pub struct ControllerFlags {
     #[arg(long, value_name = "BOOL", value_parser = values::boolean, action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true", default_value = "false")]
     pub dry_run: bool,
     /// The least time between two writes; the first change after a quiet spell is written at once
-    #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "1s")]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "500ms")]
     pub min_write_interval: Duration,
     /// How often to fetch the spot advisor feed
     #[arg(long, value_name = "DURATION", value_parser = values::interval, default_value = "10m")]

@@ -2,16 +2,17 @@
 
 use super::{Findings, flags::Shared, gather, output};
 use crate::{
-    model::text::counted,
+    model::{Preset, text::counted},
     ranking::{
         hints::{Hints, Key, Problem},
         snapshot::Snapshot,
+        traits::Traits,
     },
     sources::file,
     views::terminal::Style,
 };
 use clap::Args;
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 #[derive(Args, Debug)]
 pub struct LintFlags {
@@ -26,7 +27,12 @@ pub struct LintFlags {
 
 pub fn lint(flags: &LintFlags) -> anyhow::Result<()> {
     let hints = gather::hints_file(&flags.file)?;
-    let snapshot = flags.from.as_deref().map(gather::snapshot_file).transpose()?.map(|file| file.inputs);
+    let snapshot = flags
+        .from
+        .as_deref()
+        .map(gather::snapshot_file)
+        .transpose()?
+        .map(|file| Snapshot { hints: Arc::new(hints.clone()), ..file.inputs });
     let warnings = warnings(&hints, snapshot.as_ref(), jiff::Timestamp::now());
 
     let name = file::name(&flags.file);
@@ -54,10 +60,9 @@ fn warnings(hints: &Hints, snapshot: Option<&Snapshot>, now: jiff::Timestamp) ->
     let mut warn = |key, line, message| warnings.push(Problem { key: Some(key), line: Some(line), message });
     for rule in &hints.rules {
         let matches_any = |snapshot: &Snapshot| {
-            snapshot.groups.iter().any(|group| {
-                let arch = group.types.first().map(|first| snapshot.catalog.class(first).arch);
-                rule.conditions.select(group, arch)
-                    && group.markets().any(|(market, _)| rule.conditions.allow_market(market))
+            Traits::of_all(snapshot, Preset::Balanced).any(|traits| {
+                traits.is_selected_by(rule)
+                    && traits.group.markets().any(|(market, _)| rule.conditions.allow_market(market))
             })
         };
         if rule.until.is_some_and(|until| until <= now) {

@@ -57,7 +57,10 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
             "-o yaml is the whole document; use --diff and --group with -o table or -o json".to_owned()
         ));
     }
-    let file = flags.origin.load(&flags.shared).await?;
+    let mut file = flags.origin.load(&flags.shared).await?;
+    if !flags.shared.watch_pods(None) {
+        file.inputs.demand = Default::default();
+    }
     let mut decision = Decision::new(file.inputs, file.settings);
     let group = flags.group.as_deref().map(|name| find(&decision, name)).transpose()?.cloned();
     let diff = if flags.diff { Some(diff(&flags.shared, &decision).await?) } else { None };

@@ -23,7 +23,7 @@ pub struct ScoringFlags {
     /// Taken from a spot group for each interruption band of the spot advisor (0 to 4)
     #[arg(long, value_name = "POINTS")]
     malus_for_probability: Option<i64>,
-    /// Taken from a spot group for each node in its pool; under balanced, for each 1% of a fleet over 100 nodes
+    /// Taken from a spot group for each node in its pool; under balanced, for each 1% of the capacity of a fleet over 100 nodes
     #[arg(long, value_name = "POINTS")]
     malus_for_nodes_distribution: Option<i64>,
     /// The same for nodes in a group's zone; under balanced, for those above the emptiest zone
@@ -32,7 +32,7 @@ pub struct ScoringFlags {
     /// Taken for each dollar that one instance costs an hour
     #[arg(long, value_name = "POINTS")]
     malus_for_price: Option<i64>,
-    /// Taken for each 1% by which the price per unit is above the lowest (balanced only)
+    /// Taken for each 1% by which the pods would cost more on it than on the cheapest group (balanced only)
     #[arg(long, value_name = "POINTS")]
     malus_for_unit_price: Option<i64>,
     /// Taken for each 1% by which a group's nodes are larger than suits the fleet's size (balanced only)

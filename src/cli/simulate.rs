@@ -2,9 +2,9 @@
 
 use super::{flags::Shared, gather::Origin, output, values};
 use crate::{
-    commands::simulate::{self, Scenario, Shape, history},
-    model::Os,
-    ranking::snapshot::Snapshot,
+    commands::simulate::{self, PodMix, Scenario, Shape, history},
+    model::{Os, Preset},
+    ranking::{snapshot::Snapshot, traits::Traits},
     sources::file,
 };
 use anyhow::{anyhow, ensure};
@@ -27,7 +27,10 @@ pub struct SimulateFlags {
     /// The same seed gives the same result
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// The size at which growth stops, up to 5000
+    /// Made-up pods with 1 to 2, 2 to 4, 6 to 8, or 1 to 8 GiB for each vCPU [default: the snapshot's own demand, else all]
+    #[arg(long, value_parser = values::variant::<PodMix>())]
+    pod_mix: Option<PodMix>,
+    /// Growth stops when the pods would fill about this many nodes, up to 5000
     #[arg(long, value_name = "N", default_value_t = 150, value_parser = value_parser!(u32).range(1..=5000))]
     nodes: u32,
     /// How long to run, after any growth; up to 2400h [default: 12h; 20m for dry-spot]
@@ -69,6 +72,8 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
         shape: flags.scenario,
         seed: flags.seed,
         nodes: flags.nodes,
+        pod_mix: flags.pod_mix,
+        watch_pods: flags.shared.watch_pods(None),
         duration_seconds: flags.duration.unwrap_or(duration).as_secs(),
         dry_percent: flags.dry_percent.unwrap_or(dry_percent),
         silent_percent: flags.silent_percent,
@@ -95,12 +100,14 @@ fn price_history(path: &Path, snapshot: &Snapshot) -> anyhow::Result<history::Hi
     let name = file::name(path);
     let mut history =
         history::parse(&file::read(path, history::MAX_MIB)?).map_err(|why| anyhow!("{name}: {why}"))?;
+    let linux: Vec<_> = Traits::of_all(snapshot, Preset::Balanced)
+        .filter(|traits| traits.os == Os::Linux)
+        .map(|traits| traits.group)
+        .collect();
     let in_use = |change: &history::PriceChange| {
-        snapshot.groups.iter().any(|g| {
-            g.zones.contains(&change.zone)
-                && g.types.contains(&change.instance_type)
-                && g.steering().os == Os::Linux
-        })
+        linux
+            .iter()
+            .any(|group| group.zones.contains(&change.zone) && group.types.contains(&change.instance_type))
     };
     history.0.retain(in_use);
     ensure!(

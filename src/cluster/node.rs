@@ -1,9 +1,11 @@
 //! What a node's labels say, whichever tool made it.
 
-use super::{Access, Cluster, Slim, Watch, slim::SlimKind};
-use crate::model::{Market, Node};
+use super::{Access, Cluster, Slim, Watch, resource_list::ResourceList, slim::SlimKind};
+use crate::model::{Amounts, Label, Market, Node, NodeOffer, Taint};
 use kube::{Api, runtime::watcher};
 use serde::Deserialize;
+use smol_str::SmolStr;
+use std::{collections::BTreeSet, sync::Arc};
 
 /// In order of trust: the Go helper's, EKS's, eksctl's, Karpenter's, and the usual hand-set one.
 const MARKET_LABELS: [&str; 5] = [
@@ -17,12 +19,53 @@ const MARKET_LABELS: [&str; 5] = [
 /// A page is held whole while it is parsed, and a node can be 20 KB.
 const PAGE_SIZE: u32 = 100;
 
-pub type NodeObject<Status = serde::de::IgnoredAny> = Slim<NodeSpec, Status>;
+/// These differ on every node, so keeping them would only cost memory.
+const OWN_LABELS: [&str; 2] = ["kubernetes.io/hostname", "alpha.eksctl.io/instance-id"];
+
+pub type NodeObject = Slim<NodeSpec, NodeStatus>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeStatus {
+    pub allocatable: ResourceList,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeTaint {
+    key: SmolStr,
+    value: SmolStr,
+    effect: SmolStr,
+}
+
+/// One copy of each label and each size, for all the nodes that have it.
+#[derive(Default)]
+pub struct OfferPool {
+    labels: BTreeSet<Label>,
+    sizes: BTreeSet<Arc<Amounts>>,
+}
+
+impl OfferPool {
+    pub fn drop_unused(&mut self) {
+        self.labels.retain(|label| Arc::strong_count(label) > 1);
+        self.sizes.retain(|size| Arc::strong_count(size) > 1);
+    }
+}
+
+fn shared<T: Ord>(pool: &mut BTreeSet<Arc<T>>, value: T) -> Arc<T> {
+    pool.get(&value).cloned().unwrap_or_else(|| {
+        let new = Arc::new(value);
+        pool.insert(new.clone());
+        new
+    })
+}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct NodeSpec {
     #[serde(default, rename = "providerID")]
     provider_id: String,
+    #[serde(default)]
+    taints: Vec<NodeTaint>,
 }
 
 impl SlimKind for NodeSpec {
@@ -39,7 +82,7 @@ impl Cluster {
     }
 }
 
-impl<Status: Default> NodeObject<Status> {
+impl NodeObject {
     /// Whether it is part of the fleet that groups add to.
     pub fn is_counted(&self) -> bool {
         let label = |key| self.metadata.label(key);
@@ -56,6 +99,28 @@ impl<Status: Default> NodeObject<Status> {
             || self.spec.provider_id.starts_with("eks-hybrid:")
     }
 
+    pub fn offer(&self, pool: &mut OfferPool) -> NodeOffer {
+        let labels = self.metadata.labels().filter(|(key, _)| !OWN_LABELS.contains(key));
+        let taint = |taint: &NodeTaint| {
+            Some(Taint {
+                key: taint.key.clone(),
+                value: taint.value.clone(),
+                effect: taint.effect.parse().ok()?,
+            })
+        };
+        let mut taints: Vec<_> =
+            self.spec.taints.iter().filter_map(taint).filter(|taint| !taint.is_passing()).collect();
+        taints.sort();
+        let allocatable = Some(self.status.allocatable.amounts(f64::floor))
+            .filter(|room| room.millicpu > 0 && room.mib > 0 && room.pods > 0);
+        NodeOffer {
+            labels: labels.map(|(key, value)| shared(&mut pool.labels, (key.into(), value.into()))).collect(),
+            taints,
+            allocatable: allocatable.map(|room| shared(&mut pool.sizes, room)),
+        }
+    }
+
+    /// All but its offer.
     pub fn facts(&self) -> Node {
         let first = |keys: &[&str]| {
             keys.iter().find_map(|key| self.metadata.label(key).filter(|value| !value.is_empty()))
@@ -82,6 +147,7 @@ impl<Status: Default> NodeObject<Status> {
             .map(Into::into),
             never_grouped: first(&["karpenter.sh/capacity-type", "karpenter.sh/nodepool"]).is_some()
                 || first(&["eks.amazonaws.com/compute-type"]) == Some("auto"),
+            offer: NodeOffer::default(),
         }
     }
 }

@@ -1,8 +1,7 @@
 //! The fields of Kubernetes objects that the report reads, and their listing in pages.
 
-use super::{Cluster, KubeError, Meta, Permission, Slim, quantity::ResourceList, request};
+use super::{Cluster, KubeError, Meta, Permission, Slim, request, resource_list::ResourceList};
 use crate::model::Resources;
-use jiff::Timestamp;
 use kube::{
     api::{ListParams, ObjectList},
     core::Request,
@@ -47,86 +46,6 @@ pub async fn list<T: Clone + DeserializeOwned>(
 
 /// Any object of which only the metadata matters.
 pub type Named = Slim<serde::de::IgnoredAny>;
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct NodeStatus {
-    pub allocatable: ResourceList,
-}
-
-pub type Pod = Slim<PodSpec, PodStatus>;
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodSpec {
-    pub node_name: Option<String>,
-    pub containers: Vec<Container>,
-    pub init_containers: Vec<Container>,
-    overhead: ResourceList,
-    resources: Requirements,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Container {
-    pub name: String,
-    resources: Requirements,
-    restart_policy: Option<String>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-struct Requirements {
-    requests: ResourceList,
-}
-
-impl Container {
-    pub fn request(&self) -> Resources {
-        self.resources.requests.or_zero()
-    }
-
-    pub fn is_sidecar(&self) -> bool {
-        self.restart_policy.as_deref() == Some("Always")
-    }
-}
-
-impl PodSpec {
-    /// As the scheduler counts: an init container runs beside the sidecars that started before
-    /// it, the containers beside all sidecars, and the larger need wins.
-    pub fn request(&self) -> Resources {
-        let (mut sidecars, mut init_peak) = (Resources::default(), Resources::default());
-        for container in &self.init_containers {
-            let together = sidecars + container.request();
-            init_peak = init_peak.with(together, f64::max);
-            if container.is_sidecar() {
-                sidecars = together;
-            }
-        }
-        let running = self.containers.iter().map(Container::request).sum::<Resources>() + sidecars;
-        self.resources.requests.over(running.with(init_peak, f64::max)) + self.overhead.or_zero()
-    }
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodStatus {
-    pub phase: String,
-    pub container_statuses: Vec<ContainerStatus>,
-    pub init_container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ContainerStatus {
-    pub restart_count: u32,
-    last_state: serde_json::Value,
-}
-
-impl ContainerStatus {
-    pub fn last_restart(&self) -> Option<Timestamp> {
-        self.last_state.pointer("/terminated/finishedAt")?.as_str()?.parse().ok()
-    }
-}
 
 /// A node's or a pod's metrics.
 #[derive(Clone, Default, Deserialize)]

@@ -17,6 +17,7 @@ pub enum Access {
     HoldLease,
     CreateEvents,
     WatchStatus,
+    WatchPods,
 }
 
 /// A ConfigMap's target prints as the flag that names it.
@@ -29,6 +30,7 @@ pub enum Target {
     StatusConfigmap,
     Lease,
     Events,
+    Pods,
 }
 
 impl Access {
@@ -38,6 +40,7 @@ impl Access {
         const WRITE: &[&str] = &["get", "create", "patch"];
         match self {
             Self::WatchNodes => (WATCH, Target::Nodes),
+            Self::WatchPods => (WATCH, Target::Pods),
             Self::WatchOutput => (WATCH, Target::OutputConfigmap),
             Self::WriteOutput => (WRITE, Target::OutputConfigmap),
             Self::WatchHints => (WATCH, Target::HintsConfigmap),
@@ -54,6 +57,7 @@ impl Access {
         let of = |api_group, resource| Permission::cluster_wide(verbs, api_group, resource);
         match target {
             Target::Nodes => of("", "nodes"),
+            Target::Pods => of("", "pods"),
             Target::Events => of("", "events").within(namespace, None),
             Target::Lease => of("coordination.k8s.io", "leases").within(namespace, Some(LEASE_NAME)),
             Target::OutputConfigmap | Target::HintsConfigmap | Target::StatusConfigmap => {

@@ -34,6 +34,8 @@ pub struct Meta(ObjectMeta);
 struct KeptMeta {
     name: Option<String>,
     namespace: Option<String>,
+    uid: Option<String>,
+    deletion_timestamp: Option<Time>,
     resource_version: Option<String>,
     creation_timestamp: Option<Time>,
     labels: Option<BTreeMap<String, String>>,
@@ -45,6 +47,8 @@ impl From<KeptMeta> for Meta {
     fn from(kept: KeptMeta) -> Self {
         let KeptMeta {
             name,
+            uid,
+            deletion_timestamp,
             namespace,
             resource_version,
             creation_timestamp,
@@ -54,6 +58,8 @@ impl From<KeptMeta> for Meta {
         } = kept;
         Self(ObjectMeta {
             name,
+            uid,
+            deletion_timestamp,
             namespace,
             resource_version,
             creation_timestamp,
@@ -72,6 +78,22 @@ impl Meta {
 
     pub fn namespace(&self) -> &str {
         self.0.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> &str {
+        self.0.uid.as_deref().unwrap_or_default()
+    }
+
+    pub fn is_being_deleted(&self) -> bool {
+        self.0.deletion_timestamp.is_some()
+    }
+
+    pub fn owner_uid(&self, kind: &str) -> Option<&str> {
+        self.0.owner_references.as_deref()?.iter().find(|owner| owner.kind == kind).map(|owner| &*owner.uid)
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.labels.iter().flatten().map(|(key, value)| (&**key, &**value))
     }
 
     pub fn created(&self) -> Option<jiff::Timestamp> {

@@ -32,8 +32,20 @@ impl Decided {
 pub struct Pacing {
     /// The longest time between two scorings.
     pub rescore_interval: Duration,
-    /// Nodes change in bursts, so they cause at most one scoring in this time.
-    pub node_interval: Duration,
+    pub min_write_interval: Duration,
+}
+
+impl Pacing {
+    /// Nodes and pods change in bursts, so each causes at most one scoring in this time.
+    fn gap(self, source: Source) -> Duration {
+        match source {
+            // No scale-up waits for a count of nodes, so these leave room for more urgent writes.
+            Source::Nodes => self.min_write_interval * 2,
+            // The autoscaler acts 2 s after a burst begins, so each write should have the newest pods.
+            Source::Pods => (self.min_write_interval / 5).min(Duration::from_millis(100)),
+            _ => Duration::ZERO,
+        }
+    }
 }
 
 pub struct Decider<Clock> {
@@ -45,7 +57,8 @@ pub struct Decider<Clock> {
     /// Of each source, at the last scoring.
     revisions: BTreeMap<Source, u64>,
     rescore_at: Instant,
-    count_nodes_at: Instant,
+    /// When each source last had a change scored.
+    scored_at: BTreeMap<Source, Instant>,
 }
 
 impl<Clock: Fn() -> Timestamp> Decider<Clock> {
@@ -59,7 +72,7 @@ impl<Clock: Fn() -> Timestamp> Decider<Clock> {
             clock,
             revisions: BTreeMap::new(),
             rescore_at: now,
-            count_nodes_at: now,
+            scored_at: BTreeMap::new(),
         }
     }
 
@@ -88,8 +101,9 @@ impl<Clock: Fn() -> Timestamp> Decider<Clock> {
     }
 
     fn due_at(&self, changed: &[Source]) -> Instant {
-        let due =
-            |source: &Source| if *source == Source::Nodes { self.count_nodes_at } else { Instant::now() };
+        let due = |source: &Source| {
+            self.scored_at.get(source).map_or_else(Instant::now, |at| *at + self.pacing.gap(*source))
+        };
         changed.iter().map(due).fold(self.rescore_at, Instant::min)
     }
 
@@ -117,8 +131,8 @@ impl<Clock: Fn() -> Timestamp> Decider<Clock> {
             .map(|time| Duration::try_from(time.duration_since(now)).unwrap_or_default());
         self.rescore_at =
             started + until_next_change.into_iter().fold(self.pacing.rescore_interval, Duration::min);
-        if previous.is_some() && changed.contains(&Source::Nodes) {
-            self.count_nodes_at = started + self.pacing.node_interval;
+        if previous.is_some() {
+            self.scored_at.extend(changed.iter().map(|source| (*source, started)));
         }
         decided.send_modify(|decided| {
             decided.decision = Some(Arc::new(decision));

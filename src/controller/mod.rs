@@ -90,7 +90,7 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
     }
     let SourceConfig { output_configmap, discovery, .. } = config.sources;
     let pacing =
-        Pacing { rescore_interval: config.rescore_interval, node_interval: config.min_write_interval };
+        Pacing { rescore_interval: config.rescore_interval, min_write_interval: config.min_write_interval };
     let decider = Decider::new(board, &aws.region, config.settings, pacing, jiff::Timestamp::now);
     let recorder = events::Recorder::new(&cluster, &output_configmap, &overview.identity);
     let output = KubeOutput { cluster: cluster.clone(), name: output_configmap };

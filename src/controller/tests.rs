@@ -83,7 +83,7 @@ impl Controller {
         }
         board.update(Source::Groups, |inputs| std::mem::replace(&mut inputs.facts, facts).groups.is_empty());
         let overview = Overview::new("test".to_owned(), role, board.clone(), Default::default());
-        let pacing = Pacing { rescore_interval: SECOND * 3600, node_interval: SECOND * 10 };
+        let pacing = Pacing { rescore_interval: SECOND * 3600, min_write_interval: SECOND * 10 };
         let clock = move || started.1 + started.0.elapsed();
         tokio::spawn(
             Decider::new(board, &"r".into(), Settings::default(), pacing, clock)
@@ -93,6 +93,7 @@ impl Controller {
             tags: "asg:a".parse().unwrap(),
             hints_configmap: "h".into(),
             status_configmap: "s".into(),
+            watch_pods: true,
         };
         let output = MemoryOutput::default();
         tokio::spawn(Publisher::new(output.clone(), overview.clone(), discovery, SECOND * 10).run());
@@ -185,7 +186,7 @@ async fn a_hold_ends_with_no_new_input() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_burst_of_nodes_is_scored_once_in_each_interval_and_its_last_node_is_not_lost() {
+async fn a_burst_of_nodes_is_scored_once_in_two_write_intervals_and_its_last_node_is_not_lost() {
     let controller = Controller::start(Role::Unelected).await;
     for number in 0..250 {
         let name = format!("node-{number}").into();
@@ -197,7 +198,7 @@ async fn a_burst_of_nodes_is_scored_once_in_each_interval_and_its_last_node_is_n
     }
     sleep(SECOND * 60).await;
     let decided = controller.overview.decided.borrow().clone();
-    assert_eq!((decided.scorings, decided.decision.unwrap().snapshot.nodes[0].count), (1 + 4, 250));
+    assert_eq!((decided.scorings, decided.decision.unwrap().snapshot.nodes[0].count), (1 + 3, 250));
 }
 
 #[tokio::test(start_paused = true)]

@@ -7,6 +7,8 @@ use std::{
     sync::Arc,
 };
 
+pub const HOURS_PER_MONTH: f64 = 730.0;
+
 /// The price of one instance for an hour. Always finite and above zero.
 ///
 /// A float, because `classic` must truncate exactly as the Go helper does.

@@ -1,10 +1,10 @@
 //! An Auto Scaling group, reduced to what decides its next instance.
 
-use super::{GroupName, InstanceId, InstanceType, Market, Products, Steering, SubnetId, Tags, Zone};
+use super::{GroupName, InstanceId, InstanceType, Market, Os, Steering, SubnetId, Tags, Zone};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Group {
     pub name: GroupName,
@@ -27,6 +27,12 @@ pub struct Group {
     /// The group or its template opts out of open capacity reservations.
     #[serde(default)]
     pub avoids_reservations: bool,
+    /// The operating system of its image, where that could be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image_os: Option<Os>,
+    /// Set for a group that selects its types by their attributes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub price_protection: Option<PriceProtection>,
     #[serde(default)]
     pub stopped: Option<Stopped>,
     /// Why its instance types could not be found out.
@@ -50,7 +56,7 @@ pub enum Stopped {
     Deleting,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Purchase {
     pub on_demand_percent: u8,
@@ -80,8 +86,22 @@ impl Purchase {
     }
 }
 
+/// AWS passes over types that cost more than a share of the cheapest one that meets the requirements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PriceProtection {
+    pub spot: PriceLimit,
+    pub on_demand: PriceLimit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PriceLimit {
+    pub percent: u32,
+    /// The market of the lowest price that the percentage is of.
+    pub of: Market,
+}
+
 /// Which of a group's types AWS takes, as far as the allocation strategy tells.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PoolChoice {
     #[default]
@@ -140,12 +160,4 @@ impl Group {
     pub fn steering(&self) -> &Steering {
         self.tags.steering()
     }
-}
-
-pub fn products_of(groups: &[Group]) -> Products {
-    let mut products = Products::new();
-    for group in groups.iter().filter(|group| !group.types.is_empty()) {
-        products.entry(group.steering().os).or_default().extend(group.types.iter().cloned());
-    }
-    products
 }

@@ -8,7 +8,18 @@ use std::fmt;
 pub const GIB_PER_UNIT: f64 = 8.0;
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -29,7 +40,18 @@ impl Arch {
 }
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Accelerator {
@@ -66,6 +88,9 @@ pub struct Spec {
     pub arch: Arch,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accelerators: Option<Accelerators>,
+    /// How many pods its network interfaces have addresses for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_slots: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,12 +105,17 @@ impl Spec {
         Class { arch: self.arch, accelerator: self.accelerators.map(|a| a.kind) }
     }
 
+    /// vCPU + GiB/8, whatever accelerators it has.
+    pub fn capacity(&self) -> f64 {
+        f64::from(self.vcpus) + self.memory_gib / GIB_PER_UNIT
+    }
+
     /// What a price is divided by: accelerators where there are any, else vCPU + GiB/8.
     pub fn units(&self) -> f64 {
         match self.accelerators {
             // A fractional GPU is listed with a count of zero.
             Some(accelerators) => f64::from(accelerators.count.max(1)),
-            None => f64::from(self.vcpus) + self.memory_gib / GIB_PER_UNIT,
+            None => self.capacity(),
         }
     }
 }
@@ -120,6 +150,10 @@ impl InstanceType {
         let (generation, options) =
             rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
         (series, generation, options)
+    }
+
+    pub fn is_c_m_or_r(&self) -> bool {
+        matches!(self.name_parts(), ("c" | "m" | "r", ..))
     }
 
     pub fn quota(&self, market: Market) -> Quota {

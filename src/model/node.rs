@@ -1,8 +1,11 @@
 //! The few facts kept of each node, and the counts that scoring reads.
 
-use super::{Group, GroupName, InstanceId, InstanceType, Market, NodeGroupName, Zone};
+use super::{
+    Group, GroupName, InstanceId, InstanceType, Market, NodeGroupName, NodeOffer, SharedTraits, Zone,
+};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -14,6 +17,7 @@ pub struct Node {
     pub nodegroup: Option<NodeGroupName>,
     /// Karpenter or EKS Auto Mode made it, so no group will ever hold it.
     pub never_grouped: bool,
+    pub offer: NodeOffer,
 }
 
 /// How many nodes are alike.
@@ -69,4 +73,18 @@ pub fn count_nodes<'a>(nodes: impl Iterator<Item = &'a Node>, groups: &[Group]) 
         .collect();
     counts.sort();
     counts
+}
+
+/// What each group's nodes have in common. A group without nodes is absent.
+pub fn shared_traits<'a>(
+    nodes: impl Iterator<Item = &'a Node>,
+    groups: &[Group],
+) -> BTreeMap<GroupName, SharedTraits> {
+    let membership = Membership::new(groups);
+    let mut shared: HashMap<&GroupName, SharedTraits> = HashMap::default();
+    for (node, group) in nodes.filter_map(|node| Some((node, membership.group_of(node)?))) {
+        let traits = shared.entry(&group.name).or_insert_with(|| SharedTraits::of_first(&node.offer));
+        traits.add(node.instance_type.as_ref(), &node.offer);
+    }
+    shared.into_iter().map(|(name, traits)| (name.clone(), traits)).collect()
 }

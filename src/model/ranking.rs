@@ -1,6 +1,6 @@
 //! The scorer's answer. Its JSON form is what `plan -o json` and `/api/ranking` give.
 
-use super::{Assumption, Class, GroupName, Hold, InstanceType, Market, Reason, Term, Zone};
+use super::{Assumption, Class, GroupName, Hold, InstanceType, Market, Os, Reason, ScoredPods, Term, Zone};
 use jiff::Timestamp;
 use serde::Serialize;
 use std::{collections::BTreeSet, sync::Arc};
@@ -12,6 +12,9 @@ pub struct Ranking {
     pub holds: Vec<Arc<Hold>>,
     /// When the ranking can next change with no new input: a hold or rule ends, a malus fades.
     pub next_change: Option<Timestamp>,
+    /// The pods that it is for. `classic` does not look at pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub demand: Option<ScoredPods>,
     /// What the document holds beside the groups: `priorities` hints and the catch-all.
     #[serde(skip)]
     pub extra_entries: Vec<(i64, Arc<str>)>,
@@ -33,6 +36,10 @@ pub struct RankedGroup {
     pub nodes: u64,
     pub hourly_price: Option<f64>,
     pub unit_price: Option<f64>,
+    /// What it would cost to run the pods that it was scored for, an hour and for each unit that they request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requested_unit_price: Option<f64>,
+    pub os: Os,
     pub terms: Vec<Term>,
     /// Every hold that touches it, also those that leave it other pools.
     pub holds: Vec<Arc<Hold>>,
@@ -42,6 +49,8 @@ pub struct RankedGroup {
     pub warnings: Vec<String>,
     #[serde(skip)]
     pub class: Option<Class>,
+    #[serde(skip)]
+    pub uses_reservations: bool,
     #[serde(skip)]
     pub entry: Entry,
 }
@@ -86,6 +95,11 @@ impl RankedGroup {
 
     pub fn points_by_name(&self) -> Vec<(&'static str, i64)> {
         self.points_by_reason().into_iter().map(|(reason, points)| (reason.name(), points)).collect()
+    }
+
+    /// For each unit that pods request or, where pods are not looked at, for each unit bought.
+    pub fn scored_unit_price(&self) -> Option<f64> {
+        self.requested_unit_price.or(self.unit_price)
     }
 
     /// `spot`, `on-demand`, or the spot share of a group that buys both.

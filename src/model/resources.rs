@@ -5,7 +5,7 @@ use serde::{Serialize, Serializer, ser::SerializeStruct};
 use std::{
     cmp::Ordering,
     iter::Sum,
-    ops::{Add, AddAssign, Sub, SubAssign},
+    ops::{Add, AddAssign, Mul, Sub, SubAssign},
 };
 
 pub const MIB: f64 = 1024.0 * 1024.0;
@@ -81,6 +81,14 @@ impl Sub for Resources {
 
     fn sub(self, other: Self) -> Self {
         self.with(other, |a, b| a - b)
+    }
+}
+
+impl Mul<f64> for Resources {
+    type Output = Self;
+
+    fn mul(self, times: f64) -> Self {
+        self.with(self, |amount, _| amount * times)
     }
 }
 

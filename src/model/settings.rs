@@ -20,14 +20,15 @@ use serde::{Deserialize, Serialize};
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum Preset {
-    /// Price per unit, spread relative to the fleet, tiers, and holds after failed launches
+    /// The cost of the pods that wait, spread relative to the fleet, tiers, and holds after failed launches
     #[default]
     Balanced,
     /// The Go helper's formula, number for number
     Classic,
 }
 
-/// Stored in snapshots and in the annotation, so a new field needs a serde default.
+/// Stored in snapshots and in the annotation, so a new field needs a serde default. The first release
+/// drops an annotation whose settings have a field that it does not know, so think twice before adding one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
@@ -53,15 +54,16 @@ pub struct Settings {
 
 impl Settings {
     pub fn of(preset: Preset) -> Self {
+        let by_preset = |balanced, classic| if preset == Preset::Balanced { balanced } else { classic };
         Self {
             preset,
             base_priority: 1000,
             bonus_for_spot: 100,
             malus_for_ondemand: 500,
-            malus_for_probability: 150,
-            malus_for_nodes_distribution: 10,
+            malus_for_probability: by_preset(70, 150),
+            malus_for_nodes_distribution: by_preset(7, 10),
             malus_for_nodes_distribution_az_only: 10,
-            malus_for_price: 100,
+            malus_for_price: by_preset(0, 100),
             malus_for_unit_price: 7,
             malus_for_oversize: 5,
             malus_for_interruptions: 300,

@@ -30,6 +30,7 @@ pub enum Source {
     Reservations,
     Activities,
     AutoscalerStatus,
+    Pods,
     /// The published ConfigMap itself, watched for drift.
     Output,
 }
@@ -38,6 +39,22 @@ impl Source {
     /// Whether no ranking can be published without it.
     pub fn is_required(self) -> bool {
         matches!(self, Self::Groups | Self::Nodes | Self::Hints | Self::Output)
+    }
+
+    /// Whether a release before this one had no permission for it, so that a denial must raise no alarm.
+    pub fn may_be_denied(self) -> bool {
+        self == Self::Pods
+    }
+
+    /// The sources that must have loaded or failed before this one starts.
+    pub fn starts_after(self) -> &'static [Self] {
+        match self {
+            // Nodes and rules can say that a group runs Windows, or that it uses reservations.
+            Self::SpotPrices | Self::OnDemandPrices | Self::Reservations => &[Self::Nodes, Self::Hints],
+            // The memory of earlier demand is in the output's annotation.
+            Self::Pods => &[Self::Output],
+            _ => &[],
+        }
     }
 
     /// The source that must have loaded before this one starts.

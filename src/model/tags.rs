@@ -1,10 +1,12 @@
 //! A group's tags, and what they say to the helper.
 
-use super::{NodeGroupName, Os};
+use super::{NodeGroupName, Os, Taint, quantity};
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 use std::collections::BTreeMap;
 
 pub const TAG_PREFIX: &str = "ca-priority-helper/";
+const TEMPLATE_PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/";
 const NODEGROUP_TAGS: [&str; 3] =
     ["eks:nodegroup-name", "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup"];
 
@@ -15,11 +17,21 @@ pub struct Tags {
     all: BTreeMap<String, String>,
     nodegroup: Option<NodeGroupName>,
     steering: Steering,
+    template: NodeTemplate,
 }
 
 impl Tags {
     pub fn nodegroup(&self) -> Option<&str> {
         self.nodegroup.as_deref()
+    }
+
+    /// Whether EKS manages the group. The autoscaler then also asks EKS for its labels and taints.
+    pub fn is_managed(&self) -> bool {
+        self.all.contains_key(NODEGROUP_TAGS[0])
+    }
+
+    pub fn template(&self) -> &NodeTemplate {
+        &self.template
     }
 
     pub fn steering(&self) -> &Steering {
@@ -38,7 +50,7 @@ impl From<BTreeMap<String, String>> for Tags {
             }
         }
         let nodegroup = NODEGROUP_TAGS.iter().find_map(|key| all.get(*key)).map(|name| name.as_str().into());
-        Self { all, nodegroup, steering }
+        Self { template: NodeTemplate::of(&all), all, nodegroup, steering }
     }
 }
 
@@ -62,13 +74,44 @@ impl std::ops::Deref for Tags {
     }
 }
 
+/// What the autoscaler's `node-template` tags say of a group's nodes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct NodeTemplate {
+    pub labels: BTreeMap<SmolStr, SmolStr>,
+    pub taints: Vec<Taint>,
+    /// CPU in cores, and memory in bytes.
+    pub resources: BTreeMap<SmolStr, f64>,
+}
+
+impl NodeTemplate {
+    fn of(tags: &BTreeMap<String, String>) -> Self {
+        let named = |kind: &'static str| {
+            tags.iter().filter_map(move |(key, value)| {
+                Some((SmolStr::from(key.strip_prefix(TEMPLATE_PREFIX)?.strip_prefix(kind)?), value.as_str()))
+            })
+        };
+        let taint = |(key, text): (SmolStr, &str)| {
+            let (value, effect) = text.rsplit_once(':')?;
+            Some(Taint { key, value: value.into(), effect: effect.parse().ok()? })
+                .filter(|taint| !taint.is_passing())
+        };
+        Self {
+            labels: named("label/").map(|(key, value)| (key, value.into())).collect(),
+            taints: named("taint/").filter_map(taint).collect(),
+            resources: named("resources/")
+                .filter_map(|(name, amount)| Some((name, quantity::parse(amount)?)))
+                .collect(),
+        }
+    }
+}
+
 /// What a group's own tags ask for.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Steering {
     pub pin: Option<i64>,
     pub bonus: Option<i64>,
     pub disabled: bool,
-    pub os: Os,
+    pub os: Option<Os>,
     pub use_reservations: bool,
     pub warnings: Vec<String>,
 }
@@ -84,9 +127,7 @@ impl Steering {
             "bonus" => self.bonus = Some(value.parse().map_err(|_| "give a whole number")?),
             "enabled" => self.disabled = !boolean()?,
             "use-reservations" => self.use_reservations = boolean()?,
-            "os" if value == "windows" => self.os = Os::Windows,
-            "os" if value == "linux" => self.os = Os::Linux,
-            "os" => return Err("give linux or windows"),
+            "os" => self.os = Some(value.parse().map_err(|_| "give linux or windows")?),
             _ => return Err("the known tags are priority, bonus, enabled, os and use-reservations"),
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! The named parts of a score. Every explanation shown anywhere is a list of these.
 
-use super::{Hold, InstanceType, Market, Reservation};
+use super::{Hold, InstanceType, Market, Reservation, ScoredPods};
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 use std::{fmt, sync::Arc};
 
@@ -38,6 +38,7 @@ pub enum Reason {
     },
     UnitPrice {
         times_lowest: f64,
+        pods: ScoredPods,
     },
     Oversize {
         units: f64,
@@ -45,6 +46,10 @@ pub enum Reason {
     },
     PoolSpread {
         nodes: f64,
+    },
+    #[strum(serialize = "pool-spread")]
+    PoolShare {
+        share: f64,
     },
     #[strum(serialize = "zone-spread")]
     ZoneNodes {
@@ -65,6 +70,7 @@ pub enum Reason {
     },
     Tag,
     Reservation(Arc<Reservation>),
+    Accelerator,
     Hold(Arc<Hold>),
     Unreadable(String),
 }
@@ -85,8 +91,8 @@ impl fmt::Display for Term {
             Reason::SpotWithoutSaving => write!(f, "no spot bonus: spot costs as much as on-demand"),
             Reason::Risk { mean_band } => write!(f, "advisor band {} of 4", short(*mean_band)),
             Reason::Price { hourly } => write!(f, "${hourly:.4} an hour for one instance"),
-            Reason::UnitPrice { times_lowest } => {
-                write!(f, "{times_lowest:.2} times the lowest price per unit")
+            Reason::UnitPrice { times_lowest, pods } => {
+                write!(f, "{times_lowest:.2} times the lowest cost of running {pods}")
             }
             Reason::Oversize { units, fitting_units } => write!(
                 f,
@@ -95,9 +101,16 @@ impl fmt::Display for Term {
                 short(*fitting_units)
             ),
             Reason::PoolSpread { nodes } => write!(f, "nodes in its pool: {}", short(*nodes)),
+            Reason::PoolShare { share } => {
+                write!(f, "its pools would hold {:.1}% of the fleet's capacity each", share * 100.0)
+            }
             Reason::ZoneNodes { nodes } => write!(f, "nodes in its zone: {nodes}"),
             Reason::ZoneSpread { above_emptiest } => {
-                write!(f, "nodes in its zone above the emptiest zone: {}", short(*above_emptiest))
+                write!(
+                    f,
+                    "its zones would hold {:.1}% more of the fleet's capacity than the emptiest",
+                    above_emptiest * 100.0
+                )
             }
             Reason::SpotSpread => {
                 write!(f, "the largest spread of any spot group, so that spread never buys on-demand")
@@ -111,6 +124,7 @@ impl fmt::Display for Term {
             Reason::Reservation(r) => {
                 write!(f, "room for {} {} is reserved in {}", r.available, r.instance_type, r.zone)
             }
+            Reason::Accelerator => write!(f, "it has accelerators, so every ordinary group comes first"),
             Reason::Hold(hold) => hold.fmt(f),
             Reason::Unreadable(why) => f.write_str(why),
         }?;

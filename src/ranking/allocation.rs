@@ -1,28 +1,94 @@
-//! Which of a group's types AWS launches. The scorer and the simulator both ask here.
+//! Which of a group's pools AWS launches in. The scorer and the simulator both ask here.
 
 use super::list_price::list_price;
-use crate::model::{Catalog, Group, InstanceType, Market, PoolChoice, Zone};
+use crate::model::{Band, Catalog, Group, InstanceType, Market, Os, PoolChoice, Zone};
 
-/// Those of one zone's `pools` that the group's allocation strategy may take.
-pub fn taken<'p, 'a>(
-    group: &Group,
-    market: Market,
-    pools: &'p [(&'a InstanceType, &'a Zone)],
-    catalog: &Catalog,
-) -> &'p [(&'a InstanceType, &'a Zone)] {
-    let one = match group.purchase.choice(market) {
-        PoolChoice::Any => None,
-        PoolChoice::First => pools.first(),
-        PoolChoice::Cheapest => {
-            let priced = pools.iter().filter_map(|pool| {
-                let (price, derived) = list_price(catalog, group.steering().os, market, pool.0, pool.1)?;
-                // A price that AWS gave wins over one that was derived.
-                Some((derived.is_some(), price / f64::from(group.weight(pool.0)), pool))
-            });
-            priced
-                .min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then_with(|| a.2.cmp(b.2)))
-                .map(|best| best.2)
+/// AWS does not publish how it weighs price against spare capacity. These make a pool half as likely
+/// for each 9% that it costs more, and for each band. A group's own nodes then correct the guess.
+const PRICE_AVERSION: f64 = 8.0;
+const BAND_AVERSION: f64 = 0.7;
+/// Pools under this share of a zone's likeliest are left out, as are all but the likeliest few.
+const NEGLIGIBLE: f64 = 0.01;
+const POOLS_KEPT: usize = 8;
+
+/// How a group buys in one market.
+#[derive(Clone, Copy)]
+pub struct Buyer<'a> {
+    pub group: &'a Group,
+    pub os: Os,
+    pub market: Market,
+    pub catalog: &'a Catalog,
+}
+
+impl<'a> Buyer<'a> {
+    /// Those of `available` that a launch in `zone` may take, likeliest first, with chances that add up to 1.
+    pub fn chances(self, zone: &Zone, available: &[&'a InstanceType]) -> Vec<(&'a InstanceType, f64)> {
+        let priced: Vec<_> = self
+            .protected(zone, available)
+            .into_iter()
+            .map(|t| (t, self.price(self.market, t, zone)))
+            .collect();
+        // A price that AWS gave wins over one that was derived, and that over none.
+        let certainty = |price: Option<(f64, bool)>| price.map(|(_, is_derived)| !is_derived);
+        let amount = |price: Option<(f64, bool)>| price.map_or(f64::INFINITY, |(amount, _)| amount);
+        let one = match self.group.purchase.choice(self.market) {
+            PoolChoice::First => priced.first(),
+            PoolChoice::Cheapest => priced.iter().min_by(|a, b| {
+                certainty(b.1)
+                    .cmp(&certainty(a.1))
+                    .then(amount(a.1).total_cmp(&amount(b.1)))
+                    .then(a.0.cmp(b.0))
+            }),
+            PoolChoice::Any => None,
+        };
+        if let Some((instance_type, _)) = one.or(priced.first().filter(|_| priced.len() == 1)) {
+            return vec![(instance_type, 1.0)];
         }
-    };
-    one.map_or(pools, std::slice::from_ref)
+        let dearest =
+            priced.iter().filter_map(|(_, price)| Some((*price)?.0)).reduce(f64::max).unwrap_or(1.0);
+        let appeal = |(instance_type, price): &(&'a InstanceType, Option<(f64, bool)>)| {
+            let band = self.catalog.rating(self.os, instance_type).map_or(Band::WORST, |rating| rating.band);
+            let band = if self.market == Market::Spot { band.number() } else { 0.0 };
+            (
+                *instance_type,
+                -PRICE_AVERSION * price.map_or(dearest, |(amount, _)| amount).ln() - BAND_AVERSION * band,
+            )
+        };
+        let mut chances: Vec<_> = priced.iter().map(appeal).collect();
+        chances.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let best = chances.first().map_or(0.0, |(_, appeal)| *appeal);
+        chances.truncate(POOLS_KEPT);
+        chances.iter_mut().for_each(|(_, chance)| *chance = (*chance - best).exp());
+        chances.retain(|(_, chance)| *chance >= NEGLIGIBLE);
+        let total: f64 = chances.iter().map(|(_, chance)| chance).sum();
+        chances.iter_mut().for_each(|(_, chance)| *chance /= total);
+        chances
+    }
+
+    /// The list price for each unit of the group's capacity, and whether it was derived.
+    fn price(self, market: Market, instance_type: &InstanceType, zone: &Zone) -> Option<(f64, bool)> {
+        let (price, derived) = list_price(self.catalog, self.os, market, instance_type, zone)?;
+        Some((price / f64::from(self.group.weight(instance_type)), derived.is_some()))
+    }
+
+    /// Leaves out what price protection excludes. Its yardstick is the cheapest C, M or R type, if there is one.
+    fn protected(self, zone: &Zone, available: &[&'a InstanceType]) -> Vec<&'a InstanceType> {
+        let Some(protection) = self.group.price_protection else { return available.to_vec() };
+        let limit = if self.market == Market::Spot { protection.spot } else { protection.on_demand };
+        let lowest = |only_c_m_r: bool| {
+            let types = self.group.types.iter().filter(|t| !only_c_m_r || t.is_c_m_or_r());
+            types.filter_map(|t| Some(self.price(limit.of, t, zone)?.0)).reduce(f64::min)
+        };
+        let Some(most) =
+            lowest(true).or_else(|| lowest(false)).map(|lowest| lowest * f64::from(limit.percent) / 100.0)
+        else {
+            return available.to_vec();
+        };
+        let within: Vec<_> = available
+            .iter()
+            .copied()
+            .filter(|t| self.price(self.market, t, zone).is_some_and(|(price, _)| price <= most))
+            .collect();
+        if within.is_empty() { available.to_vec() } else { within }
+    }
 }

@@ -2,9 +2,12 @@
 
 pub mod allocation;
 pub mod decision;
+pub mod demand;
 pub mod document;
 pub mod hints;
 pub mod list_price;
+pub mod placement;
 pub mod record;
 pub mod score;
 pub mod snapshot;
+pub mod traits;

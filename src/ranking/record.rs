@@ -1,11 +1,12 @@
 //! The annotation that each write leaves on the ConfigMap, for `plan` and for a restart.
 
+use super::{snapshot::Snapshot, traits};
 use crate::{
-    model::{Catalog, Settings, TagFilter},
+    model::{Catalog, Demand, InstanceType, Preset, Settings, TagFilter},
     ranking::hints::HintTexts,
 };
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 pub const ANNOTATION: &str = "ca-priority-helper/inputs";
 pub const PRIORITIES_KEY: &str = "priorities";
@@ -21,6 +22,18 @@ pub struct Discovery {
     pub tags: TagFilter,
     pub hints_configmap: String,
     pub status_configmap: String,
+    #[serde(default = "yes")]
+    pub watch_pods: bool,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl Discovery {
+    pub fn watches_pods(&self, settings: &Settings) -> bool {
+        self.watch_pods && settings.preset == Preset::Balanced
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,11 +47,22 @@ pub struct Record {
     /// So that a restart while a price source is down does not forget what was known.
     #[serde(default)]
     pub catalog: Option<Catalog>,
+    /// Kept beside the catalog, because the first release refuses a catalog with a field that it does not know.
+    #[serde(default)]
+    pod_slots: BTreeMap<InstanceType, u32>,
+    /// So that the memory of earlier demand survives a restart.
+    #[serde(default)]
+    pub demand: Arc<Demand>,
 }
 
 impl Record {
-    pub fn new(settings: Settings, discovery: Discovery, hints: HintTexts, catalog: Catalog) -> Self {
-        Self { version: VERSION, settings, discovery, hints, catalog: Some(catalog) }
+    pub fn new(snapshot: &Snapshot, settings: Settings, discovery: Discovery) -> Self {
+        let mut catalog = snapshot.catalog.only(&traits::products(snapshot, settings.preset));
+        let specs = Arc::make_mut(&mut catalog.specs).iter_mut();
+        let pod_slots =
+            specs.filter_map(|(name, spec)| Some((name.clone(), spec.pod_slots.take()?))).collect();
+        let (hints, demand) = (snapshot.hints.texts.clone(), snapshot.demand.clone());
+        Self { version: VERSION, settings, discovery, hints, catalog: Some(catalog), pod_slots, demand }
     }
 
     /// `None` if the annotation is absent, was edited, or is of a later format.
@@ -47,10 +71,15 @@ impl Record {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        serde_json::from_str::<Self>(text).ok().filter(|record| record.version == VERSION)
+        let mut record =
+            serde_json::from_str::<Self>(text).ok().filter(|record| record.version == VERSION)?;
+        for (name, spec) in record.catalog.iter_mut().flat_map(|catalog| Arc::make_mut(&mut catalog.specs)) {
+            spec.pod_slots = record.pod_slots.get(name).copied();
+        }
+        Some(record)
     }
 
-    /// Leaves out the catalog, and then the longest hints, until it fits.
+    /// Leaves out the catalog, then the demand, and then the longest hints, until it fits.
     pub fn into_annotation(mut self) -> String {
         let mut text = json(&self);
         // The catalog is only measured alone where the whole is long enough for it to be too large.
@@ -59,6 +88,11 @@ impl Record {
                 || (text.len() > MAX_CATALOG_BYTES && json(catalog).len() > MAX_CATALOG_BYTES)
         };
         if self.catalog.take_if(is_too_large).is_some() {
+            self.pod_slots.clear();
+            text = json(&self);
+        }
+        if text.len() > MAX_BYTES {
+            self.demand = Arc::default();
             text = json(&self);
         }
         while text.len() > MAX_BYTES
@@ -86,9 +120,11 @@ mod tests {
             tags: "asg:a".parse().unwrap(),
             hints_configmap: "h".into(),
             status_configmap: "s".into(),
+            watch_pods: true,
         };
         let hints = HintTexts::from([(Key::Bonus, "#".repeat(300 << 10)), (Key::Malus, "1: a".to_owned())]);
-        let text = Record::new(Settings::default(), discovery, hints, Catalog::default()).into_annotation();
+        let text = Record { hints, ..Record::new(&Snapshot::default(), Settings::default(), discovery) }
+            .into_annotation();
         assert_eq!(Record::parse(&text).unwrap().hints, HintTexts::from([(Key::Malus, "1: a".to_owned())]));
     }
 }

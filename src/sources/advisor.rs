@@ -146,7 +146,13 @@ fn parse(text: &str, region: &Region) -> Result<Advisor, FetchError> {
             {
                 advisor.sizes.insert(
                     instance_type.clone(),
-                    Spec { vcpus: cores as u32, memory_gib, arch: class.arch, accelerators: None },
+                    Spec {
+                        vcpus: cores as u32,
+                        memory_gib,
+                        arch: class.arch,
+                        accelerators: None,
+                        pod_slots: None,
+                    },
                 );
             }
             advisor

@@ -2,11 +2,14 @@
 
 use super::Inputs;
 use crate::{
-    model::{Activities, NodeCount, Region, Source, count_nodes},
-    ranking::snapshot::Snapshot,
+    model::{Activities, Demand, NodeCount, Region, Source, count_nodes},
+    ranking::{demand::Ledger, snapshot::Snapshot},
 };
 use jiff::Timestamp;
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 /// Keeps what is costly to derive, so that a hint edit does not recount every node.
 pub struct Assembler {
@@ -15,18 +18,17 @@ pub struct Assembler {
     activities: Derived<Activities>,
 }
 
+/// A value that is worked out again only when the revision of its sources changes.
 #[derive(Default)]
-struct Derived<T> {
-    revision: u64,
-    value: Arc<T>,
-}
+pub struct Derived<T>(Mutex<(u64, Arc<T>)>);
 
 impl<T> Derived<T> {
-    fn at(&mut self, revision: u64, derive: impl FnOnce() -> T) -> Arc<T> {
-        if self.revision != revision {
-            *self = Self { revision, value: Arc::new(derive()) };
+    pub fn at(&self, revision: u64, derive: impl FnOnce() -> T) -> Arc<T> {
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if kept.0 != revision {
+            *kept = (revision, Arc::new(derive()));
         }
-        self.value.clone()
+        kept.1.clone()
     }
 }
 
@@ -35,7 +37,7 @@ impl Assembler {
         Self { region: region.clone(), nodes: Derived::default(), activities: Derived::default() }
     }
 
-    pub fn snapshot(&mut self, inputs: &Inputs, now: Timestamp) -> Snapshot {
+    pub fn snapshot(&self, inputs: &Inputs, now: Timestamp) -> Snapshot {
         let mut snapshot = Snapshot {
             now,
             region: self.region.clone(),
@@ -47,7 +49,8 @@ impl Assembler {
             activities: self
                 .activities
                 .at(inputs.revision(&[Source::Groups, Source::Activities]), || own_activities(inputs)),
-            ..inputs.facts.clone()
+            demand: Arc::new(inputs.ledger.demand(now)),
+            ..inputs.with_node_traits()
         };
         let remembered = inputs.record.as_ref().and_then(|record| record.catalog.as_ref());
         for (source, _) in inputs.unloaded() {
@@ -59,6 +62,8 @@ impl Assembler {
                 Source::InstanceTypes => fill(&mut catalog.specs, &remembered.specs),
                 _ => false,
             });
+            let is_filled = is_filled
+                || (source == Source::Pods && fill(&mut snapshot.demand, &stored_demand(inputs, now)));
             let why = inputs.obstacle(source).map_or("no answer yet", |error| &error.message);
             let instead =
                 if is_filled { "; assumed the values behind the last published ranking" } else { "" };
@@ -66,6 +71,13 @@ impl Assembler {
         }
         snapshot
     }
+}
+
+/// Without the pods themselves, those that waited at the last write can only be remembered.
+fn stored_demand(inputs: &Inputs, now: Timestamp) -> Arc<Demand> {
+    let mut ledger = Ledger::default();
+    inputs.record.iter().for_each(|record| ledger.resume(&record.demand, now));
+    Arc::new(ledger.demand(now))
 }
 
 fn fill<T: Default + PartialEq>(slot: &mut Arc<T>, remembered: &Arc<T>) -> bool {

@@ -3,10 +3,10 @@
 //! Each source has a revision that grows with every change, so a reader that was busy sees which
 //! sources moved meanwhile: bursts coalesce and no signal is lost.
 
-use super::{FetchError, Published, health::Health};
+use super::{FetchError, Published, assemble::Derived, health::Health};
 use crate::{
     model::*,
-    ranking::{record::Record, snapshot::Snapshot},
+    ranking::{demand::Ledger, record::Record, snapshot::Snapshot},
 };
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -33,8 +33,9 @@ pub struct Board(Arc<watch::Sender<Inputs>>);
 pub struct Inputs {
     /// What sources put straight into the snapshot. The `Assembler` adds what is derived.
     pub facts: Snapshot,
-    /// What the price sources are to ask about.
-    pub products: Products,
+    pub ledger: Ledger,
+    /// Derived from groups and nodes, for the price sources as well as for snapshots.
+    node_traits: Derived<BTreeMap<GroupName, SharedTraits>>,
     pub nodes: HashMap<Box<str>, Node>,
     /// Nodes that joined since the groups source last looked.
     pub arrivals: Vec<Node>,
@@ -48,6 +49,15 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    /// The facts, with what each group's nodes have in common.
+    pub fn with_node_traits(&self) -> Snapshot {
+        let derive = || shared_traits(self.nodes.values(), &self.facts.groups);
+        Snapshot {
+            node_traits: self.node_traits.at(self.revision(&[Source::Groups, Source::Nodes]), derive),
+            ..self.facts.clone()
+        }
+    }
+
     pub fn has_loaded(&self, source: Source) -> bool {
         self.health.get(&source).is_some_and(|health| health.has_loaded)
     }
@@ -89,7 +99,13 @@ impl Board {
     }
 
     pub(super) async fn wait_to_start(&self, source: Source) {
-        self.wait_until(|inputs| source.needs().is_none_or(|needed| inputs.has_loaded(needed))).await;
+        let is_due = |inputs: &Inputs| {
+            let has_answered =
+                |other: &Source| inputs.has_loaded(*other) || inputs.obstacle(*other).is_some();
+            source.needs().is_none_or(|needed| inputs.has_loaded(needed))
+                && source.starts_after().iter().all(has_answered)
+        };
+        self.wait_until(is_due).await;
     }
 
     pub async fn wait_until(&self, condition: impl FnMut(&Inputs) -> bool) {
@@ -110,7 +126,7 @@ impl Board {
 
     /// A source without an `interval` is a watch.
     pub fn register(&self, source: Source, interval: Option<Duration>) {
-        self.0.send_modify(|inputs| drop(inputs.health.insert(source, Health::new(interval))));
+        self.0.send_modify(|inputs| drop(inputs.health.insert(source, Health::new(source, interval))));
     }
 
     /// Applies an edit, and signals if the edit says that it changed something.
@@ -146,6 +162,8 @@ impl Board {
                 Some(error) if is_news && health.has_loaded => {
                     tracing::warn!(%source, "{error}; keeping its last good data and retrying")
                 }
+                // The notices say once what is assumed in its place.
+                Some(error) if error.is_lasting && source.may_be_denied() => {}
                 Some(error) if is_news => tracing::warn!(%source, "{error}; retrying"),
                 None if health.error.is_some() => tracing::info!(%source, "the source works again"),
                 _ => {}

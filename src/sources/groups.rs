@@ -1,9 +1,9 @@
 //! Group discovery.
 
-use super::{Board, FetchError, Inputs, board::replace, poll::Polled};
+use super::{Board, FetchError, Inputs, poll::Polled};
 use crate::{
     aws::{Aws, LaunchCache},
-    model::{Group, GroupName, Membership, Source, TagFilter, products_of},
+    model::{Group, GroupName, Membership, Source, TagFilter},
 };
 use jiff::Timestamp;
 use std::{collections::BTreeSet, time::Duration};
@@ -78,10 +78,7 @@ impl Polled for Groups {
         if has_lost_groups {
             groups = self.aws.discover(&self.filter, &mut self.cache).await?;
         }
-        board.update(Source::Groups, |inputs| {
-            inputs.products = products_of(&groups);
-            replace(&mut inputs.facts.groups, groups)
-        });
+        board.set(Source::Groups, groups, |facts| &mut facts.groups);
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! How a source has fared: its last error, and the age of its data.
 
-use crate::{aws::AwsError, cluster::KubeError};
+use crate::{aws::AwsError, cluster::KubeError, model::Source};
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -14,11 +14,20 @@ pub struct Health {
     good_at: Instant,
     /// `None` for a watch, which is current for as long as it does not fail.
     interval: Option<Duration>,
+    may_be_denied: bool,
 }
 
 impl Health {
-    pub(super) fn new(interval: Option<Duration>) -> Self {
-        Self { revision: 0, error: None, errors: 0, has_loaded: false, good_at: Instant::now(), interval }
+    pub(super) fn new(source: Source, interval: Option<Duration>) -> Self {
+        Self {
+            revision: 0,
+            error: None,
+            errors: 0,
+            has_loaded: false,
+            good_at: Instant::now(),
+            interval,
+            may_be_denied: source.may_be_denied(),
+        }
     }
 
     /// Takes in the outcome of one try.
@@ -45,7 +54,11 @@ impl Health {
             .interval
             .filter(|_| self.has_loaded)
             .map_or(WATCH_GRACE, |interval| interval.saturating_mul(3));
-        self.error.as_ref().is_some_and(|error| self.age() > grace || (error.is_lasting && !self.has_loaded))
+        let is_expected = |error: &&FetchError| error.is_lasting && self.may_be_denied;
+        self.error
+            .as_ref()
+            .filter(|error| !is_expected(error))
+            .is_some_and(|error| self.age() > grace || (error.is_lasting && !self.has_loaded))
     }
 }
 

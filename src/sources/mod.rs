@@ -11,6 +11,7 @@ pub mod file;
 mod groups;
 mod health;
 mod nodes;
+mod pods;
 mod poll;
 pub mod price_file;
 mod prices;
@@ -92,6 +93,8 @@ fn task(
     let lookback = settings.lookback();
     Some(match source {
         Source::Activities | Source::AutoscalerStatus if !settings.learns_from_failures() => return None,
+        Source::Pods if !discovery.watches_pods(settings) => return None,
+        Source::Pods => pods::task(board, cluster.watch_unplaced_pods()),
         Source::Groups => {
             poll::task(board, source, groups::Groups::new(aws, &discovery.tags, intervals.groups))
         }
@@ -99,10 +102,14 @@ fn task(
         Source::Advisor => {
             poll::task(board, source, advisor::Feed::new(&config.advisor, &aws.region, intervals.advisor))
         }
-        Source::SpotPrices => poll::task(board, source, prices::Spot::new(aws, intervals.prices)),
-        Source::InstanceTypes => poll::task(board, source, prices::Sizes::new(aws, intervals.prices)),
+        Source::SpotPrices => {
+            poll::task(board, source, prices::Spot::new(aws, intervals.prices, settings.preset))
+        }
+        Source::InstanceTypes => {
+            poll::task(board, source, prices::Sizes::new(aws, intervals.prices, settings.preset))
+        }
         Source::OnDemandPrices => match config.on_demand_prices.clone() {
-            None => poll::task(board, source, prices::OnDemand::new(aws, intervals.prices)),
+            None => poll::task(board, source, prices::OnDemand::new(aws, intervals.prices, settings.preset)),
             Some(path) => {
                 let region = aws.region.clone();
                 let fetch = move || std::future::ready(price_file::read(&path, &region));

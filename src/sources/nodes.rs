@@ -2,7 +2,7 @@
 
 use super::{Board, Inputs, watch};
 use crate::{
-    cluster::{Change, NodeObject, Watch},
+    cluster::{Change, NodeObject, OfferPool, Watch},
     model::{Node, Source},
 };
 use futures::future::BoxFuture;
@@ -12,31 +12,38 @@ use std::collections::HashMap;
 const MAX_ARRIVALS: usize = 1000;
 
 pub fn task(board: &Board, nodes: Watch<NodeObject>) -> BoxFuture<'static, ()> {
-    let mut listing = HashMap::new();
+    let (mut listing, mut offers) = (HashMap::new(), OfferPool::default());
     watch::task(board, Source::Nodes, nodes, move |board, change| {
+        let mut facts_of = |node: &NodeObject| Node { offer: node.offer(&mut offers), ..node.facts() };
         match change {
             Change::ListingBegan | Change::Expired => {
                 listing.clear();
                 return None;
             }
             Change::Listed(node) => {
-                listing.extend(node.is_counted().then(|| (node.metadata.name().into(), node.facts())));
+                listing.extend(node.is_counted().then(|| (node.metadata.name().into(), facts_of(&node))));
                 return None;
             }
             Change::ListingEnded => {
                 board.update(Source::Nodes, |inputs| replace_all(inputs, std::mem::take(&mut listing)))
             }
             Change::Applied(node) if node.is_counted() => board.update(Source::Nodes, |inputs| {
-                let facts = node.facts();
+                let facts = facts_of(&node);
                 let is_news = inputs.nodes.get(node.metadata.name()) != Some(&facts);
                 if is_news {
-                    arrive(inputs, &facts);
+                    // A new label or size does not make it a new node, so it causes no listing of the groups.
+                    if inputs.nodes.get(node.metadata.name()).is_none_or(|old| {
+                        (&old.instance, &old.nodegroup) != (&facts.instance, &facts.nodegroup)
+                    }) {
+                        arrive(inputs, &facts);
+                    }
                     inputs.nodes.insert(node.metadata.name().into(), facts);
                 }
                 is_news
             }),
             Change::Applied(node) | Change::Deleted(node) => {
                 board.update(Source::Nodes, |inputs| inputs.nodes.remove(node.metadata.name()).is_some());
+                offers.drop_unused();
             }
         }
         Some(Ok(()))

@@ -3,7 +3,8 @@
 use super::{Board, FetchError, poll::Polled};
 use crate::{
     aws::{Action, Aws, AwsError},
-    model::{Products, Source, only, types_of},
+    model::{Preset, Products, Source, only, types_of},
+    ranking::traits,
 };
 use std::time::Duration;
 use tokio::time::Instant;
@@ -15,13 +16,14 @@ const SLOW_FACTS_LIFETIME: Duration = Duration::from_secs(6 * 3600);
 struct PriceQueries {
     aws: Aws,
     interval: Duration,
+    preset: Preset,
     asked: Products,
     asked_all_at: Instant,
 }
 
 impl PriceQueries {
-    fn new(aws: &Aws, interval: Duration) -> Self {
-        Self { aws: aws.clone(), interval, asked: Products::new(), asked_all_at: Instant::now() }
+    fn in_use(&self, board: &Board) -> Products {
+        traits::products(&board.read().with_node_traits(), self.preset)
     }
 
     fn unasked(&self, in_use: &Products) -> Products {
@@ -40,7 +42,7 @@ impl PriceQueries {
         if self.asked_all_at.elapsed() > SLOW_FACTS_LIFETIME {
             (self.asked, self.asked_all_at) = (Products::new(), Instant::now());
         }
-        let in_use = board.read().products.clone();
+        let in_use = self.in_use(board);
         let due = self.unasked(&in_use);
         (in_use, due)
     }
@@ -67,13 +69,19 @@ macro_rules! price_source {
         pub struct $name(PriceQueries);
 
         impl $name {
-            pub fn new(aws: &Aws, interval: Duration) -> Self {
-                Self(PriceQueries::new(aws, interval))
+            pub fn new(aws: &Aws, interval: Duration, preset: Preset) -> Self {
+                Self(PriceQueries {
+                    aws: aws.clone(),
+                    interval,
+                    preset,
+                    asked: Products::new(),
+                    asked_all_at: Instant::now(),
+                })
             }
         }
 
         impl Polled for $name {
-            const FOLLOWS: &[Source] = &[Source::Groups];
+            const FOLLOWS: &[Source] = &[Source::Groups, Source::Nodes, Source::Hints];
 
             fn interval(&self) -> Duration {
                 self.0.interval
@@ -84,7 +92,7 @@ macro_rules! price_source {
             }
 
             fn early(&mut self, board: &Board) -> Option<Duration> {
-                (!self.0.unasked(&board.read().products).is_empty()).then_some(Duration::ZERO)
+                (!self.0.unasked(&self.0.in_use(board)).is_empty()).then_some(Duration::ZERO)
             }
         }
     };
@@ -95,7 +103,7 @@ price_source!(OnDemand, refresh_on_demand);
 price_source!(Sizes, refresh_sizes);
 
 async fn refresh_spot(queries: &mut PriceQueries, board: &Board) -> Result<(), FetchError> {
-    let in_use = board.read().products.clone();
+    let in_use = queries.in_use(board);
     let fresh = queries.aws.spot_prices(&in_use).await?;
     expect_rows(Action::DescribeSpotPriceHistory, fresh.is_empty(), &in_use, &in_use)?;
     // A pool that a reply leaves out keeps its last price.

@@ -1,10 +1,10 @@
 //! The capacity reservations of groups that ask for them.
 
 use super::{Board, FetchError, Inputs, poll::Polled};
-use crate::{aws::Aws, model::Source};
+use crate::{aws::Aws, model::Source, ranking::hints::Effect};
 use std::time::Duration;
 
-/// Makes no call until a group has the `use-reservations` tag.
+/// Makes no call until a tag or a rule asks for reservations.
 pub struct Reservations {
     aws: Aws,
     seen_revision: u64,
@@ -17,12 +17,13 @@ impl Reservations {
 
     fn are_wanted(inputs: &Inputs) -> bool {
         inputs.facts.groups.iter().any(|group| group.steering().use_reservations)
+            || inputs.facts.hints.rules.iter().any(|rule| rule.effect == Effect::UseReservations(true))
     }
 }
 
 impl Polled for Reservations {
     /// A launch or a new node may have used up the room.
-    const FOLLOWS: &[Source] = &[Source::Groups, Source::Nodes, Source::Activities];
+    const FOLLOWS: &[Source] = &[Source::Groups, Source::Nodes, Source::Activities, Source::Hints];
 
     fn interval(&self) -> Duration {
         Duration::from_secs(60)

@@ -13,6 +13,9 @@ use tokio::time::{sleep, timeout};
 const QUIET_MEANS_RECOVERED: Duration = Duration::from_secs(15);
 const LONGEST_RETRY: Duration = Duration::from_secs(4);
 
+/// An install may never grant an optional permission, so asking for it must not fill the audit log.
+const LONGEST_RETRY_OF_OPTIONAL: Duration = Duration::from_secs(60);
+
 /// Hands each change to `handle`, which returns whether the data is usable, or `None` during a listing.
 pub fn task<T: Send + 'static>(
     board: &Board,
@@ -38,8 +41,14 @@ pub fn task<T: Send + 'static>(
                 }
                 Ok(Some(Err(error))) => {
                     failures += 1;
-                    board.report(source, Err(error.into()));
-                    sleep(backoff(Duration::from_millis(250), failures, LONGEST_RETRY)).await;
+                    let error = FetchError::from(error);
+                    let longest = if error.is_lasting && source.may_be_denied() {
+                        LONGEST_RETRY_OF_OPTIONAL
+                    } else {
+                        LONGEST_RETRY
+                    };
+                    board.report(source, Err(error));
+                    sleep(backoff(Duration::from_millis(250), failures, longest)).await;
                 }
                 Err(_) => match &last_outcome {
                     Some(outcome) if std::mem::take(&mut failures) > 0 => {

@@ -6,12 +6,17 @@ use super::{
 };
 use crate::{
     model::{
-        Hold, RankedGroup, Reason, State,
+        Demand, Hold, RankedGroup, Reason, State,
         text::{clipped, counted, one_line, rough, some_of},
     },
-    ranking::decision::Decision,
+    ranking::{
+        decision::Decision,
+        placement::{Fit, Host},
+        traits::Traits,
+    },
 };
 use jiff::Timestamp;
+use std::collections::BTreeMap;
 
 const NAME_WIDTH: usize = WIDTH - 46;
 const INDENT: &str = "          ";
@@ -25,6 +30,9 @@ pub fn ranking(screen: &mut Screen, decision: &Decision) {
         "{groups} and {nodes} in {} at {:.0}, preset {}",
         snapshot.region, snapshot.now, settings.preset
     ));
+    if let Some(pods) = ranking.demand {
+        screen.paragraph("", format!("Ranked for {pods}."), None);
+    }
     screen.blank();
     let width = ranking
         .groups
@@ -45,7 +53,7 @@ pub fn ranking(screen: &mut Screen, decision: &Decision) {
     for group in &ranking.groups {
         let name = one_line(&group.name);
         let shown = clipped(&name, width);
-        let unit_price = or_dash(group.unit_price, |price| format!("{price:.5}"));
+        let unit_price = or_dash(group.scored_unit_price(), |price| format!("{price:.5}"));
         let [priority, nodes, score] =
             [group.priority.to_string(), group.nodes.to_string(), group.score.to_string()];
         let style = if group.state == State::Healthy { Style::Heading } else { Style::Caution };
@@ -108,9 +116,18 @@ pub fn account(screen: &mut Screen, decision: &Decision, group: &RankedGroup) {
     screen.paragraph("market    ", group.market_label(), None);
     screen.paragraph("types     ", some_of(&*group.types, usize::MAX), None);
     screen.paragraph("zones     ", some_of(&*group.zones, usize::MAX), None);
+    let requested = group
+        .requested_unit_price
+        .map(|price| format!(", ${price:.5} per unit that pods request"))
+        .unwrap_or_default();
     let [hourly, per_unit] =
         [group.hourly_price, group.unit_price].map(|price| or_dash(price, |price| format!("${price:.5}")));
-    screen.paragraph("price     ", format!("{hourly} an hour, {per_unit} per unit"), None);
+    screen.paragraph("price     ", format!("{hourly} an hour, {per_unit} per unit{requested}"), None);
+    if let Some(traits) = Traits::of_all(&decision.snapshot, decision.settings.preset)
+        .find(|traits| traits.group.name == group.name)
+    {
+        next_node(screen, &Host::new(traits, &decision.snapshot.demand), &decision.snapshot.demand);
+    }
     screen.paragraph("nodes     ", group.nodes, None);
     screen.blank();
     let terms = group.terms.iter().map(|term| {
@@ -127,6 +144,27 @@ pub fn account(screen: &mut Screen, decision: &Decision, group: &RankedGroup) {
     screen.list("Assumptions", &group.assumptions, None);
     screen.list("Warnings", &group.warnings, Some(Style::Caution));
     problems(screen, decision);
+}
+
+fn next_node(screen: &mut Screen, host: &Host, demand: &Demand) {
+    let traits = &host.traits;
+    let Some(class) = traits.class else { return };
+    let room = host.template.map(|room| {
+        format!(", with room for {:.2} vCPU, {:.1} GiB and {} pods", room.cpu(), room.gib(), room.pods)
+    });
+    screen.paragraph("next node ", format!("{class} {}{}", traits.os, room.unwrap_or_default()), None);
+    if !traits.taints().is_empty() {
+        screen.paragraph("taints    ", some_of(traits.taints(), usize::MAX), None);
+    }
+    let mut refused: BTreeMap<String, usize> = BTreeMap::new();
+    for pods in &demand.waiting {
+        if let Fit::No(obstacle) = host.fit(&pods.shape) {
+            *refused.entry(obstacle.to_string()).or_default() += pods.count as usize;
+        }
+    }
+    for (obstacle, count) in refused {
+        screen.paragraph("not for   ", format!("{}: {obstacle}", counted(count, "waiting pod")), None);
+    }
 }
 
 pub fn diff(screen: &mut Screen, decision: &Decision, moves: &[Move]) {

@@ -154,6 +154,7 @@ fn tiers(decision: &Decision, filter: &str) -> Markup {
     extents.sort_by(f64::total_cmp);
     let scale = extents.get(extents.len() / 2).map_or(1.0, |median| (median * 2.0).max(1.0));
     html! {
+        @if let Some(pods) = decision.ranking.demand { p { "Ranked for " (pods) "." } }
         p.legend { @for colour in TermColour::VARIANTS { span { i style=(colour.css()) {} (colour) } } }
         div.row.faint { span { "Group (" (shown.len()) " of " (decision.ranking.groups.len()) ")" } span { "Market" } span.n { "$/unit" } span.n { "Nodes" } span.terms { span.n { "malus\u{a0}" } span { "\u{a0}bonus" } } span.n { "Score" } }
         @for tier in shown.chunk_by(|a, b| a.priority == b.priority) {
@@ -183,7 +184,7 @@ fn group_row(group: &RankedGroup, tags: &[String], scale: f64) -> Markup {
                     @if let Some(cause) = &group.overridden_by { small.warn { (cause) } }
                 }
                 span { (group.market_label()) }
-                span.n { (or_dash(group.unit_price, |price| format!("{price:.5}"))) }
+                span.n { (or_dash(group.scored_unit_price(), |price| format!("{price:.5}"))) }
                 span.n { (group.nodes) }
                 span.terms { (bar(-1.0, scale)) (bar(1.0, scale / 3.0)) }
                 span.n { (group.score) }

@@ -7,7 +7,7 @@ use crate::model::Reason;
 #[strum(serialize_all = "lowercase")]
 pub enum TermColour {
     Market,
-    #[strum(to_string = "price per unit")]
+    #[strum(to_string = "cost of the pods")]
     UnitPrice,
     #[strum(to_string = "instance price and size")]
     Size,
@@ -25,12 +25,12 @@ impl TermColour {
     /// `None` for a term that is not drawn: the base is the same for all, and a demotion would dwarf the rest.
     pub fn of(reason: &Reason) -> Option<Self> {
         Some(match reason {
-            Reason::Base | Reason::Hold(_) | Reason::Unreadable(_) => return None,
+            Reason::Base | Reason::Accelerator | Reason::Hold(_) | Reason::Unreadable(_) => return None,
             Reason::Market(_) | Reason::SpotWithoutSaving => Self::Market,
             Reason::UnitPrice { .. } => Self::UnitPrice,
             Reason::Price { .. } | Reason::Oversize { .. } => Self::Size,
             Reason::Risk { .. } => Self::Risk,
-            Reason::PoolSpread { .. } | Reason::SpotSpread => Self::PoolSpread,
+            Reason::PoolSpread { .. } | Reason::PoolShare { .. } | Reason::SpotSpread => Self::PoolSpread,
             Reason::ZoneNodes { .. } | Reason::ZoneSpread { .. } => Self::ZoneSpread,
             Reason::Interruptions { .. } => Self::Interruptions,
             Reason::Hint { .. } | Reason::Rule { .. } | Reason::Tag | Reason::Reservation(_) => Self::Hints,

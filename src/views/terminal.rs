@@ -121,3 +121,10 @@ pub fn percent(share: f64) -> String {
 pub fn or_dash<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map_or_else(|| "-".to_owned(), show)
 }
+
+pub fn dollars(amount: f64) -> String {
+    let cents = (amount.abs() * 100.0).round() as u64;
+    let whole = (cents / 100).to_string();
+    let thousands: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    format!("{}${}.{:02}", if amount < 0.0 && cents > 0 { "-" } else { "" }, thousands.join(","), cents % 100)
+}

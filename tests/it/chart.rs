@@ -76,8 +76,8 @@ async fn the_chart_is_complete_with_least_privilege_and_leaves_the_ranking_in_pl
     assert_eq!(forbidden(&rig), []);
     assert!(!run(rig.bare().arg("doctor")).await.ok().contains("FAIL"));
 
-    assert!(may(&rig.kube, "patch", "leases", LEASE).await);
-    let denied = "get secrets a, list secrets -, patch nodes a, delete nodes a, list pods -, list configmaps -, create configmaps -, get configmaps aws-auth, \
+    assert!(may(&rig.kube, "patch", "leases", LEASE).await && may(&rig.kube, "watch", "pods", "").await);
+    let denied = "get secrets a, list secrets -, patch nodes a, delete nodes a, get pods a, create pods -, delete pods a, list configmaps -, create configmaps -, get configmaps aws-auth, \
         create configmaps aws-auth, patch configmaps aws-auth, update configmaps aws-auth, patch configmaps cluster-autoscaler-status, \
         create leases -, create leases cluster-autoscaler, patch leases cluster-autoscaler, update leases cluster-autoscaler";
     for words in denied.split(", ").map(|right| right.split(' ').collect::<Vec<_>>()) {
@@ -102,7 +102,7 @@ async fn the_chart_works_in_any_namespace_and_its_pods_meet_the_restricted_stand
     let mut rig = Rig::new(World::small()).await;
     let values = json!({
         "clusterName": "prod", "region": "us-east-1", "proxy": {"httpsProxy": "http://proxy:3128", "noProxy": [".internal"]},
-        "flags": {"base-priority": 2_000_000, "ignore-availability-zones": false, "failure-hold": "0s", "auto-discover-asg-by-tags": ["asg:k8s.io/cluster-autoscaler/prod"]},
+        "flags": {"base-priority": 2_000_000, "ignore-availability-zones": false, "failure-hold": "0s", "watch-pods": false, "auto-discover-asg-by-tags": ["asg:k8s.io/cluster-autoscaler/prod"]},
         "hints": {"rules": [{"match": {"market": "on-demand"}, "priority": 3_000_000}], "malus": "50: [c5]\n"},
         "serviceAccount": {"annotations": {"eks.amazonaws.com/role-arn": "arn"}}, "extraEnv": [{"name": "EXTRA", "value": "1"}],
         "report": {"rbac": {"create": true, "subjects": [{"kind": "ServiceAccount", "name": "finops", "namespace": rig.kube.namespace}]}},
@@ -113,7 +113,7 @@ async fn the_chart_works_in_any_namespace_and_its_pods_meet_the_restricted_stand
         .ok();
     let _helper = as_pod(&mut rig).await;
     let ranking = rig.ranking().await.unwrap();
-    assert_eq!([ranking.of("od-m5-a"), ranking.of("spot-m5-a")], [3_000_000, 2_000_093]);
+    assert_eq!([ranking.of("od-m5-a"), ranking.of("spot-m5-a")], [3_000_000, 2_000_100]);
 
     let kube = &rig.kube;
     kube.patch(

@@ -54,11 +54,11 @@ async fn plan_a_replayed_snapshot_and_the_controller_agree_byte_for_byte() {
 #[tokio::test]
 async fn diff_reads_the_live_configmap_as_the_autoscaler_does() {
     let rig = Rig::new(World::small()).await;
-    rig.kube.set_data(OUTPUT, json!({"priorities": "10: ['spot-']\n1093: [m5-a$]\n-5: ['.*']"})).await;
+    rig.kube.set_data(OUTPUT, json!({"priorities": "10: ['spot-']\n1100: [m5-a$]\n-5: ['.*']"})).await;
     let plan = rig.run(&["plan", "--diff", "-o", "json"]).await.json();
     let step =
         |name: &str, from: i64| json!({"group": name, "from": from, "to": group(&plan, name)["priority"]});
-    assert_eq!(plan["diff"], json!([step("spot-m5-b", 10), step("spot-c5-a", 10), step("od-m5-a", 1093)]));
+    assert_eq!(plan["diff"], json!([step("spot-m5-b", 10), step("spot-c5-a", 10), step("od-m5-a", 1100)]));
 
     rig.kube.set_data(OUTPUT, json!({"priorities": "10: ['a**']"})).await;
     assert!(rig.run(&["plan", "--diff"]).await.err.contains("no usable ranking"));
@@ -70,7 +70,7 @@ async fn diff_reads_the_live_configmap_as_the_autoscaler_does() {
         .ok();
     assert_eq!(
         tried.lines().last().unwrap().split_whitespace().collect::<Vec<_>>(),
-        ["spot-m5-a", "1093", "1593", "+500"]
+        ["spot-m5-a", "1100", "1600", "+500"]
     );
 }
 

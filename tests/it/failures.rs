@@ -20,14 +20,15 @@ fn fleet() -> World {
     for zone in ["a", "b", "c"] {
         world.add(&format!("gpu-{zone}"), Market::Spot, &["g4dn.xlarge"], zone);
     }
-    // The dearest per unit, so whatever ranks below it is demoted.
-    world.add("floor", Market::OnDemand, &["g4dn.xlarge"], "d");
+    // Each is the dearest of its class, so a group of that class below it is demoted.
+    world.add("floor", Market::OnDemand, &["r5.xlarge"], "d");
+    world.add("gpu-floor", Market::OnDemand, &["g4dn.xlarge"], "d");
     world
 }
 
 fn demoted(rig: &Rig, ranking: &Ranking) -> Vec<String> {
     let mut names = rig.aws.world().names();
-    names.retain(|name| ranking.above("floor", name));
+    names.retain(|name| ranking.above(if name.starts_with("gpu") { "gpu-floor" } else { "floor" }, name));
     names.sort();
     names
 }

@@ -4,6 +4,7 @@ mod chart;
 mod cli;
 mod commands;
 mod credentials;
+mod demand;
 mod discovery;
 mod doctor;
 mod failover;

@@ -44,13 +44,13 @@ async fn a_node_a_hint_a_price_a_band_and_a_new_group_each_move_the_ranking() {
     let nodes = rig.aws.world().launch("spot-m5-a", 6);
     rig.kube.add_nodes(nodes).await;
     rig.until("nodes to count", |ranking| ranking.above("spot-m5-b", "spot-m5-a")).await;
-    assert!(helper.logs("cause=nodes").await.contains("spot-m5-a 1093 -> "));
+    assert!(helper.logs("cause=nodes").await.contains("spot-m5-a 1100 -> "));
 
     rig.hints(json!({"bonus": "5000: ['^od-']"})).await;
     rig.until("the hint", |ranking| ranking.above("od-m5-a", "spot-m5-b")).await;
     assert!(helper.logs("top tier: od-m5-a cause=").await.contains("hints"));
 
-    rig.aws.world().set_spot_price("c5.2xlarge", "us-east-1a", "Linux/UNIX", 0.09);
+    rig.aws.world().set_spot_price("c5.2xlarge", "us-east-1a", "Linux/UNIX", 0.07);
     rig.until("the price", |ranking| ranking.above("spot-c5-a", "spot-m5-b")).await;
     helper.logs("cause=spot-prices").await;
 
@@ -117,7 +117,7 @@ async fn quick_changes_of_our_own_are_not_taken_for_reverts() {
     for bonus in 1..=40 {
         rig.hints(json!({"bonus": format!("{bonus}00: [spot-m5-a]")})).await;
     }
-    rig.until("the last edit", |ranking| ranking.of("spot-m5-a") == 5093).await;
+    rig.until("the last edit", |ranking| ranking.of("spot-m5-a") == 5100).await;
     assert_eq!(helper.metric("reverts_total").await, Some(0.0));
 }
 

@@ -33,7 +33,7 @@ async fn the_status_page_explains_filters_and_refreshes_itself() {
     rig.aws.world().fail_launch("spot-c5-a", ago(0), DRY);
     browser.until("/no-capacity · \\d+m left/.test(document.body.innerText) && /activities · /.test(document.body.innerText)").await;
     let text = browser.eval("document.body.innerText").await;
-    for shown in ["nodes in its pool: 2", "helper-0_", "us-east-1c", "spot-prices", "in sync"] {
+    for shown in ["of the fleet's capacity", "helper-0_", "us-east-1c", "spot-prices", "in sync"] {
         assert!(text.as_str().unwrap().contains(shown), "{shown} in {text}");
     }
     assert_eq!(

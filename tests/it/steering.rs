@@ -2,7 +2,7 @@
 
 use crate::{
     discovery::group,
-    support::{aws::World, fleet::Market, rig::Rig},
+    support::{aws::World, ensure, eventually, fleet::Market, rig::Rig},
 };
 use serde_json::json;
 
@@ -12,20 +12,50 @@ async fn a_windows_group_has_windows_prices_and_bands() {
     world.set_spot_price("m5.xlarge", "us-east-1a", "Windows", 0.25);
     world.set_on_demand_price("m5.xlarge", "Windows", 0.376);
     world.set_band("m5.xlarge", "Windows", 3, 30);
-    for (name, market) in [("windows-spot", Market::Spot), ("windows-od", Market::OnDemand)] {
-        world.add(name, market, &["m5.xlarge"], "a");
-        world.tag(name, "ca-priority-helper/os", "windows");
+    let told = ["by-our-tag", "by-autoscaler-tag", "by-image", "by-nodes", "by-rule"];
+    for name in told {
+        world.add(name, Market::Spot, &["m5.xlarge"], "a");
+        if name == "by-image" {
+            world.templates.last_mut().unwrap()["LaunchTemplateData"]["ImageId"] = json!("ami-windows");
+        }
     }
-    let plan = Rig::new(world).await.run(&["plan", "-o", "json"]).await.json();
-    assert_eq!(
-        ["windows-spot", "windows-od", "spot-m5-a", "od-m5-a"]
-            .map(|name| group(&plan, name)["hourly_price"].as_f64().unwrap()),
-        [0.25, 0.376, 0.0712, 0.192]
+    world.add("windows-od", Market::OnDemand, &["m5.xlarge"], "a");
+    world.tag("windows-od", "ca-priority-helper/os", "windows");
+    world.tag("by-our-tag", "ca-priority-helper/os", "windows");
+    world.tag(
+        "by-autoscaler-tag",
+        "k8s.io/cluster-autoscaler/node-template/label/kubernetes.io/os",
+        "windows",
     );
-    assert_eq!(
-        group(&plan, "windows-spot")["terms"][2],
-        json!({"name": "risk", "points": -450, "detail": "advisor band 3 of 4"})
-    );
+    let mut nodes = world.launch("by-nodes", 1);
+    nodes[0]["metadata"]["labels"]["kubernetes.io/os"] = json!("windows");
+    let rig = Rig::new(world).await;
+    rig.kube.add_nodes(nodes).await;
+    rig.hints(json!({"rules": "- {match: {name: by-rule}, os: windows}"})).await;
+    let prices = |plan: &serde_json::Value, names: &[&str]| {
+        Vec::from_iter(names.iter().map(|name| group(plan, name)["hourly_price"].as_f64().unwrap()))
+    };
+    let plan = rig.run(&["plan", "-o", "json"]).await.json();
+    assert_eq!(prices(&plan, &told), [0.25; 5]);
+    assert_eq!(prices(&plan, &["windows-od", "spot-m5-a", "od-m5-a"]), [0.376, 0.0712, 0.192]);
+    assert_eq!(group(&plan, "by-image")["terms"][2]["detail"], "advisor band 3 of 4");
+    let classic = rig.run(&["plan", "-o", "json", "--preset=classic"]).await.json();
+    assert_eq!(prices(&classic, &told), [0.25, 0.0712, 0.0712, 0.0712, 0.25]);
+}
+
+#[tokio::test]
+async fn a_group_is_priced_as_windows_as_soon_as_its_first_node_says_so() {
+    let mut world = World::small();
+    world.set_spot_price("m5.xlarge", "us-east-1a", "Windows", 0.25);
+    let mut nodes = world.launch("spot-m5-a", 1);
+    nodes[0]["metadata"]["labels"]["kubernetes.io/os"] = json!("windows");
+    let rig = Rig::new(world).await;
+    let (helper, _) = rig.publishing(&[]).await;
+    rig.kube.add_nodes(nodes).await;
+    eventually("its price", async || {
+        ensure(group(&helper.api().await, "spot-m5-a")["hourly_price"] == 0.25, ())
+    })
+    .await;
 }
 
 #[tokio::test]

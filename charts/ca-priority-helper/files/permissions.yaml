@@ -7,3 +7,4 @@
 - {"access":"hold-lease","apiGroup":"coordination.k8s.io","name":"cluster-autoscaler-priority-helper-leader-lease","nameFlag":null,"namespaced":true,"resource":"leases","verbs":["get","list","watch","create","patch"]}
 - {"access":"create-events","apiGroup":"","name":null,"nameFlag":null,"namespaced":true,"resource":"events","verbs":["create"]}
 - {"access":"watch-status","apiGroup":"","name":null,"nameFlag":"status-configmap","namespaced":true,"resource":"configmaps","verbs":["list","watch"]}
+- {"access":"watch-pods","apiGroup":"","name":null,"nameFlag":null,"namespaced":false,"resource":"pods","verbs":["list","watch"]}

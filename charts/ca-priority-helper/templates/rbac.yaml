@@ -1,7 +1,7 @@
 {{/* The rules of files/permissions.yaml that this release needs. Takes root and namespaced. */}}
 {{- define "helper.rules" }}
 {{- $flags := include "helper.flags" .root | fromJson }}
-{{- $unused := dict "create-hints" (not (empty .root.Values.hints)) }}
+{{- $unused := dict "create-hints" (not (empty .root.Values.hints)) "watch-pods" (eq (toString (get $flags "watch-pods")) "false") }}
 {{- range .root.Files.Get "files/permissions.yaml" | fromYamlArray }}
 {{- if and (eq .namespaced $.namespaced) (not (get $unused .access)) }}
 - apiGroups: [{{ quote .apiGroup }}]

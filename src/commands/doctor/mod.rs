@@ -23,6 +23,7 @@ pub struct Subject<'a> {
     pub status_configmap: &'a str,
     pub tags: Result<TagFilter, &'a str>,
     pub settings: Settings,
+    pub watch_pods: bool,
     pub advisor: &'a Location,
     pub on_demand_prices: Option<&'a Path>,
     pub service_account: Option<&'a str>,

@@ -1,13 +1,17 @@
 //! Checks each Kubernetes permission that the controller needs, with one line for each object.
 
 use super::{Check, Subject, Verdict};
-use crate::cluster::{Access, Cluster, Target};
+use crate::{
+    cluster::{Access, Cluster, Target},
+    model::Preset,
+};
 use strum::VariantArray;
 
 pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, hints_exist: bool) -> Vec<Check> {
     let is_needed = |access: &Access| match access {
         Access::CreateHints => !hints_exist,
         Access::WatchStatus => subject.settings.learns_from_failures(),
+        Access::WatchPods => subject.watch_pods && subject.settings.preset == Preset::Balanced,
         _ => true,
     };
     let needed: Vec<_> = Access::VARIANTS.iter().copied().filter(is_needed).collect();
@@ -42,6 +46,10 @@ async fn check(cluster: &Cluster, subject: &Subject<'_>, accesses: &[Access]) ->
         Verdict::Pass.on(name, format!("{who} may {}", verbs.join(", ")))
     } else {
         let fix = "grant that in a Role or ClusterRole, as the chart does";
-        Verdict::Fail.on(name, format!("{who} may not {}; {fix}", denied.join(", ")))
+        let denied = denied.join(", ");
+        match first {
+            Access::WatchPods => Verdict::Warn.on(name, format!("{who} may not {denied}, so groups are ranked for an assumed mix of pods; {fix}, or set --watch-pods=false")),
+            _ => Verdict::Fail.on(name, format!("{who} may not {denied}; {fix}")),
+        }
     })
 }

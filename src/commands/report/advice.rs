@@ -25,7 +25,7 @@ pub struct Advice {
 
 pub fn advice(nodes: &[NodeRow], decision: &Decision) -> Vec<Advice> {
     let groups: HashMap<_, _> = decision.snapshot.groups.iter().map(|group| (&group.name, group)).collect();
-    let kind = |group: &RankedGroup| (group.class, groups.get(&group.name).map(|group| group.steering().os));
+    let kind = |group: &RankedGroup| (group.class, group.os);
     let has_room =
         |group: &RankedGroup| groups.get(&group.name).is_some_and(|group| group.desired < group.max_size);
     let mut top_tiers: BTreeMap<_, Vec<&RankedGroup>> = BTreeMap::new();
@@ -45,8 +45,7 @@ pub fn advice(nodes: &[NodeRow], decision: &Decision) -> Vec<Advice> {
     }
     // Draining what is already paid for saves nothing.
     let is_committed = |group: &RankedGroup| {
-        group.assumptions.iter().any(|assumption| !assumption.is_missing_data())
-            || groups.get(&group.name).is_some_and(|group| group.steering().use_reservations)
+        group.assumptions.iter().any(|assumption| !assumption.is_missing_data()) || group.uses_reservations
     };
     let advise = |group: &RankedGroup| {
         let tier = top_tiers

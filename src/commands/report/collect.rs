@@ -8,7 +8,7 @@ use crate::{
     aws::{Activity, Aws, Pace},
     cluster::{
         Cluster, NodeObject,
-        objects::{self, Collection, Metrics, Named, NodeStatus, Vpa},
+        objects::{self, Collection, Metrics, Named, Vpa},
     },
     model::{Catalog, Products, Source, shifted, types_of},
     ranking::decision::Decision,
@@ -40,9 +40,8 @@ pub async fn facts(
     let missing =
         decision.snapshot.gaps.iter().map(|(source, why)| (source.to_string(), why.clone())).collect();
     let mut collector = Collector { aws, cluster, missing, reading };
-    let nodes: Option<Vec<_>> = collector
-        .list("nodes", objects::NODES, |node: NodeObject<NodeStatus>| Some(NodeFacts::from(node)))
-        .await;
+    let nodes: Option<Vec<_>> =
+        collector.list("nodes", objects::NODES, |node: NodeObject| Some(NodeFacts::from(node))).await;
     let catalog = collector
         .catalog(&decision.snapshot.catalog, nodes.as_deref().unwrap_or_default(), has_price_file)
         .await;

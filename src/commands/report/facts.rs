@@ -3,8 +3,8 @@
 use crate::{
     aws::Activity,
     cluster::{
-        Meta, NodeObject,
-        objects::{self, ContainerRecommendation, NodeStatus},
+        ContainerStatus, Meta, NodeObject, Pod,
+        objects::{self, ContainerRecommendation},
     },
     model::{Catalog, Node, Os, Resources},
     ranking::decision::Decision,
@@ -37,8 +37,8 @@ pub struct NodeFacts {
     pub allocatable: Resources,
 }
 
-impl From<NodeObject<NodeStatus>> for NodeFacts {
-    fn from(object: NodeObject<NodeStatus>) -> Self {
+impl From<NodeObject> for NodeFacts {
+    fn from(object: NodeObject) -> Self {
         let mut node = object.facts();
         // Fargate and hybrid nodes are not billed at EC2's prices, whatever their labels say.
         node.instance_type.take_if(|_| object.is_off_ec2());
@@ -99,8 +99,8 @@ pub struct PodFacts {
 
 impl PodFacts {
     /// `None` for a finished pod. `owners` leads from ReplicaSets and Jobs to what made them.
-    pub fn of(pod: objects::Pod, owners: &HashMap<Workload, Workload>, label: Option<&str>) -> Option<Self> {
-        let objects::Pod { metadata, spec, status } = pod;
+    pub fn of(pod: Pod, owners: &HashMap<Workload, Workload>, label: Option<&str>) -> Option<Self> {
+        let Pod { metadata, spec, status } = pod;
         if matches!(&*status.phase, "Succeeded" | "Failed") {
             return None;
         }
@@ -123,7 +123,7 @@ impl PodFacts {
             containers: long_running.map(|container| (container.name.clone(), container.request())).collect(),
             pending_since: metadata.created().filter(|_| status.phase == "Pending"),
             restarts: statuses().map(|status| u64::from(status.restart_count)).sum(),
-            last_restart: statuses().filter_map(objects::ContainerStatus::last_restart).max(),
+            last_restart: statuses().filter_map(ContainerStatus::last_restart).max(),
             node: spec.node_name.filter(|name| !name.is_empty()),
         })
     }

@@ -1,6 +1,6 @@
 //! `report`: what the cluster costs, what is wasted, and what to change.
 //!
-//! Nothing here is used by the controller, which never reads pods. `collect` does the I/O; the
+//! Nothing here is used by the controller, which never reads running pods. `collect` does the I/O; the
 //! rest is pure. The JSON form of `Report` is public: fields may be added, and none may change.
 
 mod advice;
@@ -16,14 +16,12 @@ mod view;
 pub mod vpas;
 
 use crate::model::{
-    Market, Region,
+    HOURS_PER_MONTH, Market, Region,
     numbers::{ratio, sum},
 };
 use facts::Facts;
 use serde::Serialize;
 use std::collections::BTreeMap;
-
-pub const HOURS_PER_MONTH: f64 = 730.0;
 
 #[derive(Clone, Debug)]
 pub struct Options {

@@ -10,20 +10,13 @@ use crate::{
         Resources,
         text::{rough, some_of},
     },
-    views::terminal::{or_dash, percent},
+    views::terminal::{dollars, or_dash, percent},
 };
 
 pub struct Table {
     pub title: String,
     pub headings: Vec<&'static str>,
     pub rows: Vec<Vec<String>>,
-}
-
-pub fn dollars(amount: f64) -> String {
-    let cents = (amount.abs() * 100.0).round() as u64;
-    let whole = (cents / 100).to_string();
-    let thousands: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    format!("{}${}.{:02}", if amount < 0.0 && cents > 0 { "-" } else { "" }, thousands.join(","), cents % 100)
 }
 
 pub fn monthly(hourly: f64) -> String {

@@ -2,12 +2,13 @@
 
 use super::{
     Seconds,
-    cloud::{Cloud, Launch, Offer, allocatable},
+    cloud::{Cloud, Launch},
     fleet::{BOOT_TIME, Fleet, Node},
     ranker::Ranker,
+    setup::{Offer, Setup},
 };
 use crate::{
-    model::{GroupName, Market, Resources},
+    model::{GroupName, Market, Resources, Spec},
     ranking::snapshot::Snapshot,
 };
 use serde::Serialize;
@@ -49,7 +50,7 @@ struct Backoff {
 }
 
 pub struct Autoscaler<'a> {
-    offers: &'a [Offer],
+    setup: &'a Setup<'a>,
     ranker: Ranker,
     random: fastrand::Rng,
     shortfalls: Vec<Shortfall>,
@@ -58,11 +59,11 @@ pub struct Autoscaler<'a> {
 }
 
 impl<'a> Autoscaler<'a> {
-    pub fn new(offers: &'a [Offer], ranker: Ranker, seed: u64) -> Self {
+    pub fn new(setup: &'a Setup<'a>, ranker: Ranker) -> Self {
         Self {
-            offers,
+            setup,
             ranker,
-            random: fastrand::Rng::with_seed(seed.rotate_left(17)),
+            random: fastrand::Rng::with_seed(setup.scenario.seed.rotate_left(17)),
             shortfalls: Vec::new(),
             backoffs: BTreeMap::new(),
             tries: Vec::new(),
@@ -75,14 +76,22 @@ impl<'a> Autoscaler<'a> {
         if self.notice_shortfalls(now) || fleet.pending.is_empty() {
             return;
         }
-        let mut requests: Vec<_> = fleet.pending.iter().map(|pod| pod.request).collect();
-        requests.sort_by(|a, b| b.by_size(a));
-        let booting = fleet.nodes.iter().filter(|node| node.ready_at > now).map(|node| node.free);
-        let mut upcoming: Vec<_> =
-            booting.chain(self.shortfalls.iter().flat_map(|shortfall| shortfall.nodes.clone())).collect();
-        requests.retain(|request| !place(&mut upcoming, *request));
+        let menu = &self.setup.menu;
+        let mut kinds: Vec<_> = fleet.pending.iter().map(|pod| pod.kind).collect();
+        kinds.sort_by(|a, b| menu.request(*b).by_size(&menu.request(*a)));
+        let booting =
+            fleet.nodes.iter().filter(|node| node.ready_at > now).map(|node| (node.group, node.free));
+        let promised = self
+            .shortfalls
+            .iter()
+            .flat_map(|shortfall| shortfall.nodes.iter().map(|room| (shortfall.group, *room)));
+        let mut upcoming: Vec<_> = booting.chain(promised).collect();
+        kinds.retain(|kind| {
+            let usable = upcoming.iter_mut().filter(|(group, _)| menu.runs_on(*kind, *group));
+            !place(usable.map(|(_, free)| free), menu.request(*kind))
+        });
         if let Some((offer, nodes)) =
-            (!requests.is_empty()).then(|| self.choose(&requests, fleet, cloud, now)).flatten()
+            (!kinds.is_empty()).then(|| self.choose(&kinds, fleet, cloud, now)).flatten()
         {
             self.grow(offer, nodes, fleet, cloud, now);
         }
@@ -105,7 +114,7 @@ impl<'a> Autoscaler<'a> {
     /// The highest priority, then the least waste, then chance.
     fn choose(
         &mut self,
-        requests: &[Resources],
+        kinds: &[usize],
         fleet: &Fleet,
         cloud: &mut Cloud,
         now: Seconds,
@@ -122,6 +131,11 @@ impl<'a> Autoscaler<'a> {
         let snapshot = &cloud.snapshot;
         let priorities = self.ranker.priorities(|| Snapshot {
             nodes: Arc::new(fleet.joined(&snapshot.groups, now)),
+            demand: Arc::new(if self.setup.scenario.watch_pods {
+                fleet.ledger.demand(snapshot.now)
+            } else {
+                Default::default()
+            }),
             ..snapshot.clone()
         });
         let priority = |offer: &Offer| priorities.get(offer.group).copied().flatten();
@@ -134,8 +148,14 @@ impl<'a> Autoscaler<'a> {
         let is_backed_off = |offer: &Offer| {
             self.backoffs.get(&offer.group).is_some_and(|backoff| now < backoff.since + backoff.length)
         };
-        let fits_a_pod = |offer: &Offer| requests.iter().any(|request| offer.template.holds(*request));
+        let menu = &self.setup.menu;
+        let fitting = |offer: &Offer| {
+            let kinds = kinds.iter().filter(|kind| menu.runs_on(**kind, offer.group));
+            kinds.map(|kind| menu.request(*kind)).collect::<Vec<_>>()
+        };
+        let fits_a_pod = |offer: &Offer| kinds.iter().any(|kind| menu.runs_on(*kind, offer.group));
         let mut candidates: Vec<_> = self
+            .setup
             .offers
             .iter()
             .filter(|offer| room(offer) > 0 && !is_backed_off(offer) && fits_a_pod(offer))
@@ -143,7 +163,7 @@ impl<'a> Autoscaler<'a> {
         let best = candidates.iter().map(|offer| priority(offer)).max()?;
         candidates.retain(|offer| priority(offer) == best);
         self.random.shuffle(&mut candidates);
-        let options = candidates.into_iter().map(|offer| (offer, pack(offer.template, requests)));
+        let options = candidates.into_iter().map(|offer| (offer, pack(offer.template, &fitting(offer))));
         let (offer, (nodes, _)) = options.min_by(|(_, (_, a)), (_, (_, b))| a.total_cmp(b))?;
         Some((offer, nodes.min(room(offer))))
     }
@@ -160,13 +180,16 @@ impl<'a> Autoscaler<'a> {
                 fleet.nodes.iter().filter(|node| node.group == offer.group && node.pool.zone == *zone).count()
             };
             match cloud.launch(offer.group, now, nodes_in) {
-                Launch::Started(pool, spec) => {
+                Launch::Started(pool) => {
                     cloud.record_success(offer.group, &pool.zone);
-                    let (allocatable, ready_at) = (allocatable(&spec), now + BOOT_TIME);
+                    let room =
+                        self.setup.hosts.get(offer.group).and_then(|host| host.room(&pool.instance_type));
+                    let (allocatable, ready_at) = (room.unwrap_or(offer.template), now + BOOT_TIME);
+                    let units = cloud.snapshot.catalog.spec(&pool.instance_type).map_or(0.0, Spec::capacity);
                     fleet.nodes.push(Node {
                         group: offer.group,
                         pool,
-                        units: spec.units(),
+                        units,
                         allocatable,
                         free: allocatable,
                         ready_at,
@@ -211,15 +234,15 @@ impl<'a> Autoscaler<'a> {
     }
 }
 
-fn place(nodes: &mut [Resources], request: Resources) -> bool {
-    nodes.iter_mut().find(|free| free.holds(request)).map(|free| *free -= request).is_some()
+fn place<'r>(mut nodes: impl Iterator<Item = &'r mut Resources>, request: Resources) -> bool {
+    nodes.find(|free| free.holds(request)).map(|free| *free -= request).is_some()
 }
 
 /// First fit, largest pod first: how many nodes it takes, and their unused CPU and memory shares.
 fn pack(template: Resources, requests: &[Resources]) -> (usize, f64) {
     let mut nodes = Vec::new();
     for request in requests.iter().filter(|request| template.holds(**request)) {
-        if !place(&mut nodes, *request) {
+        if !place(nodes.iter_mut(), *request) {
             let mut node = template;
             node -= *request;
             nodes.push(node);

@@ -1,59 +1,26 @@
 //! AWS: which pool a launch lands in, what it costs, and which pools are dry.
 
-use super::{Scenario, Seconds};
+use super::{Seconds, pick_weighted, setup::Setup};
 use crate::{
     model::*,
-    ranking::{allocation, list_price::list_price, snapshot::Snapshot},
+    ranking::{allocation::Buyer, list_price::list_price, snapshot::Snapshot},
 };
 use std::sync::Arc;
 
-const MAX_PODS: f64 = 110.0;
-/// What the kubelet and daemons keep for themselves.
-const RESERVED_MILLICPU: f64 = 100.0;
-const RESERVED_MEMORY_SHARE: f64 = 0.1;
+/// Spare capacity, which the helper cannot see, makes a pool up to this many times more or less likely.
+const HIDDEN_DEPTH: f64 = 4.0;
 const DRY_MESSAGE: &str =
     "Could not launch Spot Instances. UnfulfillableCapacity - There is no capacity available.";
 
-/// A group that the model's pods can use.
-pub struct Offer {
-    pub group: usize,
-    /// The autoscaler expects every node to be like the group's first type.
-    pub template: Resources,
-}
-
-/// Accelerator and Windows groups are taken to be tainted.
-pub fn offers(snapshot: &Snapshot) -> (Vec<Offer>, Vec<String>) {
-    let (mut offers, mut left_out) = (Vec::new(), Vec::new());
-    for (index, group) in snapshot.groups.iter().enumerate() {
-        let catalog = &snapshot.catalog;
-        let first = group.types.first().zip(group.zones.first());
-        let priced = first.filter(|(first, zone)| {
-            list_price(catalog, Os::Linux, group.next_market(), first, zone).is_some()
-        });
-        match priced.and_then(|(first, _)| catalog.spec(first)) {
-            None => left_out.push(format!("{} (no size or price)", group.name)),
-            Some(spec) if spec.accelerators.is_some() => {
-                left_out.push(format!("{} (accelerators)", group.name))
-            }
-            Some(_) if group.steering().os == Os::Windows => {
-                left_out.push(format!("{} (Windows)", group.name))
-            }
-            Some(spec) => offers.push(Offer { group: index, template: allocatable(spec) }),
-        }
-    }
-    (offers, left_out)
-}
-
-pub fn allocatable(spec: &Spec) -> Resources {
-    let mib = spec.memory_gib * 1024.0 * (1.0 - RESERVED_MEMORY_SHARE);
-    Resources {
-        pods: MAX_PODS,
-        ..Resources::pod(f64::from(spec.vcpus) * 1000.0 - RESERVED_MILLICPU, mib.trunc())
-    }
+#[derive(Clone, Copy)]
+enum Question {
+    IsDry,
+    IsSilent,
+    Depth,
 }
 
 pub enum Launch {
-    Started(Pool, Spec),
+    Started(Pool),
     Failed,
     /// Nothing comes, and nothing says so.
     Silent,
@@ -62,15 +29,15 @@ pub enum Launch {
 /// The snapshot as the helper would see it at this point of the run.
 pub struct Cloud<'a> {
     pub snapshot: Snapshot,
-    scenario: &'a Scenario,
-    start: jiff::Timestamp,
+    setup: &'a Setup<'a>,
     prices_applied: usize,
     random: fastrand::Rng,
 }
 
 impl<'a> Cloud<'a> {
     /// A run starts with no nodes, failures or reservations.
-    pub fn new(snapshot: &Snapshot, scenario: &'a Scenario) -> Self {
+    pub fn new(setup: &'a Setup<'a>) -> Self {
+        let Setup { snapshot, scenario, .. } = *setup;
         let empty =
             |group: &Group| Group { desired: 0, instances: Vec::new(), stopped: None, ..group.clone() };
         let snapshot = Snapshot {
@@ -81,23 +48,13 @@ impl<'a> Cloud<'a> {
             backoffs: Arc::default(),
             ..snapshot.clone()
         };
-        Self {
-            start: snapshot.now,
-            snapshot,
-            scenario,
-            prices_applied: 0,
-            random: fastrand::Rng::with_seed(!scenario.seed),
-        }
-    }
-
-    pub fn time(&self, at: Seconds) -> jiff::Timestamp {
-        shifted(self.start, jiff::SignedDuration::from_secs(at.cast_signed()))
+        Self { snapshot, setup, prices_applied: 0, random: fastrand::Rng::with_seed(!scenario.seed) }
     }
 
     pub fn advance(&mut self, now: Seconds) {
-        self.snapshot.now = self.time(now);
+        self.snapshot.now = self.setup.time(now);
         while let Some(change) =
-            self.scenario.history.0.get(self.prices_applied).filter(|change| change.at <= now)
+            self.setup.scenario.history.0.get(self.prices_applied).filter(|change| change.at <= now)
         {
             let prices = Arc::make_mut(&mut self.snapshot.catalog.spot_prices).entry(Os::Linux).or_default();
             prices.entry(change.instance_type.clone()).or_default().insert(change.zone.clone(), change.price);
@@ -105,17 +62,28 @@ impl<'a> Cloud<'a> {
         }
     }
 
-    pub fn price(&self, pool: &Pool) -> Option<f64> {
-        list_price(&self.snapshot.catalog, Os::Linux, pool.market, &pool.instance_type, &pool.zone)
+    fn os(&self, group: usize) -> Os {
+        self.setup.hosts.get(group).map(|host| host.traits.os).unwrap_or_default()
+    }
+
+    pub fn price(&self, group: usize, pool: &Pool) -> Option<f64> {
+        list_price(&self.snapshot.catalog, self.os(group), pool.market, &pool.instance_type, &pool.zone)
             .map(|(price, _)| price)
     }
 
+    pub fn band(&self, group: usize, pool: &Pool) -> Band {
+        self.snapshot
+            .catalog
+            .rating(self.os(group), &pool.instance_type)
+            .map_or(Band::WORST, |rating| rating.band)
+    }
+
     /// A number from 0 to 99 that depends only on the seed, the pool, the hour and the question.
-    fn draw(&self, pool: &Pool, now: Seconds, question: u64) -> u8 {
+    fn draw(&self, pool: &Pool, now: Seconds, question: Question) -> u8 {
         let bytes = pool.instance_type.bytes().chain(pool.zone.bytes()).map(u64::from);
         let mixed = bytes
-            .chain([now / 3600, question])
-            .fold(self.scenario.seed, |seed, next| fastrand::Rng::with_seed(seed ^ next).u64(..));
+            .chain([now / 3600, question as u64])
+            .fold(self.setup.scenario.seed, |seed, next| fastrand::Rng::with_seed(seed ^ next).u64(..));
         (mixed % 100) as u8
     }
 
@@ -131,24 +99,35 @@ impl<'a> Cloud<'a> {
             let pools =
                 group.types.iter().map(|t| Pool { market, instance_type: t.clone(), zone: zone.clone() });
             let (dry, wet): (Vec<_>, Vec<_>) = pools.partition(|pool| {
-                market == Market::Spot && self.draw(pool, now, 0) < self.scenario.dry_percent
+                market == Market::Spot
+                    && self.draw(pool, now, Question::IsDry) < self.setup.scenario.dry_percent
             });
-            is_silent &= dry.iter().all(|pool| self.draw(pool, now, 1) < self.scenario.silent_percent);
-            let catalog = &self.snapshot.catalog;
-            let is_known =
-                |pool: &&Pool| self.price(pool).is_some() && catalog.spec(&pool.instance_type).is_some();
-            let usable: Vec<_> =
-                wet.iter().filter(is_known).map(|pool| (&pool.instance_type, zone)).collect();
-            let taken = self.random.choice(allocation::taken(group, market, &usable, catalog));
-            if let Some((instance_type, spec)) =
-                taken.and_then(|(t, _)| Some(((*t).clone(), *catalog.spec(t)?)))
-            {
-                let pool = Pool { market, instance_type, zone: zone.clone() };
+            is_silent &= dry
+                .iter()
+                .all(|pool| self.draw(pool, now, Question::IsSilent) < self.setup.scenario.silent_percent);
+            if let Some(pool) = self.pick(index, group, &wet) {
                 self.resize(index, 1);
-                return Launch::Started(pool, spec);
+                return Launch::Started(pool);
             }
         }
         if is_silent { Launch::Silent } else { Launch::Failed }
+    }
+
+    /// One of a zone's pools that have capacity.
+    fn pick(&mut self, index: usize, group: &Group, wet: &[Pool]) -> Option<Pool> {
+        let (catalog, any) = (&self.snapshot.catalog, wet.first()?);
+        let is_known =
+            |pool: &&Pool| self.price(index, pool).is_some() && catalog.spec(&pool.instance_type).is_some();
+        let types: Vec<_> = wet.iter().filter(is_known).map(|pool| &pool.instance_type).collect();
+        let chances =
+            Buyer { group, os: self.os(index), market: any.market, catalog }.chances(&any.zone, &types);
+        let weighted = |(instance_type, chance): (&InstanceType, f64)| {
+            let pool = Pool { instance_type: instance_type.clone(), ..any.clone() };
+            (chance * HIDDEN_DEPTH.powf(f64::from(self.draw(&pool, 0, Question::Depth)) / 50.0 - 1.0), pool)
+        };
+        let weighted: Vec<_> = chances.into_iter().map(weighted).collect();
+        let index = pick_weighted(weighted.iter().map(|(weight, _)| *weight), self.random.f64());
+        weighted.into_iter().nth(index).map(|(_, pool)| pool)
     }
 
     pub fn resize(&mut self, index: usize, by: i32) {
@@ -201,8 +180,8 @@ impl<'a> Cloud<'a> {
         let Some(group) = self.snapshot.groups.get(index).map(|group| group.name.clone()) else { return };
         let backoff = Backoff {
             group,
-            since: self.time(since),
-            last_seen: self.time(now.min(until)),
+            since: self.setup.time(since),
+            last_seen: self.setup.time(now.min(until)),
             ongoing: now < until,
             timed_out,
         };

@@ -1,7 +1,10 @@
 //! Nodes and the scheduler.
 
-use super::{Seconds, workload::Pod};
-use crate::model::{Group, NodeCount, Pool, Resources};
+use super::{Seconds, setup::Setup, workload::Pod};
+use crate::{
+    model::{Group, NodeCount, Pool, Resources},
+    ranking::demand::Ledger,
+};
 use std::collections::BTreeMap;
 
 /// From the request to a node that takes pods. An assumption: EKS nodes take about this long.
@@ -11,11 +14,11 @@ pub struct Node {
     pub group: usize,
     pub pool: Pool,
     pub units: f64,
+    /// What the kubelet and DaemonSets leave.
     pub allocatable: Resources,
     pub free: Resources,
     pub ready_at: Seconds,
-    /// Each with the time at which it started.
-    pub pods: Vec<(Pod, Seconds)>,
+    pub pods: Vec<Pod>,
     pub idle_since: Option<Seconds>,
 }
 
@@ -27,78 +30,95 @@ impl Node {
     }
 }
 
-#[derive(Default)]
-pub struct Fleet {
+pub struct Fleet<'a> {
+    setup: &'a Setup<'a>,
     pub nodes: Vec<Node>,
     pub pending: Vec<Pod>,
+    /// The pending pods as the helper's watch would count them.
+    pub ledger: Ledger,
     /// How long each pod waited for its first node.
     pub waits: Vec<Seconds>,
+    /// Pods whose time was up before they had a node.
+    pub never_placed: usize,
 }
 
-impl Fleet {
-    /// Puts each pending pod on the emptiest ready node that holds it, as the scheduler does.
-    pub fn schedule(&mut self, now: Seconds) {
-        let mut too_large = Vec::new();
-        for pod in std::mem::take(&mut self.pending) {
+impl<'a> Fleet<'a> {
+    pub fn new(setup: &'a Setup<'a>) -> Self {
+        let mut ledger = Ledger::default();
+        setup.snapshot.demand.daemons.iter().for_each(|daemon| _ = ledger.see_daemon(daemon.clone()));
+        Self { setup, nodes: Vec::new(), pending: Vec::new(), ledger, waits: Vec::new(), never_placed: 0 }
+    }
+
+    /// Puts each pending and each new pod on the emptiest ready node that can take it, as the scheduler does.
+    pub fn schedule(&mut self, arriving: impl Iterator<Item = Pod>, now: Seconds) {
+        let (menu, mut without_room) = (&self.setup.menu, Vec::new());
+        let waiting = std::mem::take(&mut self.pending).into_iter().map(|pod| (pod, true));
+        for (pod, was_waiting) in waiting.chain(arriving.map(|pod| (pod, false))) {
+            let (request, is_worth_a_look) = (menu.request(pod.kind), !without_room.contains(&pod.kind));
             let emptiness = |node: &Node| node.free.shares_of(node.allocatable).iter().sum::<f64>();
-            let is_worth_a_look = !too_large.contains(&pod.request);
-            let fitting = self
-                .nodes
-                .iter_mut()
-                .take_while(|_| is_worth_a_look)
-                .filter(|node| node.ready_at <= now && node.free.holds(pod.request));
+            let nodes = self.nodes.iter_mut().take_while(|_| is_worth_a_look);
+            let fitting = nodes.filter(|node| {
+                node.ready_at <= now && node.free.holds(request) && menu.runs_on(pod.kind, node.group)
+            });
             if let Some(node) = fitting.max_by(|a, b| emptiness(a).total_cmp(&emptiness(b))) {
-                node.free -= pod.request;
-                node.pods.push((pod, now));
-                self.waits.push(now - pod.arrived);
-            } else {
-                too_large.extend(is_worth_a_look.then_some(pod.request));
-                self.pending.push(pod);
+                node.free -= request;
+                node.pods.push(pod);
+                self.end_wait(pod, was_waiting, now);
+                continue;
+            }
+            without_room.extend(is_worth_a_look.then_some(pod.kind));
+            self.pending.push(pod);
+            if let Some(kind) = menu.kinds.get(pod.kind).filter(|_| !was_waiting) {
+                self.ledger.arrive(kind.shape.clone(), self.setup.time(pod.arrives));
             }
         }
     }
 
-    /// Ends the pods whose time is up. None ages before `since`.
-    pub fn finish_pods(&mut self, since: Seconds, now: Seconds) {
+    fn end_wait(&mut self, pod: Pod, was_waiting: bool, now: Seconds) {
+        self.waits.push(now - pod.arrives);
+        if let Some(kind) = self.setup.menu.kinds.get(pod.kind).filter(|_| was_waiting) {
+            self.ledger.leave(&kind.shape, self.setup.time(pod.arrives), self.setup.time(now));
+        }
+    }
+
+    /// Ends the pods whose time is up.
+    pub fn finish_pods(&mut self, now: Seconds) {
         for node in &mut self.nodes {
-            for (pod, _) in
-                node.pods.extract_if(.., |(pod, started)| since.max(*started) + pod.lifetime <= now)
-            {
-                node.free += pod.request;
+            for pod in node.pods.extract_if(.., |pod| pod.leaves <= now) {
+                node.free += self.setup.menu.request(pod.kind);
             }
+        }
+        for pod in self.pending.extract_if(.., |pod| pod.leaves <= now).collect::<Vec<_>>() {
+            self.never_placed += 1;
+            self.end_wait(pod, true, now);
         }
     }
 
     /// Removes a node if all its pods fit on the others.
     pub fn drain(&mut self, index: usize, now: Seconds) -> Option<Node> {
-        let mut room: Vec<_> = self
-            .nodes
-            .iter()
-            .enumerate()
-            .map(|(other, node)| (other != index && node.ready_at <= now).then_some(node.free))
-            .collect();
-        let mut place = |(pod, started): &(Pod, Seconds)| {
-            let (target, free) = room.iter_mut().enumerate().find_map(|(target, free)| {
-                Some((target, free.as_mut().filter(|free| free.holds(pod.request))?))
-            })?;
-            *free -= pod.request;
-            Some((target, *pod, *started))
+        let menu = &self.setup.menu;
+        let others =
+            self.nodes.iter().enumerate().filter(|(other, node)| *other != index && node.ready_at <= now);
+        let mut room: Vec<_> = others.map(|(other, node)| (other, node.group, node.free)).collect();
+        let mut place = |pod: &Pod| {
+            let request = menu.request(pod.kind);
+            let (target, _, free) = room
+                .iter_mut()
+                .find(|(_, group, free)| free.holds(request) && menu.runs_on(pod.kind, *group))?;
+            *free -= request;
+            Some((*target, *pod))
         };
         let moves: Vec<_> = self.nodes.get(index)?.pods.iter().map(&mut place).collect::<Option<_>>()?;
-        for (target, pod, started) in moves {
+        for (target, pod) in moves {
             let node = self.nodes.get_mut(target)?;
-            node.free -= pod.request;
-            node.pods.push((pod, started));
+            node.free -= menu.request(pod.kind);
+            node.pods.push(pod);
         }
         Some(self.nodes.remove(index))
     }
 
     pub fn running_units(&self) -> f64 {
         self.nodes.iter().map(|node| node.allocatable.units() - node.free.units()).sum()
-    }
-
-    pub fn requested_units(&self) -> f64 {
-        self.running_units() + self.pending.iter().map(|pod| pod.request.units()).sum::<f64>()
     }
 
     /// The helper only sees a node once it has joined.

@@ -2,7 +2,7 @@
 
 use super::{Seconds, autoscaler::Try, cloud::Cloud, fleet::Fleet};
 use crate::model::{
-    Band, Market, Os, Pool,
+    HOURS_PER_MONTH, Market, Pool,
     numbers::{ratio, sum},
 };
 use serde::Serialize;
@@ -12,10 +12,11 @@ pub const SAMPLE_INTERVAL: Seconds = 60;
 const TRIES_LISTED: usize = 50;
 const POINTS_PLOTTED: usize = 120;
 
-/// The first six figures are means from the end of growth on, and `None` if there was never a node.
+/// The first seven figures are means from the end of growth on, and `None` if there was never a node.
 #[derive(Serialize)]
 pub struct Outcome {
     pub name: &'static str,
+    pub monthly_cost: Option<f64>,
     pub nodes: Option<f64>,
     pub cost_per_unit: Option<f64>,
     pub monthly_risk: Option<f64>,
@@ -34,7 +35,7 @@ pub struct Outcome {
     pub timeline: Vec<Sample>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Sample {
     pub at_seconds: Seconds,
     pub nodes: usize,
@@ -57,35 +58,34 @@ pub struct Meter(Vec<Sample>);
 
 impl Meter {
     pub fn sample(&mut self, fleet: &Fleet, cloud: &Cloud, now: Seconds, is_grown: bool) {
-        let mut pools: BTreeMap<&Pool, (f64, f64)> = BTreeMap::new();
-        let mut zones = BTreeMap::new();
+        let mut alike: BTreeMap<(usize, &Pool), (f64, f64)> = BTreeMap::new();
         for node in &fleet.nodes {
-            let (count, units) = pools.entry(&node.pool).or_default();
+            let (count, units) = alike.entry((node.group, &node.pool)).or_default();
             (*count, *units) = (*count + 1.0, *units + node.units);
-            *zones.entry(&node.pool.zone).or_insert(0.0) += 1.0;
         }
-        let band = |pool: &Pool| {
-            cloud
-                .snapshot
-                .catalog
-                .rating(Os::Linux, &pool.instance_type)
-                .map_or(Band::WORST, |rating| rating.band)
-        };
-        let spot = || pools.iter().filter(|(pool, _)| pool.market == Market::Spot);
-        let all = fleet.nodes.len().max(1) as f64;
-        self.0.push(Sample {
+        let mut sample = Sample {
             at_seconds: now,
             nodes: fleet.nodes.len(),
             pending_pods: fleet.pending.len(),
-            hourly_cost: sum(pools.iter().map(|(pool, (count, _))| count * cloud.price(pool).unwrap_or(0.0))),
-            units: sum(pools.values().map(|(_, units)| *units)),
             requested_units: fleet.running_units(),
-            largest_pool: pools.values().map(|(count, _)| count / all).fold(0.0, f64::max),
-            largest_zone: zones.values().map(|count| count / all).fold(0.0, f64::max),
-            spot_units: sum(spot().map(|(_, (_, units))| *units)),
-            units_at_risk: sum(spot().map(|(pool, (_, units))| units * band(pool).monthly_risk())),
             is_grown,
-        });
+            ..Sample::default()
+        };
+        let (mut pools, mut zones) = (BTreeMap::new(), BTreeMap::new());
+        for ((group, pool), (count, units)) in alike {
+            *pools.entry(pool).or_insert(0.0) += units;
+            *zones.entry(&pool.zone).or_insert(0.0) += units;
+            sample.hourly_cost += count * cloud.price(group, pool).unwrap_or(0.0);
+            sample.units += units;
+            if pool.market == Market::Spot {
+                sample.spot_units += units;
+                sample.units_at_risk += units * cloud.band(group, pool).monthly_risk();
+            }
+        }
+        let share = |units: f64| ratio(units, sample.units).unwrap_or(0.0);
+        (sample.largest_pool, sample.largest_zone) =
+            (share(pools.into_values().fold(0.0, f64::max)), share(zones.into_values().fold(0.0, f64::max)));
+        self.0.push(sample);
     }
 
     pub fn finish(self, name: &'static str, fleet: Fleet, mut tries: Vec<Try>, now: Seconds) -> Outcome {
@@ -95,9 +95,10 @@ impl Meter {
         let mean = |of| ratio(total(of), grown.len() as f64);
         let per_unit = |of| ratio(total(of), total(|sample| sample.units));
         let waits: Vec<_> =
-            fleet.waits.iter().copied().chain(fleet.pending.iter().map(|pod| now - pod.arrived)).collect();
+            fleet.waits.iter().copied().chain(fleet.pending.iter().map(|pod| now - pod.arrives)).collect();
         Outcome {
             name,
+            monthly_cost: mean(|sample| sample.hourly_cost * HOURS_PER_MONTH),
             nodes: mean(|sample| sample.nodes as f64),
             cost_per_unit: per_unit(|sample| sample.hourly_cost),
             monthly_risk: per_unit(|sample| sample.units_at_risk),
@@ -110,7 +111,7 @@ impl Meter {
             ),
             mean_wait_seconds: waits.iter().sum::<Seconds>() as f64 / waits.len().max(1) as f64,
             longest_wait_seconds: waits.iter().copied().max().unwrap_or(0),
-            pods_never_placed: fleet.pending.len(),
+            pods_never_placed: fleet.never_placed + fleet.pending.len(),
             failed_tries: tries.iter().filter(|attempt| attempt.failed).count(),
             first_on_demand_try_seconds: tries
                 .iter()

@@ -1,18 +1,22 @@
 //! A seeded model of the autoscaler, the scheduler and AWS, driven by the real scorer and renderer.
 //!
-//! Every strategy meets the same stream of pods and the same dry pools. No I/O and no clock.
+//! Every strategy serves the same pods and meets the same dry pools. No I/O and no clock.
 
 mod autoscaler;
 mod cloud;
 mod fleet;
 pub mod history;
 mod measure;
+mod menu;
 mod ranker;
 mod run;
+mod setup;
 #[cfg(test)]
 mod tests;
 pub mod view;
 mod workload;
+
+pub use menu::PodMix;
 
 use crate::{
     model::{Market, Preset, Settings},
@@ -22,7 +26,11 @@ use history::History;
 use measure::Outcome;
 use ranker::Ranker;
 use serde::Serialize;
+use setup::Setup;
 use std::sync::Arc;
+
+const YOURS: &str = "yours";
+const STATIC: &str = "static spot-first";
 
 /// Seconds since the start of a run.
 type Seconds = u64;
@@ -44,6 +52,10 @@ pub struct Scenario {
     pub shape: Shape,
     pub seed: u64,
     pub nodes: u32,
+    /// `None` takes the snapshot's own demand, where it has any.
+    pub pod_mix: Option<PodMix>,
+    /// Whether the helper sees the pods.
+    pub watch_pods: bool,
     /// How long the run lasts, once any growth is over.
     pub duration_seconds: Seconds,
     /// The chance that a spot pool is dry in any one hour.
@@ -59,6 +71,11 @@ pub struct Comparison {
     version: u32,
     scenario: Scenario,
     groups: usize,
+    /// How many pods each strategy is given, and where they come from.
+    pods: usize,
+    pod_source: String,
+    /// The strategy with the lowest bill, of those that placed the most pods.
+    cheapest: Option<&'static str>,
     /// Groups that the model's pods cannot use, each with the reason.
     left_out: Vec<String>,
     strategies: Vec<Outcome>,
@@ -66,7 +83,7 @@ pub struct Comparison {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "no group can be simulated: the model needs a Linux group without accelerators, whose size and price are known"
+    "no group can be simulated: the model needs a Linux group without accelerators or taints, whose size and price are known"
 )]
 pub struct NothingToSimulate;
 
@@ -77,29 +94,57 @@ pub fn compare(
     scenario: Scenario,
     starting: impl Fn(&str),
 ) -> Result<Comparison, NothingToSimulate> {
-    let (offers, left_out) = cloud::offers(snapshot);
-    let menu =
-        workload::menu(scenario.shape, |request| offers.iter().any(|offer| offer.template.holds(request)));
-    if menu.is_empty() {
-        return Err(NothingToSimulate);
-    }
+    let setup = Setup::new(snapshot, &scenario)?;
     let spot_first =
         snapshot.groups.iter().map(|group| if group.next_market() == Market::Spot { 50 } else { 10 });
     let presets = [Preset::Classic, Preset::Balanced].map(Settings::of);
     let has_hints = snapshot.hints.pattern_count() + snapshot.hints.rules.len() > 0;
     let own = (has_hints || !presets.contains(own))
-        .then(|| ("yours", Ranker::helper(own.clone(), snapshot.hints.clone())));
+        .then(|| (YOURS, Ranker::helper(own.clone(), snapshot.hints.clone())));
     let [classic, balanced] = presets.map(|preset| Ranker::helper(preset, Arc::default()));
     let strategies = [
-        ("static spot-first", Ranker::fixed(spot_first.collect())),
+        (STATIC, Ranker::fixed(spot_first.collect())),
         ("least-waste alone", Ranker::fixed(vec![0; snapshot.groups.len()])),
         ("classic", classic),
         ("balanced", balanced),
     ];
     let run = |(name, ranker)| {
         starting(name);
-        run::run(name, ranker, snapshot, &offers, &menu, &scenario)
+        run::run(name, ranker, &setup)
     };
-    let strategies = strategies.into_iter().chain(own).map(run).collect();
-    Ok(Comparison { version: 1, groups: offers.len(), left_out, strategies, scenario })
+
+    let strategies: Vec<_> = strategies.into_iter().chain(own).map(run).collect();
+    let Setup { offers, left_out, menu, workload, .. } = setup;
+    let cheapest = cheapest_first(&strategies).first().map(|outcome| outcome.name);
+    Ok(Comparison {
+        version: 1,
+        groups: offers.len(),
+        pods: workload.pods.len(),
+        pod_source: menu.description,
+        cheapest,
+        left_out,
+        strategies,
+        scenario,
+    })
+}
+
+/// A strategy that leaves pods without a node is not cheaper for it, so only those that placed the most compete.
+fn cheapest_first(strategies: &[Outcome]) -> Vec<&Outcome> {
+    let fewest = strategies.iter().map(|outcome| outcome.pods_never_placed).min();
+    let mut served: Vec<_> = strategies
+        .iter()
+        .filter(|outcome| Some(outcome.pods_never_placed) == fewest && outcome.monthly_cost.is_some())
+        .collect();
+    served.sort_by(|a, b| a.monthly_cost.partial_cmp(&b.monthly_cost).unwrap_or(std::cmp::Ordering::Equal));
+    served
+}
+
+/// The index that lies at `share`, from 0 to 1, of the way through the weights.
+fn pick_weighted(mut weights: impl Iterator<Item = f64> + Clone, share: f64) -> usize {
+    let mut left = share * weights.clone().sum::<f64>();
+    let is_reached = |weight: f64| {
+        left -= weight;
+        left < 0.0
+    };
+    weights.position(is_reached).unwrap_or(0)
 }

@@ -1,54 +1,31 @@
 //! One strategy through one scenario, a scan at a time.
 
 use super::{
-    Scenario, Seconds,
     autoscaler::{Autoscaler, SCAN_INTERVAL},
-    cloud::{Cloud, Offer},
+    cloud::Cloud,
     fleet::Fleet,
     measure::{Meter, Outcome, SAMPLE_INTERVAL},
     ranker::Ranker,
-    workload::Workload,
+    setup::Setup,
 };
-use crate::{model::Resources, ranking::snapshot::Snapshot};
 
-/// Growth is given up once a pod has waited this long: the groups are full, or dry.
-const GIVE_UP_AFTER: Seconds = 2 * 3600;
-
-pub fn run(
-    name: &'static str,
-    ranker: Ranker,
-    snapshot: &Snapshot,
-    offers: &[Offer],
-    menu: &[Resources],
-    scenario: &Scenario,
-) -> Outcome {
-    let mut cloud = Cloud::new(snapshot, scenario);
-    let mut workload = Workload::new(scenario, menu);
-    let mut autoscaler = Autoscaler::new(offers, ranker, scenario.seed);
-    let (mut fleet, mut meter) = (Fleet::default(), Meter::default());
-    let mut now = 0;
-    loop {
+pub fn run(name: &'static str, ranker: Ranker, setup: &Setup) -> Outcome {
+    let workload = &setup.workload;
+    let (mut cloud, mut fleet, mut meter) = (Cloud::new(setup), Fleet::new(setup), Meter::default());
+    let mut autoscaler = Autoscaler::new(setup, ranker);
+    let mut coming = workload.pods.iter().copied().peekable();
+    for now in (0..=workload.ends_at).step_by(SCAN_INTERVAL as usize) {
         cloud.advance(now);
-        let is_full = workload.peak.is_none() && fleet.nodes.len() >= scenario.nodes as usize;
-        if !is_full {
-            fleet.pending.extend(workload.arrivals(now, fleet.requested_units()));
+        let is_sampled = now.is_multiple_of(SAMPLE_INTERVAL);
+        if is_sampled {
+            fleet.finish_pods(now);
         }
-        fleet.schedule(now);
-        let has_stalled = fleet.pending.first().is_some_and(|pod| now - pod.arrived > GIVE_UP_AFTER);
-        if workload.peak.is_none() && ((is_full && fleet.pending.is_empty()) || has_stalled) {
-            workload.peak = Some((now, fleet.requested_units()));
-        }
+        fleet.schedule(std::iter::from_fn(|| coming.next_if(|pod| pod.arrives <= now)), now);
         autoscaler.scale_up(&mut fleet, &mut cloud, now);
         autoscaler.scale_down(&mut fleet, &mut cloud, now);
-        if now.is_multiple_of(SAMPLE_INTERVAL) {
-            meter.sample(&fleet, &cloud, now, workload.peak.is_some());
-            if let Some((since, _)) = workload.peak {
-                if now >= since + scenario.duration_seconds {
-                    return meter.finish(name, fleet, autoscaler.tries, now);
-                }
-                fleet.finish_pods(since, now);
-            }
+        if is_sampled {
+            meter.sample(&fleet, &cloud, now, now >= workload.grown_at);
         }
-        now += SCAN_INTERVAL;
     }
+    meter.finish(name, fleet, autoscaler.tries, workload.ends_at)
 }

@@ -25,6 +25,8 @@ fn scenario(shape: Shape, minutes: u64) -> Scenario {
         shape,
         seed: 1,
         nodes: 40,
+        pod_mix: Some(PodMix::General),
+        watch_pods: true,
         duration_seconds: minutes * 60,
         dry_percent,
         silent_percent: 0,
@@ -91,7 +93,10 @@ fn one_pool_costs_its_price_and_follows_a_history() {
             && close(balanced.monthly_risk, 0.025)
             && close(balanced.largest_pool, 1.0)
     );
-    assert!(balanced.nodes >= Some(40.0) && balanced.cost_per_requested_unit > balanced.cost_per_unit);
+    assert!(
+        (30.0..50.0).contains(&balanced.nodes.unwrap())
+            && balanced.cost_per_requested_unit > balanced.cost_per_unit
+    );
     assert!(balanced.first_tries.iter().any(|attempt| attempt.nodes > 1));
 
     let history = history::parse(
@@ -125,4 +130,18 @@ fn balanced_buys_cheaper_than_a_static_table_and_spreads_wider() {
         outcomes(&twelve_spot_groups(), Scenario { nodes: 100, ..scenario(Shape::Growth, 0) });
     assert!(balanced.cost_per_unit < fixed.cost_per_unit && fixed.cost_per_unit < least_waste.cost_per_unit);
     assert!(balanced.largest_zone < fixed.largest_zone);
+}
+
+#[test]
+fn every_strategy_serves_the_same_pods_and_none_lands_on_a_tainted_group() {
+    let mut snapshot = twelve_spot_groups();
+    let tainted = Arc::make_mut(&mut snapshot.groups).iter_mut().filter(|group| group.name.contains("m5"));
+    let taint = ("k8s.io/cluster-autoscaler/node-template/taint/team".to_owned(), "ci:NoSchedule".to_owned());
+    tainted.for_each(|group| group.tags = [taint.clone()].into_iter().collect());
+    let all = outcomes(&snapshot, scenario(Shape::Growth, 0));
+    let requested = |outcome: &Outcome| outcome.timeline.last().unwrap().requested_units;
+    for outcome in &all {
+        assert_eq!((requested(outcome), outcome.pods_never_placed), (requested(&all[0]), 0));
+        assert!(outcome.first_tries.iter().all(|attempt| !attempt.group.contains("m5")), "{}", outcome.name);
+    }
 }

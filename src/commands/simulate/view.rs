@@ -1,59 +1,107 @@
 //! A comparison as a terminal table and as a page with plots.
 
 use super::{
-    Comparison, Shape,
+    Comparison, STATIC, Shape, YOURS, cheapest_first,
     measure::{Outcome, Sample},
 };
 use crate::{
-    model::text::{counted, rough, some_of},
+    model::{
+        HOURS_PER_MONTH,
+        numbers::ratio,
+        text::{counted, rough, some_of},
+    },
     views::{
         html::{self, card, notes},
-        terminal::{Screen, Style, or_dash, percent},
+        terminal::{Screen, Style, dollars, or_dash, percent},
     },
 };
 use maud::{Markup, html};
 
 const HEADINGS: [&str; 10] = [
     "STRATEGY",
-    ">NODES",
-    ">$/UNIT",
-    ">$/REQUESTED",
+    ">A MONTH",
+    ">VS STATIC",
     ">RISK",
-    ">POOL",
-    ">ZONE",
     ">WAIT",
     ">LONGEST",
     ">FAILED",
+    ">NODES",
+    ">POOL",
+    ">ZONE",
 ];
-const KEY: &str = "These figures are simulated. A unit is vCPU + GiB/8, for an hour, as bought and as pods requested it. \
-    RISK is the share of capacity interrupted in a month, by the advisor's bands. POOL and ZONE are the largest one's share of the nodes. \
-    WAIT is a pod's mean wait for a node. FAILED counts scale-ups that met a dry pool.";
+const KEY: &str = "These figures are simulated, at list prices. A MONTH is the bill for the nodes. \
+    RISK is the share of capacity interrupted in a month, by the advisor's bands. WAIT is a pod's mean wait for a node. \
+    FAILED counts scale-ups that met a dry pool. POOL and ZONE are the largest one's share of the capacity.";
+/// Earlier lines are wider, so that one which a later line covers still shows at its edges.
+const LINE_WIDTHS: [f64; 5] = [7.0, 5.5, 4.0, 2.5, 1.2];
 
 impl Comparison {
     fn title(&self) -> String {
         let scenario = &self.scenario;
         let length = time(scenario.duration_seconds);
         let what = match scenario.shape {
-            Shape::Growth => format!("growth to {} nodes, then {length} of changing demand", scenario.nodes),
+            Shape::Growth => {
+                format!("growth to about {} nodes, then {length} of changing demand", scenario.nodes)
+            }
             Shape::Trickle => format!("small pods trickling in for {length}"),
             Shape::DrySpot => format!("{length} with every spot pool dry"),
         };
         format!("Simulated: {what} ({}, seed {})", counted(self.groups, "group"), scenario.seed)
     }
 
+    fn against_static(&self, outcome: &Outcome) -> Option<f64> {
+        let fixed = self.strategies.iter().find(|other| other.name == STATIC)?;
+        let change = ratio(outcome.monthly_cost?, fixed.monthly_cost?)? - 1.0;
+        (fixed.pods_never_placed == outcome.pods_never_placed).then_some(change)
+    }
+
+    /// Names the cheapest strategy and its margin.
+    fn verdict(&self) -> String {
+        let ordered = cheapest_first(&self.strategies);
+        let Some((best, bill)) = ordered.first().and_then(|best| Some((best, best.monthly_cost?))) else {
+            return "No strategy got a node.".to_owned();
+        };
+        let rival = ordered.iter().skip(1).find(|other| other.name == STATIC).or(ordered.get(1));
+        let margin = match rival.and_then(|rival| Some((rival.name, rival.monthly_cost?))) {
+            Some((name, other)) if other - bill < 0.5 => format!(", the same as {name}"),
+            Some((name, other)) => format!(
+                ", {} ({}) less than {name}",
+                whole_dollars(other - bill),
+                percent(1.0 - bill / other)
+            ),
+            None => "; the others left more pods without a node".to_owned(),
+        };
+        let [risk, wait] =
+            [(|outcome| or_dash(outcome.monthly_risk, percent)) as fn(&Outcome) -> String, |outcome| {
+                format!("{:.0}s", outcome.mean_wait_seconds)
+            }]
+            .map(|figure| {
+                rival.map_or_else(
+                    || figure(best),
+                    |rival| format!("{} against {}", figure(best), figure(rival)),
+                )
+            });
+        format!(
+            "Cheapest: {}, at {} a month{margin}. Its risk is {risk}, and its wait {wait}.",
+            best.name,
+            whole_dollars(bill)
+        )
+    }
+
     fn rows(&self) -> impl Iterator<Item = Vec<String>> {
         self.strategies.iter().map(|outcome| {
-            let prices =
-                [outcome.cost_per_unit, outcome.cost_per_requested_unit].map(|price| or_dash(price, dollars));
-            let shares = [outcome.monthly_risk, outcome.largest_pool, outcome.largest_zone]
-                .map(|share| or_dash(share, percent));
-            let waits = [
+            vec![
+                outcome.name.to_owned(),
+                or_dash(outcome.monthly_cost, whole_dollars),
+                or_dash(self.against_static(outcome), |change| format!("{:+.1}%", change * 100.0)),
+                or_dash(outcome.monthly_risk, percent),
                 format!("{:.0}s", outcome.mean_wait_seconds),
                 format!("{}s", outcome.longest_wait_seconds),
                 outcome.failed_tries.to_string(),
-            ];
-            let start = [outcome.name.to_owned(), or_dash(outcome.nodes, |nodes| format!("{nodes:.0}"))];
-            start.into_iter().chain(prices).chain(shares).chain(waits).collect()
+                or_dash(outcome.nodes, |nodes| format!("{nodes:.0}")),
+                or_dash(outcome.largest_pool, percent),
+                or_dash(outcome.largest_zone, percent),
+            ]
         })
     }
 
@@ -67,17 +115,28 @@ impl Comparison {
             ),
         };
         let stalled = |outcome: &Outcome| {
-            format!("{} could not place all pods within two hours: the groups were full or dry", outcome.name)
+            format!(
+                "{} left {} without a node: the groups were full or dry",
+                outcome.name,
+                counted(outcome.pods_never_placed, "pod")
+            )
         };
         let mut remarks: Vec<_> = match self.scenario.shape {
             Shape::DrySpot => self.strategies.iter().map(fallback).collect(),
-            _ => self
-                .strategies
-                .iter()
-                .filter(|outcome| outcome.longest_wait_seconds > 7200)
-                .map(stalled)
-                .collect(),
+            _ => {
+                self.strategies.iter().filter(|outcome| outcome.pods_never_placed > 0).map(stalled).collect()
+            }
         };
+        remarks.push(format!(
+            "every strategy was given the same {}: {}",
+            counted(self.pods, "pod"),
+            self.pod_source
+        ));
+        remarks.extend(self.strategies.iter().any(|outcome| outcome.name == YOURS).then(|| format!("{YOURS} has the snapshot's settings and hints, and any flags given; the presets have their defaults")));
+        remarks.extend(
+            (!self.scenario.watch_pods)
+                .then(|| "the helper did not see the pods (--watch-pods=false)".to_owned()),
+        );
         remarks
             .extend((!self.left_out.is_empty()).then(|| format!("left out: {}", some_of(&self.left_out, 5))));
         remarks
@@ -85,6 +144,7 @@ impl Comparison {
 
     pub fn show(&self, screen: &mut Screen) {
         screen.heading(self.title());
+        screen.paragraph("", self.verdict(), Some(Style::Good));
         screen.blank();
         screen.table(&HEADINGS, self.rows());
         screen.list("Notes", self.remarks(), None);
@@ -102,13 +162,13 @@ impl Comparison {
         let whole = |number: f64| format!("{number:.0}");
         let body = html! {
             header { h1 { (self.title()) } }
-            (card("Strategies", html! { (html::table(&HEADINGS, self.rows())) small { (KEY) } }))
+            (card(&self.verdict(), html! { (html::table(&HEADINGS, self.rows())) small { (KEY) } }))
             (notes("Notes", self.remarks()))
             div.grid {
-                (bars("Cost per unit bought", |outcome| outcome.cost_per_unit, dollars))
-                (bars("Cost per unit requested", |outcome| outcome.cost_per_requested_unit, dollars))
+                (bars("The bill for a month", |outcome| outcome.monthly_cost, whole_dollars))
                 (bars("Capacity interrupted in a month", |outcome| outcome.monthly_risk, percent))
-                (self.plot("Cost per unit bought", |sample| sample.hourly_cost / sample.units, dollars))
+                (bars("A pod's mean wait", |outcome| Some(outcome.mean_wait_seconds), |seconds| format!("{seconds:.0}s")))
+                (self.plot("The bill, as a month's", |sample| sample.hourly_cost * HOURS_PER_MONTH, whole_dollars))
                 (self.plot("Largest pool", |sample| sample.largest_pool, percent))
                 (self.plot("Largest zone", |sample| sample.largest_zone, percent))
                 (self.plot("Nodes", |sample| sample.nodes as f64, whole))
@@ -139,7 +199,7 @@ impl Comparison {
                     text x="50" y=(y(share) + 4.0) text-anchor="end" { (show(top * share)) }
                     text x=(x(share)) y="176" text-anchor="middle" { (time((end as f64 * share) as u64)) }
                 }
-                @for (index, outcome) in self.strategies.iter().enumerate() { polyline class={ "c" (index) } points=(line(outcome)) {} }
+                @for ((index, outcome), width) in self.strategies.iter().enumerate().zip(LINE_WIDTHS) { polyline class={ "c" (index) } stroke-width=(width) points=(line(outcome)) {} }
             }
             p.legend { @for (index, outcome) in self.strategies.iter().enumerate() { span { i class={ "c" (index) } {} (outcome.name) } } }
         };
@@ -147,8 +207,8 @@ impl Comparison {
     }
 }
 
-fn dollars(price: f64) -> String {
-    format!("{price:.5}")
+fn whole_dollars(amount: f64) -> String {
+    dollars(amount.round()).replace(".00", "")
 }
 
 fn time(seconds: u64) -> String {

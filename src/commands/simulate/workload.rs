@@ -1,82 +1,110 @@
-//! The pods that arrive.
+//! The pods that arrive. They are drawn once, so that every strategy serves exactly the same ones.
 
-use super::{Scenario, Seconds, Shape};
-use crate::model::Resources;
+use super::{Scenario, Seconds, Shape, menu::Menu};
+use std::{cmp::Reverse, collections::BinaryHeap};
 
 const MINUTE: Seconds = 60;
 const HOUR: f64 = 3600.0;
 /// After growth, demand falls by this share and comes back, once in each period.
 const WAVE_DEPTH: f64 = 0.4;
 const WAVE_PERIOD: f64 = 12.0 * HOUR;
-const MIXED_SIZES: [(u16, u16); 8] = [
-    (250, 512),
-    (250, 1024),
-    (500, 1024),
-    (500, 2048),
-    (1000, 2048),
-    (1000, 4096),
-    (1500, 3072),
-    (1500, 6144),
-];
-const SMALL_SIZES: [(u16, u16); 3] = [(100, 256), (250, 512), (500, 1024)];
+/// No pod arrives for this long after growth and before the end, so that the last nodes can boot.
+const SETTLING: Seconds = 5 * MINUTE;
+/// The share of a node that pods usually request. It turns `--nodes` into an amount of demand.
+const USUAL_FILL: f64 = 0.7;
+/// Bounds a run whose pods are tiny beside its nodes.
+const MAX_PODS_PER_NODE: usize = 30;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pod {
-    pub request: Resources,
-    pub arrived: Seconds,
-    /// How long it runs once it has a node, counted from the end of growth at the earliest.
-    pub lifetime: Seconds,
+    /// Its place in the menu.
+    pub kind: usize,
+    pub arrives: Seconds,
+    /// Fixed, so that a pod which waited longer is not billed for longer.
+    pub leaves: Seconds,
 }
 
-/// The pod sizes that fit at least one group.
-pub fn menu(shape: Shape, fits: impl Fn(Resources) -> bool) -> Vec<Resources> {
-    let sizes = if shape == Shape::Trickle { &SMALL_SIZES[..] } else { &MIXED_SIZES[..] };
-    let requests = sizes.iter().map(|(millicpu, mib)| Resources::pod((*millicpu).into(), (*mib).into()));
-    requests.filter(|request| fits(*request)).collect()
+pub struct Workload {
+    /// In order of arrival.
+    pub pods: Vec<Pod>,
+    /// From when the fleet is measured.
+    pub grown_at: Seconds,
+    pub ends_at: Seconds,
 }
 
-pub struct Workload<'a> {
-    scenario: &'a Scenario,
-    menu: &'a [Resources],
+struct Draw<'a> {
+    menu: &'a Menu,
     random: fastrand::Rng,
-    /// When growth ended, and the units that were requested then.
-    pub peak: Option<(Seconds, f64)>,
+    pods: Vec<Pod>,
 }
 
-impl<'a> Workload<'a> {
-    pub fn new(scenario: &'a Scenario, menu: &'a [Resources]) -> Self {
-        let peak = (scenario.shape != Shape::Growth).then_some((0, 0.0));
-        Self { scenario, menu, random: fastrand::Rng::with_seed(scenario.seed), peak }
+impl Draw<'_> {
+    /// Adds replicas of one kind, and returns them.
+    fn batch(&mut self, replicas: usize, arrives: Seconds, mean_hours: f64) -> &[Pod] {
+        let (kind, before) = (self.menu.pick(self.random.f64()), self.pods.len());
+        for _ in 0..replicas {
+            let lifetime = (-(1.0 - self.random.f64()).ln() * mean_hours * HOUR) as Seconds;
+            self.pods.push(Pod { kind, arrives, leaves: arrives + SETTLING + lifetime });
+        }
+        self.pods.get(before..).unwrap_or_default()
     }
 
-    /// `requested` is the units of all running and pending pods.
-    pub fn arrivals(&mut self, now: Seconds, requested: f64) -> Vec<Pod> {
-        let largest_batch = (self.scenario.nodes as usize / 6).max(4);
-        let (replicas, mean_hours) = match (self.scenario.shape, self.peak) {
-            (Shape::DrySpot, _) if now == 0 => (12, 1000.0),
-            (Shape::Trickle, _) if now.is_multiple_of(2 * MINUTE) => (1, 2.0),
-            (Shape::Growth, None) if now.is_multiple_of(MINUTE) => {
-                (self.random.usize(1..=largest_batch), 6.0)
+    fn units(&self, pod: &Pod) -> f64 {
+        self.menu.request(pod.kind).units()
+    }
+
+    /// Batches come each minute until they add up to `--nodes` nodes. Then demand rises and falls.
+    fn growth(&mut self, scenario: &Scenario, node_units: f64) -> Seconds {
+        let (nodes, mut now, mut requested) = (scenario.nodes as usize, 0, 0.0);
+        let largest_batch = (nodes / 6).max(4);
+        while requested < nodes as f64 * node_units * USUAL_FILL
+            && self.pods.len() < nodes * MAX_PODS_PER_NODE
+        {
+            let replicas = self.random.usize(1..=largest_batch);
+            let batch = self.batch(replicas, now, 6.0).to_vec();
+            requested += batch.iter().map(|pod| self.units(pod)).sum::<f64>();
+            now += MINUTE;
+        }
+        let (peak, grown_at) = (requested, now + SETTLING);
+        // No pod ages during growth, so that the fleet reaches its size.
+        self.pods.iter_mut().for_each(|pod| pod.leaves += grown_at - pod.arrives);
+        let mut leaving: BinaryHeap<_> =
+            self.pods.iter().map(|pod| Reverse((pod.leaves, pod.kind))).collect();
+        let mean_batch = peak / self.pods.len() as f64 * largest_batch as f64 / 2.0;
+        for now in (grown_at..(grown_at + scenario.duration_seconds).saturating_sub(SETTLING)).step_by(10) {
+            while let Some(Reverse((_, kind))) = leaving.peek().copied().filter(|first| first.0.0 <= now) {
+                requested -= self.menu.request(kind).units();
+                leaving.pop();
             }
-            (Shape::Growth, Some((since, peak))) => {
-                let dip = (1.0 - (std::f64::consts::TAU * (now - since) as f64 / WAVE_PERIOD).cos()) / 2.0;
-                // Demand comes back in batches, as it came.
-                let shortfall = peak * (1.0 - WAVE_DEPTH * dip) - requested;
-                (
-                    if shortfall > largest_batch as f64 / 2.0 {
-                        self.random.usize(1..=largest_batch)
-                    } else {
-                        0
-                    },
-                    6.0,
-                )
+            let dip = (1.0 - (std::f64::consts::TAU * (now - grown_at) as f64 / WAVE_PERIOD).cos()) / 2.0;
+            if peak * (1.0 - WAVE_DEPTH * dip) - requested > mean_batch {
+                let replicas = self.random.usize(1..=largest_batch);
+                for pod in self.batch(replicas, now, 6.0).to_vec() {
+                    requested += self.units(&pod);
+                    leaving.push(Reverse((pod.leaves, pod.kind)));
+                }
             }
-            _ => (0, 0.0),
-        };
-        let Some(request) = (replicas > 0).then(|| self.random.choice(self.menu)).flatten() else {
-            return Vec::new();
-        };
-        let mut lifetime = || (-(1.0 - self.random.f64()).ln() * mean_hours * HOUR) as Seconds;
-        (0..replicas).map(|_| Pod { request: *request, arrived: now, lifetime: lifetime() }).collect()
+        }
+        grown_at
+    }
+}
+
+impl Workload {
+    /// `node_units` is the size of the fleet's usual node.
+    pub fn draw(scenario: &Scenario, menu: &Menu, node_units: f64) -> Self {
+        let mut draw = Draw { menu, random: fastrand::Rng::with_seed(scenario.seed), pods: Vec::new() };
+        let mut grown_at = 0;
+        match scenario.shape {
+            Shape::Growth => grown_at = draw.growth(scenario, node_units),
+            Shape::Trickle => {
+                for now in (0..scenario.duration_seconds.saturating_sub(SETTLING).max(1))
+                    .step_by(2 * MINUTE as usize)
+                {
+                    draw.batch(1, now, 2.0);
+                }
+            }
+            Shape::DrySpot => _ = draw.batch(12, 0, 1e6),
+        }
+        Self { pods: draw.pods, grown_at, ends_at: grown_at + scenario.duration_seconds }
     }
 }

@@ -8,7 +8,7 @@ pub use store::{KubeOutput, OutputStore};
 use super::{decide::Decided, leader::Role, overview::Overview};
 use crate::{
     cluster::KubeError,
-    model::{Source, products_of},
+    model::Source,
     ranking::{
         decision::{Checksum, Decision, Document},
         record::{Discovery, Record},
@@ -161,10 +161,7 @@ impl<S: OutputStore> Publisher<S> {
     }
 
     fn annotation(&self, decision: &Decision) -> String {
-        let snapshot = &decision.snapshot;
-        let catalog = snapshot.catalog.only(&products_of(&snapshot.groups));
-        Record::new(decision.settings.clone(), self.discovery.clone(), snapshot.hints.texts.clone(), catalog)
-            .into_annotation()
+        Record::new(&decision.snapshot, decision.settings.clone(), self.discovery.clone()).into_annotation()
     }
 
     async fn write(&mut self, document: &Document, annotation: &str) -> Result<WriteOutcome, KubeError> {
@@ -211,7 +208,8 @@ impl<S: OutputStore> Publisher<S> {
         }
         let before = self.last_held.decision.as_ref().map(|held| &held.ranking);
         let summary = views::change_summary(before, &decision.ranking);
-        tracing::info!(cause = %causes.join(","), "published the ranking: {summary}");
+        let pods = decision.ranking.demand.map(|pods| pods.to_string());
+        tracing::info!(cause = %causes.join(","), ranked_for = pods, "published the ranking: {summary}");
         self.overview.publication.send_modify(|publication| {
             publication.writes += 1;
             publication.changes.push_front(Change { time: Timestamp::now(), causes, summary });

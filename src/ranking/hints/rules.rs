@@ -6,14 +6,18 @@ use super::{
     unknown_key,
     yaml::{Fault, Node},
 };
-use crate::model::{Arch, Group, InstanceType, Market, Zone, text::is_blank};
+use crate::model::{Accelerator, Arch, Class, Group, InstanceType, Market, Os, Zone, text::is_blank};
 use jiff::Timestamp;
+use strum::VariantArray;
 
 use std::{collections::BTreeSet, sync::Arc};
 use wildmatch::WildMatch;
 
-const RULE_KEYS: [&str; 6] = ["match", "bonus", "malus", "priority", "discount", "until"];
-const MATCH_KEYS: [&str; 7] = ["name", "nodegroup", "tags", "instanceType", "zone", "market", "arch"];
+const RULE_KEYS: [&str; 9] =
+    ["match", "bonus", "malus", "priority", "discount", "enabled", "os", "useReservations", "until"];
+const EFFECTS: &str = "bonus, malus, priority, discount, enabled, os or useReservations";
+const MATCH_KEYS: [&str; 9] =
+    ["name", "nodegroup", "tags", "instanceType", "zone", "market", "arch", "os", "accelerator"];
 
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -25,12 +29,21 @@ pub struct Rule {
     pub line: usize,
 }
 
+impl Rule {
+    pub fn is_in_force(&self, now: Timestamp) -> bool {
+        self.until.is_none_or(|until| until > now)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Effect {
     Points(i64),
     Pin(i64),
     /// The fraction taken off the price.
     Discount(f64),
+    Enabled(bool),
+    Os(Os),
+    UseReservations(bool),
 }
 
 /// All must hold. Each lists alternatives; an empty list is no condition.
@@ -43,16 +56,21 @@ pub struct Conditions {
     zones: Vec<WildMatch>,
     markets: Vec<Market>,
     archs: Vec<Arch>,
+    systems: Vec<Os>,
+    /// `None` stands for a group without accelerators.
+    accelerators: Vec<Option<Accelerator>>,
 }
 
 impl Conditions {
     /// Whether the group is one that is meant, whatever its market.
-    pub fn select(&self, group: &Group, arch: Option<Arch>) -> bool {
+    pub fn select(&self, group: &Group, class: Option<Class>, os: Os) -> bool {
         any(&self.names, |name| name.is_match(&group.name))
             && any(&self.nodegroups, |glob| group.nodegroup().is_some_and(|name| glob.matches(name)))
             && any(&self.instance_types, |glob| group.types.iter().any(|t| glob.matches(t)))
             && any(&self.zones, |glob| group.zones.iter().any(|zone| glob.matches(zone)))
-            && any(&self.archs, |wanted| Some(*wanted) == arch)
+            && any(&self.archs, |wanted| class.is_some_and(|class| class.arch == *wanted))
+            && any(&self.systems, |wanted| *wanted == os)
+            && any(&self.accelerators, |wanted| class.is_some_and(|class| class.accelerator == *wanted))
             && self.tags.iter().all(|(key, wanted)| {
                 group.tags.get(key).is_some_and(|value| wanted.as_ref().is_none_or(|wanted| wanted == value))
             })
@@ -99,9 +117,7 @@ pub fn read(documents: &[Node], skipped: &mut Vec<Fault>) -> Result<Vec<Rule>, F
 
 fn read_rule(node: &Node, number: usize) -> Result<Rule, Fault> {
     let (mut conditions, mut effects, mut until) = (None, Vec::new(), None);
-    for (key, value) in
-        known_entries(node, &RULE_KEYS, "match: and one of bonus, malus, priority or discount")?
-    {
+    for (key, value) in known_entries(node, &RULE_KEYS, &format!("match: and one of {EFFECTS}"))? {
         match key {
             "match" => conditions = Some((read_conditions(value)?, value.to_flow().replace('"', ""))),
             "until" if value.is_empty() => {}
@@ -112,13 +128,18 @@ fn read_rule(node: &Node, number: usize) -> Result<Rule, Fault> {
                 pin @ 0.. => effects.push(Effect::Pin(pin)),
                 _ => return Err(value.fault("a priority must be 0 or more")),
             },
+            "enabled" => effects.push(Effect::Enabled(word(value, "true or false", boolean)?)),
+            "useReservations" => {
+                effects.push(Effect::UseReservations(word(value, "true or false", boolean)?))
+            }
+            "os" => effects.push(Effect::Os(word(value, "linux or windows", |os| os.parse().ok())?)),
             _ => effects.push(Effect::Discount(read_discount(value)?)),
         }
     }
     let (conditions, described) =
         conditions.ok_or_else(|| node.fault("it has no match; write match: {} for every group"))?;
     let [effect] = effects[..] else {
-        return Err(node.fault("give exactly one of bonus, malus, priority or discount"));
+        return Err(node.fault(format!("give exactly one of {EFFECTS}")));
     };
     let ends = until.map(|until| format!(" until {until:.0}")).unwrap_or_default();
     let summary = format!("rule {number} {}{ends}", crate::model::text::clipped(&described, 120)).into();
@@ -144,6 +165,11 @@ fn read_conditions(node: &Node) -> Result<Conditions, Fault> {
             "zone" => conditions.zones = globs()?,
             "market" => conditions.markets = words(value, "spot or on-demand", Market::parse)?,
             "arch" => conditions.archs = words(value, "amd64 or arm64", Arch::parse)?,
+            "os" => conditions.systems = words(value, "linux or windows", |os| os.parse().ok())?,
+            "accelerator" => {
+                conditions.accelerators =
+                    words(value, "true, false, gpu, neuron, fpga or media", accelerators)?.concat()
+            }
             _ => conditions.tags = read_tags(value)?,
         }
     }
@@ -161,12 +187,30 @@ fn read_tags(node: &Node) -> Result<Vec<(String, Option<String>)>, Fault> {
     node.entries(EXPECTED)?.iter().map(tag).collect()
 }
 
+fn word<T>(node: &Node, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T, Fault> {
+    let parsed = node.text().and_then(|text| parse(text.trim_matches(is_blank)));
+    parsed.ok_or_else(|| node.fault(format!("expected {expected}, not {}", node.to_flow())))
+}
+
 fn words<T>(node: &Node, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>, Fault> {
-    let word = |item: &Node| {
-        let parsed = item.text().and_then(|text| parse(text.trim_matches(is_blank)));
-        parsed.ok_or_else(|| item.fault(format!("expected {expected}, not {}", item.to_flow())))
-    };
-    node.items().map(word).collect()
+    node.items().map(|item| word(item, expected, &parse)).collect()
+}
+
+/// Also the spellings of YAML 1.1, which Helm and kubectl use.
+fn boolean(text: &str) -> Option<bool> {
+    match &*text.to_ascii_lowercase() {
+        "true" | "yes" | "on" => Some(true),
+        "false" | "no" | "off" => Some(false),
+        _ => None,
+    }
+}
+
+fn accelerators(text: &str) -> Option<Vec<Option<Accelerator>>> {
+    Some(match (&*text.to_ascii_lowercase(), boolean(text)) {
+        ("any", _) | (_, Some(true)) => Accelerator::VARIANTS.iter().copied().map(Some).collect(),
+        ("none", _) | (_, Some(false)) => vec![None],
+        (kind, None) => vec![Some(serde_json::from_value(kind.into()).ok()?)],
+    })
 }
 
 /// Refuses an unknown or repeated key: ignoring a misspelt condition would widen the rule.

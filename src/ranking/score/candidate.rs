@@ -1,15 +1,20 @@
 //! A group on its way through the scorer: the pools it has left, and its terms so far.
 
-use super::{census::Census, holds::Holds};
+use super::{census::Census, holds::Holds, pools::MarketPools};
 use crate::{
     model::*,
-    ranking::{hints::Rule, snapshot::Snapshot},
+    ranking::{
+        allocation::Buyer,
+        hints::{Effect, Rule},
+        placement::Host,
+        snapshot::Snapshot,
+    },
 };
 use std::sync::Arc;
 
 pub struct Candidate<'a> {
     pub group: &'a Group,
-
+    pub host: Host<'a>,
     /// The rules in force that select it, whatever their market.
     pub rules: Vec<&'a Rule>,
     /// One for each market that it buys in. None if it is unreadable.
@@ -20,60 +25,20 @@ pub struct Candidate<'a> {
     pub ranked: RankedGroup,
 }
 
-/// The pools in which a group can buy in one market, and that market's share of its instances.
-pub struct MarketPools<'a> {
-    pub market: Market,
-    pub percent: u8,
-    /// Never empty. Zone by zone, with each zone's types in the group's order.
-    pub pools: Vec<(&'a InstanceType, &'a Zone)>,
-}
-
-impl MarketPools<'_> {
-    pub fn share(&self) -> f64 {
-        f64::from(self.percent) / 100.0
-    }
-
-    /// A term weighted by this market's share of the group.
-    pub fn term(&self, reason: Reason, points: f64) -> Term {
-        Term {
-            share: (self.percent < 100).then_some((self.market, self.percent)),
-            ..Term::new(reason, points * self.share())
-        }
-    }
-
-    pub fn mean(&self, mut value: impl FnMut(&InstanceType, &Zone) -> f64) -> f64 {
-        self.pools.iter().map(|(instance_type, zone)| value(instance_type, zone)).sum::<f64>()
-            / self.pools.len() as f64
-    }
-
-    pub fn market_term(&self, settings: &Settings) -> Term {
-        let points = match self.market {
-            Market::Spot => settings.bonus_for_spot as f64,
-            Market::OnDemand => -(settings.malus_for_ondemand as f64),
-        };
-        self.term(Reason::Market(self.market), points)
-    }
-}
-
 impl<'a> Candidate<'a> {
     pub fn new(
-        group: &'a Group,
-        snapshot: &Snapshot,
+        host: Host<'a>,
+        snapshot: &'a Snapshot,
         settings: &Settings,
         holds: &Holds,
         rules: &[&'a Rule],
         census: &Census,
     ) -> Self {
-        // The autoscaler, too, models a group on its first type.
-        let class = group.types.first().map(|first| snapshot.catalog.class(first));
+        let group = host.traits.group;
         let mut candidate = Self {
             group,
-            rules: rules
-                .iter()
-                .copied()
-                .filter(|rule| rule.conditions.select(group, class.map(|c| c.arch)))
-                .collect(),
-            markets: Vec::with_capacity(1),
+            rules: rules.iter().copied().filter(|rule| host.traits.is_selected_by(rule)).collect(),
+            markets: Vec::new(),
             demoted_by: None,
             pin: None,
             ranked: RankedGroup {
@@ -85,32 +50,37 @@ impl<'a> Candidate<'a> {
                 on_demand_percent: group.on_demand_percent(),
                 types: group.types.clone(),
                 zones: group.zones.clone(),
-                nodes: census.group(&group.name),
+                nodes: census.of_group(&group.name).iter().map(|alike| u64::from(alike.count)).sum(),
                 hourly_price: None,
                 unit_price: None,
+                requested_unit_price: None,
+                os: host.traits.os,
                 terms: Vec::with_capacity(8),
                 holds: Vec::new(),
                 assumptions: Default::default(),
                 overridden_by: None,
                 warnings: group.steering().warnings.clone(),
-                class,
+                class: host.traits.class,
+                uses_reservations: group.steering().use_reservations,
                 entry: Entry::None,
             },
+            host,
         };
         candidate.ranked.add(Term::new(Reason::Base, settings.base_priority as f64));
         if let Some(why) = candidate.why_unreadable() {
             candidate.ranked.state = State::Unreadable;
             candidate.ranked.warnings.push(format!("ranked last: {why}"));
-        } else if settings.preset == Preset::Classic {
-            candidate.add_market(group.next_market(), 100, snapshot, holds);
         } else {
-            group
-                .markets()
-                .for_each(|(market, percent)| candidate.add_market(market, percent, snapshot, holds));
+            let markets: Vec<_> = match settings.preset {
+                Preset::Classic => vec![(group.next_market(), 100)],
+                Preset::Balanced => group.markets().collect(),
+            };
+            for (market, percent) in markets {
+                let buyer = Buyer { group, os: candidate.ranked.os, market, catalog: &snapshot.catalog };
+                candidate.add_market(MarketPools::new(buyer, percent, settings.preset, holds, census));
+            }
         }
-        if group.steering().disabled {
-            candidate.ranked.state = State::Disabled;
-        }
+        candidate.apply_switches();
         candidate
     }
 
@@ -120,30 +90,33 @@ impl<'a> Candidate<'a> {
         group.unreadable.as_deref().or(no_pools.then_some("it has no instance type or no zone"))
     }
 
-    /// A group with pools left is scored on those. One with none is scored on all its pools, so that
-    /// held groups keep their order among themselves.
-    fn add_market(&mut self, market: Market, percent: u8, snapshot: &Snapshot, holds: &Holds) {
-        let group = self.group;
-        let all = || group.zones.iter().flat_map(|zone| group.types.iter().map(move |t| (t, zone)));
-        let mut pools = Vec::with_capacity(group.zones.len() * group.types.len());
-        let mut last_to_end: Option<&Arc<Hold>> = None;
-        for (instance_type, zone) in all() {
-            let mut is_free = true;
-            for hold in holds.on(group, market, instance_type, zone, &snapshot.catalog) {
-                is_free = false;
-                if !self.ranked.holds.iter().any(|known| Arc::ptr_eq(known, hold)) {
-                    self.ranked.holds.push(hold.clone());
-                }
-                let end = |hold: &Hold| hold.until.unwrap_or(jiff::Timestamp::MAX);
-                last_to_end = last_to_end.filter(|last| end(last) >= end(hold)).or(Some(hold));
+    fn add_market(&mut self, bought: MarketPools<'a>) {
+        if bought.is_held {
+            let last_to_end =
+                bought.holds.iter().rev().max_by_key(|hold| hold.until.unwrap_or(jiff::Timestamp::MAX));
+            (self.demoted_by, self.ranked.state) = (last_to_end.cloned(), State::Held);
+        }
+        for hold in &bought.holds {
+            if !self.ranked.holds.iter().any(|known| Arc::ptr_eq(known, hold)) {
+                self.ranked.holds.push(hold.clone());
             }
-            pools.extend(is_free.then_some((instance_type, zone)));
         }
-        if pools.is_empty() {
-            pools.extend(all());
-            self.demoted_by = last_to_end.cloned();
-            self.ranked.state = State::Held;
+        self.markets.push(bought);
+    }
+
+    /// The last rule wins, also over a tag.
+    fn apply_switches(&mut self) {
+        let mut disabled_by = self.group.steering().disabled.then_some("its ca-priority-helper/enabled tag");
+        for rule in self.rules.iter().filter(|rule| rule.conditions.allow_market(self.ranked.market)) {
+            match rule.effect {
+                Effect::Enabled(is_enabled) => disabled_by = (!is_enabled).then_some(&rule.summary),
+                Effect::UseReservations(uses_them) => self.ranked.uses_reservations = uses_them,
+                _ => {}
+            }
         }
-        self.markets.push(MarketPools { market, percent, pools });
+        if let Some(cause) = disabled_by {
+            self.ranked.state = State::Disabled;
+            self.ranked.overridden_by = Some(format!("left to the catch-all by {cause}"));
+        }
     }
 }

@@ -1,10 +1,6 @@
 //! The Go helper's formula, number for number. Like that program, it leaves out what it does not know.
 
-use super::{
-    candidate::{Candidate, MarketPools},
-    census::Census,
-    prices,
-};
+use super::{candidate::Candidate, census::Census, pools::MarketPools, prices};
 use crate::model::{Assumption, Catalog, Market, Reason, Settings, Term};
 use std::collections::BTreeSet;
 
@@ -34,9 +30,10 @@ fn terms(
     settings: &Settings,
     assumed: &mut BTreeSet<Assumption>,
 ) -> (Vec<Term>, Option<Dearest>) {
-    let os = candidate.group.steering().os;
+    let os = candidate.ranked.os;
     // A group's zone is its first.
-    let pools = bought.pools.chunk_by(|a, b| a.1 == b.1).next().unwrap_or_default();
+    let in_first_zone = bought.pools.chunk_by(|a, b| a.zone == b.zone).next().unwrap_or_default();
+    let pools: &Vec<_> = &in_first_zone.iter().map(|pool| (pool.instance_type, pool.zone)).collect();
     let is_spot = bought.market == Market::Spot;
     let mut terms = vec![bought.market_term(settings)];
 
@@ -57,14 +54,14 @@ fn terms(
         }
         let in_pool = pools
             .iter()
-            .map(|(t, zone)| census.spot(t, (!settings.ignore_availability_zones).then_some(zone)));
+            .map(|(t, zone)| census.spot(t, (!settings.ignore_availability_zones).then_some(zone)).nodes);
         let nodes = in_pool.sum::<u64>() as f64;
         terms.push(Term::new(
             Reason::PoolSpread { nodes },
             -nodes * settings.malus_for_nodes_distribution as f64,
         ));
     } else if let Some((_, zone)) = pools.first() {
-        let nodes = census.zone(zone);
+        let nodes = census.zone(zone).nodes;
         let points = -(nodes as f64) * settings.malus_for_nodes_distribution_az_only as f64;
         terms.push(Term::new(Reason::ZoneNodes { nodes }, points));
     }

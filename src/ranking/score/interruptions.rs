@@ -55,11 +55,12 @@ impl<'a> Interruptions<'a> {
             let faded = |t: &InstanceType, zone: &Zone| self.faded.get(&(t, zone)).copied().unwrap_or(0.0);
             let lost = bought.mean(|t, zone| {
                 let faded = faded(t, zone);
-                faded / (faded + census.spot(t, Some(zone)) as f64 + IMAGINED_NODES)
+                faded / (faded + census.spot(t, Some(zone)).nodes as f64 + IMAGINED_NODES)
             });
             if lost > 0.0 {
-                let reason =
-                    Reason::Interruptions { faded_count: bought.mean(faded) * bought.pools.len() as f64 };
+                let reason = Reason::Interruptions {
+                    faded_count: bought.pools.iter().map(|pool| faded(pool.instance_type, pool.zone)).sum(),
+                };
                 candidate.ranked.add(bought.term(reason, -lost * settings.malus_for_interruptions as f64));
             }
         }

@@ -5,7 +5,7 @@ use crate::{
     model::{Entry, Preset, Reason, Settings, State, Term},
     ranking::hints::Hints,
 };
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
 /// Leaves room below for a user's own low entries, such as `10: ['.*']`.
 const LOWEST_BALANCED_PRIORITY: i64 = 100;
@@ -13,28 +13,56 @@ const LOWEST_BALANCED_PRIORITY: i64 = 100;
 const USUAL_DEMOTION: i64 = 10_000;
 const CATCH_ALL: &str = ".*";
 
+/// Groups on a lower rung rank below all those on a higher one, whatever their scores.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rung {
+    Unreadable,
+    HeldWithAccelerators,
+    WithAccelerators,
+    Held,
+    Healthy,
+}
+
+/// `None` for a group that is left to the catch-all.
+fn rung(candidate: &Candidate, preset: Preset) -> Option<Rung> {
+    // A pod that needs no accelerator must not start one, even when every ordinary group is held.
+    let has_accelerators = preset == Preset::Balanced && candidate.host.traits.has_accelerators();
+    Some(match (candidate.ranked.state, has_accelerators) {
+        (State::Disabled, _) => return None,
+        (State::Unreadable, _) => Rung::Unreadable,
+        (State::Held, true) => Rung::HeldWithAccelerators,
+        (State::Healthy, true) => Rung::WithAccelerators,
+        (State::Held, false) => Rung::Held,
+        (State::Healthy, false) => Rung::Healthy,
+    })
+}
+
 pub fn assign(candidates: &mut [Candidate], settings: &Settings) {
     let is_classic = settings.preset == Preset::Classic;
     let tier_width = if is_classic { 1 } else { i64::from(settings.tier_width.max(1)) };
-    demote(candidates, State::Held, tier_width);
-    demote(candidates, State::Unreadable, tier_width);
+    let mut order: Vec<_> =
+        candidates.iter_mut().filter_map(|c| Some((rung(c, settings.preset)?, c))).collect();
+    let hold = |candidate: &Candidate| candidate.demoted_by.clone().map(Reason::Hold);
+    demote(&mut order, Rung::Held..=Rung::Held, tier_width, hold);
+    demote(&mut order, Rung::HeldWithAccelerators..=Rung::WithAccelerators, tier_width, |_| {
+        Some(Reason::Accelerator)
+    });
+    demote(&mut order, Rung::HeldWithAccelerators..=Rung::HeldWithAccelerators, tier_width, hold);
+    demote(&mut order, Rung::Unreadable..=Rung::Unreadable, tier_width, |c| {
+        Some(Reason::Unreadable(c.why_unreadable()?.to_owned()))
+    });
 
-    let mut order: Vec<_> = candidates
-        .iter_mut()
-        .filter(|c| c.pin.is_none() && c.ranked.state != State::Disabled)
-        .map(|c| &mut c.ranked)
-        .collect();
-    order.sort_by_key(|group| Reverse((group.state, group.score)));
+    order.retain(|(_, candidate)| candidate.pin.is_none());
+    order.sort_by_key(|(rung, candidate)| Reverse((*rung, candidate.ranked.score)));
     // From the top, the best group opens a tier, and those close below it join.
-    let mut tiers: Vec<(State, i64, Vec<_>)> = Vec::new();
-    for group in order {
-        let score =
-            if is_classic && group.state == State::Healthy { group.score.max(0) } else { group.score };
+    let mut tiers: Vec<(Rung, i64, Vec<_>)> = Vec::new();
+    for (rung, Candidate { ranked: group, .. }) in order {
+        let score = if is_classic && rung == Rung::Healthy { group.score.max(0) } else { group.score };
         match tiers.last_mut() {
-            Some((state, top, members)) if *state == group.state && *top - score < tier_width => {
+            Some((tier_rung, top, members)) if *tier_rung == rung && *top - score < tier_width => {
                 members.push(group)
             }
-            _ => tiers.push((group.state, score, vec![group])),
+            _ => tiers.push((rung, score, vec![group])),
         }
     }
     // From the bottom, each tier is at least one above the last, so that order survives.
@@ -46,22 +74,25 @@ pub fn assign(candidates: &mut [Candidate], settings: &Settings) {
     }
 }
 
-/// Gives all groups in `state` one term that puts them below every group in a better state.
-fn demote(candidates: &mut [Candidate], state: State, tier_width: i64) {
-    let scores = |wanted: fn(&State, &State) -> bool| {
-        candidates.iter().filter(move |c| wanted(&c.ranked.state, &state)).map(|c| c.ranked.score)
-    };
-    let overlap = scores(State::eq)
-        .max()
-        .zip(scores(State::gt).min())
-        .map_or(0, |(best, worst_above)| best - worst_above);
+/// Gives all groups on `rungs` one term that puts them below every group on a higher rung.
+fn demote(
+    order: &mut [(Rung, &mut Candidate)],
+    rungs: RangeInclusive<Rung>,
+    tier_width: i64,
+    reason: impl Fn(&Candidate) -> Option<Reason>,
+) {
+    let best = order.iter().filter(|(rung, _)| rungs.contains(rung)).map(|(_, c)| c.ranked.score).max();
+    let worst_above = order.iter().filter(|(rung, _)| rung > rungs.end()).map(|(_, c)| c.ranked.score).min();
+    let overlap = best.zip(worst_above).map_or(0, |(best, worst_above)| best - worst_above);
+    // In a fleet of accelerator groups alone, there is nothing for them to go below.
+    if *rungs.end() == Rung::WithAccelerators && worst_above.is_none() {
+        return;
+    }
     let points = -(overlap + tier_width).max(USUAL_DEMOTION);
-    for candidate in candidates.iter_mut().filter(|c| c.ranked.state == state) {
-        let reason = match (&candidate.demoted_by, candidate.why_unreadable()) {
-            (Some(hold), _) => Reason::Hold(hold.clone()),
-            (None, why) => Reason::Unreadable(why.unwrap_or_default().to_owned()),
-        };
-        candidate.ranked.add(Term { reason, points, share: None });
+    for (_, candidate) in order.iter_mut().filter(|(rung, _)| rungs.contains(rung)) {
+        if let Some(reason) = reason(candidate) {
+            candidate.ranked.add(Term { reason, points, share: None });
+        }
     }
 }
 
@@ -72,8 +103,6 @@ pub fn publish(candidates: &mut [Candidate], hints: &Hints, settings: &Settings)
     let mut prefixes: BTreeMap<String, i64> = BTreeMap::new();
     for Candidate { ranked, pin, .. } in candidates.iter_mut() {
         if ranked.state == State::Disabled {
-            ranked.overridden_by =
-                Some("left to the catch-all by its ca-priority-helper/enabled tag".to_owned());
             continue;
         }
         ranked.priority = pin.unwrap_or(ranked.priority);

@@ -10,40 +10,41 @@ mod classic;
 mod holds;
 mod interruptions;
 mod ladder;
+mod packing;
+mod pools;
 mod prices;
 mod reservations;
+mod spread;
 mod steering;
 #[cfg(test)]
 mod tests;
+mod workload;
 
 use crate::{
     model::{Preset, RankedGroup, Ranking, Settings},
-    ranking::snapshot::Snapshot,
+    ranking::{placement::Host, snapshot::Snapshot, traits::Traits},
 };
 use candidate::Candidate;
 use census::Census;
 use holds::Holds;
 use interruptions::Interruptions;
+use workload::Workloads;
 
 pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
-    let census = Census::new(&snapshot.nodes);
+    let census = Census::new(&snapshot.nodes, &snapshot.catalog);
     let holds = Holds::derive(snapshot, settings);
     let interruptions = Interruptions::new(snapshot, settings);
-    let rules: Vec<_> = snapshot
-        .hints
-        .rules
-        .iter()
-        .filter(|rule| rule.until.is_none_or(|until| until > snapshot.now))
-        .collect();
+    let rules: Vec<_> = snapshot.hints.rules.iter().filter(|rule| rule.is_in_force(snapshot.now)).collect();
 
-    let mut candidates: Vec<_> = snapshot
-        .groups
-        .iter()
-        .map(|group| Candidate::new(group, snapshot, settings, &holds, &rules, &census))
+    let mut candidates: Vec<_> = Traits::of_all(snapshot, settings.preset)
+        .map(|traits| {
+            Candidate::new(Host::new(traits, &snapshot.demand), snapshot, settings, &holds, &rules, &census)
+        })
         .collect();
-    match settings.preset {
-        Preset::Balanced => balanced::score(&mut candidates, &snapshot.catalog, &census, settings),
-        Preset::Classic => classic::score(&mut candidates, &snapshot.catalog, &census, settings),
+    let mut workloads = (settings.preset == Preset::Balanced).then(|| Workloads::new(snapshot));
+    match &mut workloads {
+        Some(workloads) => balanced::score(&mut candidates, workloads, &snapshot.catalog, &census, settings),
+        None => classic::score(&mut candidates, &snapshot.catalog, &census, settings),
     }
     for candidate in &mut candidates {
         interruptions.score(candidate, &census, settings);
@@ -59,6 +60,15 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     });
     let holds = holds.into_list();
     let ends = holds.iter().map(|hold| hold.until).chain(rules.iter().map(|rule| rule.until));
-    let next_change = ends.chain([interruptions.next_change]).flatten().min();
-    Ranking { groups, holds, next_change, extra_entries }
+    let next_change = ends
+        .chain([interruptions.next_change, workloads.as_ref().and_then(Workloads::next_change)])
+        .flatten()
+        .min();
+    Ranking {
+        groups,
+        holds,
+        next_change,
+        demand: workloads.map(|workloads| workloads.overall()),
+        extra_entries,
+    }
 }

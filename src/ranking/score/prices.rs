@@ -1,79 +1,98 @@
-//! The price that a group is scored on: which pools AWS takes, discounts, and what stands in for gaps.
+//! What a group's pools cost: for one instance, and for the pods that it is scored for.
 
-use super::candidate::{Candidate, MarketPools};
+use super::{
+    candidate::Candidate,
+    census,
+    pools::{MarketPools, PoolShare},
+    workload::Workload,
+};
 use crate::{
     model::{Assumption, Catalog, InstanceType, Market, Zone},
-    ranking::{allocation, hints::Effect, list_price::list_price},
+    ranking::{hints::Effect, list_price::list_price},
 };
 use std::collections::BTreeSet;
 
-/// What is left of a price after a discount of 100%, since unit prices are compared by logarithm.
+/// What is left of a price after a discount of 100%, since costs are compared by logarithm.
 const LEAST_PAID: f64 = 0.01;
+/// How much of the room that a scale-up leaves is counted as used, because later pods will fill it.
+const SPARE_ROOM_CREDIT: f64 = 0.85;
 
 /// Means over the pools that AWS would take.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Quote {
     pub hourly: PartialMean,
     pub per_unit: PartialMean,
+    /// The cost of the nodes that the pods need, for each unit that they request.
+    pub per_requested_unit: PartialMean,
+    /// The capacity of the nodes that the pods need.
+    pub units_bought: f64,
     /// Spot that costs as much as the same types on demand, by prices that AWS gave.
     pub saves_nothing: bool,
 }
 
+/// A weighted mean of which some parts may be unknown.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PartialMean {
-    sum: f64,
-    known: u32,
-    unknown: u32,
+    mean: f64,
+    known: f64,
+    unknown: f64,
 }
 
 impl PartialMean {
-    fn add(&mut self, value: Option<f64>) {
-        self.sum += value.unwrap_or(0.0);
-        *(if value.is_some() { &mut self.known } else { &mut self.unknown }) += 1;
+    /// The mean moves towards each value, so that the mean of equal values is exactly that value.
+    fn add(&mut self, value: Option<f64>, weight: f64) {
+        let Some(value) = value else { return self.unknown += weight };
+        self.known += weight;
+        self.mean += (value - self.mean) * (weight / self.known);
     }
 
     pub fn of_known(self) -> Option<f64> {
-        (self.known > 0).then(|| self.sum / f64::from(self.known))
+        (self.known > 0.0).then_some(self.mean)
     }
 
-    pub fn with_gaps_at(self, filler: f64) -> f64 {
-        (self.sum + filler * f64::from(self.unknown)) / f64::from((self.known + self.unknown).max(1))
+    pub fn with_gaps_at(mut self, filler: f64) -> f64 {
+        if self.unknown > 0.0 {
+            self.add(Some(filler), self.unknown);
+        }
+        self.mean
     }
 }
 
 pub fn quote(
     candidate: &Candidate,
     bought: &MarketPools,
+    workload: &Workload,
     catalog: &Catalog,
     assumed: &mut BTreeSet<Assumption>,
 ) -> Quote {
-    let os = candidate.group.steering().os;
+    let (os, market) = (candidate.ranked.os, bought.market);
     let mut quote = Quote::default();
     let (mut listed_spot, mut listed_on_demand) = (0.0, 0.0);
-    for zone_pools in bought.pools.chunk_by(|a, b| a.1 == b.1) {
-        for (instance_type, zone) in allocation::taken(candidate.group, bought.market, zone_pools, catalog) {
-            let (list_price, derived) = list_price(catalog, os, bought.market, instance_type, zone).unzip();
-            let paid = list_price
-                .map(|price| discounted(price, candidate, bought.market, instance_type, zone, assumed));
-            let per_unit = paid.zip(catalog.spec(instance_type)).map(|(paid, spec)| paid / spec.units());
-            quote.hourly.add(paid);
-            quote.per_unit.add(per_unit);
-            if per_unit.is_none() {
-                assumed.insert(Assumption::HighestUnitPrice((*instance_type).clone()));
-            }
-            if let Some(saving_percent) = derived.flatten() {
-                let instance_type = (*instance_type).clone();
-                assumed.insert(Assumption::DerivedPrice {
-                    market: bought.market,
-                    instance_type,
-                    saving_percent,
-                });
-            } else if let (Market::Spot, Some(spot)) = (bought.market, list_price)
-                && let Some(on_demand) = catalog.on_demand(os, instance_type)
-            {
-                listed_spot += spot;
-                listed_on_demand += on_demand.hourly();
-            }
+    for &PoolShare { instance_type, zone, share } in &bought.pools {
+        let (list_price, derived) = list_price(catalog, os, market, instance_type, zone).unzip();
+        let paid = list_price.map(|price| discounted(price, candidate, market, instance_type, zone, assumed));
+        let spec = catalog.spec(instance_type);
+        let packing = candidate.host.room(instance_type).and_then(|room| workload.packed(room));
+        let nodes_per_unit =
+            packing.map(|packing| packing.nodes / (packing.units + SPARE_ROOM_CREDIT * packing.spare_units));
+        quote.hourly.add(paid, share);
+        quote.per_unit.add(paid.zip(spec).map(|(paid, spec)| paid / spec.units()), share);
+        quote.per_requested_unit.add(paid.zip(nodes_per_unit).map(|(paid, nodes)| paid * nodes), share);
+        quote.units_bought += share * packing.map_or(0.0, |packing| packing.nodes) * census::capacity(spec);
+        if paid.and(spec).is_none() {
+            assumed.insert(Assumption::HighestUnitPrice(instance_type.clone()));
+        }
+        if let Some(saving_percent) = derived.flatten() {
+            assumed.insert(Assumption::DerivedPrice {
+                market,
+                instance_type: instance_type.clone(),
+                saving_percent,
+            });
+        } else if let (Market::Spot, Some(spot)) = (market, list_price)
+            && let Some(on_demand) = catalog.on_demand(os, instance_type)
+        {
+            listed_spot += spot * share;
+            listed_on_demand += on_demand.hourly() * share;
         }
     }
     quote.saves_nothing = listed_spot > 0.0 && listed_spot >= listed_on_demand;

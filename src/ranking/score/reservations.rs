@@ -3,7 +3,7 @@
 use super::candidate::Candidate;
 use crate::{
     model::{Class, Market, Reason, Reservation, Settings, State, Term, Zone},
-    ranking::{allocation, snapshot::Snapshot},
+    ranking::{allocation::Buyer, snapshot::Snapshot},
 };
 use std::collections::BTreeMap;
 
@@ -38,8 +38,8 @@ pub fn score(candidates: &mut [Candidate], snapshot: &Snapshot, settings: &Setti
 
 /// The reservation that the group's next instance would use.
 fn fitting<'a>(candidate: &Candidate, snapshot: &'a Snapshot) -> Option<&'a Reservation> {
-    let (group, os) = (candidate.group, candidate.group.steering().os);
-    if !candidate.group.steering().use_reservations
+    let (group, os) = (candidate.group, candidate.ranked.os);
+    if !candidate.ranked.uses_reservations
         || group.avoids_reservations
         || candidate.ranked.market != Market::OnDemand
     {
@@ -48,12 +48,12 @@ fn fitting<'a>(candidate: &Candidate, snapshot: &'a Snapshot) -> Option<&'a Rese
     // Auto Scaling launches where the group has fewest instances.
     let instances_in = |zone: &Zone| group.instances.iter().filter(|i| i.zone.as_ref() == Some(zone)).count();
     let fewest = group.zones.iter().map(instances_in).min()?;
-    let next_type = |zone: &Zone| {
-        let pools: Vec<_> = group.types.iter().map(|instance_type| (instance_type, zone)).collect();
-        allocation::taken(group, Market::OnDemand, &pools, &snapshot.catalog)
-            .first()
-            .map(|pool| pool.0.clone())
-    };
+    let (buyer, types) = (
+        Buyer { group, os, market: Market::OnDemand, catalog: &snapshot.catalog },
+        Vec::from_iter(&*group.types),
+    );
+    let next_type =
+        |zone: &Zone| buyer.chances(zone, &types).first().map(|(instance_type, _)| (*instance_type).clone());
     snapshot.reservations.iter().find(|reservation| {
         reservation.available > 0
             && reservation.os == os

@@ -2,7 +2,7 @@
 
 use super::candidate::Candidate;
 use crate::{
-    model::{Reason, Term},
+    model::{Reason, State, Term},
     ranking::hints::{Effect, Hints},
 };
 
@@ -16,6 +16,9 @@ pub fn score(candidate: &mut Candidate, hints: &Hints) {
     }
     if let Some(bonus) = steering.bonus {
         ranked.add(Term::new(Reason::Tag, bonus as f64));
+    }
+    if ranked.state == State::Disabled {
+        return;
     }
     if steering.pin.is_some() {
         *pin = steering.pin;
@@ -31,7 +34,7 @@ pub fn score(candidate: &mut Candidate, hints: &Hints) {
                 *pin = Some(priority);
                 ranked.overridden_by = Some(format!("pinned by {}", rule.summary));
             }
-            Effect::Discount(_) => {}
+            Effect::Discount(_) | Effect::Enabled(_) | Effect::Os(_) | Effect::UseReservations(_) => {}
         }
     }
 }

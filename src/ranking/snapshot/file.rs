@@ -63,6 +63,9 @@ impl SnapshotFile {
                 return Err(format!("group {:?} has an on_demand_percent over 100", &*group.name));
             }
         }
+        if self.inputs.demand.remembered.iter().any(|pods| !(0.0..1e12).contains(&pods.weight)) {
+            return Err("a weight in its demand is impossible".to_owned());
+        }
         let catalog = &self.inputs.catalog;
         let mut specs = catalog.specs.iter().chain(&catalog.advisor.sizes);
         match specs.find(|(_, spec)| spec.vcpus == 0 || !(0.01..1e6).contains(&spec.memory_gib)) {

@@ -7,7 +7,10 @@ mod redact;
 pub use file::SnapshotFile;
 
 use crate::{
-    model::{Activities, Backoff, Catalog, Group, NodeCount, Region, Reservation, Source},
+    model::{
+        Activities, Backoff, Catalog, Demand, Group, GroupName, NodeCount, Region, Reservation, SharedTraits,
+        Source,
+    },
     ranking::hints::Hints,
 };
 use jiff::Timestamp;
@@ -30,6 +33,11 @@ pub struct Snapshot {
     pub activities: Arc<Activities>,
     #[serde(default)]
     pub backoffs: Arc<Vec<Backoff>>,
+    /// What the nodes of each group have in common.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_traits: Arc<BTreeMap<GroupName, SharedTraits>>,
+    #[serde(default, skip_serializing_if = "Demand::is_empty")]
+    pub demand: Arc<Demand>,
     /// The sources that could not be read, and why.
     #[serde(default)]
     pub gaps: BTreeMap<Source, String>,

@@ -5,6 +5,8 @@ use crate::{
     model::{GroupName, TAG_PREFIX},
     ranking::hints::{Hints, Key},
 };
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use std::sync::Arc;
 
 const ACCOUNT_ID_DIGITS: usize = 12;
@@ -24,6 +26,9 @@ impl Snapshot {
                 .collect();
             group.unreadable = group.unreadable.as_deref().map(|why| redactor.text(why));
         }
+        // Labels and taints get the same stand-ins in groups and in pods, so that the same pods still fit.
+        self.node_traits = redactor.strings(&self.node_traits);
+        self.demand = redactor.strings(&self.demand);
         for failure in &mut Arc::make_mut(&mut self.activities).failures {
             failure.message = redactor.text(&failure.message);
         }
@@ -57,6 +62,21 @@ impl Redactor {
             }
             self.known(id)
         })
+    }
+
+    /// Redacts every string value in `data`.
+    fn strings<T: Clone + Serialize + DeserializeOwned>(&mut self, data: &T) -> T {
+        let mut json = serde_json::to_value(data).unwrap_or_default();
+        let mut pending = vec![&mut json];
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::String(text) => *text = self.text(text),
+                Value::Array(items) => pending.extend(items),
+                Value::Object(fields) => pending.extend(fields.values_mut()),
+                _ => {}
+            }
+        }
+        serde_json::from_value(json).unwrap_or_else(|_| data.clone())
     }
 
     fn tag(&mut self, key: &str, text: &str) -> String {

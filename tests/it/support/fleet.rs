@@ -258,3 +258,10 @@ pub fn demo() -> (World, Vec<Value>) {
     let nodes = sizes.into_iter().flat_map(|(name, count)| world.launch(name, count)).collect();
     (world, nodes)
 }
+
+/// A pod with no node and no constraints.
+pub fn pod(cpu: &str, memory: &str) -> Value {
+    let container =
+        json!({"name": "app", "image": "i", "resources": {"requests": {"cpu": cpu, "memory": memory}}});
+    json!({"metadata": {"generateName": "pod-"}, "spec": {"containers": [container]}})
+}

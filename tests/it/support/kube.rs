@@ -105,6 +105,24 @@ impl Kube {
         self.create_all("/api/v1/nodes", nodes).await;
     }
 
+    /// Creates a pod, and marks it as the scheduler does when it finds no node.
+    pub async fn add_waiting_pod(&self, pod: &Value, since: jiff::Timestamp) {
+        let pods = self.in_namespace("v1", "pods");
+        let name = self.create(&pods, pod).await["metadata"]["name"].as_str().unwrap().to_owned();
+        let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": format!("{since:.0}")});
+        self.patch(&format!("{pods}/{name}/status"), &json!({"status": {"conditions": [condition]}})).await;
+    }
+
+    pub async fn add_waiting_pods(&self, pod: &Value, count: usize) {
+        stream::iter(0..count)
+            .for_each_concurrent(16, |_| self.add_waiting_pod(pod, jiff::Timestamp::now()))
+            .await;
+    }
+
+    pub async fn delete_pods(&self) {
+        self.delete(&self.in_namespace("v1", "pods?gracePeriodSeconds=0")).await;
+    }
+
     /// The type and message of each Event with this reason.
     pub async fn events(&self, reason: &str) -> Vec<String> {
         let list = self.get(&self.in_namespace("v1", &format!("events?fieldSelector=reason={reason}"))).await;

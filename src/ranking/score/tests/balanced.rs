@@ -64,7 +64,8 @@ fn the_allocation_strategy_tells_which_price_counts() {
         .priced("r5.x", 0.8, 0.9, 0)
         .group("g", SPOT, "m5.x c5.x r5.x", "a b");
     for (choice, weight, hourly) in [
-        (PoolChoice::Any, 1, 0.4),
+        // The others cost three times as much or more, so AWS would hardly ever take them.
+        (PoolChoice::Any, 1, 0.1),
         (PoolChoice::First, 1, 0.3),
         (PoolChoice::Cheapest, 1, 0.1),
         (PoolChoice::Cheapest, 10, 0.8),
@@ -111,7 +112,7 @@ fn a_unit_of_an_accelerator_type_is_one_accelerator() {
 
 #[test]
 fn a_huge_node_loses_points_until_the_fleet_is_ten_times_its_size() {
-    let huge = Spec { vcpus: 96, memory_gib: 384.0, arch: Arch::Amd64, accelerators: None };
+    let huge = Spec { vcpus: 96, memory_gib: 384.0, arch: Arch::Amd64, accelerators: None, pod_slots: None };
     let fleet = twins()
         .group("huge", SPOT, "m5.huge", "a")
         .with(|f| Arc::make_mut(&mut f.snapshot.catalog.specs).extend([("m5.huge".into(), huge)]));

@@ -73,11 +73,13 @@ impl Fleet {
         self
     }
 
-    /// The demoted groups by name. Checks that each ranks below every healthy one.
+    /// The demoted groups by name. Checks that each ranks below every healthy one of its class.
     fn held(&self) -> String {
         let (held, healthy): (Vec<_>, Vec<_>) =
             self.rank().groups.into_iter().partition(|group| group.state == State::Held);
-        assert!(held.iter().all(|held| healthy.iter().all(|healthy| held.priority < healthy.priority)));
+        assert!(held.iter().all(|held| {
+            healthy.iter().all(|healthy| held.class != healthy.class || held.priority < healthy.priority)
+        }));
         let names: std::collections::BTreeSet<_> = held.iter().map(|group| &*group.name).collect();
         Vec::from_iter(names).join(" ")
     }

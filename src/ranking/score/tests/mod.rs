@@ -1,9 +1,11 @@
 //! The scorer's rules. Expected points are worked out by hand, at the weights in `Fleet::new`.
 
 mod balanced;
+mod demand;
 mod holds;
 mod properties;
 mod steering;
+mod traits;
 
 use crate::{
     model::*,
@@ -25,6 +27,9 @@ impl Fleet {
     fn new() -> Self {
         let snapshot = Snapshot { now: "2027-01-01T12:00:00Z".parse().unwrap(), ..Snapshot::default() };
         let settings = Settings {
+            malus_for_probability: 150,
+            malus_for_nodes_distribution: 10,
+            malus_for_price: 100,
             malus_for_unit_price: 6,
             malus_for_oversize: 5,
             tier_width: 20,
@@ -38,8 +43,10 @@ impl Fleet {
         let name = InstanceType::from(name);
         let (catalog, class) = (&mut self.snapshot.catalog, name.class_by_name());
         let accelerators = class.accelerator.map(|kind| Accelerators { kind, count: 1 });
-        Arc::make_mut(&mut catalog.specs)
-            .insert(name.clone(), Spec { vcpus: 4, memory_gib: 16.0, arch: class.arch, accelerators });
+        Arc::make_mut(&mut catalog.specs).insert(
+            name.clone(),
+            Spec { vcpus: 4, memory_gib: 16.0, arch: class.arch, accelerators, pod_slots: None },
+        );
         let rating = Rating { band: band.try_into().unwrap(), saving_percent: Some(75) };
         Arc::make_mut(&mut catalog.advisor)
             .ratings
@@ -58,6 +65,12 @@ impl Fleet {
         self
     }
 
+    fn sized(mut self, name: &str, vcpus: u32, memory_gib: f64) -> Self {
+        let spec = Arc::make_mut(&mut self.snapshot.catalog.specs).get_mut(&name.into()).unwrap();
+        (spec.vcpus, spec.memory_gib) = (vcpus, memory_gib);
+        self
+    }
+
     /// `types` and `zones` are separated by spaces. Each zone has the subnet `subnet-<zone>`.
     fn group(mut self, name: &str, market: Market, types: &str, zones: &str) -> Self {
         Arc::make_mut(&mut self.snapshot.groups).push(Group {
@@ -68,12 +81,7 @@ impl Fleet {
             desired: 0,
             max_size: 100,
             subnets: zones.split(' ').map(|zone| format!("subnet-{zone}").as_str().into()).collect(),
-            tags: Default::default(),
-            instances: Vec::new(),
-            weights: Default::default(),
-            avoids_reservations: false,
-            stopped: None,
-            unreadable: None,
+            ..Group::default()
         });
         self
     }
@@ -107,6 +115,17 @@ impl Fleet {
         self
     }
 
+    fn own_nodes(self, group: &str, instance_type: &str, zone: &str, count: u32) -> Self {
+        self.nodes(SPOT, instance_type, zone, count)
+            .with(|f| Arc::make_mut(&mut f.snapshot.nodes).last_mut().unwrap().group = Some(group.into()))
+    }
+
+    fn waiting(mut self, count: u32, shape: PodShape, minutes_ago: i64) -> Self {
+        let pods = WaitingPods { shape: shape.into(), count, since: self.in_minutes(-minutes_ago) };
+        Arc::make_mut(&mut self.snapshot.demand).waiting.push(pods);
+        self
+    }
+
     fn hints(mut self, file: &str) -> Self {
         self.snapshot.hints = Arc::new(Hints::from_file(file));
         assert_eq!(self.snapshot.hints.problems, []);
@@ -136,6 +155,10 @@ impl Fleet {
 
     fn points(&self, name: &str, term: &str) -> i64 {
         self.get(name).terms.iter().filter(|t| t.reason.name() == term).map(|t| t.points).sum()
+    }
+
+    fn top(&self) -> String {
+        self.order().split(" > ").next().unwrap().to_owned()
     }
 
     /// The tiers from the top, as in `a b > c`.

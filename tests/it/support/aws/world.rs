@@ -80,9 +80,9 @@ impl World {
                 ("CapacityReservations", 1000, self.reservations.iter().collect())
             }
             "DescribeImages" => {
-                let architecture = if param("ImageId.1") == Some("ami-arm") { "arm64" } else { "x86_64" };
+                let image = |id: &str| json!({"ImageId": id, "Architecture": if id == "ami-arm" { "arm64" } else { "x86_64" }, "Platform": (id == "ami-windows").then_some("windows")});
                 return Ok(
-                    json!({"Images": [{"ImageId": param("ImageId.1"), "Architecture": architecture}]}),
+                    json!({"Images": Vec::from_iter([list("ImageId."), list("Filter.1.Value.")].concat().into_iter().map(image))}),
                 );
             }
             "GetProducts" => (

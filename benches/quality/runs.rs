@@ -1,0 +1,79 @@
+//! Runs `simulate` on many fleets, and averages what it gives.
+
+use crate::support::helper;
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+
+pub const STATIC: &str = "static spot-first";
+
+pub struct Simulator {
+    dir: tempfile::TempDir,
+    defaults: Value,
+}
+
+/// The strategies' outcomes in each run.
+#[derive(Clone, Default)]
+pub struct Runs(Vec<Vec<Value>>);
+
+impl Simulator {
+    pub async fn new() -> Self {
+        let plan = helper::run(helper::isolated().args(["plan", "--demo", "-o", "json"])).await.json();
+        Self { dir: tempfile::tempdir().unwrap(), defaults: plan["settings"].clone() }
+    }
+
+    /// One run for each fleet and each mix of pods.
+    pub async fn run(&self, fleets: &[Value], mixes: &[&str], flags: &[&str]) -> Runs {
+        let path = |seed: usize| self.dir.path().join(format!("{seed}.json"));
+        for (seed, inputs) in fleets.iter().enumerate() {
+            std::fs::write(
+                path(seed),
+                json!({"version": 1, "settings": self.defaults, "inputs": inputs}).to_string(),
+            )
+            .unwrap();
+        }
+        let run = async |(seed, mix): (usize, &str)| {
+            let mut command = helper::isolated();
+            command
+                .args(["simulate", "-o", "json", "--pod-mix", mix, "--seed", &seed.to_string(), "--from"])
+                .arg(path(seed))
+                .args(flags);
+            let mut strategies =
+                helper::run(&mut command).await.json()["strategies"].as_array().unwrap().clone();
+            strategies.iter_mut().for_each(|outcome| {
+                (outcome["timeline"], outcome["first_tries"]) = (Value::Null, Value::Null)
+            });
+            strategies
+        };
+        let each = (0..fleets.len()).flat_map(|seed| mixes.iter().map(move |mix| (seed, *mix)));
+        Runs(stream::iter(each).map(run).buffered(2).collect().await)
+    }
+}
+
+impl Runs {
+    pub fn joined(all: &[Self]) -> Self {
+        Self(all.iter().flat_map(|runs| runs.0.clone()).collect())
+    }
+
+    fn each<'a>(&'a self, strategy: &'a str, field: &'a str) -> impl Iterator<Item = f64> + 'a {
+        self.0.iter().map(move |run| {
+            run.iter().find(|outcome| outcome["name"] == strategy).unwrap()[field].as_f64().unwrap()
+        })
+    }
+
+    pub fn mean(&self, strategy: &str, field: &str) -> f64 {
+        self.each(strategy, field).sum::<f64>() / self.0.len() as f64
+    }
+
+    pub fn percent(&self, strategy: &str, field: &str) -> String {
+        format!("{:.1}%", self.mean(strategy, field) * 100.0)
+    }
+
+    /// The mean of its bill over the static table's, so that all fleets weigh the same.
+    pub fn bill(&self, strategy: &str) -> String {
+        let ratios = self
+            .each(strategy, "monthly_cost")
+            .zip(self.each(STATIC, "monthly_cost"))
+            .map(|(own, fixed)| own / fixed);
+        format!("{:.3}", ratios.sum::<f64>() / self.0.len() as f64)
+    }
+}

@@ -1,0 +1,253 @@
+//! The fields of a pod that are read: its requests, where it may run, and its state.
+
+use super::{Access, Cluster, Slim, Watch, resource_list::ResourceList, slim::SlimKind};
+use crate::model::{Amounts, PodShape, Requirement, Resources, Toleration};
+use jiff::Timestamp;
+use kube::{Api, runtime::watcher};
+use serde::Deserialize;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use smol_str::SmolStr;
+use std::collections::BTreeMap;
+
+const PAGE_SIZE: u32 = 100;
+/// The autoscaler adds no node for a pod with a lower priority.
+const LEAST_PRIORITY: i32 = -10;
+/// Bounds what one pod adds to the annotation. Longer constraints count as unknown.
+const MAX_CONSTRAINT_BYTES: usize = 2048;
+
+pub type Pod = Slim<PodSpec, PodStatus>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub node_name: Option<String>,
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    overhead: ResourceList,
+    resources: Requirements,
+    priority: i32,
+    node_selector: BTreeMap<SmolStr, SmolStr>,
+    affinity: Affinity,
+    tolerations: Vec<PodToleration>,
+}
+
+impl SlimKind for PodSpec {
+    const GROUP: &str = "";
+    const VERSION: &str = "v1";
+    const KIND: &str = "Pod";
+    const PLURAL: &str = "pods";
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: String,
+    resources: Requirements,
+    restart_policy: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    requests: ResourceList,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: NodeAffinity,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: NodeSelector,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeSelector {
+    node_selector_terms: Vec<NodeSelectorTerm>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeSelectorTerm {
+    match_expressions: Vec<Requirement>,
+    match_fields: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct PodToleration {
+    key: SmolStr,
+    operator: SmolStr,
+    value: SmolStr,
+    effect: SmolStr,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    pub phase: String,
+    pub container_statuses: Vec<ContainerStatus>,
+    pub init_container_statuses: Vec<ContainerStatus>,
+    conditions: Vec<Condition>,
+    nominated_node_name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: SmolStr,
+    status: SmolStr,
+    reason: SmolStr,
+    last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    pub restart_count: u32,
+    last_state: Value,
+}
+
+impl ContainerStatus {
+    pub fn last_restart(&self) -> Option<Timestamp> {
+        self.last_state.pointer("/terminated/finishedAt")?.as_str()?.parse().ok()
+    }
+}
+
+impl Container {
+    pub fn request(&self) -> Resources {
+        self.resources.requests.or_zero()
+    }
+
+    pub fn is_sidecar(&self) -> bool {
+        self.restart_policy.as_deref() == Some("Always")
+    }
+}
+
+impl PodSpec {
+    pub fn request(&self) -> Resources {
+        self.requests().or_zero()
+    }
+
+    /// As the scheduler counts: an init container runs beside the sidecars that started before
+    /// it, the containers beside all sidecars, and the larger need wins.
+    fn requests(&self) -> ResourceList {
+        let add = |a, b| a + b;
+        let (mut running, mut init_peak) = (ResourceList::default(), ResourceList::default());
+        for container in &self.init_containers {
+            let mut together = running.clone();
+            together.merge(&container.resources.requests, add);
+            init_peak.merge(&together, f64::max);
+            if container.is_sidecar() {
+                running = together;
+            }
+        }
+        self.containers.iter().for_each(|container| running.merge(&container.resources.requests, add));
+        running.merge(&init_peak, f64::max);
+        running.merge(&self.resources.requests, |_, of_whole_pod| of_whole_pod);
+        running.merge(&self.overhead, add);
+        running
+    }
+
+    fn shape(&self) -> PodShape {
+        let terms = self.affinity.node_affinity.required.node_selector_terms.iter();
+        let tolerations = self.tolerations.iter().filter_map(PodToleration::lasting);
+        let mut shape = PodShape {
+            requests: Amounts { pods: 1, ..self.requests().amounts(f64::ceil) },
+            selector: self.node_selector.iter().map(|(key, value)| Requirement::equals(key, value)).collect(),
+            affinity: terms.map(NodeSelectorTerm::requirements).collect(),
+            tolerations: tolerations.collect(),
+        };
+        if serde_json::to_string(&shape).map_or(0, |text| text.len()) > MAX_CONSTRAINT_BYTES {
+            (shape.selector, shape.affinity, shape.tolerations) =
+                (vec![Requirement::unknown()], Vec::new(), vec![Toleration::default()]);
+        }
+        shape
+    }
+}
+
+impl NodeSelectorTerm {
+    /// An empty term matches no node, and a term that asks for a node by name matches no new one.
+    fn requirements(&self) -> Vec<Requirement> {
+        let is_empty = self.match_expressions.is_empty() && self.match_fields.is_empty();
+        let names_a_node = self.match_fields.iter().any(|field| field.accepts(Some("")) == Some(false));
+        if is_empty || names_a_node {
+            vec![Requirement::equals("kubernetes.io/hostname", "another")]
+        } else {
+            self.match_expressions.clone()
+        }
+    }
+}
+
+impl PodToleration {
+    /// `None` for one that placement has no use for, such as the two that every pod is given.
+    fn lasting(&self) -> Option<Toleration> {
+        let toleration = Toleration {
+            key: Some(self.key.clone()).filter(|key| !key.is_empty()),
+            value: matches!(&*self.operator, "" | "Equal").then(|| self.value.clone()),
+            effect: if self.effect.is_empty() { None } else { Some(self.effect.parse().ok()?) },
+        };
+        (!self.key.starts_with("node.kubernetes.io/")).then_some(toleration)
+    }
+}
+
+/// All that leaves this room of a pod that has no node.
+#[derive(Debug)]
+pub struct UnplacedPod {
+    /// Tells its changes from those of other pods.
+    pub uid: SmolStr,
+    pub state: Unplaced,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Unplaced {
+    /// The scheduler found no node, so the autoscaler will look for a group.
+    Waiting { shape: PodShape, since: Timestamp },
+    /// A DaemonSet's pod has no node for a moment, which shows what each new node gives up to it.
+    Daemon { id: u32, shape: PodShape, created: Timestamp },
+    /// Not yet tried by the scheduler, gated, expendable, being deleted, or about to preempt others.
+    Other,
+}
+
+impl Cluster {
+    /// The API server does the selecting, so a running pod costs the helper nothing.
+    pub fn watch_unplaced_pods(&self) -> Watch<UnplacedPod> {
+        let config = watcher::Config::default().fields("spec.nodeName=").page_size(PAGE_SIZE);
+        let keep = |pod: Pod| UnplacedPod {
+            uid: pod.metadata.uid().into(),
+            state: state(&pod).unwrap_or(Unplaced::Other),
+        };
+        Watch::new(
+            Access::WatchPods.permission(&self.namespace, None),
+            Api::all(self.client.clone()),
+            config,
+            keep,
+        )
+    }
+}
+
+fn state(Pod { metadata, spec, status }: &Pod) -> Option<Unplaced> {
+    if let Some(uid) = metadata.owner_uid("DaemonSet") {
+        let id = Sha256::digest(uid).iter().take(4).fold(0, |id, byte| id << 8 | u32::from(*byte));
+        // The DaemonSet controller puts the name of one node in place of the pod's own affinity.
+        return Some(Unplaced::Daemon {
+            id,
+            shape: PodShape { affinity: Vec::new(), ..spec.shape() },
+            created: metadata.created()?,
+        });
+    }
+    let unschedulable = status
+        .conditions
+        .iter()
+        .find(|c| (&*c.r#type, &*c.status, &*c.reason) == ("PodScheduled", "False", "Unschedulable"))?;
+    let since = unschedulable.last_transition_time.or(metadata.created())?;
+    let is_over = metadata.is_being_deleted() || matches!(&*status.phase, "Succeeded" | "Failed");
+    (!is_over && spec.priority >= LEAST_PRIORITY && status.nominated_node_name.is_empty())
+        .then(|| Unplaced::Waiting { shape: spec.shape(), since })
+}

@@ -1,0 +1,112 @@
+//! The kinds of pod in a run, and the groups that each can run on.
+
+use super::{Scenario, Shape, pick_weighted};
+use crate::{
+    model::{ARCH_LABEL, Arch, Demand, OS_LABEL, PodShape, Requirement, Resources},
+    ranking::placement::Host,
+};
+use serde::Serialize;
+use std::sync::Arc;
+
+const MILLICPU: [u64; 4] = [250, 500, 1000, 1500];
+const SMALL_MILLICPU: [u64; 3] = [100, 250, 500];
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::EnumString, strum::VariantNames)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum PodMix {
+    Compute,
+    General,
+    Memory,
+    All,
+}
+
+impl PodMix {
+    fn gib_per_vcpu(self) -> &'static [f64] {
+        match self {
+            Self::Compute => &[1.0, 1.5, 2.0],
+            Self::General => &[2.0, 3.0, 4.0],
+            Self::Memory => &[6.0, 7.0, 8.0],
+            Self::All => &[1.0, 1.5, 2.0, 2.0, 3.0, 4.0, 6.0, 7.0, 8.0],
+        }
+    }
+}
+
+pub struct Kind {
+    pub shape: Arc<PodShape>,
+    pub request: Resources,
+    /// By the index of the group in the snapshot.
+    pub runs_on: Vec<bool>,
+    weight: f64,
+}
+
+pub struct Menu {
+    pub kinds: Vec<Kind>,
+    /// Says where the pods come from.
+    pub description: String,
+}
+
+impl Menu {
+    /// The snapshot's own demand, unless there is none or the scenario names a mix. `hosts` is `None`
+    /// for a group that cannot be simulated.
+    pub fn new(demand: &Demand, scenario: &Scenario, hosts: &[Option<&Host>]) -> Self {
+        let waiting = demand.waiting.iter().map(|pods| (pods.shape.clone(), pods.count.into()));
+        let own = Self::kinds(
+            waiting.chain(demand.remembered.iter().map(|pods| (pods.shape.clone(), pods.weight))),
+            hosts,
+        );
+        if !own.is_empty() && scenario.pod_mix.is_none() {
+            return Self {
+                kinds: own,
+                description: "pods like those that waited in your cluster".to_owned(),
+            };
+        }
+        let ratios = scenario.pod_mix.unwrap_or(PodMix::All).gib_per_vcpu();
+        let sizes = if scenario.shape == Shape::Trickle { &SMALL_MILLICPU[..] } else { &MILLICPU[..] };
+        // Nothing shows that the user's images run on both architectures, so no saving may come from a move to arm64.
+        let on = |arch: Arch| {
+            let selector =
+                vec![Requirement::equals(ARCH_LABEL, arch.into()), Requirement::equals(OS_LABEL, "linux")];
+            let shape = |millicpu: u64, ratio: f64| PodShape {
+                selector: selector.clone(),
+                ..PodShape::plain(millicpu, (millicpu as f64 * 1.024 * ratio) as u64)
+            };
+            let shapes = sizes
+                .iter()
+                .flat_map(|millicpu| ratios.iter().map(|ratio| (Arc::new(shape(*millicpu, *ratio)), 1.0)));
+            let range = format!("{} to {}", ratios.first().unwrap_or(&0.0), ratios.last().unwrap_or(&0.0));
+            Self {
+                kinds: Self::kinds(shapes, hosts),
+                description: format!("made-up {arch} pods with {range} GiB for each vCPU and no tolerations"),
+            }
+        };
+        Some(on(Arch::Amd64)).filter(|menu| !menu.kinds.is_empty()).unwrap_or_else(|| on(Arch::Arm64))
+    }
+
+    /// Leaves out pods that fit no group.
+    fn kinds(shapes: impl Iterator<Item = (Arc<PodShape>, f64)>, hosts: &[Option<&Host>]) -> Vec<Kind> {
+        let kind = |(shape, weight): (Arc<PodShape>, f64)| Kind {
+            request: Resources { pods: 1.0, ..shape.requests.resources() },
+            runs_on: hosts
+                .iter()
+                .map(|host| host.is_some_and(|host| host.fit(&shape).is_possible()))
+                .collect(),
+            shape,
+            weight,
+        };
+        shapes.map(kind).filter(|kind| kind.weight > 0.0 && kind.runs_on.contains(&true)).collect()
+    }
+
+    /// The kind at `share`, from 0 to 1, of the way through the weights.
+    pub fn pick(&self, share: f64) -> usize {
+        pick_weighted(self.kinds.iter().map(|kind| kind.weight), share)
+    }
+
+    pub fn request(&self, kind: usize) -> Resources {
+        self.kinds.get(kind).map(|kind| kind.request).unwrap_or_default()
+    }
+
+    pub fn runs_on(&self, kind: usize, group: usize) -> bool {
+        self.kinds.get(kind).is_some_and(|kind| kind.runs_on.get(group) == Some(&true))
+    }
+}

@@ -1,0 +1,148 @@
+//! Whether a pod could run on a group's next node. It is not a scheduler: it knows nothing of
+//! volumes, of other pods, or of spread constraints.
+//!
+//! Scoring treats unknown as yes, since the autoscaler filters anyway. Advice must treat it as no.
+
+use super::traits::{LabelValues, Traits};
+use crate::model::{Demand, InstanceType, PodShape, Requirement, Resources, Taint};
+use std::fmt;
+
+/// The VPC CNI, kube-proxy, and one agent for storage or logs, which nearly every EKS node runs.
+const USUAL_DAEMONS: Resources = Resources { pods: 3.0, ..Resources::pod(200.0, 256.0) };
+
+#[derive(Debug, PartialEq)]
+pub enum Fit<'a> {
+    Yes,
+    Unknown,
+    No(Obstacle<'a>),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Obstacle<'a> {
+    Taint(&'a Taint),
+    Label(&'a str),
+    Resource(&'a str),
+    TooLarge,
+}
+
+impl fmt::Display for Obstacle<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Taint(taint) => write!(f, "the pods do not tolerate its taint {taint}"),
+            Self::Label(key) => write!(f, "the pods ask for another {key}"),
+            Self::Resource(name) => write!(f, "it has too little {name}"),
+            Self::TooLarge => write!(f, "its nodes are too small"),
+        }
+    }
+}
+
+impl Fit<'_> {
+    pub fn is_possible(&self) -> bool {
+        !matches!(self, Self::No(_))
+    }
+
+    pub fn obstacle(&self) -> Option<&Obstacle<'_>> {
+        if let Self::No(obstacle) = self { Some(obstacle) } else { None }
+    }
+
+    fn and(self, other: impl FnOnce() -> Self) -> Self {
+        match self {
+            Self::No(_) => self,
+            Self::Yes => other(),
+            Self::Unknown => Some(other()).filter(|other| !other.is_possible()).unwrap_or(self),
+        }
+    }
+
+    fn all(fits: impl Iterator<Item = Self>) -> Self {
+        fits.fold(Self::Yes, |all, next| all.and(|| next))
+    }
+
+    fn or(self, other: Self) -> Self {
+        if other == Self::Yes || (other == Self::Unknown && !self.is_possible()) { other } else { self }
+    }
+}
+
+/// A group's traits, less what DaemonSets take on each of its nodes.
+pub struct Host<'a> {
+    pub traits: Traits<'a>,
+    daemons: Resources,
+    /// The room of its first type, by which the autoscaler decides whether a pod fits.
+    pub template: Option<Resources>,
+}
+
+impl<'a> Host<'a> {
+    pub fn new(traits: Traits<'a>, demand: &Demand) -> Self {
+        let mut host = Self { traits, daemons: Resources::default(), template: None };
+        let seen = demand.daemons.iter().filter(|daemon| host.admits(&daemon.shape).is_possible());
+        // Only DaemonSets that have made a pod lately are seen, so the usual ones are a floor.
+        host.daemons = seen
+            .map(|daemon| daemon.shape.requests.resources())
+            .sum::<Resources>()
+            .with(USUAL_DAEMONS, f64::max);
+        host.template = host.traits.group.types.first().and_then(|first| host.room(first));
+        host
+    }
+
+    /// What one new node has for the pods that wait.
+    pub fn room(&self, instance_type: &InstanceType) -> Option<Resources> {
+        Some(
+            self.traits.allocatable(instance_type)?.with(self.daemons, |room, taken| (room - taken).max(0.0)),
+        )
+    }
+
+    pub fn fit<'s>(&self, pod: &'s PodShape) -> Fit<'s>
+    where
+        'a: 's,
+    {
+        let enough = |is_enough: Option<bool>, obstacle| match is_enough {
+            Some(true) => Fit::Yes,
+            Some(false) => Fit::No(obstacle),
+            None => Fit::Unknown,
+        };
+        let other = pod.requests.other.iter().map(|(name, wanted)| {
+            enough(
+                self.traits.other_resource(name).map(|amount| amount >= *wanted as f64),
+                Obstacle::Resource(name),
+            )
+        });
+        let size =
+            || enough(self.template.map(|room| room.holds(pod.requests.resources())), Obstacle::TooLarge);
+        self.admits(pod).and(|| Fit::all(other)).and(size)
+    }
+
+    /// By taints and labels alone.
+    fn admits<'s>(&self, pod: &'s PodShape) -> Fit<'s>
+    where
+        'a: 's,
+    {
+        let is_tolerated =
+            |taint: &&Taint| pod.tolerations.iter().any(|toleration| toleration.tolerates(taint));
+        let taints = match self.traits.taints().iter().find(|taint| !is_tolerated(taint)) {
+            Some(taint) => Fit::No(Obstacle::Taint(taint)),
+            None if self.traits.is_incomplete() => Fit::Unknown,
+            None => Fit::Yes,
+        };
+        let meets_all =
+            |requirements: &'s Vec<Requirement>| Fit::all(requirements.iter().map(|one| self.meets(one)));
+        taints
+            .and(|| meets_all(&pod.selector))
+            .and(|| pod.affinity.iter().map(meets_all).reduce(Fit::or).unwrap_or(Fit::Yes))
+    }
+
+    fn meets<'s>(&self, requirement: &'s Requirement) -> Fit<'s> {
+        let answers: Vec<_> = match self.traits.label(&requirement.key) {
+            LabelValues::Absent => vec![requirement.accepts(None)],
+            LabelValues::OneOf(values) => {
+                values.into_iter().map(|value| requirement.accepts(Some(value))).collect()
+            }
+            LabelValues::Unknown => vec![None],
+        };
+        if answers.iter().all(|answer| *answer == Some(false)) {
+            Fit::No(Obstacle::Label(&requirement.key))
+        } else if answers.iter().all(|answer| *answer == Some(true)) {
+            Fit::Yes
+        } else {
+            Fit::Unknown
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Which pods each group is scored for: those that wait and could run on it, else those that waited
+//! before, else an ordinary mix.
+
+use super::packing::{self, Batch, Packing};
+use crate::{
+    model::{Demand, DemandBasis, PodShape, Resources, ScoredPods, shifted},
+    ranking::{
+        demand::{STUCK_AFTER, is_stuck},
+        placement::Host,
+        snapshot::Snapshot,
+    },
+};
+use foldhash::HashMap;
+use jiff::{SignedDuration, Timestamp};
+use std::{cell::RefCell, rc::Rc};
+
+/// The autoscaler scans every 10 s. Pods that began to wait longer than this before the newest
+/// ones already have nodes on the way, and are only still pending because those are booting.
+const BURST: SignedDuration = SignedDuration::from_secs(15);
+/// Millicores and MiB of pods in a usual cluster: 3.3 GiB for each vCPU in all.
+const ORDINARY_MIX: [(f64, f64); 4] = [(1000.0, 4096.0), (1000.0, 2048.0), (500.0, 2048.0), (250.0, 1024.0)];
+/// With no pod waiting, a mix is priced as a scale-up of this many pods.
+const USUAL_SCALE_UP: f64 = 48.0;
+
+/// The pods that some groups are scored for.
+pub struct Workload {
+    pub pods: ScoredPods,
+    /// Largest first.
+    batches: Vec<Batch>,
+    /// The mean of the pods that are expected later.
+    later: Resources,
+    packings: RefCell<HashMap<[u64; 4], Option<Packing>>>,
+}
+
+impl Workload {
+    fn of(demand: &Demand, waiting: Chosen, remembered: Chosen, has_accelerators: bool) -> Self {
+        let batch = |shape: &PodShape, count| (Resources { pods: 1.0, ..shape.requests.resources() }, count);
+        let waiting: Vec<_> =
+            chosen(&demand.waiting, waiting).map(|pods| batch(&pods.shape, pods.count.into())).collect();
+        let remembered: Vec<_> =
+            chosen(&demand.remembered, remembered).map(|pods| batch(&pods.shape, pods.weight)).collect();
+        match (waiting.is_empty(), remembered.is_empty()) {
+            (false, _) => Self::new(DemandBasis::Waiting, waiting, &remembered),
+            (true, false) => Self::new(DemandBasis::Remembered, remembered, &[]),
+            (true, true) => Self::new(DemandBasis::Assumed, ordinary_mix(has_accelerators), &[]),
+        }
+    }
+
+    fn new(basis: DemandBasis, mut batches: Vec<Batch>, remembered: &[Batch]) -> Self {
+        let total = |batches: &[Batch]| batches.iter().map(|(pod, count)| *pod * *count).sum::<Resources>();
+        let all = total(&batches) + total(remembered);
+        if basis != DemandBasis::Waiting {
+            let weight: f64 = batches.iter().map(|(_, weight)| weight).sum();
+            batches.iter_mut().for_each(|(_, count)| *count = (*count / weight * USUAL_SCALE_UP).round());
+        }
+        batches.sort_by(|a, b| b.0.by_size(&a.0));
+        let requests = total(&batches);
+        let pods = ScoredPods { basis, pods: requests.pods as usize, requests };
+        Self { pods, batches, later: all * (1.0 / all.pods), packings: RefCell::default() }
+    }
+
+    /// Many types and groups have the same room, so each is packed once.
+    pub fn packed(&self, room: Resources) -> Option<Packing> {
+        let key = [room.millicpu, room.memory_bytes, room.accelerators, room.pods].map(f64::to_bits);
+        *self
+            .packings
+            .borrow_mut()
+            .entry(key)
+            .or_insert_with(|| packing::pack(&self.batches, room, self.later))
+    }
+}
+
+/// One bit for each entry of a list in the demand.
+type Chosen = u64;
+
+pub struct Workloads<'a> {
+    demand: &'a Demand,
+    now: Timestamp,
+    /// After a failed launch, no pod that was already waiting can count on a node.
+    last_failure: Option<Timestamp>,
+    made: HashMap<(Chosen, Chosen, bool), Rc<Workload>>,
+}
+
+impl<'a> Workloads<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let failures = snapshot.activities.failures.iter().map(|failure| failure.last);
+        let last_failure = failures.chain(snapshot.backoffs.iter().map(|backoff| backoff.since)).max();
+        Self { demand: &snapshot.demand, now: snapshot.now, last_failure, made: HashMap::default() }
+    }
+
+    pub fn of(&mut self, host: &Host) -> Rc<Workload> {
+        let has_accelerators = host.traits.has_accelerators();
+        // Ordinary pods say nothing of which accelerator to buy, and such groups come last for them anyway.
+        let fits = |shape: &PodShape| {
+            (!has_accelerators || shape.requests.resources().accelerators > 0.0)
+                && host.fit(shape).is_possible()
+        };
+        let (waiting, remembered) = (&self.demand.waiting, &self.demand.remembered);
+        let fitting =
+            choose(waiting, |pods| pods.count > 0 && !is_stuck(pods.since, self.now) && fits(&pods.shape));
+        let newest = chosen(waiting, fitting).map(|pods| pods.since).max().unwrap_or(self.now);
+        let unserved = fitting
+            & choose(waiting, |pods| {
+                newest.duration_since(pods.since) < BURST || Some(pods.since) <= self.last_failure
+            });
+        let known = choose(remembered, |pods| pods.weight > 0.0 && fits(&pods.shape));
+        let make = || Rc::new(Workload::of(self.demand, unserved, known, has_accelerators));
+        self.made.entry((unserved, known, has_accelerators)).or_insert_with(make).clone()
+    }
+
+    /// All the pods that any group was scored for, on the best basis that any had.
+    pub fn overall(&self) -> ScoredPods {
+        let ordinary = || self.made.keys().filter(|(.., has_accelerators)| !has_accelerators);
+        let unserved = self.made.keys().fold(0, |all, key| all | key.0);
+        let known = ordinary().fold(0, |all, key| all | key.1);
+        Workload::of(self.demand, unserved, known, false).pods
+    }
+
+    /// When the next of the waiting pods counts as stuck.
+    pub fn next_change(&self) -> Option<Timestamp> {
+        self.demand
+            .waiting
+            .iter()
+            .map(|pods| shifted(pods.since, STUCK_AFTER))
+            .filter(|at| *at > self.now)
+            .min()
+    }
+}
+
+fn ordinary_mix(has_accelerators: bool) -> Vec<Batch> {
+    if has_accelerators {
+        return vec![(Resources { accelerators: 1.0, ..Resources::pod(1000.0, 4096.0) }, 1.0)];
+    }
+    ORDINARY_MIX.iter().map(|(millicpu, mib)| (Resources::pod(*millicpu, *mib), 1.0)).collect()
+}
+
+/// The ledger keeps fewer entries than there are bits. Any further ones in an edited snapshot are left out.
+fn choose<T>(entries: &[T], is_chosen: impl Fn(&T) -> bool) -> Chosen {
+    entries
+        .iter()
+        .zip(0..Chosen::BITS)
+        .filter(|(entry, _)| is_chosen(entry))
+        .fold(0, |bits, (_, bit)| bits | 1 << bit)
+}
+
+fn chosen<T>(entries: &[T], bits: Chosen) -> impl Iterator<Item = &T> {
+    entries.iter().zip(0..Chosen::BITS).filter(move |(_, bit)| bits >> bit & 1 == 1).map(|(entry, _)| entry)
+}

@@ -1,0 +1,51 @@
+//! The labels of a group's next node.
+
+use super::Traits;
+use crate::model::{ARCH_LABEL, Market, OS_LABEL};
+
+pub enum LabelValues<'a> {
+    Absent,
+    /// The next node has one of these.
+    OneOf(Vec<&'a str>),
+    Unknown,
+}
+
+impl<'a> Traits<'a> {
+    pub fn label(&self, key: &str) -> LabelValues<'a> {
+        let one = |value: &'a str| LabelValues::OneOf(vec![value]);
+        let group = self.group;
+        match key.strip_prefix("beta.").unwrap_or(key) {
+            OS_LABEL => return one(self.os.into()),
+            ARCH_LABEL => return self.class.map_or(LabelValues::Unknown, |class| one(class.arch.into())),
+            "node.kubernetes.io/instance-type" | "kubernetes.io/instance-type" => {
+                return LabelValues::OneOf(group.types.iter().map(|name| &**name).collect());
+            }
+            "topology.kubernetes.io/zone"
+            | "failure-domain.beta.kubernetes.io/zone"
+            | "topology.ebs.csi.aws.com/zone" => {
+                return LabelValues::OneOf(group.zones.iter().map(|zone| &**zone).collect());
+            }
+            "topology.kubernetes.io/region" | "failure-domain.beta.kubernetes.io/region" => {
+                return one(self.region);
+            }
+            // A new node has a name of its own, which no waiting pod can have asked for.
+            "kubernetes.io/hostname" => return one(""),
+            _ => {}
+        }
+        if let Some(nodes) = self.nodes {
+            let is_varying = nodes.varying_labels.contains(key);
+            return nodes
+                .label(key)
+                .map_or(if is_varying { LabelValues::Unknown } else { LabelValues::Absent }, one);
+        }
+        match (group.tags.template().labels.get(key), key) {
+            (Some(value), _) => one(value),
+            (None, _) if !self.is_incomplete() => LabelValues::Absent,
+            (None, "eks.amazonaws.com/nodegroup") => group.nodegroup().map_or(LabelValues::Unknown, one),
+            (None, "eks.amazonaws.com/capacityType") => {
+                one(if group.next_market() == Market::Spot { "SPOT" } else { "ON_DEMAND" })
+            }
+            (None, _) => LabelValues::Unknown,
+        }
+    }
+}

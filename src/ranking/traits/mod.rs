@@ -1,0 +1,92 @@
+//! What a group's next node will be: its operating system, labels, taints and room.
+//!
+//! The helper's own rules and tags come first. Then come the group's live nodes, the autoscaler's
+//! `node-template` tags, and last its instance types and image.
+
+mod labels;
+mod room;
+
+pub use labels::LabelValues;
+
+use super::{
+    hints::{Effect, Rule},
+    snapshot::Snapshot,
+};
+use crate::model::{Catalog, Class, Group, OS_LABEL, Os, Preset, Products, SharedTraits, Taint};
+use std::{collections::HashSet, sync::Arc};
+
+pub struct Traits<'a> {
+    pub group: &'a Group,
+    pub os: Os,
+    /// That of its first type, on which the autoscaler also models a group. `None` if it has no type.
+    pub class: Option<Class>,
+    catalog: &'a Catalog,
+    region: &'a str,
+    /// `None` for a group without nodes.
+    nodes: Option<&'a SharedTraits>,
+}
+
+impl<'a> Traits<'a> {
+    /// The traits of each group, in the snapshot's order.
+    pub fn of_all(snapshot: &'a Snapshot, preset: Preset) -> impl Iterator<Item = Self> {
+        let os_rule = |rule: &'a Rule| match rule.effect {
+            Effect::Os(os) if rule.is_in_force(snapshot.now) => Some((&rule.conditions, os)),
+            _ => None,
+        };
+        let os_rules: Vec<_> = snapshot.hints.rules.iter().filter_map(os_rule).collect();
+        snapshot.groups.iter().map(move |group| {
+            let nodes = snapshot.node_traits.get(&group.name);
+            let class = group.types.first().map(|first| snapshot.catalog.class(first));
+            let labelled = nodes
+                .and_then(|nodes| nodes.label(OS_LABEL))
+                .or_else(|| Some(group.tags.template().labels.get(OS_LABEL)?));
+            // The Go helper prices every group as Linux, so `classic` only does otherwise when it is told to.
+            let found = labelled
+                .and_then(|os| os.parse().ok())
+                .or(group.image_os)
+                .filter(|_| preset == Preset::Balanced);
+            let os = group.steering().os.or(found).unwrap_or_default();
+            let ruled = os_rules.iter().rfind(|(conditions, _)| {
+                conditions.select(group, class, os) && conditions.allow_market(group.next_market())
+            });
+            Self {
+                group,
+                os: ruled.map_or(os, |(_, os)| *os),
+                class,
+                catalog: &snapshot.catalog,
+                region: &snapshot.region,
+                nodes,
+            }
+        })
+    }
+
+    pub fn has_accelerators(&self) -> bool {
+        self.class.is_some_and(|class| class.accelerator.is_some())
+    }
+
+    pub fn taints(&self) -> &'a [Taint] {
+        self.nodes.map_or(&self.group.tags.template().taints, |nodes| &nodes.taints)
+    }
+
+    /// Whether it may have labels, taints and resources that cannot be seen from here. For a
+    /// managed group without nodes, the autoscaler gets those from EKS.
+    pub fn is_incomplete(&self) -> bool {
+        self.nodes.is_none() && self.group.tags.is_managed()
+    }
+
+    pub fn is_selected_by(&self, rule: &Rule) -> bool {
+        rule.conditions.select(self.group, self.class, self.os)
+    }
+}
+
+/// The operating systems and types whose prices are needed.
+pub fn products(snapshot: &Snapshot, preset: Preset) -> Products {
+    let (mut products, mut seen) = (Products::new(), HashSet::new());
+    for Traits { group, os, .. } in Traits::of_all(snapshot, preset) {
+        // Groups with the same requirements share one long list of types.
+        if !group.types.is_empty() && seen.insert((os, Arc::as_ptr(&group.types))) {
+            products.entry(os).or_default().extend(group.types.iter().cloned());
+        }
+    }
+    products
+}

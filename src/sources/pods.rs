@@ -1,0 +1,79 @@
+//! Watches the pods that have no node, and keeps the ledger of demand.
+
+use super::{Board, Inputs, watch};
+use crate::{
+    cluster::{Change, Unplaced, UnplacedPod, Watch},
+    model::{Daemon, PodShape, Source},
+    ranking::demand::{Ledger, is_stuck},
+};
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use smol_str::SmolStr;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+/// The pods that the ledger counts as waiting, by uid.
+#[derive(Default)]
+struct Counted(HashMap<SmolStr, (Arc<PodShape>, Timestamp)>);
+
+impl Counted {
+    /// Says whether the demand changed.
+    fn update(&mut self, ledger: &mut Ledger, UnplacedPod { uid, state }: UnplacedPod) -> bool {
+        let now = Timestamp::now();
+        match state {
+            Unplaced::Daemon { id, shape, created } => {
+                ledger.see_daemon(Daemon { id, shape: shape.into(), seen: created })
+            }
+            // The scheduler updates a waiting pod's message at each try.
+            Unplaced::Waiting { since, .. } if self.0.get(&uid).is_some_and(|known| known.1 == since) => {
+                false
+            }
+            Unplaced::Waiting { shape, since } if !is_stuck(since, now) => {
+                self.remove(ledger, &uid);
+                self.0.insert(uid, (ledger.arrive(shape.into(), since), since));
+                true
+            }
+            Unplaced::Waiting { .. } => {
+                self.0.remove(&uid).map(|(shape, since)| ledger.forget(&shape, since)).is_some()
+            }
+            Unplaced::Other => self.remove(ledger, &uid),
+        }
+    }
+
+    fn remove(&mut self, ledger: &mut Ledger, uid: &SmolStr) -> bool {
+        self.0.remove(uid).map(|(shape, since)| ledger.leave(&shape, since, Timestamp::now())).is_some()
+    }
+
+    fn end_listing(&mut self, inputs: &mut Inputs, listed: &HashSet<SmolStr>) -> bool {
+        let gone: Vec<_> = self.0.keys().filter(|uid| !listed.contains(*uid)).cloned().collect();
+        gone.iter().for_each(|uid| _ = self.remove(&mut inputs.ledger, uid));
+        if let Some(record) = inputs.record.as_ref().filter(|_| !inputs.has_loaded(Source::Pods)) {
+            inputs.ledger.resume(&record.demand, Timestamp::now());
+        }
+        !gone.is_empty()
+    }
+}
+
+pub fn task(board: &Board, pods: Watch<UnplacedPod>) -> BoxFuture<'static, ()> {
+    let (mut counted, mut listed) = (Counted::default(), HashSet::new());
+    watch::task(board, Source::Pods, pods, move |board, change| {
+        let is_listing = matches!(change, Change::ListingBegan | Change::Expired | Change::Listed(_));
+        board.update(Source::Pods, |inputs| match change {
+            Change::ListingBegan | Change::Expired => {
+                listed.clear();
+                false
+            }
+            Change::Listed(pod) => {
+                listed.insert(pod.uid.clone());
+                counted.update(&mut inputs.ledger, pod)
+            }
+            Change::ListingEnded => counted.end_listing(inputs, &std::mem::take(&mut listed)),
+            Change::Applied(pod) => counted.update(&mut inputs.ledger, pod),
+            // A pod that is given a node leaves the selection, and so also comes as deleted.
+            Change::Deleted(pod) => counted.remove(&mut inputs.ledger, &pod.uid),
+        });
+        (!is_listing).then_some(Ok(()))
+    })
+}
