@@ -1,6 +1,6 @@
 //! `make quality`: the bill for the same pods under each strategy, on recorded prices.
 //!
-//! An argument picks one part: `bill`, `risk`, `scenarios`, or `tuning` for the prices that the
+//! An argument picks one part: `bill`, `risk`, `scenarios`, `dry`, or `tuning` for the prices that the
 //! defaults were tuned on. Scoring flags given as arguments are compared as `yours`.
 
 mod fleets;
@@ -129,11 +129,6 @@ async fn scenarios(simulator: &Simulator) {
         ),
         ("30 nodes; single-type; 2022", fleets(&recent, Kind::SingleType), ["--nodes=30", "--duration=12h"]),
         (
-            "A day in which 30% of pools are dry in any hour; single-type; 2022",
-            fleets(&recent, Kind::SingleType),
-            ["--dry-percent=30", "--duration=24h"],
-        ),
-        (
             "A week on the recorded prices of April 2021; single-type",
             fleets(&Period::of_2021(), Kind::SingleType),
             [&format!("--price-history={}", history.path().display()), "--duration=168h"],
@@ -143,6 +138,35 @@ async fn scenarios(simulator: &Simulator) {
         let waits =
             ["balanced", STATIC].map(|strategy| format!("{:.0} s", runs.mean(strategy, "mean_wait_seconds")));
         row(name, [runs.bill("balanced"), runs.bill("classic")].into_iter().chain(waits));
+    }
+}
+
+/// What the breaker costs where spot is only partly dry.
+async fn dry(simulator: &Simulator) {
+    let recent = Period::of_2022("us-east-1");
+    let traces = format!(
+        "--availability={}",
+        support::recorded("spot-availability-traces-2022-2023.jsonl.gz").display()
+    );
+    heading(
+        "Half a day of partly dry spot, 2022: bill and mean wait",
+        &["`balanced`", "Threshold 6", "No breaker", "Static"],
+    );
+    for (name, dryness) in
+        [("30% of pools dry in any hour", "--dry-percent=30"), ("Recorded traces", &traces)]
+    {
+        for (kind_name, kind) in [("single-type", Kind::SingleType), ("multi-type", Kind::MultiType)] {
+            let fleets = fleets(&recent, kind);
+            let later = simulator.run(&fleets, &["all"], &[dryness, "--breaker-threshold=6"]).await;
+            let never = simulator.run(&fleets, &["all"], &[dryness, "--breaker-threshold=0"]).await;
+            let cells = [(&later, "balanced"), (&later, "yours"), (&never, "yours"), (&later, STATIC)];
+            row(
+                &format!("{name}; {kind_name}"),
+                cells.map(|(runs, strategy)| {
+                    format!("{}, {:.0} s", runs.bill(strategy), runs.mean(strategy, "mean_wait_seconds"))
+                }),
+            );
+        }
     }
 }
 
@@ -164,6 +188,9 @@ async fn main() {
     }
     if wanted("scenarios") {
         scenarios(&simulator).await;
+    }
+    if wanted("dry") {
+        dry(&simulator).await;
     }
     if parts.contains(&"tuning") {
         let periods = [

@@ -39,8 +39,8 @@ pub enum AwsError {
         "no usable AWS credentials for {action} ({detail}); give the pod a role by IRSA or Pod Identity, or set AWS_PROFILE"
     )]
     Credentials { action: Action, detail: String },
-    #[error("AWS denied {action}; allow it in the IAM policy of this role")]
-    Denied { action: Action },
+    #[error("AWS denied {action}; {}{}{reason}", remedy(reason), if reason.is_empty() { "" } else { ". AWS said: " })]
+    Denied { action: Action, reason: String },
     #[error("AWS throttled {action}; backing off")]
     Throttled { action: Action },
     #[error("{action} timed out; check the route, VPC endpoint or proxy to AWS")]
@@ -55,6 +55,24 @@ pub enum AwsError {
     NoPricingApi,
 }
 
+/// What to do about a denial, by the principal or the kind of policy that AWS names.
+fn remedy(reason: &str) -> &'static str {
+    // A session of an instance's role is named after the instance.
+    let is_node_role =
+        reason.split_whitespace().any(|word| word.contains(":assumed-role/") && word.contains("/i-"));
+    if reason.contains("service control policy") {
+        "your organisation's service control policy must allow it, whatever the role's policy says"
+    } else if is_node_role {
+        "this is the role of an EC2 instance, so give the pod its own by IRSA or Pod Identity, and restart it"
+    } else if reason.contains("permissions boundary") {
+        "allow it in the permissions boundary of this role"
+    } else if reason.contains("explicit deny") {
+        "remove the Deny that AWS names"
+    } else {
+        "allow it in the IAM policy of this role"
+    }
+}
+
 impl AwsError {
     pub(super) fn from_sdk<E>(action: Action, error: &SdkError<E>) -> Self
     where
@@ -67,7 +85,14 @@ impl AwsError {
         };
         match (error.code(), error) {
             (Some("AccessDenied" | "AccessDeniedException" | "UnauthorizedOperation"), _) => {
-                Self::Denied { action }
+                // The encoded part is long, differs each time, and only STS can read it.
+                let reason = error
+                    .message()
+                    .unwrap_or_default()
+                    .split("Encoded authorization")
+                    .next()
+                    .unwrap_or_default();
+                Self::Denied { action, reason: clipped(reason.trim(), 500).into_owned() }
             }
             (Some("Throttling" | "ThrottlingException" | "RequestLimitExceeded"), _) => {
                 Self::Throttled { action }
@@ -119,5 +144,25 @@ impl AwsError {
     /// Whether AWS understood the call and says that what it names is missing or wrong.
     pub(super) fn is_about_the_request(&self) -> bool {
         matches!(self, Self::Refused { code, .. } if code.starts_with("Invalid") || code.starts_with("Validation") || code.contains("Parameter"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_denial_keeps_its_reason_and_names_the_fix_for_it() {
+        for (session, ending, fix) in [
+            ("helper/1700", "because no identity-based policy allows it", "in the IAM policy"),
+            ("eks-node/i-0abc", "because no identity-based policy allows it", "IRSA or Pod Identity"),
+            ("helper/1700", "with an explicit deny in a service control policy", "your organisation's"),
+            ("helper/1700", "because no permissions boundary allows it", "in the permissions boundary"),
+        ] {
+            let reason =
+                format!("User: arn:aws:sts::123456789012:assumed-role/{session} is not authorized {ending}");
+            let text = AwsError::Denied { action: Action::GetProducts, reason: reason.clone() }.to_string();
+            assert!(text.contains(fix) && text.ends_with(&reason), "{text}");
+        }
     }
 }

@@ -2,7 +2,8 @@
 
 use super::{
     Action, Aws, AwsError, count,
-    launch::{Launch, LaunchCache, LaunchRef},
+    launch::{Launch, LaunchRef},
+    launch_cache::LaunchCache,
     named,
     requirements::{self, Requirements},
 };
@@ -17,16 +18,17 @@ const MAX_FILTERS: usize = 5;
 struct Draft {
     group: Group,
     launch: Option<LaunchRef>,
-    /// Set for a group with a mixed instances policy, which then decides the market.
-    has_policy: bool,
+
     names_on_demand_strategy: bool,
     overrides: Vec<Override>,
 }
 
+#[derive(Default)]
 struct Override {
     instance_type: Option<InstanceType>,
     requirements: Option<Requirements>,
     launch: Option<LaunchRef>,
+    image: Option<String>,
 }
 
 impl Aws {
@@ -68,6 +70,16 @@ impl Aws {
                 .collect::<Vec<_>>()
         };
         cache.refresh(self, drafts.values().flat_map(own).collect()).await?;
+        cache
+            .read_images(
+                self,
+                drafts
+                    .values()
+                    .flat_map(|draft| &draft.overrides)
+                    .filter_map(|item| item.image.as_deref())
+                    .collect(),
+            )
+            .await;
         let (mut groups, mut lists) = (Vec::with_capacity(drafts.len()), HashSet::new());
         for mut draft in drafts.into_values() {
             if let Err(why) = self.complete(&mut draft, cache).await? {
@@ -89,7 +101,7 @@ impl Aws {
     ) -> Result<Result<(), String>, AwsError> {
         let Draft { group, overrides, .. } = draft;
         if overrides.is_empty() {
-            overrides.push(Override { instance_type: None, requirements: None, launch: None });
+            overrides.push(Override::default());
         }
         let (mut all_types, mut seen) = (Vec::new(), HashSet::new());
         for item in overrides.iter() {
@@ -101,8 +113,15 @@ impl Aws {
                 Err(why) => return Ok(Err(why)),
             };
             group.avoids_reservations |= launch.avoids_reservations;
-            group.image_os = group.image_os.or_else(|| cache.images.os(launch.image.as_deref()?));
-            if !draft.has_policy {
+            let image =
+                item.image.as_ref().or(launch.image.as_ref()).map(|image| cache.resolved(image).to_owned());
+            group.image_os = group.image_os.or_else(|| cache.images.os(image.as_deref()?));
+            group.placement_group = group.placement_group.take().or(launch.placement_group.clone());
+            if let Some(targets) = &launch.reservation_targets {
+                group.reservation_targets.get_or_insert_default().extend(targets.iter().cloned());
+            }
+            // A mixed instances policy decides the market.
+            if !group.is_mixed {
                 group.purchase = Purchase::only(launch.market);
             }
             let (instance_type, requirements) = match (&item.instance_type, &item.requirements) {
@@ -116,7 +135,7 @@ impl Aws {
                         group.purchase.on_demand_choice = PoolChoice::Cheapest;
                     }
                     group.price_protection.get_or_insert(requirements.protection);
-                    match cache.selections.types(self, &requirements.request, launch.image.as_deref()).await {
+                    match cache.selections.types(self, &requirements.request, image.as_deref()).await {
                         Ok(types) => types,
                         // Most fleets never need these two permissions, so their lack spoils no other group.
                         Err(error) if error.is_lasting() || error.is_about_the_request() => {
@@ -148,8 +167,12 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
     let policy_template = policy.and_then(|policy| policy.launch_template());
     let overrides = policy_template.map(|template| template.overrides()).unwrap_or_default();
     let template = policy_template.and_then(|t| t.launch_template_specification()).or(asg.launch_template());
-    let preference =
-        asg.capacity_reservation_specification().and_then(|s| s.capacity_reservation_preference());
+    let reservations = asg.capacity_reservation_specification();
+    let preference = reservations.and_then(|s| s.capacity_reservation_preference());
+    let target = reservations.and_then(|s| s.capacity_reservation_target()).filter(|target| {
+        !target.capacity_reservation_ids().is_empty()
+            || !target.capacity_reservation_resource_group_arns().is_empty()
+    });
     let mut instances: Vec<_> = asg.instances().iter().filter_map(instance).collect();
     instances.sort_by(|a, b| a.id.cmp(&b.id));
     let weight = |o: &aws_sdk_autoscaling::types::LaunchTemplateOverrides| {
@@ -176,6 +199,12 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
         instances,
         weights: overrides.iter().filter_map(weight).collect(),
         avoids_reservations: preference.is_some_and(|preference| preference.as_str() == "none"),
+        reservation_targets: target
+            .map(|target| target.capacity_reservation_ids().iter().map(|id| id.as_str().into()).collect()),
+        placement_group: named(asg.placement_group()),
+        capacity_unit: asg.desired_capacity_type().and_then(|unit| unit.parse().ok()),
+        is_mixed: policy.is_some(),
+        rebalances: asg.capacity_rebalance() == Some(true),
         stopped: if asg.status().is_some_and(|status| !status.is_empty()) {
             Some(Stopped::Deleting)
         } else {
@@ -191,7 +220,7 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
         launch: template
             .and_then(LaunchRef::of_template)
             .or_else(|| named(asg.launch_configuration_name()).map(LaunchRef::Configuration)),
-        has_policy: policy.is_some(),
+
         names_on_demand_strategy: distribution.is_some_and(|d| d.on_demand_allocation_strategy().is_some()),
         overrides: overrides
             .iter()
@@ -199,6 +228,7 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
                 instance_type: named(item.instance_type()),
                 requirements: item.instance_requirements().map(requirements::of_group),
                 launch: item.launch_template_specification().and_then(LaunchRef::of_template),
+                image: named(item.image_id()),
             })
             .collect(),
     })
@@ -223,6 +253,7 @@ fn purchase(distribution: Option<&InstancesDistribution>) -> Purchase {
     Purchase {
         on_demand_percent: percent.clamp(0, 100) as u8,
         on_demand_base: count(distribution.and_then(|d| d.on_demand_base_capacity())),
+        spot_pools: distribution.and_then(|d| d.spot_instance_pools()).map(|pools| count(Some(pools))),
         spot_choice: choice(
             distribution.and_then(|d| d.spot_allocation_strategy()).unwrap_or("lowest-price"),
         ),

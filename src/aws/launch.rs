@@ -1,23 +1,17 @@
-//! Launch templates and launch configurations, read once each.
+//! Launch templates and launch configurations: the calls, and the little that is kept of each.
 
 use super::{
-    Action, Aws, AwsError, CONCURRENT_CALLS,
-    images::Images,
-    named,
-    requirements::{self, Requirements, Selections},
+    Action, Aws, AwsError, named,
+    requirements::{self, Requirements},
 };
-use crate::model::{InstanceType, Market};
+use crate::model::{InstanceType, Market, PlacementGroup, ReservationId};
 use aws_sdk_autoscaling::types::{LaunchConfiguration, LaunchTemplateSpecification};
 use aws_sdk_ec2::types::LaunchTemplateVersion;
-use futures::{StreamExt, stream};
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+
+use std::fmt;
 
 const CONFIGURATIONS_PER_CALL: usize = 50;
-/// Above this many `$Latest` and `$Default` references, one account-wide listing is cheaper.
-const FEW_MOVING_VERSIONS: usize = 5;
+
 const MAX_ACCOUNT_WIDE_PAGES: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,7 +36,7 @@ impl LaunchRef {
     }
 
     /// A numbered version and a launch configuration never change.
-    fn can_move(&self) -> bool {
+    pub(super) fn can_move(&self) -> bool {
         matches!(self, Self::Template(_, version) if version.starts_with('$'))
     }
 }
@@ -66,66 +60,37 @@ pub struct Launch {
     pub market: Market,
     pub image: Option<String>,
     pub avoids_reservations: bool,
+    pub reservation_targets: Option<Vec<ReservationId>>,
+    pub placement_group: Option<PlacementGroup>,
 }
 
+/// Whether EC2 is to look up an image that the template gives as an SSM parameter.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Image {
+    AsWritten,
+    Resolved,
+}
+
+/// One version of each template in the account.
 #[derive(Default)]
-pub struct LaunchCache {
-    launches: BTreeMap<LaunchRef, Launch>,
-    pub(super) selections: Selections,
-    pub(super) images: Images,
-}
-
-impl LaunchCache {
-    pub(super) fn get(&self, reference: &LaunchRef) -> Result<&Launch, String> {
-        self.launches
-            .get(reference)
-            .ok_or_else(|| format!("{reference} does not exist; point the group at one that does"))
-    }
-
-    /// Afterwards, whatever is wanted and absent does not exist. What was read stays, even on an error.
-    pub(super) async fn refresh(&mut self, aws: &Aws, wanted: BTreeSet<LaunchRef>) -> Result<(), AwsError> {
-        self.launches.retain(|reference, _| wanted.contains(reference));
-        self.selections.forget_old();
-        let mut due: BTreeSet<_> =
-            wanted.into_iter().filter(|r| r.can_move() || !self.launches.contains_key(r)).collect();
-        if self.launches.keys().filter(|reference| reference.can_move()).count() > FEW_MOVING_VERSIONS {
-            for (reference, launch) in aws.moving_versions(&due).await {
-                due.remove(&reference);
-                self.launches.insert(reference, launch);
-            }
-        }
-        let (templates, configurations): (Vec<_>, Vec<_>) =
-            due.into_iter().partition(|r| matches!(r, LaunchRef::Template(..)));
-        let read_templates = async {
-            let read = stream::iter(templates)
-                .map(|reference| async { (aws.template(&reference).await, reference) });
-            let mut read = read.buffer_unordered(CONCURRENT_CALLS);
-            while let Some((result, reference)) = read.next().await {
-                match result {
-                    Ok(Some(launch)) => drop(self.launches.insert(reference, launch)),
-                    Ok(None) => drop(self.launches.remove(&reference)),
-                    Err(error) if self.launches.contains_key(&reference) => {
-                        tracing::warn!("keeping the last reading of {reference}: {error}")
-                    }
-                    Err(error) => return Err(error),
-                }
-            }
-            Ok(())
-        };
-        let (templates, configurations) = tokio::join!(read_templates, aws.configurations(&configurations));
-        self.launches.extend(configurations?);
-        templates?;
-        self.images
-            .refresh(aws, self.launches.values().filter_map(|launch| launch.image.as_deref()).collect())
-            .await;
-        Ok(())
-    }
+pub struct Listing {
+    /// Each template is here by its id and by its name, with the version's number.
+    pub versions: Vec<(Template, i64, Launch)>,
+    pub is_whole: bool,
 }
 
 impl Aws {
-    async fn template(&self, reference: &LaunchRef) -> Result<Option<Launch>, AwsError> {
+    pub(super) async fn template(
+        &self,
+        reference: &LaunchRef,
+        image: Image,
+    ) -> Result<Option<Launch>, AwsError> {
         let LaunchRef::Template(template, version) = reference else { return Ok(None) };
-        let request = self.ec2.describe_launch_template_versions().versions(version);
+        let request = self
+            .ec2
+            .describe_launch_template_versions()
+            .versions(version)
+            .set_resolve_alias((image == Image::Resolved).then_some(true));
         let request = match template {
             Template::Id(id) => request.launch_template_id(id),
             Template::Name(name) => request.launch_template_name(name),
@@ -143,44 +108,35 @@ impl Aws {
         }
     }
 
-    /// As many of `wanted` as the account-wide listing gives. The rest are then asked for singly.
-    async fn moving_versions(&self, wanted: &BTreeSet<LaunchRef>) -> Vec<(LaunchRef, Launch)> {
-        let mut found = Vec::new();
-        for alias in ["$Latest", "$Default"] {
-            if !wanted
-                .iter()
-                .any(|reference| matches!(reference, LaunchRef::Template(_, version) if version == alias))
-            {
-                continue;
+    /// `alias` is `$Latest` or `$Default`. A failure only cuts the listing short.
+    pub(super) async fn templates_at(&self, alias: &str, is_wanted: impl Fn(&Template) -> bool) -> Listing {
+        let request = self.ec2.describe_launch_template_versions().versions(alias).max_results(200);
+        let mut pages =
+            self.pages(Action::DescribeLaunchTemplateVersions, request.into_paginator().send(), |page| {
+                page.next_token()
+            });
+        let mut listing = Listing::default();
+        for _ in 0..MAX_ACCOUNT_WIDE_PAGES {
+            let Ok(Some(page)) = pages.next().await else { break };
+            for version in page.launch_template_versions() {
+                let names = [
+                    named(version.launch_template_id()).map(Template::Id),
+                    named(version.launch_template_name()).map(Template::Name),
+                ];
+                let wanted = names.into_iter().flatten().filter(&is_wanted);
+                listing.versions.extend(wanted.filter_map(|template| {
+                    Some((template, version.version_number()?, of_template(version)?))
+                }));
             }
-            let request = self.ec2.describe_launch_template_versions().versions(alias).max_results(200);
-            let mut pages =
-                self.pages(Action::DescribeLaunchTemplateVersions, request.into_paginator().send(), |page| {
-                    page.next_token()
-                });
-            for _ in 0..MAX_ACCOUNT_WIDE_PAGES {
-                let Ok(Some(page)) = pages.next().await else { break };
-                for version in page.launch_template_versions() {
-                    let names = [
-                        named(version.launch_template_id()).map(Template::Id),
-                        named(version.launch_template_name()).map(Template::Name),
-                    ];
-                    let references = names
-                        .into_iter()
-                        .flatten()
-                        .map(|template| LaunchRef::Template(template, alias.to_owned()));
-                    found.extend(
-                        references
-                            .filter(|r| wanted.contains(r))
-                            .filter_map(|r| Some((r, of_template(version)?))),
-                    );
-                }
-            }
+            listing.is_whole = !pages.has_more();
         }
-        found
+        listing
     }
 
-    async fn configurations(&self, references: &[LaunchRef]) -> Result<Vec<(LaunchRef, Launch)>, AwsError> {
+    pub(super) async fn configurations(
+        &self,
+        references: &[LaunchRef],
+    ) -> Result<Vec<(LaunchRef, Launch)>, AwsError> {
         let name = |reference: &LaunchRef| {
             if let LaunchRef::Configuration(name) = reference { Some(name.clone()) } else { None }
         };
@@ -225,9 +181,11 @@ fn of_template(version: &LaunchTemplateVersion) -> Option<Launch> {
             Market::OnDemand
         },
         image: named(data.image_id()),
-        avoids_reservations: opts_out
-            || is_dedicated
-            || reservations.is_some_and(|r| r.capacity_reservation_target().is_some()),
+        avoids_reservations: opts_out || is_dedicated,
+        reservation_targets: reservations
+            .and_then(|r| r.capacity_reservation_target())
+            .map(|target| Vec::from_iter(named(target.capacity_reservation_id()))),
+        placement_group: named(data.placement().and_then(|placement| placement.group_name())),
     })
 }
 
@@ -242,6 +200,8 @@ fn of_configuration(configuration: &LaunchConfiguration) -> Option<(LaunchRef, L
         },
         image: named(configuration.image_id()),
         avoids_reservations: configuration.placement_tenancy() == Some("dedicated"),
+        reservation_targets: None,
+        placement_group: None,
     };
     Some((LaunchRef::Configuration(named(configuration.launch_configuration_name())?), launch))
 }

@@ -6,15 +6,16 @@ mod groups;
 mod images;
 mod instance_types;
 mod launch;
+mod launch_cache;
 mod pages;
 mod prices;
 mod probe;
 mod requirements;
 mod reservations;
 
-pub use activities::{Activity, Outcome, Pace};
+pub use activities::{Activity, Ending, Outcome, Pace};
 pub use error::{Action, AwsError};
-pub use launch::LaunchCache;
+pub use launch_cache::LaunchCache;
 
 use crate::model::Region;
 use aws_config::{BehaviorVersion, retry::RetryConfig, timeout::TimeoutConfig};

@@ -1,7 +1,9 @@
 //! Spot prices from EC2, and on-demand prices from the Pricing API.
 
 use super::{Action, Aws, AwsError, named};
-use crate::model::{InstanceType, OnDemandPrices, Os, Price, Products, SpotPrices, Zone, only, types_of};
+use crate::model::{
+    InstanceType, OnDemandPrices, Os, Price, Products, Region, SpotPrices, Zone, only, types_of,
+};
 use aws_sdk_ec2::primitives::DateTime;
 use aws_sdk_pricing::types::{Filter, FilterType};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -67,17 +69,25 @@ impl Aws {
         Ok(only(&prices, products))
     }
 
-    /// Asks in batches, and type by type for a batch that is refused or finds nothing.
     pub async fn on_demand_prices(&self, products: &Products) -> Result<OnDemandPrices, AwsError> {
+        self.on_demand_prices_in(&self.region, products).await
+    }
+
+    /// Asks in batches, and type by type for a batch that is refused or finds nothing. `area` is a region, or that of a Local Zone.
+    pub async fn on_demand_prices_in(
+        &self,
+        area: &Region,
+        products: &Products,
+    ) -> Result<OnDemandPrices, AwsError> {
         let mut prices = OnDemandPrices::new();
         for (os, types) in products {
             for batch in types.iter().cloned().collect::<Vec<_>>().chunks(PRICED_TYPES_PER_CALL) {
-                let mut found = match self.priced(*os, batch).await {
+                let mut found = match self.priced(area, *os, batch).await {
                     Err(error) if error.is_about_the_request() && batch.len() > 1 => Vec::new(),
                     other => other?,
                 };
                 if found.is_empty() && batch.len() > 1 {
-                    let singly: Vec<_> = batch.chunks(1).map(|one| self.priced(*os, one)).collect();
+                    let singly: Vec<_> = batch.chunks(1).map(|one| self.priced(area, *os, one)).collect();
                     found = stream::iter(singly).buffered(CONCURRENT_PRICE_CALLS).try_concat().await?;
                 }
                 for (instance_type, price) in found {
@@ -90,11 +100,16 @@ impl Aws {
         Ok(prices)
     }
 
-    async fn priced(&self, os: Os, types: &[InstanceType]) -> Result<Vec<(InstanceType, Price)>, AwsError> {
+    async fn priced(
+        &self,
+        area: &Region,
+        os: Os,
+        types: &[InstanceType],
+    ) -> Result<Vec<(InstanceType, Price)>, AwsError> {
         let action = Action::GetProducts;
         let names = types.iter().map(|name| &**name).collect::<Vec<_>>().join(",");
         let mut terms = vec![
-            ("regionCode", &*self.region),
+            ("regionCode", &**area),
             ("instanceType", &names),
             ("operatingSystem", if os == Os::Windows { "Windows" } else { "Linux" }),
             ("tenancy", "Shared"),

@@ -181,7 +181,7 @@ impl Aws {
         Ok(types)
     }
 
-    /// An image given as an SSM parameter cannot be described, but the parameter's name says.
+    /// Where an SSM parameter could not be resolved, its name is the only guide.
     async fn architecture(&self, image: Option<&str>) -> Result<ArchitectureType, AwsError> {
         let image = image.unwrap_or_default();
         if !image.starts_with("ami-") {

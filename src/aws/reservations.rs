@@ -1,4 +1,4 @@
-//! Capacity reservations that an ordinary on-demand launch would use.
+//! Capacity reservations and capacity blocks that have room.
 
 use super::{Action, Aws, AwsError, count, named};
 use crate::model::{Os, Reservation};
@@ -20,8 +20,8 @@ impl Aws {
 }
 
 fn usable(reservation: &CapacityReservation) -> Option<Reservation> {
-    let is_open = reservation.state()?.as_str() == "active"
-        && reservation.instance_match_criteria()?.as_str() == "open"
+    let is_open = reservation.instance_match_criteria()?.as_str() == "open"
+        && reservation.outpost_arn().is_none_or(str::is_empty)
         && reservation.tenancy().is_none_or(|tenancy| tenancy.as_str() == "default");
     let usable = Reservation {
         instance_type: named(reservation.instance_type())?,
@@ -32,6 +32,9 @@ fn usable(reservation: &CapacityReservation) -> Option<Reservation> {
             _ => return None,
         },
         available: count(reservation.available_instance_count()),
+        id: named(reservation.capacity_reservation_id()),
+        must_be_named: !is_open,
+        placement_group: named(reservation.placement_group_arn().and_then(|arn| arn.rsplit('/').next())),
     };
-    (is_open && usable.available > 0).then_some(usable)
+    (reservation.state()?.as_str() == "active" && usable.available > 0).then_some(usable)
 }

@@ -2,7 +2,7 @@
 
 use super::{flags::Shared, gather::Origin, output, values};
 use crate::{
-    commands::simulate::{self, PodMix, Scenario, Shape, history},
+    commands::simulate::{self, PodMix, Scenario, Shape, availability, history},
     model::{Os, Preset},
     ranking::{snapshot::Snapshot, traits::Traits},
     sources::file,
@@ -45,6 +45,9 @@ pub struct SimulateFlags {
     /// A CSV file of time, instance type, zone and price that spot prices follow, from its first row on
     #[arg(long, value_name = "FILE")]
     price_history: Option<PathBuf>,
+    /// A file of recorded traces that say when spot pools are dry
+    #[arg(long, value_name = "FILE")]
+    availability: Option<PathBuf>,
     #[command(flatten)]
     origin: Origin,
     #[command(flatten)]
@@ -77,6 +80,7 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
         duration_seconds: flags.duration.unwrap_or(duration).as_secs(),
         dry_percent: flags.dry_percent.unwrap_or(dry_percent),
         silent_percent: flags.silent_percent,
+        availability: flags.availability.as_deref().map(traces).transpose()?.unwrap_or_default(),
         history: flags
             .price_history
             .as_deref()
@@ -94,6 +98,11 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
         Format::Html => output::text(&comparison.page()),
         Format::Table => output::shown(|screen| comparison.show(screen)),
     }
+}
+
+fn traces(path: &Path) -> anyhow::Result<availability::Availability> {
+    availability::parse(&file::read(path, availability::MAX_MIB)?)
+        .map_err(|why| anyhow!("{}: {why}", file::name(path)))
 }
 
 fn price_history(path: &Path, snapshot: &Snapshot) -> anyhow::Result<history::History> {

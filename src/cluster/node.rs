@@ -8,12 +8,14 @@ use smol_str::SmolStr;
 use std::{collections::BTreeSet, sync::Arc};
 
 /// In order of trust: the Go helper's, EKS's, eksctl's, Karpenter's, and the usual hand-set one.
-const MARKET_LABELS: [&str; 5] = [
+const MARKET_LABELS: [&str; 7] = [
     "kubernetes.io/tenant",
     "eks.amazonaws.com/capacityType",
     "node-lifecycle",
     "karpenter.sh/capacity-type",
     "lifecycle",
+    "node.kubernetes.io/lifecycle",
+    "aws.amazon.com/spot",
 ];
 
 /// A page is held whole while it is parsed, and a node can be 20 KB.
@@ -129,7 +131,8 @@ impl NodeObject {
             self.spec.provider_id.strip_prefix("aws:///").and_then(|path| path.split_once('/')).unzip();
         let zone = first(&["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"]).or(zone);
         let labelled = MARKET_LABELS.iter().find_map(|key| match self.metadata.label(key)? {
-            "reserved" | "CAPACITY_BLOCK" => Some(Market::OnDemand),
+            "reserved" | "CAPACITY_BLOCK" | "false" => Some(Market::OnDemand),
+            "true" => Some(Market::Spot),
             other => Market::parse(other),
         });
         let is_kops_spot = first(&["node-role.kubernetes.io/spot-worker"]) == Some("true");
@@ -139,6 +142,7 @@ impl NodeObject {
                 .map(Into::into),
             zone: zone.filter(|zone| !zone.is_empty()).map(Into::into),
             market: labelled.or(is_kops_spot.then_some(Market::Spot)),
+            is_kops_spot,
             nodegroup: first(&[
                 "eks.amazonaws.com/nodegroup",
                 "alpha.eksctl.io/nodegroup-name",
@@ -178,6 +182,10 @@ mod tests {
             (json!({"karpenter.sh/capacity-type": "reserved"}), Some(Market::OnDemand)),
             (json!({"node-role.kubernetes.io/spot-worker": "true"}), Some(Market::Spot)),
             (json!({"lifecycle": "Ec2Spot"}), Some(Market::Spot)),
+            (json!({"node.kubernetes.io/lifecycle": "spot"}), Some(Market::Spot)),
+            (json!({"node.kubernetes.io/lifecycle": "normal"}), Some(Market::OnDemand)),
+            (json!({"aws.amazon.com/spot": "true"}), Some(Market::Spot)),
+            (json!({"aws.amazon.com/spot": "false"}), Some(Market::OnDemand)),
             (json!({}), None),
         ] {
             assert_eq!(node(labels.clone(), "").facts().market, market, "{labels}");

@@ -167,6 +167,8 @@ async fn a_hold_ends_with_no_new_input() {
     let controller = Controller::start(Role::Unelected).await;
     let (before, now) = (controller.text(), controller.now());
     let failure = Failure {
+        origin: Default::default(),
+        requested_at: None,
         group: "spot-m5-b".into(),
         first: now,
         last: now,

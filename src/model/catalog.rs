@@ -1,6 +1,6 @@
 //! What is known of instance types: sizes, prices and the advisor's ratings.
 
-use super::{Class, InstanceType, Market, Os, Spec, Zone};
+use super::{Class, InstanceType, Market, Os, Region, Spec, Zone};
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -83,6 +83,8 @@ pub type ByProduct<T> = BTreeMap<Os, BTreeMap<InstanceType, T>>;
 pub type Specs = BTreeMap<InstanceType, Spec>;
 pub type SpotPrices = ByProduct<BTreeMap<Zone, Price>>;
 pub type OnDemandPrices = ByProduct<Price>;
+/// By the area of a Local Zone.
+pub type LocalPrices = BTreeMap<Region, OnDemandPrices>;
 /// The operating systems and types that are in use.
 pub type Products = BTreeMap<Os, BTreeSet<InstanceType>>;
 
@@ -103,6 +105,8 @@ pub struct Catalog {
     pub advisor: Arc<Advisor>,
     pub spot_prices: Arc<SpotPrices>,
     pub on_demand_prices: Arc<OnDemandPrices>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub local_prices: Arc<LocalPrices>,
 }
 
 impl Catalog {
@@ -126,11 +130,21 @@ impl Catalog {
         self.on_demand_prices.get(&os)?.get(instance_type).copied()
     }
 
-    /// The price that AWS gave for a pool; nothing is derived.
+    /// A Local Zone's own on-demand price.
+    pub fn local(&self, os: Os, instance_type: &InstanceType, zone: &Zone) -> Option<Price> {
+        if self.local_prices.is_empty() {
+            return None;
+        }
+        self.local_prices.get(&zone.local_area()?)?.get(&os)?.get(instance_type).copied()
+    }
+
+    /// The price that AWS gave for a pool, or for its region; nothing is derived.
     pub fn price(&self, os: Os, market: Market, instance_type: &InstanceType, zone: &Zone) -> Option<Price> {
         match market {
             Market::Spot => self.spot(os, instance_type)?.get(zone).copied(),
-            Market::OnDemand => self.on_demand(os, instance_type),
+            Market::OnDemand => {
+                self.local(os, instance_type, zone).or_else(|| self.on_demand(os, instance_type))
+            }
         }
     }
 
@@ -147,6 +161,7 @@ impl Catalog {
             advisor: Arc::new(Advisor { ratings: only(&self.advisor.ratings, products), sizes }),
             spot_prices: Arc::new(only(&self.spot_prices, products)),
             on_demand_prices: Arc::new(only(&self.on_demand_prices, products)),
+            local_prices: self.local_prices.clone(),
         }
     }
 }
@@ -166,14 +181,4 @@ pub fn only<T: Clone>(table: &ByProduct<T>, products: &Products) -> ByProduct<T>
         }
     }
     kept
-}
-
-/// Room in an open, active capacity reservation with shared tenancy.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Reservation {
-    pub instance_type: InstanceType,
-    pub zone: Zone,
-    pub os: Os,
-    pub available: u32,
 }

@@ -1,12 +1,10 @@
-//! Evidence about launches, and the holds that follow from it.
+//! Evidence about launches: scaling activities, and the autoscaler's backoffs.
 
-use super::{Class, GroupName, InstanceId, Market, Pool, Quota, SubnetId, Zone};
+use super::{GroupName, InstanceId, SubnetId, Zone};
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize, Serializer};
-use std::fmt;
+use serde::{Deserialize, Serialize};
 
-/// Failures closer than this are AWS's retries of one launch: the autoscaler itself does not
-/// come back to a group sooner.
+/// Like failures closer than this are kept as one: the autoscaler does not come back to a group sooner.
 pub const RETRY_GAP: SignedDuration = SignedDuration::from_mins(5);
 /// Earlier failures lengthen a hold for this long, like the autoscaler's own backoff.
 pub const FAILURE_MEMORY: SignedDuration = SignedDuration::from_hours(3);
@@ -26,7 +24,11 @@ pub fn shifted(time: Timestamp, by: SignedDuration) -> Timestamp {
 pub struct Activities {
     pub failures: Vec<Failure>,
     pub launches: Vec<InstanceEvent>,
+    /// Launches that have an instance, and are not finished.
+    pub starting: Vec<InstanceEvent>,
     pub interruptions: Vec<InstanceEvent>,
+    /// Instances that a health check found gone. Without Capacity Rebalancing, that is all a spot loss shows.
+    pub vanished: Vec<InstanceEvent>,
 }
 
 /// A failed or cancelled launch, with AWS's retries of it.
@@ -39,6 +41,21 @@ pub struct Failure {
     pub zone: Option<Zone>,
     pub subnet: Option<SubnetId>,
     pub message: String,
+    #[serde(default)]
+    pub origin: Origin,
+    /// When the resize behind it was asked for. AWS names none for a retry.
+    #[serde(default)]
+    pub requested_at: Option<Timestamp>,
+}
+
+/// Who wanted a launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    #[default]
+    ScaleUp,
+    /// To level zones, replace an instance at risk or fill a warm pool. No pod waits for it.
+    Aws,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -60,73 +77,7 @@ pub struct Backoff {
     pub last_seen: Timestamp,
     pub ongoing: bool,
     pub timed_out: bool,
-}
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display, strum::VariantArray,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum Cause {
-    NoCapacity,
-    NotOffered,
-    Quota,
-    SubnetFull,
-    MaxPrice,
-    Configuration,
-    Unknown,
-    LaunchSuspended,
-    Deleting,
-    Backoff,
-    Timeout,
-    Breaker,
-}
-
-/// Everything that would fail for the same reason.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Reach {
-    Pool(Pool),
-    Quota(Market, Quota),
-    Subnet(SubnetId),
-    Group(GroupName),
-    Spot(Class),
-}
-
-impl fmt::Display for Reach {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Pool(pool) => pool.fmt(f),
-            Self::Quota(market, quota) => write!(f, "{market} {quota} families"),
-            Self::Subnet(subnet) => subnet.fmt(f),
-            Self::Group(group) => write!(f, "group {group}"),
-            Self::Spot(class) => write!(f, "all {class} spot"),
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Hold {
-    pub cause: Cause,
-    #[serde(serialize_with = "as_text")]
-    pub reach: Reach,
-    pub evidence: String,
-    /// `None` while a state of the group lasts, such as a suspended Launch process.
-    pub until: Option<Timestamp>,
-    /// The zone of a full subnet, where AWS named it.
-    #[serde(skip)]
-    pub zone: Option<Zone>,
-}
-
-impl fmt::Display for Hold {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} holds {}", self.cause, self.reach)?;
-        if let Some(until) = self.until {
-            write!(f, " until {until:.0}")?;
-        }
-        write!(f, ": {}", self.evidence)
-    }
-}
-
-fn as_text<S: Serializer>(value: &impl fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(value)
+    /// AWS throttled or denied the resize, which says nothing of capacity.
+    #[serde(default)]
+    pub refused: bool,
 }

@@ -1,6 +1,9 @@
 //! An Auto Scaling group, reduced to what decides its next instance.
 
-use super::{GroupName, InstanceId, InstanceType, Market, Os, Steering, SubnetId, Tags, Zone};
+use super::{
+    Catalog, GroupName, InstanceId, InstanceType, Market, Os, PlacementGroup, ReservationId, Steering,
+    SubnetId, Tags, Zone,
+};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -24,9 +27,23 @@ pub struct Group {
     /// Capacity units of the types that do not count as one.
     #[serde(default)]
     pub weights: BTreeMap<InstanceType, u32>,
+    /// What its sizes count, where that is neither instances nor weights.
+    #[serde(default)]
+    pub capacity_unit: Option<CapacityUnit>,
+    /// It has a mixed instances policy, and so launches through EC2 Fleet.
+    #[serde(default)]
+    pub is_mixed: bool,
+    /// Capacity Rebalancing is on.
+    #[serde(default)]
+    pub rebalances: bool,
     /// The group or its template opts out of open capacity reservations.
     #[serde(default)]
     pub avoids_reservations: bool,
+    /// The reservations or capacity blocks that it launches into. Empty where it names a resource group, whose members are not known.
+    #[serde(default)]
+    pub reservation_targets: Option<Vec<ReservationId>>,
+    #[serde(default)]
+    pub placement_group: Option<PlacementGroup>,
     /// The operating system of its image, where that could be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image_os: Option<Os>,
@@ -48,6 +65,14 @@ pub struct Instance {
     pub zone: Option<Zone>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::EnumString)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum CapacityUnit {
+    Vcpu,
+    MemoryMib,
+}
+
 /// States in which a group launches nothing, and which the autoscaler does not check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -66,6 +91,9 @@ pub struct Purchase {
     pub spot_choice: PoolChoice,
     #[serde(default)]
     pub on_demand_choice: PoolChoice,
+    /// Over how many of the cheapest pools spot is spread, where the group says.
+    #[serde(default)]
+    pub spot_pools: Option<u32>,
 }
 
 impl Purchase {
@@ -75,6 +103,7 @@ impl Purchase {
             on_demand_base: 0,
             spot_choice: PoolChoice::Any,
             on_demand_choice: PoolChoice::Any,
+            spot_pools: None,
         }
     }
 
@@ -147,13 +176,30 @@ impl Group {
         self.tags.nodegroup()
     }
 
-    pub fn weight(&self, instance_type: &InstanceType) -> u32 {
-        self.weights.get(instance_type).copied().unwrap_or(1).max(1)
+    /// How much one instance adds to its desired size.
+    pub fn weight(&self, instance_type: &InstanceType, catalog: &Catalog) -> u32 {
+        let weight = match self.capacity_unit {
+            None => self.weights.get(instance_type).copied(),
+            Some(CapacityUnit::Vcpu) => catalog.spec(instance_type).map(|spec| spec.vcpus),
+            Some(CapacityUnit::MemoryMib) => {
+                catalog.spec(instance_type).map(|spec| (spec.memory_gib * 1024.0) as u32)
+            }
+        };
+        weight.unwrap_or(1).max(1)
+    }
+
+    /// Whether an instance that vanished from it is most likely a spot loss.
+    pub fn loses_spot_unannounced(&self) -> bool {
+        !self.rebalances && self.purchase.on_demand_percent == 0 && self.purchase.on_demand_base == 0
+    }
+
+    pub fn uses_ec2_fleet(&self) -> bool {
+        self.is_mixed || self.types.len() > 1
     }
 
     /// Whether it has fewer instances than it was asked for.
-    pub fn is_short(&self) -> bool {
-        let weight = |i: &Instance| i.instance_type.as_ref().map_or(1, |t| self.weight(t));
+    pub fn is_short(&self, catalog: &Catalog) -> bool {
+        let weight = |i: &Instance| i.instance_type.as_ref().map_or(1, |t| self.weight(t, catalog));
         self.instances.iter().map(|i| u64::from(weight(i))).sum::<u64>() < u64::from(self.desired)
     }
 

@@ -40,7 +40,9 @@ name_type! {
     NodeGroupName,
     InstanceType,
     InstanceId,
-    Region,
+    PlacementGroup,
+Region,
+ReservationId,
     SubnetId,
     Zone,
 }
@@ -55,12 +57,20 @@ pub enum Market {
     OnDemand,
 }
 
+impl Zone {
+    /// For a Local Zone such as `us-west-2-lax-1a`, the name under which AWS lists its prices.
+    pub fn local_area(&self) -> Option<Region> {
+        let area = self.strip_suffix(|last: char| last.is_ascii_lowercase())?;
+        (area.split('-').count() >= 5).then(|| area.into())
+    }
+}
+
 impl Market {
     /// Reads every spelling that node labels and people use.
     pub fn parse(text: &str) -> Option<Self> {
         match &*text.to_ascii_lowercase().replace(['-', '_', ' '], "") {
             "spot" | "ec2spot" => Some(Self::Spot),
-            "ondemand" => Some(Self::OnDemand),
+            "ondemand" | "normal" => Some(Self::OnDemand),
             _ => None,
         }
     }

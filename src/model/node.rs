@@ -3,7 +3,7 @@
 use super::{
     Group, GroupName, InstanceId, InstanceType, Market, NodeGroupName, NodeOffer, SharedTraits, Zone,
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -14,6 +14,8 @@ pub struct Node {
     pub zone: Option<Zone>,
     /// As its labels say. Without one, its group decides.
     pub market: Option<Market>,
+    /// kOps marks spot nodes only, so the other nodes of its group are on-demand.
+    pub is_kops_spot: bool,
     pub nodegroup: Option<NodeGroupName>,
     /// Karpenter or EKS Auto Mode made it, so no group will ever hold it.
     pub never_grouped: bool,
@@ -35,6 +37,7 @@ pub struct NodeCount {
 pub struct Membership<'a> {
     by_instance: HashMap<&'a InstanceId, &'a Group>,
     by_nodegroup: HashMap<&'a str, &'a Group>,
+    marked_by_kops: HashSet<&'a GroupName>,
 }
 
 impl<'a> Membership<'a> {
@@ -43,7 +46,25 @@ impl<'a> Membership<'a> {
         Self {
             by_instance: groups.iter().flat_map(instances).collect(),
             by_nodegroup: groups.iter().filter_map(|g| Some((g.nodegroup()?, g))).collect(),
+            marked_by_kops: HashSet::default(),
         }
+    }
+
+    /// Learns from `nodes` in which groups kOps marks the spot ones.
+    pub fn knowing<'n>(mut self, nodes: impl Iterator<Item = &'n Node>) -> Self {
+        self.marked_by_kops = nodes
+            .filter(|node| node.is_kops_spot)
+            .filter_map(|node| Some(&self.group_of(node)?.name))
+            .collect();
+        self
+    }
+
+    /// By its labels, else by its group.
+    pub fn market_of(&self, node: &Node, group: Option<&Group>) -> Option<Market> {
+        let by_group = |group: &Group| {
+            if self.marked_by_kops.contains(&group.name) { Market::OnDemand } else { group.usual_market() }
+        };
+        node.market.or_else(|| group.map(by_group))
     }
 
     /// The label covers a node that is newer than the group listing.
@@ -53,13 +74,19 @@ impl<'a> Membership<'a> {
     }
 }
 
-pub fn count_nodes<'a>(nodes: impl Iterator<Item = &'a Node>, groups: &[Group]) -> Vec<NodeCount> {
-    let membership = Membership::new(groups);
+pub fn count_nodes<'a>(nodes: impl Iterator<Item = &'a Node> + Clone, groups: &[Group]) -> Vec<NodeCount> {
+    let membership = Membership::new(groups).knowing(nodes.clone());
     let mut counts = HashMap::default();
     for node in nodes {
         let group = membership.group_of(node);
-        let market = node.market.or_else(|| group.map(Group::usual_market));
-        *counts.entry((group.map(|g| &g.name), market, &node.instance_type, &node.zone)).or_insert(0) += 1;
+        *counts
+            .entry((
+                group.map(|g| &g.name),
+                membership.market_of(node, group),
+                &node.instance_type,
+                &node.zone,
+            ))
+            .or_insert(0) += 1;
     }
     let mut counts: Vec<_> = counts
         .into_iter()
@@ -87,4 +114,23 @@ pub fn shared_traits<'a>(
         traits.add(node.instance_type.as_ref(), &node.offer);
     }
     shared.into_iter().map(|(name, traits)| (name.clone(), traits)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Purchase;
+
+    #[test]
+    fn where_kops_marks_a_groups_spot_nodes_its_others_are_on_demand() {
+        let tags = [("kops.k8s.io/instancegroup".to_owned(), "g".to_owned())].into_iter().collect();
+        let groups = [Group { tags, purchase: Purchase::only(Market::Spot), ..Group::default() }];
+        let unmarked = Node { nodegroup: Some("g".into()), ..Node::default() };
+        let marked = Node { market: Some(Market::Spot), is_kops_spot: true, ..unmarked.clone() };
+        let markets = |nodes: &[Node]| {
+            Vec::from_iter(count_nodes(nodes.iter(), &groups).iter().filter_map(|alike| alike.market))
+        };
+        assert_eq!(markets(std::slice::from_ref(&unmarked)), [Market::Spot]);
+        assert_eq!(markets(&[unmarked, marked]), [Market::Spot, Market::OnDemand]);
+    }
 }

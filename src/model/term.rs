@@ -1,8 +1,8 @@
 //! The named parts of a score. Every explanation shown anywhere is a list of these.
 
-use super::{Hold, InstanceType, Market, Reservation, ScoredPods};
+use super::{Hold, InstanceType, Market, Reservation, ScoredPods, Zone, text::some_of};
 use serde::{Serialize, Serializer, ser::SerializeStruct};
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 /// No weight, hint or computed term goes past this, so sums stay exact, even as JSON numbers.
 pub const MAX_POINTS: i64 = 1_000_000_000_000;
@@ -62,6 +62,11 @@ pub enum Reason {
     Interruptions {
         faded_count: f64,
     },
+    NextTry {
+        /// The zones where spot has just run dry, if this group has another.
+        away_from: Option<Arc<BTreeSet<Zone>>>,
+        has_launched: bool,
+    },
     Hint {
         pattern: Arc<str>,
     },
@@ -118,6 +123,15 @@ impl fmt::Display for Term {
             Reason::Interruptions { faded_count } => {
                 write!(f, "recent interruptions in its pools, faded by age: {}", short(*faded_count))
             }
+            Reason::NextTry { away_from: Some(zones), has_launched } => write!(
+                f,
+                "spot has just run dry in {}, and it has another zone{}",
+                some_of(zones.iter(), 6),
+                if *has_launched { " and launched lately" } else { "" }
+            ),
+            Reason::NextTry { away_from: None, .. } => {
+                write!(f, "other spot has just run dry, and it launched lately")
+            }
             Reason::Hint { pattern } => write!(f, "its name matches '{pattern}'"),
             Reason::Rule { summary } => f.write_str(summary),
             Reason::Tag => write!(f, "its ca-priority-helper/bonus tag"),
@@ -157,6 +171,7 @@ pub enum Assumption {
     NoPriceTerm(InstanceType),
     DerivedPrice { market: Market, instance_type: InstanceType, saving_percent: i32 },
     HighestUnitPrice(InstanceType),
+    RegionalPrice(InstanceType, Zone),
     Discount { rule: Arc<str> },
 }
 
@@ -178,6 +193,9 @@ impl fmt::Display for Assumption {
             }
             Self::HighestUnitPrice(t) => {
                 write!(f, "no price or size for {t}: assumed the highest price per unit")
+            }
+            Self::RegionalPrice(t, zone) => {
+                write!(f, "no on-demand price for {t} in {zone}: assumed its region's")
             }
             Self::Discount { rule } => write!(f, "price lowered by {rule}"),
         }

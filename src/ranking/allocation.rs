@@ -10,6 +10,8 @@ const BAND_AVERSION: f64 = 0.7;
 /// Pools under this share of a zone's likeliest are left out, as are all but the likeliest few.
 const NEGLIGIBLE: f64 = 0.01;
 const POOLS_KEPT: usize = 8;
+/// AWS's default for `SpotInstancePools`.
+const USUAL_SPOT_POOLS: u32 = 2;
 
 /// How a group buys in one market.
 #[derive(Clone, Copy)]
@@ -23,7 +25,7 @@ pub struct Buyer<'a> {
 impl<'a> Buyer<'a> {
     /// Those of `available` that a launch in `zone` may take, likeliest first, with chances that add up to 1.
     pub fn chances(self, zone: &Zone, available: &[&'a InstanceType]) -> Vec<(&'a InstanceType, f64)> {
-        let priced: Vec<_> = self
+        let mut priced: Vec<_> = self
             .protected(zone, available)
             .into_iter()
             .map(|t| (t, self.price(self.market, t, zone)))
@@ -31,18 +33,26 @@ impl<'a> Buyer<'a> {
         // A price that AWS gave wins over one that was derived, and that over none.
         let certainty = |price: Option<(f64, bool)>| price.map(|(_, is_derived)| !is_derived);
         let amount = |price: Option<(f64, bool)>| price.map_or(f64::INFINITY, |(amount, _)| amount);
-        let one = match self.group.purchase.choice(self.market) {
-            PoolChoice::First => priced.first(),
-            PoolChoice::Cheapest => priced.iter().min_by(|a, b| {
-                certainty(b.1)
-                    .cmp(&certainty(a.1))
-                    .then(amount(a.1).total_cmp(&amount(b.1)))
-                    .then(a.0.cmp(b.0))
-            }),
-            PoolChoice::Any => None,
+        let taken = match self.group.purchase.choice(self.market) {
+            PoolChoice::First => Some(1),
+            PoolChoice::Cheapest => {
+                priced.sort_by(|a, b| {
+                    certainty(b.1)
+                        .cmp(&certainty(a.1))
+                        .then(amount(a.1).total_cmp(&amount(b.1)))
+                        .then(a.0.cmp(b.0))
+                });
+                let spot_pools = self.group.purchase.spot_pools.unwrap_or(USUAL_SPOT_POOLS).max(1);
+                Some(if self.market == Market::Spot { spot_pools as usize } else { 1 })
+            }
+            PoolChoice::Any => (priced.len() == 1).then_some(1),
         };
-        if let Some((instance_type, _)) = one.or(priced.first().filter(|_| priced.len() == 1)) {
-            return vec![(instance_type, 1.0)];
+        if let Some(taken) = taken {
+            priced.truncate(taken);
+            return priced
+                .iter()
+                .map(|(instance_type, _)| (*instance_type, 1.0 / priced.len() as f64))
+                .collect();
         }
         let dearest =
             priced.iter().filter_map(|(_, price)| Some((*price)?.0)).reduce(f64::max).unwrap_or(1.0);
@@ -68,7 +78,7 @@ impl<'a> Buyer<'a> {
     /// The list price for each unit of the group's capacity, and whether it was derived.
     fn price(self, market: Market, instance_type: &InstanceType, zone: &Zone) -> Option<(f64, bool)> {
         let (price, derived) = list_price(self.catalog, self.os, market, instance_type, zone)?;
-        Some((price / f64::from(self.group.weight(instance_type)), derived.is_some()))
+        Some((price / f64::from(self.group.weight(instance_type, self.catalog)), derived.is_some()))
     }
 
     /// Leaves out what price protection excludes. Its yardstick is the cheapest C, M or R type, if there is one.

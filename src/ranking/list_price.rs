@@ -25,8 +25,9 @@ pub fn list_price(
         Market::OnDemand => dearest_spot? / spot_share,
         // Never below the type's other zones, or a pool would win because its price is unknown.
         Market::Spot => {
-            let from_on_demand =
-                catalog.on_demand(os, instance_type).map(|price| price.hourly() * spot_share);
+            let from_on_demand = catalog
+                .price(os, Market::OnDemand, instance_type, zone)
+                .map(|price| price.hourly() * spot_share);
             from_on_demand.into_iter().chain(dearest_spot).reduce(f64::max)?
         }
     };

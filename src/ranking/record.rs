@@ -2,7 +2,7 @@
 
 use super::{snapshot::Snapshot, traits};
 use crate::{
-    model::{Catalog, Demand, InstanceType, Preset, Settings, TagFilter},
+    model::{Catalog, Demand, InstanceType, LocalPrices, Preset, Settings, TagFilter},
     ranking::hints::HintTexts,
 };
 use serde::{Deserialize, Serialize};
@@ -47,9 +47,11 @@ pub struct Record {
     /// So that a restart while a price source is down does not forget what was known.
     #[serde(default)]
     pub catalog: Option<Catalog>,
-    /// Kept beside the catalog, because the first release refuses a catalog with a field that it does not know.
+    /// These two are kept beside the catalog, because the first release refuses a catalog with a field that it does not know.
     #[serde(default)]
     pod_slots: BTreeMap<InstanceType, u32>,
+    #[serde(default)]
+    local_prices: Arc<LocalPrices>,
     /// So that the memory of earlier demand survives a restart.
     #[serde(default)]
     pub demand: Arc<Demand>,
@@ -61,8 +63,18 @@ impl Record {
         let specs = Arc::make_mut(&mut catalog.specs).iter_mut();
         let pod_slots =
             specs.filter_map(|(name, spec)| Some((name.clone(), spec.pod_slots.take()?))).collect();
+        let local_prices = std::mem::take(&mut catalog.local_prices);
         let (hints, demand) = (snapshot.hints.texts.clone(), snapshot.demand.clone());
-        Self { version: VERSION, settings, discovery, hints, catalog: Some(catalog), pod_slots, demand }
+        Self {
+            version: VERSION,
+            settings,
+            discovery,
+            hints,
+            catalog: Some(catalog),
+            pod_slots,
+            local_prices,
+            demand,
+        }
     }
 
     /// `None` if the annotation is absent, was edited, or is of a later format.
@@ -76,6 +88,7 @@ impl Record {
         for (name, spec) in record.catalog.iter_mut().flat_map(|catalog| Arc::make_mut(&mut catalog.specs)) {
             spec.pod_slots = record.pod_slots.get(name).copied();
         }
+        record.catalog.iter_mut().for_each(|catalog| catalog.local_prices = record.local_prices.clone());
         Some(record)
     }
 
@@ -88,7 +101,7 @@ impl Record {
                 || (text.len() > MAX_CATALOG_BYTES && json(catalog).len() > MAX_CATALOG_BYTES)
         };
         if self.catalog.take_if(is_too_large).is_some() {
-            self.pod_slots.clear();
+            (self.pod_slots, self.local_prices) = Default::default();
             text = json(&self);
         }
         if text.len() > MAX_BYTES {

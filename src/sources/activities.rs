@@ -60,8 +60,7 @@ impl Poller {
                 |activity: &Activity| self.seen.get(&activity.id).map(|(_, unfinished)| *unfinished);
             awaited = awaited.saturating_sub(page.iter().filter(|a| was_unfinished(a) == Some(true)).count());
             let was_read_before = |last: &Activity| {
-                last.outcome != Outcome::Launching
-                    && (was_unfinished(last) == Some(false) || last.event.at < since)
+                last.is_finished && (was_unfinished(last) == Some(false) || last.event.at < since)
             };
             let has_caught_up = awaited == 0 && page.last().is_some_and(was_read_before);
             found.extend(page);
@@ -85,11 +84,9 @@ impl Poller {
         board.wait_until(|inputs| inputs.has_loaded(Source::Groups)).await;
         let mut busy: Vec<GroupName> = {
             let inputs = board.read();
-            let busy = inputs
-                .facts
-                .groups
-                .iter()
-                .filter(|group| group.is_short() || inputs.scaling.contains(&group.name));
+            let busy = inputs.facts.groups.iter().filter(|group| {
+                group.is_short(&inputs.facts.catalog) || inputs.scaling.contains(&group.name)
+            });
             busy.map(|group| group.name.clone()).collect()
         };
         fastrand::shuffle(&mut busy);

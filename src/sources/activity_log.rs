@@ -1,52 +1,70 @@
 //! Folds overlapping pages of scaling activities into a small record. Adding one twice changes nothing.
 
 use crate::{
-    aws::{Activity, Outcome},
+    aws::{Activity, Ending, Outcome},
     model::{Activities, Failure, InstanceEvent, RETRY_GAP},
 };
 use jiff::Timestamp;
+use std::collections::BTreeSet;
 
 /// Bounds on what is kept of one group, newest first. A hold stops doubling long before.
 const FAILURES_PER_GROUP: usize = 50;
 const LAUNCHES_PER_GROUP: usize = 30;
-const INTERRUPTIONS_PER_GROUP: usize = 500;
+const LOSSES_PER_GROUP: usize = 500;
 
 pub fn merged(before: &Activities, new: &[Activity], forget_before: Timestamp) -> Activities {
-    let Activities { mut failures, mut launches, mut interruptions } = before.clone();
+    let Activities { mut failures, mut launches, mut starting, mut interruptions, mut vanished } =
+        before.clone();
     for Activity { event, outcome, .. } in new {
         let InstanceEvent { group, zone, subnet, .. } = event.clone();
-        match outcome {
+        match *outcome {
+            // A request that is still waiting for its instance shows nothing yet.
+            Outcome::Launching if event.instance.is_some() => starting.push(event.clone()),
             Outcome::Launched => launches.push(event.clone()),
-            Outcome::Terminated { interrupted: true } => interruptions.push(event.clone()),
-            Outcome::Failed { message, at } => failures.push(Failure {
+            Outcome::Terminated(Ending::Interrupted) => interruptions.push(event.clone()),
+            Outcome::Terminated(Ending::Vanished) => vanished.push(event.clone()),
+            Outcome::Failed { ref message, at, origin, requested_at } => failures.push(Failure {
                 group,
-                first: *at,
-                last: *at,
+                first: at,
+                last: at,
                 zone,
                 subnet,
                 message: message.clone(),
+                origin,
+                requested_at,
             }),
             _ => {}
         }
     }
+    let finished: BTreeSet<_> = new
+        .iter()
+        .filter(|activity| activity.is_finished)
+        .map(|activity| (&activity.event.instance, activity.event.at))
+        .collect();
+    starting.retain(|event| !finished.contains(&(&event.instance, event.at)));
     fn likeness(failure: &Failure) -> impl Ord + '_ {
-        (&failure.group, &failure.zone, &failure.subnet, &failure.message)
+        (&failure.group, &failure.zone, &failure.subnet, &failure.message, failure.origin)
     }
     failures.sort_by(|a, b| likeness(a).cmp(&likeness(b)).then(a.first.cmp(&b.first)));
     failures.dedup_by(|retry, run| {
         let is_retry = likeness(retry) == likeness(run) && retry.first.duration_since(run.last) < RETRY_GAP;
         if is_retry {
-            run.last = run.last.max(retry.last);
+            (run.last, run.requested_at) =
+                (run.last.max(retry.last), run.requested_at.max(retry.requested_at));
         }
         is_retry
     });
     failures.retain(|failure| failure.last >= forget_before);
-    launches.retain(|event| event.at >= forget_before);
-    interruptions.retain(|event| event.at >= forget_before);
+    let recent = |mut events: Vec<InstanceEvent>, limit| {
+        events.retain(|event| event.at >= forget_before);
+        newest(events, limit, |a, b| a.group == b.group)
+    };
     Activities {
         failures: newest(failures, FAILURES_PER_GROUP, |a, b| a.group == b.group),
-        launches: newest(launches, LAUNCHES_PER_GROUP, |a, b| a.group == b.group),
-        interruptions: newest(interruptions, INTERRUPTIONS_PER_GROUP, |a, b| a.group == b.group),
+        launches: recent(launches, LAUNCHES_PER_GROUP),
+        starting: recent(starting, LAUNCHES_PER_GROUP),
+        interruptions: recent(interruptions, LOSSES_PER_GROUP),
+        vanished: recent(vanished, LOSSES_PER_GROUP),
     }
 }
 
@@ -68,7 +86,9 @@ mod tests {
     fn failed(second: i64) -> Activity {
         let at = Timestamp::from_second(second).unwrap();
         let event = InstanceEvent { group: "a".into(), at, instance: None, zone: None, subnet: None };
-        Activity { id: second.to_string(), event, outcome: Outcome::Failed { message: "dry".into(), at } }
+        let outcome =
+            Outcome::Failed { message: "dry".into(), at, origin: Default::default(), requested_at: None };
+        Activity { id: second.to_string(), event, outcome, is_finished: true }
     }
 
     #[test]

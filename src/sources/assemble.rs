@@ -58,7 +58,10 @@ impl Assembler {
             let is_filled = remembered.is_some_and(|remembered| match source {
                 Source::Advisor => fill(&mut catalog.advisor, &remembered.advisor),
                 Source::SpotPrices => fill(&mut catalog.spot_prices, &remembered.spot_prices),
-                Source::OnDemandPrices => fill(&mut catalog.on_demand_prices, &remembered.on_demand_prices),
+                Source::OnDemandPrices => {
+                    fill(&mut catalog.on_demand_prices, &remembered.on_demand_prices)
+                        | fill(&mut catalog.local_prices, &remembered.local_prices)
+                }
                 Source::InstanceTypes => fill(&mut catalog.specs, &remembered.specs),
                 _ => false,
             });
@@ -89,8 +92,10 @@ fn fill<T: Default + PartialEq>(slot: &mut Arc<T>, remembered: &Arc<T>) -> bool 
 fn own_activities(inputs: &Inputs) -> Activities {
     let own: HashSet<_> = inputs.facts.groups.iter().map(|group| &group.name).collect();
     let mut activities = (*inputs.facts.activities).clone();
-    activities.failures.retain(|failure| own.contains(&failure.group));
-    activities.launches.retain(|event| own.contains(&event.group));
-    activities.interruptions.retain(|event| own.contains(&event.group));
+    let Activities { failures, launches, starting, interruptions, vanished } = &mut activities;
+    failures.retain(|failure| own.contains(&failure.group));
+    for events in [launches, starting, interruptions, vanished] {
+        events.retain(|event| own.contains(&event.group));
+    }
     activities
 }

@@ -21,7 +21,16 @@ pub struct Status {
 pub enum ScaleUp {
     Idle,
     InProgress,
-    Backoff { since: Option<Timestamp>, timed_out: bool },
+    Backoff { since: Option<Timestamp>, error: ErrorCode },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "camelCase")]
+pub enum ErrorCode {
+    Timeout,
+    CloudProviderError,
+    #[default]
+    Other,
 }
 
 impl Status {
@@ -63,10 +72,11 @@ fn parse(text: &str, updated: Option<Timestamp>) -> Option<Status> {
 fn yaml_group(group: &Value) -> Option<(GroupName, ScaleUp)> {
     let scale_up = &group["scaleUp"];
     let since = scale_up["lastTransitionTime"].as_str().and_then(go_time);
-    let timed_out = scale_up["backoffInfo"]["errorCode"].as_str() == Some("timeout");
+    let error =
+        scale_up["backoffInfo"]["errorCode"].as_str().and_then(|code| code.parse().ok()).unwrap_or_default();
     Some((
         group["name"].as_str()?.into(),
-        state(scale_up["status"].as_str().unwrap_or_default(), since, timed_out),
+        state(scale_up["status"].as_str().unwrap_or_default(), since, error),
     ))
 }
 
@@ -84,16 +94,16 @@ fn text_groups(text: &str) -> BTreeMap<GroupName, ScaleUp> {
         let since = scale_up.split_once("LastTransitionTime:").and_then(|(_, time)| go_time(time));
         Some((
             block.lines().next()?.trim().into(),
-            state(scale_up.split_whitespace().next().unwrap_or_default(), since, false),
+            state(scale_up.split_whitespace().next().unwrap_or_default(), since, ErrorCode::Other),
         ))
     };
     blocks.filter_map(group).collect()
 }
 
-fn state(word: &str, since: Option<Timestamp>, timed_out: bool) -> ScaleUp {
+fn state(word: &str, since: Option<Timestamp>, error: ErrorCode) -> ScaleUp {
     match word {
         "InProgress" => ScaleUp::InProgress,
-        "Backoff" => ScaleUp::Backoff { since, timed_out },
+        "Backoff" => ScaleUp::Backoff { since, error },
         _ => ScaleUp::Idle,
     }
 }
@@ -123,7 +133,8 @@ pub fn remember(
     for (group, state, time) in
         status.iter().flat_map(|s| s.groups.iter().map(|(group, state)| (group, state, s.time)))
     {
-        let ScaleUp::Backoff { since, timed_out } = *state else { continue };
+        let ScaleUp::Backoff { since, error } = *state else { continue };
+        let (timed_out, refused) = (error == ErrorCode::Timeout, error == ErrorCode::CloudProviderError);
         let continued = before
             .iter()
             .find(|backoff| backoff.ongoing && backoff.group == *group)
@@ -131,7 +142,7 @@ pub fn remember(
         let since = since.or(continued).unwrap_or(time).min(time);
         backoffs.insert(
             (group.clone(), timed_out),
-            Backoff { group: group.clone(), since, last_seen: time, ongoing: true, timed_out },
+            Backoff { group: group.clone(), since, last_seen: time, ongoing: true, timed_out, refused },
         );
     }
     backoffs.into_values().collect()
@@ -166,8 +177,8 @@ NodeGroups:
                LastTransitionTime: 2025-03-05 08:00:00 +0000 UTC m=+1.9
 ";
         let groups = [
-            ("spot a".into(), ScaleUp::Backoff { since: Some(at("09:58:01.2")), timed_out: false }),
-            ("spot-b".into(), ScaleUp::Backoff { since: None, timed_out: false }),
+            ("spot a".into(), ScaleUp::Backoff { since: Some(at("09:58:01.2")), error: ErrorCode::Other }),
+            ("spot-b".into(), ScaleUp::Backoff { since: None, error: ErrorCode::Other }),
         ];
         assert_eq!(parse(text, None), Some(Status { time: at("10:00:09.5"), groups: groups.into() }));
     }
@@ -181,7 +192,7 @@ nodeGroups:
 - {name: c}
 time: 2025-03-05 10:00:09 +0000 UTC";
         let groups = [
-            ("a".into(), ScaleUp::Backoff { since: None, timed_out: true }),
+            ("a".into(), ScaleUp::Backoff { since: None, error: ErrorCode::Timeout }),
             ("b".into(), ScaleUp::InProgress),
             ("c".into(), ScaleUp::Idle),
         ];
@@ -201,7 +212,7 @@ time: 2025-03-05 10:00:09 +0000 UTC";
         let hour = SignedDuration::from_hours(1);
         let shown = |time| Status {
             time: at(time),
-            groups: [("a".into(), ScaleUp::Backoff { since: None, timed_out: false })].into(),
+            groups: [("a".into(), ScaleUp::Backoff { since: None, error: ErrorCode::Other })].into(),
         };
         let first = remember(&[], Some(&shown("10:00:00")), at("10:00:00"), hour);
         let second = remember(&first, Some(&shown("10:04:00")), at("10:04:00"), hour);
@@ -212,6 +223,7 @@ time: 2025-03-05 10:00:09 +0000 UTC";
             last_seen: at("10:04:00"),
             ongoing: false,
             timed_out: false,
+            refused: false,
         };
         assert_eq!(after, [expected]);
         assert_eq!(remember(&after, None, at("11:05:00"), hour), []);

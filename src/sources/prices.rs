@@ -3,7 +3,7 @@
 use super::{Board, FetchError, poll::Polled};
 use crate::{
     aws::{Action, Aws, AwsError},
-    model::{Preset, Products, Source, only, types_of},
+    model::{LocalPrices, Preset, Products, Source, only, types_of},
     ranking::traits,
 };
 use std::time::Duration;
@@ -130,7 +130,33 @@ async fn refresh_on_demand(queries: &mut PriceQueries, board: &Board) -> Result<
     let mut prices = only(&board.read().facts.catalog.on_demand_prices, &in_use);
     fresh.into_iter().for_each(|(os, types)| prices.entry(os).or_default().extend(types));
     board.set(Source::OnDemandPrices, prices, |facts| &mut facts.catalog.on_demand_prices);
+    let are_all_due = due == in_use;
     queries.asked = in_use;
+    refresh_local(queries, board, are_all_due).await
+}
+
+/// Local Zones have on-demand prices of their own.
+async fn refresh_local(queries: &PriceQueries, board: &Board, are_all_due: bool) -> Result<(), FetchError> {
+    let (in_use, known) = {
+        let inputs = board.read();
+        (
+            traits::local_products(&inputs.with_node_traits(), queries.preset),
+            inputs.facts.catalog.local_prices.clone(),
+        )
+    };
+    let mut local = LocalPrices::new();
+    for (area, products) in in_use {
+        let kept = known.get(&area).map(|prices| only(prices, &products)).unwrap_or_default();
+        let is_whole =
+            products.iter().all(|(os, types)| kept.get(os).is_some_and(|priced| priced.len() == types.len()));
+        let prices = if is_whole && !are_all_due {
+            kept
+        } else {
+            queries.aws.on_demand_prices_in(&area, &products).await?
+        };
+        local.insert(area, prices);
+    }
+    board.set(Source::OnDemandPrices, local, |facts| &mut facts.catalog.local_prices);
     Ok(())
 }
 

@@ -32,9 +32,10 @@ impl Polled for Reservations {
     async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
         self.seen_revision = board.read().revision(Self::FOLLOWS);
         let are_wanted = Self::are_wanted(&board.read());
-        let reservations = if are_wanted { self.aws.reservations().await? } else { Vec::new() };
-        board.set(Source::Reservations, reservations, |facts| &mut facts.reservations);
-        Ok(())
+        let read = if are_wanted { self.aws.reservations().await } else { Ok(Vec::new()) };
+        // Room that can no longer be confirmed may be used up, and a lift would then buy on-demand at full price.
+        board.set(Source::Reservations, read.clone().unwrap_or_default(), |facts| &mut facts.reservations);
+        Ok(read.map(drop)?)
     }
 
     fn early(&mut self, board: &Board) -> Option<Duration> {

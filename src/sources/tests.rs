@@ -44,6 +44,9 @@ impl Polled for Script {
                     instance_type: "m5.x".into(),
                     zone: "a".into(),
                     os: Default::default(),
+                    id: None,
+                    must_be_named: false,
+                    placement_group: None,
                     available,
                 };
                 board.set(self.source, vec![value], |facts| &mut facts.reservations);

@@ -16,6 +16,7 @@ pub enum TermColour {
     PoolSpread,
     #[strum(to_string = "zone spread")]
     ZoneSpread,
+    #[strum(to_string = "interruptions and dry tries")]
     Interruptions,
     #[strum(to_string = "hints and reservations")]
     Hints,
@@ -32,7 +33,7 @@ impl TermColour {
             Reason::Risk { .. } => Self::Risk,
             Reason::PoolSpread { .. } | Reason::PoolShare { .. } | Reason::SpotSpread => Self::PoolSpread,
             Reason::ZoneNodes { .. } | Reason::ZoneSpread { .. } => Self::ZoneSpread,
-            Reason::Interruptions { .. } => Self::Interruptions,
+            Reason::Interruptions { .. } | Reason::NextTry { .. } => Self::Interruptions,
             Reason::Hint { .. } | Reason::Rule { .. } | Reason::Tag | Reason::Reservation(_) => Self::Hints,
         })
     }

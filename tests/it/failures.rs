@@ -70,14 +70,14 @@ async fn at_default_flags_each_cause_demotes_what_would_fail_too() {
     let mut recovering: &[&str] = &[];
     for (number, (groups, message, expected)) in cases.into_iter().enumerate() {
         let seconds_ago = 60 - 2 * number as i64;
-        recovering.iter().for_each(|group| rig.aws.world().succeed_launch(group, ago(seconds_ago + 1)));
+        recovering.iter().for_each(|group| _ = rig.aws.world().succeed_launch(group, ago(seconds_ago + 1)));
         for group in groups {
             rig.aws.world().fail_launch(group, ago(seconds_ago), message);
         }
         until_demoted(&rig, expected).await;
         recovering = groups;
     }
-    recovering.iter().for_each(|group| rig.aws.world().succeed_launch(group, ago(0)));
+    recovering.iter().for_each(|group| _ = rig.aws.world().succeed_launch(group, ago(0)));
     rig.until("full recovery", |ranking| ranking.text == healthy.text).await;
 }
 
@@ -118,7 +118,7 @@ async fn a_restart_reaches_the_same_holds_and_a_launch_that_is_cancelled_late_is
     until_demoted(&rig, &["spot-m5-b", "spot-r5-a"]).await;
     new.logs("holds group spot-m5-b").await;
     rig.aws.world().succeed_launch("spot-m5-b", ago(0));
-    rig.until("the hold to end", |ranking| ranking.text == held.text).await;
+    until_demoted(&rig, &["spot-r5-a"]).await;
     eventually("an Event", async || {
         ensure(rig.kube.events("HoldEnded").await == ["Normal the hold on group spot-m5-b has ended"], ())
     })
@@ -216,7 +216,12 @@ async fn without_the_permission_or_when_throttled_the_rest_works() {
     let rig = Rig::new(fleet()).await;
     rig.aws.fail(ACTIVITIES, Fault::Deny);
     let (helper, _) = rig.publishing(&FAST).await;
-    helper.logs("ranking without activities: AWS denied autoscaling:DescribeScalingActivities").await;
+    let line =
+        helper.logs("ranking without activities: AWS denied autoscaling:DescribeScalingActivities").await;
+    assert!(
+        line.contains("assumed-role/helper/1") && line.trim_end().ends_with("policy allows it."),
+        "{line}"
+    );
     rig.aws.fail(ACTIVITIES, Fault::Throttle);
     helper.logs("AWS throttled").await;
     rig.kube.set_data(STATUS, yaml_status(0, "spot-m5-a", "Backoff")).await;

@@ -9,6 +9,7 @@ mod discovery;
 mod doctor;
 mod failover;
 mod failures;
+mod fallback;
 mod faults;
 mod metrics;
 mod parity;

@@ -58,6 +58,9 @@ async fn cluster() -> Rig {
         world.succeed_launch("spot-m5-a", ago(seconds));
     }
     world.interrupt("spot-m5-b", ago(20_000));
+    world.vanish("spot-m5-b", ago(21_000));
+    world.vanish("od-m5-a", ago(21_000));
+    world.activity("od-m5-a", ago(700), "Successful", "Launching a new EC2 instance into warm pool: i-8");
     world.activity("spot-m5-a", ago(500), "Successful", "Terminating EC2 instance: i-9");
     world.fail_launch("spot-c5-a", ago(40_000), DRY);
     world.page_size = Some(2);
@@ -216,7 +219,7 @@ async fn the_figures_match_a_fleet_worked_out_by_hand() {
     assert_eq!(
         ["launched", "failed_launches", "terminated", "interrupted"]
             .map(|field| health[field].as_u64().unwrap()),
-        [2, 1, 2, 1]
+        [2, 1, 4, 2]
     );
     assert_eq!(
         (health["pending_pods"].as_array().unwrap().len(), &health["pending_pods"][0]["name"]),

@@ -1,10 +1,16 @@
 //! How scaling has gone lately.
 
 use super::{Options, facts::Facts};
-use crate::{aws::Outcome, model::shifted};
+use crate::{
+    aws::{Activity, Ending, Outcome},
+    model::shifted,
+};
 use jiff::Timestamp;
 use serde::Serialize;
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 #[derive(Serialize)]
 pub struct Health {
@@ -38,9 +44,18 @@ pub struct Restarts {
 pub fn health(facts: &Facts, options: &Options) -> Health {
     let now = facts.decision.snapshot.now;
     let since = shifted(now, -options.since);
-    let count = |is: fn(&Outcome) -> bool| {
-        facts.activities.as_ref().map(|all| all.iter().filter(|activity| is(&activity.outcome)).count())
+    let count_of = |is: &dyn Fn(&Activity) -> bool| {
+        facts.activities.as_ref().map(|all| all.iter().filter(|activity| is(activity)).count())
     };
+    let count = |is: fn(&Outcome) -> bool| count_of(&|activity| is(&activity.outcome));
+    let unannounced: BTreeSet<_> = facts
+        .decision
+        .snapshot
+        .groups
+        .iter()
+        .filter(|group| group.loses_spot_unannounced())
+        .map(|group| &group.name)
+        .collect();
     let mut pending_pods = Vec::new();
     let mut restarts: BTreeMap<_, Restarts> = BTreeMap::new();
     for pod in facts.pods.iter().flatten() {
@@ -64,8 +79,11 @@ pub fn health(facts: &Facts, options: &Options) -> Health {
         since,
         launched: count(|outcome| *outcome == Outcome::Launched),
         failed_launches: count(|outcome| matches!(outcome, Outcome::Failed { .. })),
-        terminated: count(|outcome| matches!(outcome, Outcome::Terminated { .. })),
-        interrupted: count(|outcome| *outcome == Outcome::Terminated { interrupted: true }),
+        terminated: count(|outcome| matches!(outcome, Outcome::Terminated(_))),
+        interrupted: count_of(&|activity| match activity.outcome {
+            Outcome::Terminated(Ending::Vanished) => unannounced.contains(&activity.event.group),
+            _ => activity.outcome == Outcome::Terminated(Ending::Interrupted),
+        }),
         pending_pods,
         restarts,
     }

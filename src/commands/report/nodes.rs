@@ -5,7 +5,7 @@ use super::{
     facts::{Facts, NodeFacts},
 };
 use crate::model::{
-    Group, GroupName, InstanceType, Market, Membership, Price, Resources, Zone,
+    GroupName, InstanceType, Market, Membership, Price, Resources, Zone,
     numbers::{ratio, sum},
 };
 use serde::Serialize;
@@ -58,19 +58,26 @@ pub fn rows(facts: &Facts) -> Vec<NodeRow> {
     for (pod, node) in facts.pods.iter().flatten().filter_map(|pod| Some((pod, pod.node.as_deref()?))) {
         *requested.entry(node).or_default() += pod.request;
     }
-    let membership = Membership::new(&facts.decision.snapshot.groups);
+    let membership = Membership::new(&facts.decision.snapshot.groups)
+        .knowing(facts.nodes.iter().flatten().map(|node| &node.node));
     let row = |node: &NodeFacts| {
         let requested = facts.pods.as_ref().map(|_| requested.get(&*node.name).copied().unwrap_or_default());
-        row(node, membership.group_of(&node.node), requested, facts)
+        row(node, &membership, requested, facts)
     };
     facts.nodes.iter().flatten().map(row).collect()
 }
 
-fn row(node: &NodeFacts, group: Option<&Group>, requested: Option<Resources>, facts: &Facts) -> NodeRow {
+fn row(node: &NodeFacts, membership: &Membership, requested: Option<Resources>, facts: &Facts) -> NodeRow {
     let (instance_type, zone) = (node.node.instance_type.as_ref(), node.node.zone.as_ref());
-    let known_market = node.node.market.or(group.map(Group::usual_market));
+    let group = membership.group_of(&node.node);
+    let known_market = membership.market_of(&node.node, group);
     let market = known_market.or(instance_type.map(|_| Market::OnDemand));
-    let on_demand = instance_type.and_then(|t| facts.catalog.on_demand(node.os, t)).map(Price::hourly);
+    let on_demand = instance_type
+        .and_then(|t| {
+            zone.and_then(|zone| facts.catalog.local(node.os, t, zone))
+                .or(facts.catalog.on_demand(node.os, t))
+        })
+        .map(Price::hourly);
     let hourly_cost = match market {
         Some(Market::Spot) => instance_type
             .zip(zone)

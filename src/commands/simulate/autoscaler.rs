@@ -143,7 +143,13 @@ impl<'a> Autoscaler<'a> {
             snapshot
                 .groups
                 .get(offer.group)
-                .map_or(0, |group| group.max_size.saturating_sub(group.desired) as usize)
+                .and_then(|group| {
+                    Some(
+                        group.max_size.saturating_sub(group.desired)
+                            / group.weight(group.types.first()?, &snapshot.catalog),
+                    )
+                })
+                .unwrap_or(0) as usize
         };
         let is_backed_off = |offer: &Offer| {
             self.backoffs.get(&offer.group).is_some_and(|backoff| now < backoff.since + backoff.length)
@@ -181,7 +187,6 @@ impl<'a> Autoscaler<'a> {
             };
             match cloud.launch(offer.group, now, nodes_in) {
                 Launch::Started(pool) => {
-                    cloud.record_success(offer.group, &pool.zone);
                     let room =
                         self.setup.hosts.get(offer.group).and_then(|host| host.room(&pool.instance_type));
                     let (allocatable, ready_at) = (room.unwrap_or(offer.template), now + BOOT_TIME);
@@ -199,9 +204,7 @@ impl<'a> Autoscaler<'a> {
                 }
                 refusal => {
                     let timed_out = matches!(refusal, Launch::Silent);
-                    if !timed_out {
-                        cloud.record_failure(offer.group);
-                    }
+
                     let noticed_at = now + if timed_out { MAX_PROVISION_TIME } else { FAILURE_NOTICED_AFTER };
                     self.shortfalls.push(Shortfall {
                         group: offer.group,
@@ -229,7 +232,7 @@ impl<'a> Autoscaler<'a> {
         let due: Vec<_> =
             fleet.nodes.iter().enumerate().filter(|(_, node)| is_due(node)).map(|(index, _)| index).collect();
         if let Some(removed) = self.random.choice(due).and_then(|index| fleet.drain(index, now)) {
-            cloud.resize(removed.group, -1);
+            cloud.resize(removed.group, &removed.pool.instance_type, -1);
         }
     }
 }

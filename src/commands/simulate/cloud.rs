@@ -1,11 +1,11 @@
 //! AWS: which pool a launch lands in, what it costs, and which pools are dry.
 
-use super::{Seconds, pick_weighted, setup::Setup};
+use super::{Scenario, Seconds, pick_weighted, setup::Setup};
 use crate::{
     model::*,
     ranking::{allocation::Buyer, list_price::list_price, snapshot::Snapshot},
 };
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 /// Spare capacity, which the helper cannot see, makes a pool up to this many times more or less likely.
 const HIDDEN_DEPTH: f64 = 4.0;
@@ -30,6 +30,7 @@ pub enum Launch {
 pub struct Cloud<'a> {
     pub snapshot: Snapshot,
     setup: &'a Setup<'a>,
+    zones: BTreeSet<Zone>,
     prices_applied: usize,
     random: fastrand::Rng,
 }
@@ -48,7 +49,8 @@ impl<'a> Cloud<'a> {
             backoffs: Arc::default(),
             ..snapshot.clone()
         };
-        Self { snapshot, setup, prices_applied: 0, random: fastrand::Rng::with_seed(!scenario.seed) }
+        let zones = snapshot.groups.iter().flat_map(|group| group.zones.iter().cloned()).collect();
+        Self { snapshot, setup, zones, prices_applied: 0, random: fastrand::Rng::with_seed(!scenario.seed) }
     }
 
     pub fn advance(&mut self, now: Seconds) {
@@ -78,13 +80,14 @@ impl<'a> Cloud<'a> {
             .map_or(Band::WORST, |rating| rating.band)
     }
 
+    fn mixed(&self, parts: impl Iterator<Item = u64>) -> u64 {
+        parts.fold(self.setup.scenario.seed, |seed, next| fastrand::Rng::with_seed(seed ^ next).u64(..))
+    }
+
     /// A number from 0 to 99 that depends only on the seed, the pool, the hour and the question.
     fn draw(&self, pool: &Pool, now: Seconds, question: Question) -> u8 {
         let bytes = pool.instance_type.bytes().chain(pool.zone.bytes()).map(u64::from);
-        let mixed = bytes
-            .chain([now / 3600, question as u64])
-            .fold(self.setup.scenario.seed, |seed, next| fastrand::Rng::with_seed(seed ^ next).u64(..));
-        (mixed % 100) as u8
+        (self.mixed(bytes.chain([now / 3600, question as u64])) % 100) as u8
     }
 
     /// Auto Scaling fills the group's emptiest zone first, and moves on if that one is dry.
@@ -98,19 +101,29 @@ impl<'a> Cloud<'a> {
         for zone in zones {
             let pools =
                 group.types.iter().map(|t| Pool { market, instance_type: t.clone(), zone: zone.clone() });
-            let (dry, wet): (Vec<_>, Vec<_>) = pools.partition(|pool| {
-                market == Market::Spot
-                    && self.draw(pool, now, Question::IsDry) < self.setup.scenario.dry_percent
-            });
-            is_silent &= dry
-                .iter()
-                .all(|pool| self.draw(pool, now, Question::IsSilent) < self.setup.scenario.silent_percent);
+            let (dry, wet): (Vec<_>, Vec<_>) =
+                pools.partition(|pool| market == Market::Spot && self.is_dry(pool, now));
             if let Some(pool) = self.pick(index, group, &wet) {
-                self.resize(index, 1);
+                self.resize(index, &pool.instance_type, 1);
+                self.record_launch(&group.name, zone);
                 return Launch::Started(pool);
+            }
+            if !dry
+                .iter()
+                .all(|pool| self.draw(pool, now, Question::IsSilent) < self.setup.scenario.silent_percent)
+            {
+                is_silent = false;
+                self.record_failure(&group.name, zone);
             }
         }
         if is_silent { Launch::Silent } else { Launch::Failed }
+    }
+
+    fn is_dry(&self, pool: &Pool, now: Seconds) -> bool {
+        let Scenario { dry_percent, availability, .. } = self.setup.scenario;
+        let zone = self.zones.iter().position(|zone| *zone == pool.zone).unwrap_or(0);
+        self.draw(pool, now, Question::IsDry) < *dry_percent
+            || availability.is_dry(self.mixed(pool.instance_type.bytes().map(u64::from)), zone, now)
     }
 
     /// One of a zone's pools that have capacity.
@@ -130,42 +143,43 @@ impl<'a> Cloud<'a> {
         weighted.into_iter().nth(index).map(|(_, pool)| pool)
     }
 
-    pub fn resize(&mut self, index: usize, by: i32) {
+    pub fn resize(&mut self, index: usize, instance_type: &InstanceType, by: i32) {
         if let Some(group) = Arc::make_mut(&mut self.snapshot.groups).get_mut(index) {
-            group.desired = group.desired.saturating_add_signed(by);
+            group.desired = group
+                .desired
+                .saturating_add_signed(by * group.weight(instance_type, &self.snapshot.catalog) as i32);
         }
     }
 
-    pub fn record_failure(&mut self, index: usize) {
-        let Snapshot { groups, activities, now, .. } = &mut self.snapshot;
-        let Some(group) = groups.get(index) else { return };
-        let failure = |zone: &Zone| Failure {
-            group: group.name.clone(),
-            first: *now,
-            last: *now,
+    fn record_failure(&mut self, group: &GroupName, zone: &Zone) {
+        let now = self.snapshot.now;
+        let failure = Failure {
+            group: group.clone(),
+            first: now,
+            last: now,
             zone: Some(zone.clone()),
             subnet: None,
             message: DRY_MESSAGE.to_owned(),
+            origin: Origin::ScaleUp,
+            requested_at: Some(now),
         };
-        let failures = &mut Arc::make_mut(activities).failures;
-        failures.retain(|old| now.duration_since(old.last) < INTERRUPTION_MEMORY);
-        failures.extend(group.zones.iter().map(failure));
+        let failures = &mut Arc::make_mut(&mut self.snapshot.activities).failures;
+        failures.retain(|old| *old != failure && now.duration_since(old.last) < INTERRUPTION_MEMORY);
+        failures.push(failure);
     }
 
-    pub fn record_success(&mut self, index: usize, zone: &Zone) {
-        let Snapshot { groups, activities, now, .. } = &mut self.snapshot;
-        let Some(group) = groups.get(index).filter(|_| !activities.failures.is_empty()) else { return };
-        let launches = &mut Arc::make_mut(activities).launches;
-        // Old launches matter only as the latest of their group and zone.
-        let is_replaced = |old: &InstanceEvent| old.group == group.name && old.zone.as_ref() == Some(zone);
-        launches.retain(|old| !is_replaced(old) || (1..3600).contains(&now.duration_since(old.at).as_secs()));
-        launches.push(InstanceEvent {
-            group: group.name.clone(),
-            at: *now,
+    fn record_launch(&mut self, group: &GroupName, zone: &Zone) {
+        let launch = InstanceEvent {
+            group: group.clone(),
+            at: self.snapshot.now,
             instance: None,
             zone: Some(zone.clone()),
             subnet: None,
-        });
+        };
+        let launches = &mut Arc::make_mut(&mut self.snapshot.activities).launches;
+        // Only the latest of a group and zone can matter.
+        launches.retain(|old| (&old.group, &old.zone) != (group, &launch.zone));
+        launches.push(launch);
     }
 
     /// What the autoscaler's status shows between `since` and `until`.
@@ -183,6 +197,7 @@ impl<'a> Cloud<'a> {
             since: self.setup.time(since),
             last_seen: self.setup.time(now.min(until)),
             ongoing: now < until,
+            refused: false,
             timed_out,
         };
         let backoffs = Arc::make_mut(&mut self.snapshot.backoffs);

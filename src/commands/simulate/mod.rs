@@ -3,6 +3,7 @@
 //! Every strategy serves the same pods and meets the same dry pools. No I/O and no clock.
 
 mod autoscaler;
+pub mod availability;
 mod cloud;
 mod fleet;
 pub mod history;
@@ -64,6 +65,8 @@ pub struct Scenario {
     pub silent_percent: u8,
     #[serde(skip)]
     pub history: History,
+    #[serde(skip)]
+    pub availability: availability::Availability,
 }
 
 #[derive(Serialize)]

@@ -31,6 +31,7 @@ fn scenario(shape: Shape, minutes: u64) -> Scenario {
         dry_percent,
         silent_percent: 0,
         history: History::default(),
+        availability: Default::default(),
     }
 }
 

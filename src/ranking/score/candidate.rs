@@ -77,8 +77,16 @@ impl<'a> Candidate<'a> {
             };
             for (market, percent) in markets {
                 let buyer = Buyer { group, os: candidate.ranked.os, market, catalog: &snapshot.catalog };
-                candidate.add_market(MarketPools::new(buyer, percent, settings.preset, holds, census));
+                candidate.markets.push(MarketPools::new(
+                    buyer,
+                    &candidate.host.traits,
+                    percent,
+                    settings.preset,
+                    holds,
+                    census,
+                ));
             }
+            candidate.apply_holds();
         }
         candidate.apply_switches();
         candidate
@@ -90,18 +98,25 @@ impl<'a> Candidate<'a> {
         group.unreadable.as_deref().or(no_pools.then_some("it has no instance type or no zone"))
     }
 
-    fn add_market(&mut self, bought: MarketPools<'a>) {
-        if bought.is_held {
-            let last_to_end =
-                bought.holds.iter().rev().max_by_key(|hold| hold.until.unwrap_or(jiff::Timestamp::MAX));
+    /// Whether one of its markets is held, and the other is not.
+    pub fn is_partly_held(&self) -> bool {
+        self.ranked.state == State::Held && self.markets.iter().any(|bought| !bought.is_held)
+    }
+
+    /// A blended group that can still launch most of its instances stays healthy until it fails itself.
+    fn apply_holds(&mut self) {
+        let holds = &mut self.ranked.holds;
+        holds.extend(self.markets.iter().flat_map(|bought| bought.holds.iter().cloned()));
+        holds.sort_by(|a, b| a.reach.cmp(&b.reach));
+        holds.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        let held = || self.markets.iter().filter(|bought| bought.is_held);
+        let causes = || held().flat_map(|bought| &bought.holds);
+        if held().map(|bought| bought.percent).sum::<u8>() >= 50
+            || causes().any(|hold| hold.failed.contains(&self.group.name))
+        {
+            let last_to_end = causes().rev().max_by_key(|hold| hold.until.unwrap_or(jiff::Timestamp::MAX));
             (self.demoted_by, self.ranked.state) = (last_to_end.cloned(), State::Held);
         }
-        for hold in &bought.holds {
-            if !self.ranked.holds.iter().any(|known| Arc::ptr_eq(known, hold)) {
-                self.ranked.holds.push(hold.clone());
-            }
-        }
-        self.markets.push(bought);
     }
 
     /// The last rule wins, also over a tag.

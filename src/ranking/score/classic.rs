@@ -67,7 +67,13 @@ fn terms(
     }
 
     let priced = pools.iter().filter_map(|(instance_type, zone)| {
-        let Some(price) = catalog.price(os, bought.market, instance_type, zone) else {
+        // The Go helper knows no Local Zone's own on-demand price.
+        let price = if is_spot {
+            catalog.price(os, Market::Spot, instance_type, zone)
+        } else {
+            catalog.on_demand(os, instance_type)
+        };
+        let Some(price) = price else {
             assumed.insert(Assumption::NoPriceTerm((*instance_type).clone()));
             return None;
         };

@@ -2,7 +2,7 @@
 
 use super::{candidate::Candidate, census::Census};
 use crate::{
-    model::{INTERRUPTION_MEMORY, InstanceType, Market, Reason, Settings, Zone, shifted},
+    model::{Activities, INTERRUPTION_MEMORY, InstanceType, Market, Reason, Settings, Zone, shifted},
     ranking::snapshot::Snapshot,
 };
 use foldhash::HashMap;
@@ -23,11 +23,15 @@ pub struct Interruptions<'a> {
 impl<'a> Interruptions<'a> {
     pub fn new(snapshot: &'a Snapshot, settings: &Settings) -> Self {
         let mut interruptions = Self::default();
-        if !settings.learns_from_failures() || snapshot.activities.interruptions.is_empty() {
+        let Activities { interruptions: announced, vanished, .. } = &*snapshot.activities;
+        if !settings.learns_from_failures() || (announced.is_empty() && vanished.is_empty()) {
             return interruptions;
         }
         let groups: HashMap<_, _> = snapshot.groups.iter().map(|group| (&group.name, group)).collect();
-        for event in &snapshot.activities.interruptions {
+        let unannounced = vanished
+            .iter()
+            .filter(|event| groups.get(&event.group).is_some_and(|group| group.loses_spot_unannounced()));
+        for event in announced.iter().chain(unannounced) {
             let age = snapshot.now.duration_since(event.at);
             let Some(group) = groups.get(&event.group).filter(|_| age < INTERRUPTION_MEMORY) else {
                 continue;

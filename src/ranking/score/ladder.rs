@@ -20,6 +20,8 @@ enum Rung {
     HeldWithAccelerators,
     WithAccelerators,
     Held,
+    /// A blended group that could still launch in one market.
+    PartlyHeld,
     Healthy,
 }
 
@@ -32,6 +34,7 @@ fn rung(candidate: &Candidate, preset: Preset) -> Option<Rung> {
         (State::Unreadable, _) => Rung::Unreadable,
         (State::Held, true) => Rung::HeldWithAccelerators,
         (State::Healthy, true) => Rung::WithAccelerators,
+        (State::Held, false) if candidate.is_partly_held() => Rung::PartlyHeld,
         (State::Held, false) => Rung::Held,
         (State::Healthy, false) => Rung::Healthy,
     })
@@ -43,6 +46,7 @@ pub fn assign(candidates: &mut [Candidate], settings: &Settings) {
     let mut order: Vec<_> =
         candidates.iter_mut().filter_map(|c| Some((rung(c, settings.preset)?, c))).collect();
     let hold = |candidate: &Candidate| candidate.demoted_by.clone().map(Reason::Hold);
+    demote(&mut order, Rung::PartlyHeld..=Rung::PartlyHeld, tier_width, hold);
     demote(&mut order, Rung::Held..=Rung::Held, tier_width, hold);
     demote(&mut order, Rung::HeldWithAccelerators..=Rung::WithAccelerators, tier_width, |_| {
         Some(Reason::Accelerator)

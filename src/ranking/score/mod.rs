@@ -10,6 +10,7 @@ mod classic;
 mod holds;
 mod interruptions;
 mod ladder;
+mod next_try;
 mod packing;
 mod pools;
 mod prices;
@@ -32,11 +33,13 @@ use workload::Workloads;
 
 pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     let census = Census::new(&snapshot.nodes, &snapshot.catalog);
-    let holds = Holds::derive(snapshot, settings);
+    let traits: Vec<_> = Traits::of_all(snapshot, settings.preset).collect();
+    let holds = Holds::derive(snapshot, &traits, settings);
     let interruptions = Interruptions::new(snapshot, settings);
     let rules: Vec<_> = snapshot.hints.rules.iter().filter(|rule| rule.is_in_force(snapshot.now)).collect();
 
-    let mut candidates: Vec<_> = Traits::of_all(snapshot, settings.preset)
+    let mut candidates: Vec<_> = traits
+        .into_iter()
         .map(|traits| {
             Candidate::new(Host::new(traits, &snapshot.demand), snapshot, settings, &holds, &rules, &census)
         })
@@ -50,6 +53,7 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
         interruptions.score(candidate, &census, settings);
         steering::score(candidate, &snapshot.hints);
     }
+    holds.rows.iter().for_each(|row| next_try::score(&mut candidates, row, settings));
     reservations::score(&mut candidates, snapshot, settings);
     ladder::assign(&mut candidates, settings);
     let extra_entries = ladder::publish(&mut candidates, &snapshot.hints, settings);
@@ -58,10 +62,11 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     groups.sort_unstable_by(|a, b| {
         (b.priority, b.state, b.score, &a.name).cmp(&(a.priority, a.state, a.score, &b.name))
     });
+    let dry_change = holds.rows.iter().map(|row| row.until).chain(holds.next_change).min();
     let holds = holds.into_list();
     let ends = holds.iter().map(|hold| hold.until).chain(rules.iter().map(|rule| rule.until));
     let next_change = ends
-        .chain([interruptions.next_change, workloads.as_ref().and_then(Workloads::next_change)])
+        .chain([dry_change, interruptions.next_change, workloads.as_ref().and_then(Workloads::next_change)])
         .flatten()
         .min();
     Ranking {

@@ -3,7 +3,7 @@
 use super::{census::Census, holds::Holds};
 use crate::{
     model::{Hold, InstanceType, Market, PoolChoice, Preset, Reason, Settings, Term, Zone},
-    ranking::allocation::Buyer,
+    ranking::{allocation::Buyer, traits::Traits},
 };
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ pub struct MarketPools<'a> {
     pub percent: u8,
     /// Never empty, and zone by zone. The shares add up to 1. Under `classic` they are equal, and in the group's order.
     pub pools: Vec<PoolShare<'a>>,
-    /// Every hold that touches one of its pools.
+    /// Every hold that touches one of its pools, once for each zone.
     pub holds: Vec<Arc<Hold>>,
     /// Whether holds leave it no pool.
     pub is_held: bool,
@@ -32,22 +32,28 @@ pub struct MarketPools<'a> {
 impl<'a> MarketPools<'a> {
     /// A group with pools left is scored on those. One with none is scored on all its pools, so that
     /// held groups keep their order among themselves.
-    pub fn new(buyer: Buyer<'a>, percent: u8, preset: Preset, holds: &Holds, census: &Census) -> Self {
-        let Buyer { group, market, catalog, .. } = buyer;
+    pub fn new(
+        buyer: Buyer<'a>,
+        traits: &Traits,
+        percent: u8,
+        preset: Preset,
+        holds: &Holds,
+        census: &Census,
+    ) -> Self {
+        let Buyer { group, market, .. } = buyer;
         let mut touching: Vec<Arc<Hold>> = Vec::new();
-        let mut is_free = |instance_type: &InstanceType, zone: &Zone| {
-            let on_pool = holds.on(group, market, instance_type, zone, catalog);
-            for hold in &on_pool {
-                if !touching.iter().any(|known| Arc::ptr_eq(known, hold)) {
-                    touching.push((*hold).clone());
-                }
-            }
-            on_pool.is_empty()
-        };
-        let free = group
-            .zones
-            .iter()
-            .map(|zone| (zone, group.types.iter().filter(|t| is_free(t, zone)).collect::<Vec<_>>()));
+        let free = group.zones.iter().map(|zone| {
+            let here = holds.on(traits, market, zone);
+            touching.extend(here.iter().copied().cloned());
+            (
+                zone,
+                group
+                    .types
+                    .iter()
+                    .filter(|t| !here.iter().any(|hold| hold.reach.has_type(t)))
+                    .collect::<Vec<_>>(),
+            )
+        });
         let mut zones: Vec<_> = free.filter(|(_, types)| !types.is_empty()).collect();
         let is_held = zones.is_empty();
         if is_held {

@@ -82,6 +82,12 @@ pub fn quote(
         if paid.and(spec).is_none() {
             assumed.insert(Assumption::HighestUnitPrice(instance_type.clone()));
         }
+        if (market, derived) == (Market::OnDemand, Some(None))
+            && zone.local_area().is_some()
+            && catalog.local(os, instance_type, zone).is_none()
+        {
+            assumed.insert(Assumption::RegionalPrice(instance_type.clone(), zone.clone()));
+        }
         if let Some(saving_percent) = derived.flatten() {
             assumed.insert(Assumption::DerivedPrice {
                 market,
@@ -89,7 +95,7 @@ pub fn quote(
                 saving_percent,
             });
         } else if let (Market::Spot, Some(spot)) = (market, list_price)
-            && let Some(on_demand) = catalog.on_demand(os, instance_type)
+            && let Some(on_demand) = catalog.price(os, Market::OnDemand, instance_type, zone)
         {
             listed_spot += spot * share;
             listed_on_demand += on_demand.hourly() * share;

@@ -2,7 +2,7 @@
 
 use super::candidate::Candidate;
 use crate::{
-    model::{Class, Market, Reason, Reservation, Settings, State, Term, Zone},
+    model::{Class, Market, RankedGroup, Reason, Reservation, Settings, State, Term, Zone},
     ranking::{allocation::Buyer, snapshot::Snapshot},
 };
 use std::collections::BTreeMap;
@@ -20,8 +20,10 @@ pub fn score(candidates: &mut [Candidate], snapshot: &Snapshot, settings: &Setti
             c.ranked.class == class && c.ranked.market == Market::Spot && c.ranked.state >= State::Held
         };
         let best_spot = candidates.iter().filter(is_rival).map(|c| c.ranked.score).max();
-        let worst_member =
-            members.iter().filter_map(|(index, _)| Some(candidates.get(*index)?.ranked.score)).min();
+        let worst_member = members
+            .iter()
+            .filter_map(|(index, _)| Some(before_maluses(&candidates.get(*index)?.ranked)))
+            .min();
         let gap = best_spot
             .zip(worst_member)
             .map(|(spot, member)| spot - member + i64::from(settings.tier_width.max(1)));
@@ -36,13 +38,19 @@ pub fn score(candidates: &mut [Candidate], snapshot: &Snapshot, settings: &Setti
     }
 }
 
+/// The lift is worked out without the user's maluses, so that it does not cancel them.
+fn before_maluses(group: &RankedGroup) -> i64 {
+    let own = group
+        .terms
+        .iter()
+        .filter(|term| matches!(term.reason, Reason::Hint { .. } | Reason::Rule { .. } | Reason::Tag));
+    group.score - own.map(|term| term.points.min(0)).sum::<i64>()
+}
+
 /// The reservation that the group's next instance would use.
 fn fitting<'a>(candidate: &Candidate, snapshot: &'a Snapshot) -> Option<&'a Reservation> {
     let (group, os) = (candidate.group, candidate.ranked.os);
-    if !candidate.ranked.uses_reservations
-        || group.avoids_reservations
-        || candidate.ranked.market != Market::OnDemand
-    {
+    if !candidate.ranked.uses_reservations || candidate.ranked.market != Market::OnDemand {
         return None;
     }
     // Auto Scaling launches where the group has fewest instances.
@@ -54,11 +62,17 @@ fn fitting<'a>(candidate: &Candidate, snapshot: &'a Snapshot) -> Option<&'a Rese
     );
     let next_type =
         |zone: &Zone| buyer.chances(zone, &types).first().map(|(instance_type, _)| (*instance_type).clone());
+    // A group that names a reservation launches whichever of its types that is for.
+    let is_launched = |reservation: &Reservation| match group.reservation_targets {
+        Some(_) => group.types.contains(&reservation.instance_type),
+        None => next_type(&reservation.zone).as_ref() == Some(&reservation.instance_type),
+    };
     snapshot.reservations.iter().find(|reservation| {
         reservation.available > 0
+            && reservation.admits(group)
             && reservation.os == os
             && group.zones.contains(&reservation.zone)
             && instances_in(&reservation.zone) == fewest
-            && next_type(&reservation.zone).as_ref() == Some(&reservation.instance_type)
+            && is_launched(reservation)
     })
 }

@@ -12,8 +12,13 @@ use super::{
     hints::{Effect, Rule},
     snapshot::Snapshot,
 };
-use crate::model::{Catalog, Class, Group, OS_LABEL, Os, Preset, Products, SharedTraits, Taint};
-use std::{collections::HashSet, sync::Arc};
+use crate::model::{
+    Catalog, Class, Group, OS_LABEL, Os, Preset, Products, Region, SharedTraits, SpotClass, Taint, Zone,
+};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 pub struct Traits<'a> {
     pub group: &'a Group,
@@ -60,6 +65,10 @@ impl<'a> Traits<'a> {
         })
     }
 
+    pub fn spot_class(&self) -> Option<SpotClass> {
+        Some(SpotClass { class: self.class?, os: self.os })
+    }
+
     pub fn has_accelerators(&self) -> bool {
         self.class.is_some_and(|class| class.accelerator.is_some())
     }
@@ -89,4 +98,17 @@ pub fn products(snapshot: &Snapshot, preset: Preset) -> Products {
         }
     }
     products
+}
+
+/// The same, for each area of Local Zones that a group is in.
+pub fn local_products(snapshot: &Snapshot, preset: Preset) -> BTreeMap<Region, Products> {
+    let mut areas: BTreeMap<Region, Products> = BTreeMap::new();
+    for Traits { group, os, .. } in
+        Traits::of_all(snapshot, preset).filter(|traits| !traits.group.types.is_empty())
+    {
+        for area in group.zones.iter().filter_map(Zone::local_area) {
+            areas.entry(area).or_default().entry(os).or_default().extend(group.types.iter().cloned());
+        }
+    }
+    areas
 }

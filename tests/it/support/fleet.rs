@@ -215,8 +215,34 @@ impl World {
         activity
     }
 
-    pub fn succeed_launch(&mut self, name: &str, at: Timestamp) {
-        self.activity(name, at, "Successful", "Launching a new EC2 instance: i-0123456789abcdef0");
+    /// A scale-up as Auto Scaling makes it: it fails in each of the zones `dry`, and goes on to the next.
+    pub fn scale_up(&mut self, name: &str, at: Timestamp, dry: &str) {
+        let zones = self.group(name)["AvailabilityZones"].as_array().unwrap().clone();
+        for zone in zones {
+            let is_dry = zone.as_str().unwrap().ends_with(|letter| dry.contains(letter));
+            let activity =
+                if is_dry { self.fail_launch(name, at, DRY) } else { self.succeed_launch(name, at) };
+            activity["Details"] = json!(json!({"Availability Zone": zone}).to_string());
+            activity["Cause"] = json!(format!(
+                "At {at:.0} a user request explicitly set group desired capacity changing the desired capacity from 0 to 1.  At {at:.0} {}",
+                activity["Cause"].as_str().unwrap()
+            ));
+            if !is_dry {
+                return;
+            }
+        }
+    }
+
+    /// A spot loss as a group without Capacity Rebalancing shows it.
+    pub fn vanish(&mut self, name: &str, at: Timestamp) {
+        self.interrupt(name, at);
+        self.activities.last_mut().unwrap()["Cause"] = json!(
+            "an instance was taken out of service in response to an EC2 health check indicating it has been terminated or stopped."
+        );
+    }
+
+    pub fn succeed_launch(&mut self, name: &str, at: Timestamp) -> &mut Value {
+        self.activity(name, at, "Successful", "Launching a new EC2 instance: i-0123456789abcdef0")
     }
 
     pub fn interrupt(&mut self, name: &str, at: Timestamp) {

@@ -1,59 +1,108 @@
 //! When several spot groups of a class run dry in a row, the rest are not worth a try.
 
-use crate::model::{Cause, Class, GroupName, Hold, Reach, Settings, shifted, text::some_of};
+use super::{dry::DryTry, evidence::Evidence, recovery::Success};
+use crate::model::{Cause, GroupName, Hold, Market, Reach, SpotClass, Zone, shifted, text::some_of};
 use jiff::{SignedDuration, Timestamp};
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-/// A spot group's own launch that ran dry or timed out.
-pub struct DryTry<'a> {
-    pub class: Class,
-    pub group: &'a GroupName,
-    pub at: Timestamp,
-    /// How long it counts towards the breaker.
-    pub hold: SignedDuration,
+/// Launches this shortly before a group ran dry are the part of that scale-up which was filled.
+const ONE_SCALE_UP: SignedDuration = SignedDuration::from_mins(2);
+/// A group that launched spot within this time is the likeliest to do so again.
+const PROOF_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
+
+/// The dry tries of a class since its spot last launched.
+pub struct DryRow {
+    pub class: SpotClass,
+    pub zones: Arc<BTreeSet<Zone>>,
+    /// The groups that launched spot lately, and have not run dry since.
+    pub proven: BTreeSet<GroupName>,
+    pub until: Timestamp,
 }
 
-/// A spot launch that succeeded.
-pub struct Launch<'a> {
-    pub class: Class,
-    pub group: &'a GroupName,
-    pub at: Timestamp,
-}
-
-pub fn holds(tries: &[DryTry], launches: &[Launch], settings: &Settings, now: Timestamp) -> Vec<Hold> {
-    let classes: BTreeSet<_> =
-        tries.iter().map(|dry| dry.class).filter(|_| settings.breaker_threshold > 0).collect();
-    classes.into_iter().filter_map(|class| tripped(class, tries, launches, settings, now)).collect()
-}
-
-fn tripped(
-    class: Class,
-    tries: &[DryTry],
-    launches: &[Launch],
-    settings: &Settings,
-    now: Timestamp,
-) -> Option<Hold> {
-    let of_class = || tries.iter().filter(|dry| dry.class == class);
-    let recent: BTreeSet<_> =
-        of_class().map(|dry| dry.at).filter(|at| shifted(*at, settings.breaker_hold) > now).collect();
-    recent.into_iter().rev().find_map(|last| {
-        let within_one_hold = of_class().filter(|dry| dry.at <= last && shifted(dry.at, dry.hold) >= last);
-        let within_one_hold: Vec<_> = within_one_hold.collect();
-        // A launch in between shows that spot has not run out, unless its own group then ran dry.
-        let ran_dry = |launch: &Launch| {
-            within_one_hold.iter().any(|dry| dry.group == launch.group && dry.at >= launch.at)
+pub fn judge(tries: &[DryTry], evidence: &Evidence) -> (Vec<Hold>, Vec<DryRow>) {
+    let (mut holds, mut rows) = (Vec::new(), Vec::new());
+    let now = evidence.snapshot.now;
+    for class in BTreeSet::from_iter(tries.iter().filter_map(|dry| dry.traits.spot_class())) {
+        let mut row: Vec<_> = tries.iter().filter(|dry| dry.traits.spot_class() == Some(class)).collect();
+        let dry_since = |launch: &Success| {
+            row.iter()
+                .filter(|dry| dry.traits.group.name == launch.event.group && dry.at >= launch.event.at)
+                .map(|dry| dry.began)
+                .min()
         };
-        let between =
-            launches.iter().filter(|launch| launch.class == class && launch.at < last && !ran_dry(launch));
-        let row_began = between.map(|launch| launch.at).max();
-        let groups: BTreeSet<_> =
-            within_one_hold.iter().filter(|dry| Some(dry.at) >= row_began).map(|dry| dry.group).collect();
-        (groups.len() >= settings.breaker_threshold as usize).then(|| Hold {
-            cause: Cause::Breaker,
-            reach: Reach::Spot(class),
-            evidence: format!("these ran dry or timed out, the last at {last:.0}: {}", some_of(groups, 3)),
-            until: Some(shifted(last, settings.breaker_hold)),
-            zone: None,
-        })
+        let launches: Vec<_> = evidence
+            .successes
+            .all()
+            .filter(|launch| launch.market == Some(Market::Spot) && launch.traits.spot_class() == Some(class))
+            .map(|launch| (launch, dry_since(launch)))
+            .collect();
+        let whole = launches
+            .iter()
+            .filter(|(launch, dry)| dry.is_none_or(|dry| dry.duration_since(launch.event.at) > ONE_SCALE_UP));
+        // A launch that is under way shows spot now, unless its group has run dry since.
+        let last_launch = whole
+            .map(|(launch, dry)| {
+                if launch.is_finished || dry.is_some() {
+                    launch.event.at
+                } else {
+                    shifted(launch.event.at, ONE_SCALE_UP).min(now)
+                }
+            })
+            .max();
+        row.retain(|dry| Some(dry.began) > last_launch);
+
+        let hold = tripped(class, &row, evidence);
+        row.retain(|dry| shifted(dry.at, dry.hold) > now);
+        let is_over = matches!(&hold, Some(Hold { reach: Reach::Spot(_, None), .. }));
+        if let Some(until) = row.iter().map(|dry| shifted(dry.at, dry.hold)).min().filter(|_| !is_over) {
+            let proven = launches.iter().filter(|(launch, dry)| {
+                dry.is_none() && now.duration_since(launch.event.at) < PROOF_LIFETIME
+            });
+            rows.push(DryRow {
+                class,
+                zones: Arc::new(zones(&row)),
+                proven: proven.map(|(launch, _)| launch.event.group.clone()).collect(),
+                until,
+            });
+        }
+        holds.extend(hold);
+    }
+    (holds, rows)
+}
+
+fn zones(tries: &[&DryTry]) -> BTreeSet<Zone> {
+    tries.iter().flat_map(|dry| dry.traits.group.zones.iter().cloned()).collect()
+}
+
+fn tripped(class: SpotClass, row: &[&DryTry], evidence: &Evidence) -> Option<Hold> {
+    let Evidence { settings, snapshot, .. } = evidence;
+    let recent: BTreeSet<_> = row
+        .iter()
+        .map(|dry| dry.at)
+        .filter(|at| shifted(*at, settings.breaker_hold) > snapshot.now)
+        .collect();
+    recent.into_iter().rev().find_map(|last| {
+        let within_one_hold: Vec<_> =
+            row.iter().copied().filter(|dry| dry.at <= last && shifted(dry.at, dry.hold) >= last).collect();
+        let groups: BTreeSet<_> = within_one_hold.iter().map(|dry| &dry.traits.group.name).collect();
+        if settings.breaker_threshold == 0 || groups.len() < settings.breaker_threshold as usize {
+            return None;
+        }
+        // Tries in one zone say nothing of the others.
+        let mut tried = zones(&within_one_hold);
+        let of_class = evidence
+            .groups
+            .values()
+            .filter(|traits| traits.spot_class() == Some(class) && traits.group.on_demand_percent() < 100);
+        let has_others =
+            of_class.flat_map(|traits| traits.group.zones.iter()).any(|zone| !tried.contains(zone));
+        let only = if tried.len() == 1 && has_others { tried.pop_first() } else { None };
+        let text = format!("these ran dry or timed out, the last at {last:.0}: {}", some_of(groups, 3));
+        Some(Hold::new(
+            Cause::Breaker,
+            Reach::Spot(class, only),
+            text,
+            Some(shifted(last, settings.breaker_hold)),
+        ))
     })
 }

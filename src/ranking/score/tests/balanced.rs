@@ -67,8 +67,8 @@ fn the_allocation_strategy_tells_which_price_counts() {
         // The others cost three times as much or more, so AWS would hardly ever take them.
         (PoolChoice::Any, 1, 0.1),
         (PoolChoice::First, 1, 0.3),
-        (PoolChoice::Cheapest, 1, 0.1),
-        (PoolChoice::Cheapest, 10, 0.8),
+        (PoolChoice::Cheapest, 1, 0.2),
+        (PoolChoice::Cheapest, 10, 0.45),
     ] {
         let fleet = fleet.clone().edit("g", |group| {
             (group.purchase.spot_choice, group.weights) = (choice, [("r5.x".into(), weight)].into())

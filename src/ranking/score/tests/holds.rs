@@ -1,8 +1,8 @@
 use super::*;
 
-const DRY: &str = "Could not launch Spot Instances. UnfulfillableCapacity - Unable to fulfill capacity due to your request configuration.";
+pub(super) const DRY: &str = "Could not launch Spot Instances. UnfulfillableCapacity - Unable to fulfill capacity due to your request configuration.";
 
-fn fleet() -> Fleet {
+pub(super) fn fleet() -> Fleet {
     let mut fleet =
         Fleet::new().priced("m5.x", 0.1, 0.3, 0).priced("c5.x", 0.12, 0.3, 0).priced("g5.x", 0.5, 1.5, 0);
     for (name, market, types, zones) in [
@@ -25,7 +25,7 @@ fn fleet() -> Fleet {
 
 impl Fleet {
     /// With no zone or subnet, as when AWS's `Details` is empty.
-    fn failed(mut self, group: &str, minutes_ago: i64, message: &str) -> Self {
+    pub(super) fn failed(mut self, group: &str, minutes_ago: i64, message: &str) -> Self {
         let at = self.in_minutes(-minutes_ago);
         let failure = Failure {
             group: group.into(),
@@ -34,12 +34,14 @@ impl Fleet {
             zone: None,
             subnet: None,
             message: message.to_owned(),
+            origin: Origin::ScaleUp,
+            requested_at: None,
         };
         Arc::make_mut(&mut self.snapshot.activities).failures.push(failure);
         self
     }
 
-    fn event(&self, group: &str, minutes_ago: i64) -> InstanceEvent {
+    pub(super) fn event(&self, group: &str, minutes_ago: i64) -> InstanceEvent {
         InstanceEvent {
             group: group.into(),
             at: self.in_minutes(-minutes_ago),
@@ -49,24 +51,25 @@ impl Fleet {
         }
     }
 
-    fn launched(mut self, group: &str, minutes_ago: i64) -> Self {
+    pub(super) fn launched(mut self, group: &str, minutes_ago: i64) -> Self {
         let event = self.event(group, minutes_ago);
         Arc::make_mut(&mut self.snapshot.activities).launches.push(event);
         self
     }
 
-    fn interrupted(mut self, group: &str, minutes_ago: i64) -> Self {
+    pub(super) fn interrupted(mut self, group: &str, minutes_ago: i64) -> Self {
         let event = self.event(group, minutes_ago);
         Arc::make_mut(&mut self.snapshot.activities).interruptions.push(event);
         self
     }
 
-    fn backed_off(mut self, group: &str, from_ago: i64, to_ago: i64, timed_out: bool) -> Self {
+    pub(super) fn backed_off(mut self, group: &str, from_ago: i64, to_ago: i64, timed_out: bool) -> Self {
         let backoff = Backoff {
             group: group.into(),
             since: self.in_minutes(-from_ago),
             last_seen: self.in_minutes(-to_ago),
             ongoing: to_ago == 0,
+            refused: false,
             timed_out,
         };
         Arc::make_mut(&mut self.snapshot.backoffs).push(backoff);
@@ -74,7 +77,7 @@ impl Fleet {
     }
 
     /// The demoted groups by name. Checks that each ranks below every healthy one of its class.
-    fn held(&self) -> String {
+    pub(super) fn held(&self) -> String {
         let (held, healthy): (Vec<_>, Vec<_>) =
             self.rank().groups.into_iter().partition(|group| group.state == State::Held);
         assert!(held.iter().all(|held| {
@@ -84,12 +87,15 @@ impl Fleet {
         Vec::from_iter(names).join(" ")
     }
 
-    fn minutes_left(&self) -> Option<i64> {
-        self.rank().next_change.map(|time| time.duration_since(self.snapshot.now).as_mins())
+    pub(super) fn minutes_left(&self) -> Option<i64> {
+        let ranking = self.rank();
+        let end = ranking.holds.iter().filter_map(|hold| hold.until).max();
+        assert!(end.is_none() || ranking.next_change.is_some_and(|next| Some(next) <= end));
+        end.or(ranking.next_change).map(|time| time.duration_since(self.snapshot.now).as_mins())
     }
 }
 
-const ORDINARY_SPOT: &str = "m5-a m5-b m5-c multi-a twin-a wide";
+pub(super) const ORDINARY_SPOT: &str = "m5-a m5-b m5-c multi-a twin-a wide";
 
 #[test]
 fn a_message_tells_the_cause_and_what_is_held() {
@@ -103,7 +109,7 @@ fn a_message_tells_the_cause_and_what_is_held() {
             "m5-a twin-a",
         ),
         ("multi-a", DRY, "no-capacity", "m5-a multi-a twin-a"),
-        ("multi-a", short, "no-capacity", "m5-a twin-a"),
+        ("multi-a", short, "no-capacity", "m5-a multi-a twin-a"),
         ("wide", short, "no-capacity", "m5-a twin-a"),
         ("wide", DRY, "no-capacity", "wide"),
         ("od-a", short, "no-capacity", "od-a"),
@@ -156,6 +162,50 @@ fn a_message_tells_the_cause_and_what_is_held() {
         ("m5-a", "Client.InternalError: Client error on launch", "configuration", "m5-a"),
         ("m5-a", "Something that AWS starts saying next year", "unknown", "m5-a"),
         ("m5-a", "", "unknown", "m5-a"),
+        (
+            "m5-a",
+            "You've reached your quota for maximum Fleet Requests for this account.",
+            "quota",
+            "multi-a",
+        ),
+        ("od-a", "20 instance(s) are already running. Launching EC2 instance failed.", "quota", "od-a od-b"),
+        (
+            "od-a",
+            "You have requested more instances (6) than your current instance limit of 5 allows",
+            "quota",
+            "od-a od-b",
+        ),
+        (
+            "od-a",
+            "Client.VolumeLimitExceeded: Volume limit exceeded",
+            "quota",
+            "gpu-a gpu-b gpu-c m5-a m5-b m5-c multi-a od-a od-b twin-a wide",
+        ),
+        (
+            "m5-b",
+            "The requested Availability Zone is no longer supported. Please retry.",
+            "not-offered",
+            "m5-b od-b",
+        ),
+        (
+            "od-a",
+            "The requested reservation does not have sufficient compatible and available capacity",
+            "no-capacity",
+            "od-a",
+        ),
+        ("od-a", "Capacity Block reservation cr-1 is not active yet.", "configuration", "od-a"),
+        ("m5-a", "Lifecycle Action with token 1 was abandoned: Heartbeat Timeout", "configuration", "m5-a"),
+        ("m5-a", "AMI 'ami-1' is pending, and cannot be run", "configuration", "m5-a"),
+        ("m5-a", "Invalid device name xvdb", "configuration", "m5-a"),
+        ("m5-a", "The architecture does not match the architecture in the manifest", "configuration", "m5-a"),
+        ("m5-a", "One or more target groups not found.", "configuration", "m5-a"),
+        (
+            "m5-a",
+            "In order to use this product you need to accept terms and subscribe.",
+            "configuration",
+            "m5-a",
+        ),
+        ("m5-a", "Server.InternalError: Internal error on launch", "unknown", "m5-a"),
     ] {
         let fleet = fleet().failed(group, 1, message);
         assert_eq!(
@@ -180,6 +230,7 @@ fn a_hold_doubles_with_each_separate_failure_up_to_an_hour() {
         (&[9], Some(1)),
         (&[10], None),
         (&[12, 9, 6, 3, 0], Some(10)),
+        (&[35, 34, 32, 28, 20, 10, 0], Some(10)),
         (&[11, 0], Some(20)),
         (&[32, 11, 0], Some(40)),
         (&[150, 80, 32, 11, 0], Some(60)),
@@ -223,10 +274,12 @@ fn three_dry_groups_of_a_class_trip_its_breaker_alone() {
 }
 
 #[test]
-fn only_a_launch_between_the_failures_and_in_another_group_of_the_class_keeps_the_breaker_open() {
+fn a_spot_launch_of_the_class_since_the_first_failure_ends_the_breaker() {
     let dry = || fleet().failed("m5-a", 8, DRY).failed("twin-a", 6, DRY).failed("m5-b", 4, DRY);
-    assert_eq!(dry().launched("m5-c", 5).held(), "m5-a m5-b twin-a");
-    for (group, minutes_ago) in [("m5-c", 9), ("m5-c", 3), ("m5-b", 5), ("gpu-c", 5), ("od-a", 5)] {
+    for minutes_ago in [5, 3] {
+        assert_eq!(dry().launched("m5-c", minutes_ago).held(), "m5-a m5-b twin-a");
+    }
+    for (group, minutes_ago) in [("m5-c", 9), ("m5-b", 5), ("gpu-c", 5), ("od-a", 5)] {
         assert_eq!(dry().launched(group, minutes_ago).held(), ORDINARY_SPOT, "{group} {minutes_ago}");
     }
 }

@@ -2,6 +2,7 @@
 
 mod balanced;
 mod demand;
+mod fallback;
 mod holds;
 mod properties;
 mod steering;

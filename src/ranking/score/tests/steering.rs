@@ -105,7 +105,15 @@ fn the_largest_discount_lowers_the_price_of_the_pools_that_it_covers() {
 }
 
 fn reserved(instance_type: &str, zone: &str, os: Os, available: u32) -> Fleet {
-    let reservation = Reservation { instance_type: instance_type.into(), zone: zone.into(), os, available };
+    let reservation = Reservation {
+        instance_type: instance_type.into(),
+        zone: zone.into(),
+        os,
+        available,
+        id: Some("cr-1".into()),
+        must_be_named: false,
+        placement_group: None,
+    };
     fleet()
         .tag("od", "ca-priority-helper/use-reservations", "true")
         .with(|f| f.snapshot.reservations = Arc::new(vec![reservation]))
@@ -128,6 +136,9 @@ fn a_reservation_that_the_next_instance_would_not_use_lifts_nothing() {
         reserved("m5.x", "a", Os::Linux, 0),
         fits().tag("od", "ca-priority-helper/use-reservations", "false"),
         fits().edit("od", |group| group.avoids_reservations = true),
+        fits().reservation(|reservation| reservation.must_be_named = true),
+        fits().reservation(|reservation| reservation.placement_group = Some("hpc".into())),
+        fits().edit("od", |group| group.reservation_targets = Some(vec!["cr-2".into()])),
         fits().edit("od", |group| group.types = ["c5.x".into(), "m5.x".into()].into()),
         fits().edit("od", |group| {
             (group.zones, group.instances) = (["a".into(), "b".into()].into(), vec![in_zone_a])
@@ -135,4 +146,32 @@ fn a_reservation_that_the_next_instance_would_not_use_lifts_nothing() {
     ] {
         assert_eq!(fleet.order(), "arm > spot > od");
     }
+}
+
+impl Fleet {
+    fn reservation(self, edit: impl FnOnce(&mut Reservation)) -> Self {
+        self.with(|f| edit(&mut Arc::make_mut(&mut f.snapshot.reservations)[0]))
+    }
+}
+
+#[test]
+fn a_group_is_lifted_for_the_reservation_that_it_names_or_shares_a_placement_group_with() {
+    let fits = || reserved("m5.x", "a", Os::Linux, 2);
+    let named = fits()
+        .reservation(|r| r.must_be_named = true)
+        .edit("od", |g| g.reservation_targets = Some(vec!["cr-1".into()]));
+    let placed = fits()
+        .reservation(|r| r.placement_group = Some("hpc".into()))
+        .edit("od", |g| g.placement_group = Some("hpc".into()));
+    assert_eq!([named.order(), placed.order()], ["arm > od > spot"; 2]);
+}
+
+#[test]
+fn the_lift_does_not_cancel_a_users_malus() {
+    let fits = || reserved("m5.x", "a", Os::Linux, 2);
+    let lowered = fits().hints("malus: {300: od}");
+    assert_eq!(
+        (&*lowered.order(), lowered.get("od").score),
+        ("arm > spot > od", fits().get("od").score - 300)
+    );
 }

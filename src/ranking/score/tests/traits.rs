@@ -121,6 +121,7 @@ fn accelerators_rank_below_every_ordinary_group_unless_pinned() {
         last_seen: now,
         ongoing: true,
         timed_out: false,
+        refused: false,
     };
     let all_held = with_gpu().with(|f| {
         f.snapshot.backoffs = Arc::new(["g", "od"].map(|name| backoff(name, f.snapshot.now)).into())

@@ -178,7 +178,7 @@ async fn api(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: String
     };
     let answer = match shared.receive(&action, &params, &headers).await {
         Some(Fault::Deny) => {
-            let message = "User: arn:aws:sts::123456789012:assumed-role/helper is not authorized";
+            let message = "User: arn:aws:sts::123456789012:assumed-role/helper/1 is not authorized because no identity-based policy allows it. Encoded authorization failure message: x7";
             return refuse(
                 403,
                 by_protocol("AccessDenied", "UnauthorizedOperation", "AccessDeniedException"),

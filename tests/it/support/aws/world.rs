@@ -20,6 +20,8 @@ pub struct World {
     pub activities: Vec<Value>,
     pub reservations: Vec<Value>,
     pub advisor: Value,
+    /// The image in each SSM parameter.
+    pub parameters: BTreeMap<String, String>,
     /// Makes pages shorter than was asked for, as AWS may.
     pub page_size: Option<usize>,
 }
@@ -98,15 +100,24 @@ impl World {
         }
         let start: usize = param("NextToken").map_or(0, |token| token.parse().unwrap());
         let end = (start + self.page_size.unwrap_or(asked).min(asked)).min(items.len());
-        let page = items
-            .get(start..end)
-            .unwrap_or_default()
-            .iter()
-            .map(|item| if action == "GetProducts" { item.to_string().into() } else { (*item).clone() });
+        let page = items.get(start..end).unwrap_or_default().iter().map(|item| match action {
+            "GetProducts" => item.to_string().into(),
+            _ if param("ResolveAlias") == Some("true") => self.resolved(item),
+            _ => (*item).clone(),
+        });
         let last_token = (action == "DescribeSpotPriceHistory").then(String::new);
         Ok(
             json!({key: page.collect::<Vec<Value>>(), "NextToken": if end < items.len() { Some(end.to_string()) } else { last_token }}),
         )
+    }
+
+    fn resolved(&self, version: &Value) -> Value {
+        let mut version = version.clone();
+        let image = &mut version["LaunchTemplateData"]["ImageId"];
+        if let Some(name) = image.as_str().and_then(|image| image.strip_prefix("resolve:ssm:")) {
+            *image = json!(self.parameters[name]);
+        }
+        version
     }
 
     /// Unfinished first, then newest first.

@@ -1,0 +1,72 @@
+//! Which spot groups are dry: a scale-up of theirs could not be filled in any of their zones.
+
+use super::evidence::{Evidence, Failed};
+use crate::{
+    model::{Backoff, Cause, GroupName, Market, Origin, shifted},
+    ranking::traits::Traits,
+};
+use jiff::{SignedDuration, Timestamp};
+use std::collections::BTreeMap;
+
+/// After failing in one zone, AWS goes on to the next within seconds.
+const NEXT_ZONE_WITHIN: SignedDuration = SignedDuration::from_secs(45);
+
+pub struct DryTry<'a> {
+    pub traits: &'a Traits<'a>,
+    /// The scale-up's first failure, and its last.
+    pub began: Timestamp,
+    pub at: Timestamp,
+    /// How long it counts towards the breaker.
+    pub hold: SignedDuration,
+}
+
+/// Also gives the time at which a scale-up that AWS may still fill will count as dry.
+pub fn tries<'a>(evidence: &Evidence<'a>) -> (Vec<DryTry<'a>>, Option<Timestamp>) {
+    let snapshot = evidence.snapshot;
+    let mut unfilled: BTreeMap<&GroupName, Vec<&Failed>> = BTreeMap::new();
+    for failed @ Failed { failure, diagnosis, .. } in &evidence.failures {
+        if (failure.origin, diagnosis.cause, diagnosis.market)
+            == (Origin::ScaleUp, Cause::NoCapacity, Market::Spot)
+            && !evidence.successes.filled(failed)
+        {
+            unfilled.entry(&failure.group).or_default().push(failed);
+        }
+    }
+    let (mut tries, mut undecided) = (Vec::new(), Vec::new());
+    for (name, mut failures) in unfilled {
+        let Some(&Failed { failure, traits, began, .. }) = failures.last().copied() else { continue };
+        failures.retain(|failed| failed.began == began);
+        let has_failed_in = |zone| {
+            failures.iter().any(|failed| failed.diagnosis.zone.as_ref().is_none_or(|failed| failed == zone))
+        };
+        let is_given_up =
+            |backoff: &Backoff| backoff.group == *name && backoff.since >= began && !backoff.refused;
+        let launched = evidence.successes.of_group(name).next().map(|latest| latest.event.at);
+        let decided_at = shifted(if launched < Some(began) { began } else { failure.last }, NEXT_ZONE_WITHIN);
+        if traits.group.zones.iter().all(has_failed_in)
+            || snapshot.backoffs.iter().any(is_given_up)
+            || decided_at <= snapshot.now
+        {
+            // A launch in between means that these are the failures of a later scale-up.
+            let began = if launched < Some(began) { began } else { failure.last };
+            tries.push(DryTry { traits, began, at: failure.last, hold: evidence.settings.failure_hold });
+        } else {
+            undecided.push(decided_at);
+        }
+    }
+    tries.extend(snapshot.backoffs.iter().filter_map(|backoff| of_backoff(backoff, evidence)));
+    (tries, undecided.into_iter().min())
+}
+
+/// A Backoff with no failed launch behind it is a scale-up that brought no nodes.
+fn of_backoff<'a>(backoff: &Backoff, evidence: &Evidence<'a>) -> Option<DryTry<'a>> {
+    let (traits, settings) = (*evidence.groups.get(&backoff.group)?, evidence.settings);
+    let has_launched =
+        evidence.successes.of_group(&backoff.group).any(|success| success.event.at > backoff.last_seen);
+    let hold = if backoff.timed_out { settings.timeout_hold } else { settings.failure_hold };
+    (traits.group.next_market() == Market::Spot
+        && !backoff.refused
+        && !has_launched
+        && !evidence.explains(backoff))
+    .then_some(DryTry { traits, began: backoff.since, at: backoff.since, hold })
+}
