@@ -1,6 +1,7 @@
 //! What users tell the scorer, read as they type it. A bad part is skipped alone.
 
 mod file;
+mod matches;
 mod pattern;
 mod re2;
 mod rules;
@@ -9,6 +10,7 @@ mod table;
 mod tests;
 mod yaml;
 
+pub use matches::Matches;
 pub use pattern::Pattern;
 pub use re2::is_special;
 pub use rules::{Effect, Rule};
@@ -96,6 +98,8 @@ pub struct Hints {
     pub rules: Vec<Rule>,
     pub texts: HintTexts,
     pub problems: Vec<Problem>,
+    budget: pattern::Budget,
+    memo: matches::Memo,
 }
 
 impl Hints {
@@ -140,12 +144,14 @@ impl Hints {
 
     fn take(&mut self, key: Key, text: &str, documents: &[Node]) -> Result<(), Fault> {
         let room = table::MAX_PATTERNS.saturating_sub(self.pattern_count());
-        let mut skipped = Vec::new();
+        let (mut skipped, mut budget) = (Vec::new(), self.budget);
         match key {
-            Key::Bonus => self.bonus = PatternTable::read(documents, room, &mut skipped)?,
-            Key::Malus => self.malus = PatternTable::read(documents, room, &mut skipped)?,
-            Key::Priorities => self.priorities = PatternTable::read(documents, room, &mut skipped)?,
-            Key::Rules => self.rules = rules::read(documents, &mut skipped)?,
+            Key::Bonus => self.bonus = PatternTable::read(documents, room, &mut budget, &mut skipped)?,
+            Key::Malus => self.malus = PatternTable::read(documents, room, &mut budget, &mut skipped)?,
+            Key::Priorities => {
+                self.priorities = PatternTable::read(documents, room, &mut budget, &mut skipped)?
+            }
+            Key::Rules => self.rules = rules::read(documents, &mut budget, &mut skipped)?,
         }
         if let Some(first_unlisted) = skipped.get(MAX_PROBLEMS) {
             let message =
@@ -156,6 +162,7 @@ impl Hints {
         }
         self.problems.extend(skipped.into_iter().map(|fault| Problem::at(Some(key), fault)));
         self.texts.insert(key, text.to_owned());
+        self.budget = budget;
         Ok(())
     }
 }

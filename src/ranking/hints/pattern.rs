@@ -1,9 +1,28 @@
 //! One name pattern, found anywhere in a name, as Go would find it.
 
 use super::re2;
-use regex::{Regex, RegexBuilder};
+use super::yaml::{Fault, Node};
+use regex_automata::{meta::Regex, nfa::thompson::WhichCaptures};
 
 const MAX_COMPILED_BYTES: usize = 1 << 20;
+/// For all keys together. Matching takes as much again, and during an edit there are two sets.
+const BUDGET_BYTES: usize = 8 << 20;
+
+/// The memory that the hints may still take.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Budget {
+    spent: usize,
+}
+
+impl Budget {
+    pub fn spend(&mut self, bytes: usize, on: &Node) -> Result<(), Fault> {
+        self.spent += bytes;
+        if self.spent > BUDGET_BYTES {
+            return Err(on.fault("the patterns and rules up to here compile to over 8 MiB; use fewer, and write .+ in place of a counted repeat such as .{1,255}"));
+        }
+        Ok(())
+    }
+}
 
 /// Most patterns are plain text, perhaps anchored, and a regex for each would cost kilobytes.
 #[derive(Clone, Debug)]
@@ -25,8 +44,24 @@ impl Pattern {
                 at_end: before_end.is_some(),
             });
         }
-        let regex = RegexBuilder::new(&re2::to_rust(pattern)?).size_limit(MAX_COMPILED_BYTES).build();
+        // A name is matched only once, so the faster engines would not repay their memory.
+        let smallest = Regex::config()
+            .hybrid(false)
+            .dfa(false)
+            .onepass(false)
+            .backtrack(false)
+            .which_captures(WhichCaptures::Implicit);
+        let regex = Regex::builder()
+            .configure(smallest.nfa_size_limit(Some(MAX_COMPILED_BYTES)))
+            .build(&re2::to_rust(pattern)?);
         regex.map(Self::Regex).map_err(|_| "it is too large, or repeats a flag; simplify it")
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Plain { text, .. } => text.len(),
+            Self::Regex(regex) => regex.memory_usage(),
+        }
     }
 
     pub fn is_match(&self, name: &str) -> bool {

@@ -2,6 +2,7 @@
 
 use super::{
     Pattern,
+    pattern::Budget,
     table::{MAX_PATTERNS, read_pattern, whole_number},
     unknown_key,
     yaml::{Fault, Node},
@@ -13,6 +14,8 @@ use strum::VariantArray;
 use std::{collections::BTreeSet, sync::Arc};
 use wildmatch::WildMatch;
 
+/// A glob keeps each character in four bytes.
+const BYTES_PER_CHARACTER: usize = 4;
 const RULE_KEYS: [&str; 9] =
     ["match", "bonus", "malus", "priority", "discount", "enabled", "os", "useReservations", "until"];
 const EFFECTS: &str = "bonus, malus, priority, discount, enabled, os or useReservations";
@@ -64,13 +67,21 @@ pub struct Conditions {
 impl Conditions {
     /// Whether the group is one that is meant, whatever its market.
     pub fn select(&self, group: &Group, class: Option<Class>, os: Os) -> bool {
+        self.allow_traits(class, os) && self.describe(group)
+    }
+
+    pub fn allow_traits(&self, class: Option<Class>, os: Os) -> bool {
+        any(&self.archs, |wanted| class.is_some_and(|class| class.arch == *wanted))
+            && any(&self.systems, |wanted| *wanted == os)
+            && any(&self.accelerators, |wanted| class.is_some_and(|class| class.accelerator == *wanted))
+    }
+
+    /// The conditions on its name, tags, types and zones, which are the costly ones.
+    pub(super) fn describe(&self, group: &Group) -> bool {
         any(&self.names, |name| name.is_match(&group.name))
             && any(&self.nodegroups, |glob| group.nodegroup().is_some_and(|name| glob.matches(name)))
             && any(&self.instance_types, |glob| group.types.iter().any(|t| glob.matches(t)))
             && any(&self.zones, |glob| group.zones.iter().any(|zone| glob.matches(zone)))
-            && any(&self.archs, |wanted| class.is_some_and(|class| class.arch == *wanted))
-            && any(&self.systems, |wanted| *wanted == os)
-            && any(&self.accelerators, |wanted| class.is_some_and(|class| class.accelerator == *wanted))
             && self.tags.iter().all(|(key, wanted)| {
                 group.tags.get(key).is_some_and(|value| wanted.as_ref().is_none_or(|wanted| wanted == value))
             })
@@ -92,7 +103,7 @@ fn any<T>(alternatives: &[T], holds: impl Fn(&T) -> bool) -> bool {
 }
 
 /// A bad rule goes to `skipped`. A fault that spoils the whole key is the error.
-pub fn read(documents: &[Node], skipped: &mut Vec<Fault>) -> Result<Vec<Rule>, Fault> {
+pub fn read(documents: &[Node], budget: &mut Budget, skipped: &mut Vec<Fault>) -> Result<Vec<Rule>, Fault> {
     if let Some(text) = documents.iter().find(|document| document.text().is_some()) {
         return Err(text.fault("expected a list of rules, each starting with \"- match:\""));
     }
@@ -105,14 +116,26 @@ pub fn read(documents: &[Node], skipped: &mut Vec<Fault>) -> Result<Vec<Rule>, F
             over.fault(format!("over the limit of {MAX_PATTERNS} rules and name patterns; use wider ones"))
         );
     }
-    let read = |(index, node)| {
-        let skip = |fault: Fault| Fault {
-            message: format!("rule {} is skipped: {}", index + 1, fault.message),
-            ..fault
-        };
-        read_rule(node, index + 1).map_err(|fault| skipped.push(skip(fault))).ok()
-    };
-    Ok(nodes().enumerate().filter_map(read).collect())
+    let mut rules = Vec::new();
+    for (index, node) in nodes().enumerate() {
+        // Weighed before the rule is read, since one rule can have thousands of patterns.
+
+        budget.spend(node.to_flow().len() * BYTES_PER_CHARACTER, node)?;
+        for name in
+            node.get("match").and_then(|conditions| conditions.get("name")).into_iter().flat_map(Node::items)
+        {
+            budget.spend(read_pattern(name).map_or(0, |(_, pattern)| pattern.bytes()), name)?;
+        }
+
+        match read_rule(node, index + 1) {
+            Ok(rule) => rules.push(rule),
+            Err(fault) => skipped.push(Fault {
+                message: format!("rule {} is skipped: {}", index + 1, fault.message),
+                ..fault
+            }),
+        }
+    }
+    Ok(rules)
 }
 
 fn read_rule(node: &Node, number: usize) -> Result<Rule, Fault> {

@@ -2,37 +2,37 @@
 
 use super::{
     Pattern,
+    pattern::Budget,
     yaml::{Fault, Node},
 };
 use crate::model::text::{breaks_yaml, clipped, is_blank};
-use regex::{RegexSet, RegexSetBuilder};
+
 use std::sync::Arc;
 
 pub const MAX_PATTERNS: usize = 2000;
 const MAX_PATTERN_BYTES: usize = 1024;
-
-const MAX_COMPILED_TABLE: usize = 8 << 20;
 
 #[derive(Clone, Debug)]
 pub struct PatternHint {
     pub value: i64,
     pub pattern: Arc<str>,
     pub line: usize,
+    compiled: Pattern,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct PatternTable {
     hints: Vec<PatternHint>,
-    /// Each with its index in `hints`.
-    plain: Vec<(usize, Pattern)>,
-    /// One automaton is far smaller than a regex for each.
-    regexes: RegexSet,
-    regex_indices: Vec<usize>,
 }
 
 impl PatternTable {
     /// A bad entry goes to `skipped`. A fault that spoils the whole key is the error.
-    pub fn read(documents: &[Node], room: usize, skipped: &mut Vec<Fault>) -> Result<Self, Fault> {
+    pub fn read(
+        documents: &[Node],
+        room: usize,
+        budget: &mut Budget,
+        skipped: &mut Vec<Fault>,
+    ) -> Result<Self, Fault> {
         let mut entries = Vec::new();
         for document in documents {
             entries.extend(document.entries("numbers with patterns, such as 200: ['^eks-batch-']")?);
@@ -42,27 +42,17 @@ impl PatternTable {
                 over.fault(format!("over the limit of {MAX_PATTERNS} patterns; use wider ones, or rules"))
             );
         }
-        let (mut table, mut regexes) = (Self::default(), Vec::new());
+        let mut table = Self::default();
         for (key, patterns) in entries {
             let Ok(value) = whole_number(key).map_err(|fault| skipped.push(fault)) else { continue };
             for node in patterns.items() {
                 let Ok((pattern, compiled)) = read_pattern(node).map_err(|fault| skipped.push(fault)) else {
                     continue;
                 };
-                if let Pattern::Regex(regex) = compiled {
-                    regexes.push(regex.as_str().to_owned());
-                    table.regex_indices.push(table.hints.len());
-                } else {
-                    table.plain.push((table.hints.len(), compiled));
-                }
-                table.hints.push(PatternHint { value, pattern, line: node.line });
+                budget.spend(compiled.bytes(), node)?;
+                table.hints.push(PatternHint { value, pattern, line: node.line, compiled });
             }
         }
-        table.regexes =
-            RegexSetBuilder::new(regexes).size_limit(MAX_COMPILED_TABLE).build().map_err(|_| Fault {
-                line: table.hints.first().map_or(1, |hint| hint.line),
-                message: "the patterns together compile to over 8 MiB; use fewer counted repeats".to_owned(),
-            })?;
         Ok(table)
     }
 
@@ -70,28 +60,14 @@ impl PatternTable {
         &self.hints
     }
 
-    fn matching_indices(&self, name: &str) -> impl Iterator<Item = usize> {
-        let plain =
-            self.plain.iter().filter(move |(_, pattern)| pattern.is_match(name)).map(|(index, _)| *index);
-        let any = !self.regex_indices.is_empty() && self.regexes.is_match(name);
-        let by_regex = any.then(|| self.regexes.matches(name)).into_iter().flatten();
-        plain.chain(by_regex.filter_map(|index| self.regex_indices.get(index).copied()))
-    }
-
-    /// The hints whose pattern is found anywhere in `name`.
-    pub fn matching(&self, name: &str) -> impl Iterator<Item = &PatternHint> {
-        self.matching_indices(name).filter_map(|index| self.hints.get(index))
+    /// For each hint, whether its pattern is found anywhere in `name`.
+    pub fn matches(&self, name: &str) -> impl Iterator<Item = bool> {
+        self.hints.iter().map(move |hint| hint.compiled.is_match(name))
     }
 
     pub fn unmatched<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&PatternHint> {
-        let matched: std::collections::BTreeSet<_> =
-            names.flat_map(|name| self.matching_indices(name)).collect();
-        self.hints
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| !matched.contains(index))
-            .map(|(_, hint)| hint)
-            .collect()
+        let names: Vec<_> = names.collect();
+        self.hints.iter().filter(|hint| !names.iter().any(|name| hint.compiled.is_match(name))).collect()
     }
 }
 

@@ -169,7 +169,10 @@ impl<'a> Builder<'a> {
         };
         let node = Node { line, value };
         if anchor != 0 {
-            self.anchors.insert(anchor, (node.clone(), self.weight - weight_before));
+            // The copy counts too, or anchors within anchors would multiply the memory.
+            let weight = self.weight - weight_before;
+            self.grow(weight, line)?;
+            self.anchors.insert(anchor, (node.clone(), weight));
         }
         Ok(Some(node))
     }

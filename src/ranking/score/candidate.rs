@@ -1,11 +1,11 @@
 //! A group on its way through the scorer: the pools it has left, and its terms so far.
 
-use super::{census::Census, holds::Holds, pools::MarketPools};
+use super::{census::Census, choices::Choices, holds::Holds, pools::MarketPools};
 use crate::{
     model::*,
     ranking::{
         allocation::Buyer,
-        hints::{Effect, Rule},
+        hints::{Effect, Matches, Rule},
         placement::Host,
         snapshot::Snapshot,
     },
@@ -17,6 +17,7 @@ pub struct Candidate<'a> {
     pub host: Host<'a>,
     /// The rules in force that select it, whatever their market.
     pub rules: Vec<&'a Rule>,
+    pub matches: Matches<'a>,
     /// One for each market that it buys in. None if it is unreadable.
     pub markets: Vec<MarketPools<'a>>,
     /// The hold that demotes it.
@@ -31,13 +32,18 @@ impl<'a> Candidate<'a> {
         snapshot: &'a Snapshot,
         settings: &Settings,
         holds: &Holds,
-        rules: &[&'a Rule],
+        choices: &mut Choices<'a>,
         census: &Census,
     ) -> Self {
         let group = host.traits.group;
+        let matches = snapshot.hints.matches(group);
+        let applies = |rule: &&Rule| {
+            rule.is_in_force(snapshot.now) && rule.conditions.allow_traits(host.traits.class, host.traits.os)
+        };
         let mut candidate = Self {
             group,
-            rules: rules.iter().copied().filter(|rule| host.traits.is_selected_by(rule)).collect(),
+            rules: matches.rules().filter(applies).collect(),
+            matches,
             markets: Vec::new(),
             demoted_by: None,
             pin: None,
@@ -83,6 +89,7 @@ impl<'a> Candidate<'a> {
                     percent,
                     settings.preset,
                     holds,
+                    choices,
                     census,
                 ));
             }

@@ -117,13 +117,10 @@ pub fn publish(candidates: &mut [Candidate], hints: &Hints, settings: &Settings)
             *best = ranked.priority.max(*best);
         }
     }
-    for Candidate { ranked, .. } in candidates.iter_mut() {
+    for Candidate { ranked, matches, .. } in candidates.iter_mut() {
         let shared = prefixes.iter().filter(|(prefix, _)| ranked.name.contains(prefix.as_str()));
         let shared = shared.map(|(prefix, priority)| (*priority, "the shared prefix", prefix.as_str()));
-        let hinted = hints
-            .priorities
-            .matching(&ranked.name)
-            .map(|hint| (hint.value, "the priorities hint", &*hint.pattern));
+        let hinted = matches.priorities().map(|hint| (hint.value, "the priorities hint", &*hint.pattern));
         if let Some((priority, kind, pattern)) =
             shared.chain(hinted).max().filter(|best| best.0 > ranked.priority)
         {

@@ -6,6 +6,7 @@
 mod balanced;
 mod candidate;
 mod census;
+mod choices;
 mod classic;
 mod holds;
 mod interruptions;
@@ -38,10 +39,18 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     let interruptions = Interruptions::new(snapshot, settings);
     let rules: Vec<_> = snapshot.hints.rules.iter().filter(|rule| rule.is_in_force(snapshot.now)).collect();
 
+    let mut choices = choices::Choices::default();
     let mut candidates: Vec<_> = traits
         .into_iter()
         .map(|traits| {
-            Candidate::new(Host::new(traits, &snapshot.demand), snapshot, settings, &holds, &rules, &census)
+            Candidate::new(
+                Host::new(traits, &snapshot.demand),
+                snapshot,
+                settings,
+                &holds,
+                &mut choices,
+                &census,
+            )
         })
         .collect();
     let mut workloads = (settings.preset == Preset::Balanced).then(|| Workloads::new(snapshot));
@@ -51,7 +60,7 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     }
     for candidate in &mut candidates {
         interruptions.score(candidate, &census, settings);
-        steering::score(candidate, &snapshot.hints);
+        steering::score(candidate);
     }
     holds.rows.iter().for_each(|row| next_try::score(&mut candidates, row, settings));
     reservations::score(&mut candidates, snapshot, settings);

@@ -1,6 +1,10 @@
 //! The pools in which a group would buy, after holds, each with its share of the coming instances.
 
-use super::{census::Census, holds::Holds};
+use super::{
+    census::Census,
+    choices::{Choice, Choices},
+    holds::Holds,
+};
 use crate::{
     model::{Hold, InstanceType, Market, PoolChoice, Preset, Reason, Settings, Term, Zone},
     ranking::{allocation::Buyer, traits::Traits},
@@ -38,33 +42,28 @@ impl<'a> MarketPools<'a> {
         percent: u8,
         preset: Preset,
         holds: &Holds,
+        choices: &mut Choices<'a>,
         census: &Census,
     ) -> Self {
         let Buyer { group, market, .. } = buyer;
         let mut touching: Vec<Arc<Hold>> = Vec::new();
+        let mut choose = choices.of(buyer);
         let free = group.zones.iter().map(|zone| {
             let here = holds.on(traits, market, zone);
             touching.extend(here.iter().copied().cloned());
-            (
-                zone,
-                group
-                    .types
-                    .iter()
-                    .filter(|t| !here.iter().any(|hold| hold.reach.has_type(t)))
-                    .collect::<Vec<_>>(),
-            )
+            (zone, choose(zone, &here))
         });
-        let mut zones: Vec<_> = free.filter(|(_, types)| !types.is_empty()).collect();
+        let mut zones: Vec<_> = free.filter(|(_, choice)| !choice.free.is_empty()).collect();
         let is_held = zones.is_empty();
         if is_held {
-            zones = group.zones.iter().map(|zone| (zone, group.types.iter().collect())).collect();
+            zones = group.zones.iter().map(|zone| (zone, choose(zone, &[]))).collect();
         }
         // Auto Scaling keeps a group's zones level, so each gets the same share.
         let mut pools = Vec::new();
-        for (zone, types) in &zones {
+        for (zone, choice) in &zones {
             let chances = match preset {
-                Preset::Classic => types.iter().map(|t| (*t, 1.0 / types.len() as f64)).collect(),
-                Preset::Balanced => corrected(buyer, zone, types, census),
+                Preset::Classic => choice.free.iter().map(|t| (*t, 1.0 / choice.free.len() as f64)).collect(),
+                Preset::Balanced => corrected(buyer, zone, choice, census),
             };
             pools.extend(chances.into_iter().map(|(instance_type, chance)| PoolShare {
                 instance_type,
@@ -104,10 +103,10 @@ impl<'a> MarketPools<'a> {
 fn corrected<'a>(
     buyer: Buyer<'a>,
     zone: &Zone,
-    available: &[&'a InstanceType],
+    choice: &Choice<'a>,
     census: &Census,
 ) -> Vec<(&'a InstanceType, f64)> {
-    let mut chances = buyer.chances(zone, available);
+    let (available, mut chances) = (&choice.free, choice.chances.clone());
     if buyer.group.purchase.choice(buyer.market) != PoolChoice::Any || available.len() == 1 {
         return chances;
     }

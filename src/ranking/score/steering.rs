@@ -2,39 +2,60 @@
 
 use super::candidate::Candidate;
 use crate::{
-    model::{Reason, State, Term},
-    ranking::hints::{Effect, Hints},
+    model::{MAX_POINTS, RankedGroup, Reason, State, Term},
+    ranking::hints::Effect,
 };
 
-pub fn score(candidate: &mut Candidate, hints: &Hints) {
-    let Candidate { group, rules, ranked, pin, .. } = candidate;
+/// Further ones are summed, so that thousands of hints on each of thousands of groups fit in memory.
+const TERMS_LISTED: usize = 16;
+
+pub fn score(candidate: &mut Candidate) {
+    let Candidate { group, rules, matches, ranked, pin, .. } = candidate;
     let steering = group.steering();
-    for (table, sign) in [(&hints.bonus, 1.0), (&hints.malus, -1.0)] {
-        for hint in table.matching(&group.name) {
-            ranked.add(Term::new(Reason::Hint { pattern: hint.pattern.clone() }, sign * hint.value as f64));
-        }
-    }
+    let signed = matches.bonuses().map(|hint| (hint, 1.0)).chain(matches.maluses().map(|hint| (hint, -1.0)));
+    add(
+        ranked,
+        "patterns",
+        signed.map(|(hint, sign)| {
+            Term::new(Reason::Hint { pattern: hint.pattern.clone() }, sign * hint.value as f64)
+        }),
+    );
     if let Some(bonus) = steering.bonus {
         ranked.add(Term::new(Reason::Tag, bonus as f64));
     }
     if ranked.state == State::Disabled {
         return;
     }
-    if steering.pin.is_some() {
-        *pin = steering.pin;
-        ranked.overridden_by = Some("pinned by its ca-priority-helper/priority tag".to_owned());
-    }
     let market = ranked.market;
-    for rule in rules.iter().filter(|rule| rule.conditions.allow_market(market)) {
-        match rule.effect {
-            Effect::Points(points) => {
-                ranked.add(Term::new(Reason::Rule { summary: rule.summary.clone() }, points as f64))
-            }
-            Effect::Pin(priority) => {
-                *pin = Some(priority);
-                ranked.overridden_by = Some(format!("pinned by {}", rule.summary));
-            }
-            Effect::Discount(_) | Effect::Enabled(_) | Effect::Os(_) | Effect::UseReservations(_) => {}
+    let rules = rules.iter().filter(|rule| rule.conditions.allow_market(market));
+    let terms = rules.clone().filter_map(|rule| match rule.effect {
+        Effect::Points(points) => {
+            Some(Term::new(Reason::Rule { summary: rule.summary.clone() }, points as f64))
         }
+        _ => None,
+    });
+    add(ranked, "rules", terms);
+    let ruled = rules.rev().find_map(|rule| {
+        if let Effect::Pin(priority) = rule.effect { Some((priority, &*rule.summary)) } else { None }
+    });
+    if let Some((priority, cause)) =
+        ruled.or(steering.pin.map(|pin| (pin, "its ca-priority-helper/priority tag")))
+    {
+        (*pin, ranked.overridden_by) = (Some(priority), Some(format!("pinned by {cause}")));
+    }
+}
+
+fn add(ranked: &mut RankedGroup, kind: &str, mut terms: impl Iterator<Item = Term>) {
+    terms.by_ref().take(TERMS_LISTED).for_each(|term| ranked.add(term));
+    // Gains and losses stay apart, because a reservation's lift must not cancel a loss.
+    let mut sums = [(0, 0_i64); 2];
+    for term in terms {
+        let [gains, losses] = &mut sums;
+        let (count, points) = if term.points >= 0 { gains } else { losses };
+        (*count, *points) = (*count + 1, *points + term.points);
+    }
+    for (count, points) in sums.into_iter().filter(|(count, _)| *count > 0) {
+        let reason = Reason::Rule { summary: format!("{count} more {kind} that match it").into() };
+        ranked.add(Term { reason, points: points.clamp(-MAX_POINTS, MAX_POINTS), share: None });
     }
 }

@@ -34,11 +34,11 @@ pub struct Traits<'a> {
 impl<'a> Traits<'a> {
     /// The traits of each group, in the snapshot's order.
     pub fn of_all(snapshot: &'a Snapshot, preset: Preset) -> impl Iterator<Item = Self> {
-        let os_rule = |rule: &'a Rule| match rule.effect {
-            Effect::Os(os) if rule.is_in_force(snapshot.now) => Some((&rule.conditions, os)),
+        let os_of = |rule: &Rule| match rule.effect {
+            Effect::Os(os) if rule.is_in_force(snapshot.now) => Some(os),
             _ => None,
         };
-        let os_rules: Vec<_> = snapshot.hints.rules.iter().filter_map(os_rule).collect();
+        let has_os_rules = snapshot.hints.rules.iter().any(|rule| os_of(rule).is_some());
         snapshot.groups.iter().map(move |group| {
             let nodes = snapshot.node_traits.get(&group.name);
             let class = group.types.first().map(|first| snapshot.catalog.class(first));
@@ -51,12 +51,14 @@ impl<'a> Traits<'a> {
                 .or(group.image_os)
                 .filter(|_| preset == Preset::Balanced);
             let os = group.steering().os.or(found).unwrap_or_default();
-            let ruled = os_rules.iter().rfind(|(conditions, _)| {
-                conditions.select(group, class, os) && conditions.allow_market(group.next_market())
-            });
+            let holds = |rule: &&Rule| {
+                rule.conditions.allow_traits(class, os) && rule.conditions.allow_market(group.next_market())
+            };
+            let ruled = has_os_rules
+                .then(|| snapshot.hints.matches(group).rules().filter(holds).filter_map(os_of).next_back());
             Self {
                 group,
-                os: ruled.map_or(os, |(_, os)| *os),
+                os: ruled.flatten().unwrap_or(os),
                 class,
                 catalog: &snapshot.catalog,
                 region: &snapshot.region,

@@ -175,3 +175,15 @@ fn the_lift_does_not_cancel_a_users_malus() {
         ("arm > spot > od", fits().get("od").score - 300)
     );
 }
+
+#[test]
+fn many_matching_hints_are_summed_and_a_changed_group_is_matched_again() {
+    let rules = "- {match: {tags: {team: a}}, bonus: 1}\n".repeat(100);
+    let fleet = fleet().hints(&format!("rules:\n{rules}"));
+    assert_eq!(fleet.points("od", "rule"), 0);
+    let tagged = fleet.tag("od", "team", "a");
+    assert_eq!(
+        (tagged.points("od", "rule"), tagged.get("od").terms.last().unwrap().to_string()),
+        (100, "84 more rules that match it".to_owned())
+    );
+}

@@ -185,3 +185,26 @@ fn price_protection_leaves_out_what_aws_would_never_buy() {
         assert_eq!(fleet.get("g").hourly_price, Some(hourly));
     }
 }
+
+#[test]
+fn groups_that_share_a_long_list_of_types_are_each_scored_as_if_alone() {
+    let types: Vec<_> = (1..=20).map(|n| format!("m{n}.x")).collect();
+    let priced = types
+        .iter()
+        .zip(1..)
+        .fold(Fleet::new(), |fleet, (name, n)| fleet.priced(name, 0.5 - 0.02 * f64::from(n), 0.9, 0));
+    let add = |fleet: Fleet, (name, market, choice): (&str, Market, PoolChoice)| {
+        fleet
+            .group(name, market, &types.join(" "), "a b")
+            .edit(name, |group| group.purchase.spot_choice = choice)
+    };
+    let groups = [
+        ("any", SPOT, PoolChoice::Any),
+        ("first", SPOT, PoolChoice::First),
+        ("od", ON_DEMAND, PoolChoice::Any),
+    ];
+    let together = groups.into_iter().fold(priced.clone(), add);
+    for group in groups {
+        assert_eq!(together.get(group.0).hourly_price, add(priced.clone(), group).get(group.0).hourly_price);
+    }
+}

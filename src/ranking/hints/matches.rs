@@ -1,0 +1,88 @@
+//! Which hints and rules name a group. It is worked out once, and again only if the group changes.
+
+use super::{Hints, Key, Rule, table::PatternHint};
+use crate::model::{Group, GroupName};
+use foldhash::{HashMap, fast::FixedState};
+use std::{
+    hash::BuildHasher,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+/// Bounds what is kept of groups that have gone.
+const MAX_GROUPS: usize = 10_000;
+
+/// For `bonus`, `malus`, `priorities` and `rules`, the places of those that match.
+type Places = [Vec<u16>; 4];
+
+/// Each entry has a digest of what it was worked out from.
+#[derive(Debug, Default)]
+pub(super) struct Memo(Mutex<HashMap<GroupName, (u64, Arc<Places>)>>);
+
+impl Clone for Memo {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+pub struct Matches<'a> {
+    hints: &'a Hints,
+    places: Option<Arc<Places>>,
+}
+
+impl Hints {
+    pub fn matches(&self, group: &Group) -> Matches<'_> {
+        Matches {
+            hints: self,
+            places: (self.pattern_count() + self.rules.len() > 0).then(|| self.places(group)),
+        }
+    }
+
+    fn places(&self, group: &Group) -> Arc<Places> {
+        let digest = FixedState::default().hash_one((&*group.tags, &group.types, &group.zones));
+        let mut memo = self.memo.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, places)) = memo.get(&group.name).filter(|(known, _)| *known == digest) {
+            return places.clone();
+        }
+        let [bonus, malus, priorities] =
+            self.tables().map(|(_, table)| places_of(table.matches(&group.name)));
+        let places = Arc::new([
+            bonus,
+            malus,
+            priorities,
+            places_of(self.rules.iter().map(|rule| rule.conditions.describe(group))),
+        ]);
+        if memo.len() >= MAX_GROUPS {
+            memo.clear();
+        }
+        memo.insert(group.name.clone(), (digest, places.clone()));
+        places
+    }
+}
+
+fn places_of(matches: impl Iterator<Item = bool>) -> Vec<u16> {
+    matches.zip(0..).filter_map(|(is_match, place)| is_match.then_some(place)).collect()
+}
+
+impl<'a> Matches<'a> {
+    fn pick<T>(&self, key: Key, all: &'a [T]) -> impl DoubleEndedIterator<Item = &'a T> {
+        let places = self.places.as_ref().and_then(|places| places.get(key as usize));
+        places.into_iter().flatten().filter_map(|place| all.get(usize::from(*place)))
+    }
+
+    pub fn bonuses(&self) -> impl Iterator<Item = &'a PatternHint> {
+        self.pick(Key::Bonus, self.hints.bonus.hints())
+    }
+
+    pub fn maluses(&self) -> impl Iterator<Item = &'a PatternHint> {
+        self.pick(Key::Malus, self.hints.malus.hints())
+    }
+
+    pub fn priorities(&self) -> impl Iterator<Item = &'a PatternHint> {
+        self.pick(Key::Priorities, self.hints.priorities.hints())
+    }
+
+    /// Their conditions on architecture, system, accelerator and market are still to be checked.
+    pub fn rules(&self) -> impl DoubleEndedIterator<Item = &'a Rule> {
+        self.pick(Key::Rules, &self.hints.rules)
+    }
+}
