@@ -1,6 +1,8 @@
 //! The read-only admin server: probes, metrics, the status page and its data.
 
+mod connections;
 pub mod metrics;
+mod renderer;
 
 use crate::{
     controller::overview::Overview,
@@ -8,26 +10,41 @@ use crate::{
     views::status_page::{self, ControllerView, SourceView},
 };
 use axum::{
-    Json, Router,
+    Router,
     extract::{Query, State},
     http::{StatusCode, header},
-    response::{IntoResponse, Response},
+    response::{IntoResponse, IntoResponseParts, Response},
     routing::get,
 };
+use renderer::Renderer;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 
 const PAGE_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:; connect-src 'self'";
 
 pub async fn serve(listener: TcpListener, overview: Overview) {
+    let own_renderer = || (overview.clone(), Renderer::default());
     let routes = Router::new()
-        .route("/", get(page))
-        .route("/api/ranking", get(ranking))
+        .route("/", get(page).with_state(own_renderer()))
+        .route("/api/ranking", get(ranking).with_state(own_renderer()))
+        .route("/metrics", get(scrape).with_state(own_renderer()))
         .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(ready))
-        .route("/metrics", get(scrape));
-    if let Err(error) = axum::serve(listener, routes.with_state(overview)).await {
-        tracing::error!("the admin server failed: {error}");
+        .route("/readyz", get(ready).with_state(overview));
+    connections::serve(listener, routes).await;
+}
+
+type Rendered = State<(Overview, Renderer)>;
+
+async fn rendered(
+    State((overview, renderer)): Rendered,
+    query: String,
+    head: impl IntoResponseParts,
+    render: fn(&Overview, &str) -> Option<String>,
+) -> Response {
+    let key = (overview.decided.borrow().scorings, query.clone());
+    match renderer.body(key, move || render(&overview, &query)).await {
+        Some(body) => (head, body).into_response(),
+        None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }
 
@@ -38,24 +55,28 @@ async fn ready(State(overview): State<Overview>) -> (StatusCode, String) {
     }
 }
 
-async fn scrape(State(overview): State<Overview>) -> Response {
-    match metrics::encode(&overview) {
-        Ok(text) => ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response(),
-        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-    }
+async fn scrape(state: Rendered) -> Response {
+    rendered(state, String::new(), [(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], |overview, _| {
+        metrics::encode(overview).ok()
+    })
+    .await
 }
 
-async fn ranking(State(overview): State<Overview>) -> Response {
+async fn ranking(state: Rendered) -> Response {
     #[derive(Serialize)]
     struct Body<'a> {
         #[serde(flatten)]
         explanation: Option<Explanation<'a>>,
         controller: ControllerView,
     }
-    let decision = overview.decision();
-    let explanation = decision.as_ref().map(|decision| decision.explanation());
-    let status = if explanation.is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    (status, Json(Body { explanation, controller: view(&overview) })).into_response()
+    let is_ready = state.0.0.decision().is_some();
+    let render = |overview: &Overview, _: &str| {
+        let decision = overview.decision();
+        let explanation = decision.as_ref().map(|decision| decision.explanation());
+        serde_json::to_string(&Body { explanation, controller: view(overview) }).ok()
+    };
+    let response = rendered(state, String::new(), [(header::CONTENT_TYPE, "application/json")], render).await;
+    if is_ready { response } else { (StatusCode::SERVICE_UNAVAILABLE, response).into_response() }
 }
 
 #[derive(Deserialize)]
@@ -64,15 +85,21 @@ struct PageQuery {
     q: String,
 }
 
-async fn page(State(overview): State<Overview>, Query(query): Query<PageQuery>) -> Response {
-    let decision = overview.decision();
-    let html = status_page::page(decision.as_deref(), &view(&overview), &query.q, jiff::Timestamp::now());
+async fn page(state: Rendered, Query(query): Query<PageQuery>) -> Response {
     let headers = [
         (header::CONTENT_TYPE, "text/html; charset=utf-8"),
         (header::CONTENT_SECURITY_POLICY, PAGE_POLICY),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    (headers, html).into_response()
+    let render = |overview: &Overview, query: &str| {
+        Some(status_page::page(
+            overview.decision().as_deref(),
+            &view(overview),
+            query,
+            jiff::Timestamp::now(),
+        ))
+    };
+    rendered(state, query.q, headers, render).await
 }
 
 fn view(overview: &Overview) -> ControllerView {
