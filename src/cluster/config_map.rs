@@ -45,7 +45,12 @@ impl Cluster {
     }
 
     pub fn watch_config_map(&self, access: Access, name: &str) -> Watch<ConfigMap> {
-        Watch::new(access.permission(&self.namespace, Some(name)), self.namespaced(), by_name(name), plain)
+        Watch::new(
+            access.permission(&self.namespace, Some(name)),
+            kube::Api::namespaced(self.watch_client.clone(), &self.namespace),
+            by_name(name),
+            plain,
+        )
     }
 
     /// Applies no fields, so that it takes nothing from a user who creates the ConfigMap at the same moment.

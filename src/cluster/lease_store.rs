@@ -1,7 +1,7 @@
 //! What the election needs of the Lease, and the real one behind it.
 
 use super::{
-    Access, Cluster, KubeError, LeaseRecord, Permission,
+    Access, Cluster, KubeError, LeaseRecord, Permission, Sickness,
     lease::{LeaseLock, record},
     permission::LEASE_NAME,
     request,
@@ -18,7 +18,11 @@ pub trait LeaseStore: Send + Sync + 'static {
     fn fetch(&self) -> impl Future<Output = Result<LeaseRecord, KubeError>> + Send;
 
     /// Takes or renews it, unless it is no longer as `seen`.
-    fn take(&self, seen: &LeaseRecord) -> impl Future<Output = Result<bool, KubeError>> + Send;
+    fn take(
+        &self,
+        seen: &LeaseRecord,
+        sickness: Sickness,
+    ) -> impl Future<Output = Result<bool, KubeError>> + Send;
 
     /// Frees it if this process holds it, and says whether it did.
     fn release(&self) -> impl Future<Output = Result<bool, KubeError>> + Send;
@@ -53,8 +57,8 @@ impl LeaseStore for KubeLease {
         request(&self.permission, self.lock.fetch()).await
     }
 
-    async fn take(&self, seen: &LeaseRecord) -> Result<bool, KubeError> {
-        request(&self.permission, self.lock.take(seen)).await
+    async fn take(&self, seen: &LeaseRecord, sickness: Sickness) -> Result<bool, KubeError> {
+        request(&self.permission, self.lock.take(seen, sickness)).await
     }
 
     async fn release(&self) -> Result<bool, KubeError> {

@@ -19,13 +19,13 @@ pub use config_map::ConfigMap;
 pub use deployment::Deployment;
 pub use error::KubeError;
 pub use event::Event;
-pub use lease::LeaseRecord;
+pub use lease::{LeaseRecord, Sickness};
 pub use lease_store::LeaseStore;
 pub use node::{NodeObject, OfferPool};
 pub use permission::{Access, Permission, Target};
 pub use pod::{ContainerStatus, Pod, Unplaced, UnplacedPod};
 pub use slim::{Meta, Slim};
-pub use watch::{Change, Watch};
+pub use watch::{Change, WATCH_SILENCE, Watch};
 
 use anyhow::Context;
 use error::request;
@@ -42,7 +42,10 @@ const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/
 
 #[derive(Clone)]
 pub struct Cluster {
+    config: Config,
     client: Client,
+    /// It does not retry by itself, since a watch that is being retried would pass for a quiet one.
+    watch_client: Client,
     pub namespace: String,
 }
 
@@ -64,13 +67,22 @@ impl Cluster {
         config.connect_timeout = Some(Duration::from_secs(5));
         let own_namespace =
             || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|name| name.trim().to_owned());
-        Ok(Self {
-            client: Client::try_from(config).context("cannot use the Kubernetes configuration")?,
-            namespace: namespace
-                .map(str::to_owned)
-                .or_else(own_namespace)
-                .unwrap_or_else(|| "kube-system".to_owned()),
-        })
+        Self::open(
+            config,
+            namespace.map(str::to_owned).or_else(own_namespace).unwrap_or_else(|| "kube-system".to_owned()),
+        )
+    }
+
+    /// The same cluster over new connections, which the current runtime drives.
+    pub fn reopened(&self) -> anyhow::Result<Self> {
+        Self::open(self.config.clone(), self.namespace.clone())
+    }
+
+    fn open(config: Config, namespace: String) -> anyhow::Result<Self> {
+        let client = |config| Client::try_from(config).context("cannot use the Kubernetes configuration");
+        let mut for_watches = config.clone();
+        (for_watches.default_retry, for_watches.read_timeout) = (false, Some(WATCH_SILENCE));
+        Ok(Self { client: client(config.clone())?, watch_client: client(for_watches)?, config, namespace })
     }
 
     fn namespaced<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {

@@ -79,7 +79,8 @@ impl SlimKind for NodeSpec {
 
 impl Cluster {
     pub fn watch_nodes(&self) -> Watch<NodeObject> {
-        let (api, config) = (Api::all(self.client.clone()), watcher::Config::default().page_size(PAGE_SIZE));
+        let (api, config) =
+            (Api::all(self.watch_client.clone()), watcher::Config::default().page_size(PAGE_SIZE));
         Watch::new(Access::WatchNodes.permission(&self.namespace, None), api, config, |node| node)
     }
 }

@@ -225,7 +225,7 @@ impl Cluster {
         };
         Watch::new(
             Access::WatchPods.permission(&self.namespace, None),
-            Api::all(self.client.clone()),
+            Api::all(self.watch_client.clone()),
             config,
             keep,
         )

@@ -7,7 +7,12 @@ use kube::{
     runtime::watcher::{self, Error, Event},
 };
 use serde::de::DeserializeOwned;
-use std::fmt::Debug;
+use std::{fmt::Debug, time::Duration};
+
+/// The API server ends each watch after this long, and it is resumed. That is its sign of life.
+const WATCH_SECONDS: u32 = 20;
+/// A watch's connection that is silent for this long is dead.
+pub const WATCH_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 3);
 
 /// A watch begins with a listing, and lists again after it has expired.
 #[derive(Debug)]
@@ -37,7 +42,7 @@ impl<T: 'static> Watch<T> {
         K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     {
         let needed = permission.clone();
-        let changes = watcher::watcher(api, config).map(move |event| match event {
+        let changes = watcher::watcher(api, config.timeout(WATCH_SECONDS)).map(move |event| match event {
             Ok(Event::Init) => Ok(Change::ListingBegan),
             Ok(Event::InitApply(object)) => Ok(Change::Listed(keep(object))),
             Ok(Event::InitDone) => Ok(Change::ListingEnded),

@@ -20,18 +20,22 @@ mod tests;
 use crate::{
     aws::Aws,
     cluster::Cluster,
-    model::{Settings, Source},
+    model::Settings,
     sources::{self, SourceConfig, tasks::Tasks},
 };
 use anyhow::Context;
 use decide::{Decider, Pacing};
-use leader::{Election, Role, Timings};
+use leader::{
+    Election, Role, Timings,
+    checkup::{self, Checkup},
+};
 use overview::Overview;
 use publish::{KubeOutput, Publisher};
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{mem::ManuallyDrop, net::SocketAddr, sync::Arc, time::Duration};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
+    sync::watch,
 };
 
 pub struct Config {
@@ -68,12 +72,27 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
 
     let mut tasks = Tasks::default();
     let board = sources::spawn(&mut tasks, &aws, &cluster, &config.sources, &config.settings);
+    // The Lease has a thread and connections of its own, so that no amount of other work can make it lapse.
+    let lease_thread = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .thread_name("lease")
+        .enable_all()
+        .build()?;
+    // It ends with the process: one runtime cannot be dropped inside another.
+    let lease_thread = ManuallyDrop::new(lease_thread);
+    let checkup = watch::Sender::new(Checkup::healthy());
     let (role, election) = match config.mode {
         Mode::Elected(timings) => {
-            let lease = cluster.lease(&identity, timings.lease_duration);
+            let _entered = lease_thread.enter();
+            let lease = cluster.reopened()?.lease(&identity, timings.lease_duration);
             (
                 Role::Standby { leader: None },
-                Some(Arc::new(Election { lease, identity: identity.clone(), timings })),
+                Some(Arc::new(Election {
+                    lease,
+                    identity: identity.clone(),
+                    timings,
+                    checkup: checkup.subscribe(),
+                })),
             )
         }
         Mode::Unelected => (Role::Unelected, None),
@@ -82,9 +101,10 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
     let overview = Overview::new(identity, role, board.clone(), aws.calls);
     if let Some(election) = election.clone() {
         let overview = overview.clone();
-        tasks.spawn("election", async move {
-            // A pod that cannot reach AWS must not keep the Lease from one that can.
-            overview.board.wait_until(|inputs| inputs.has_loaded(Source::Groups)).await;
+        tasks.spawn("checkup", checkup::keep(board.clone(), checkup));
+        tasks.spawn_on(lease_thread.handle(), "election", async move {
+            // A pod that has nothing to publish must not keep the Lease from one that has.
+            let _ = overview.decided.subscribe().wait_for(|decided| decided.decision.is_some()).await;
             election.run(&overview.role).await;
         });
     }

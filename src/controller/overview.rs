@@ -1,7 +1,12 @@
 //! The watched values that the controller's tasks share. Each has one writer.
 
 use super::{decide::Decided, leader::Role, publish::Publication};
-use crate::{aws::CallCounts, model::text::counted, ranking::decision::Decision, sources::Board};
+use crate::{
+    aws::CallCounts,
+    model::{Source, text::counted},
+    ranking::decision::Decision,
+    sources::Board,
+};
 use std::sync::Arc;
 use tokio::sync::watch;
 
@@ -39,8 +44,11 @@ impl Overview {
         self.decided.borrow().decision.clone()
     }
 
-    /// Whether the ConfigMap holds the latest decision's document.
+    /// Whether the ConfigMap is known to hold the latest decision's document.
     pub fn in_sync(&self) -> bool {
+        if self.board.read().health.get(&Source::Output).is_some_and(|health| health.error.is_some()) {
+            return false;
+        }
         let decided = self.decision().and_then(|decision| decision.sha256());
         decided.is_some() && decided == self.publication.borrow().live
     }

@@ -3,7 +3,7 @@
 use super::{publish::OutputStore, *};
 use crate::{
     cluster::{Access, KubeError, Permission},
-    model::{Failure, Node},
+    model::{Failure, Node, Source},
     ranking::{decision::Checksum, hints::Hints, record::Discovery, snapshot::SnapshotFile},
     sources::{Board, Published},
 };

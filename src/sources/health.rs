@@ -47,6 +47,13 @@ impl Health {
         if is_live { Duration::ZERO } else { self.good_at.elapsed() }
     }
 
+    /// Whether it is failing in a way that a replica which reads it at the same time would not be.
+    /// One failed poll of a slow source may only mean that the other replica has not polled yet.
+    pub fn is_ailing(&self) -> bool {
+        let is_frequent = self.interval.is_none_or(|interval| interval <= Duration::from_secs(60));
+        self.error.is_some() && (is_frequent || !self.has_loaded || self.is_stale())
+    }
+
     /// Three refreshes in a row were missed, or it could never be read.
     pub fn is_stale(&self) -> bool {
         const WATCH_GRACE: Duration = Duration::from_secs(60);

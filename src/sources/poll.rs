@@ -9,6 +9,9 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 /// How long changes to other sources pile up before a source looks at them.
 const GATHER: Duration = Duration::from_millis(500);
 
+/// Of an error that lasts, such as a denial.
+const LONGEST_RETRY: Duration = Duration::from_secs(600);
+
 pub trait Polled: Send + 'static {
     /// The sources whose changes can make it refresh early.
     const FOLLOWS: &[Source] = &[];
@@ -63,9 +66,15 @@ pub fn task(board: &Board, source: Source, mut polled: impl Polled) -> BoxFuture
             let started = Instant::now();
             let outcome = polled.refresh(&board).await;
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
+            let is_lasting = outcome.as_ref().is_err_and(|error| error.is_lasting);
             board.report(source, outcome);
             if failures > 0 {
-                sleep(polled.retry_delay(failures)).await;
+                let least = if is_lasting {
+                    backoff(Duration::from_secs(1), failures, LONGEST_RETRY)
+                } else {
+                    Duration::ZERO
+                };
+                sleep(polled.retry_delay(failures).max(least)).await;
             } else {
                 // The jitter keeps two replicas from calling together. It only shortens the interval, which is a promise.
                 let due = started + polled.interval().mul_f64(1.0 - fastrand::f64() / 20.0);

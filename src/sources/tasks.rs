@@ -1,7 +1,10 @@
 //! Background tasks that are meant to run for ever, so that one which ends is never missed.
 
 use std::collections::HashMap;
-use tokio::task::{Id, JoinSet};
+use tokio::{
+    runtime::Handle,
+    task::{Id, JoinSet},
+};
 
 /// Dropping it stops them all.
 #[derive(Default)]
@@ -13,6 +16,15 @@ pub struct Tasks {
 impl Tasks {
     pub fn spawn(&mut self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
         self.names.insert(self.running.spawn(task).id(), name);
+    }
+
+    pub fn spawn_on(
+        &mut self,
+        runtime: &Handle,
+        name: &'static str,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) {
+        self.names.insert(self.running.spawn_on(task, runtime).id(), name);
     }
 
     /// Waits until a task ends or panics, and says which.

@@ -100,6 +100,13 @@ async fn a_failing_poll_backs_off_keeps_its_last_value_and_goes_stale_after_thre
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_lasting_error_is_retried_ever_more_seldom() {
+    let gaps = poll(&Board::default(), Source::Advisor, &[Reply::Denied]);
+    sleep(MINUTE * 60).await;
+    assert!(gaps().len() < 20 && (450.0..=600.001).contains(gaps().last().unwrap()), "{:?}", gaps());
+}
+
 #[test]
 fn a_failed_poll_of_activities_waits_longer_than_a_good_one_and_at_most_two_minutes() {
     for (failures, longest) in [(1, 20), (2, 40), (3, 80), (4, 120), (99, 120)] {
@@ -200,6 +207,8 @@ async fn a_watch_that_keeps_failing_is_stale_after_a_minute_and_recovers_by_stay
         watched.send(Err(KubeError::unanswered(&Watched::permission())), SECOND * 5).await;
         assert_eq!(watched.health().is_stale(), tries > 12, "{tries}");
     }
-    sleep(SECOND * 15).await;
+    sleep(SECOND * 18).await;
+    assert!(watched.health().error.is_some(), "a connection that has gone silent has not yet failed");
+    sleep(SECOND * 7).await;
     assert_eq!((watched.health().error, watched.health().errors), (None, 14));
 }

@@ -2,19 +2,19 @@
 
 use super::{Board, FetchError, poll::backoff};
 use crate::{
-    cluster::{Change, KubeError, Watch},
+    cluster::{Change, KubeError, WATCH_SILENCE, Watch},
     model::Source,
 };
 use futures::{StreamExt, future::BoxFuture};
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
-/// A watch that resumes sends no event, so one that stays quiet for this long after an error works again.
-const QUIET_MEANS_RECOVERED: Duration = Duration::from_secs(15);
+/// A watch that resumes sends no event. One that outlasts the time in which a dead connection fails works again.
+const QUIET_MEANS_RECOVERED: Duration = WATCH_SILENCE.saturating_add(Duration::from_secs(2));
+const STALLED_LISTING: Duration = Duration::from_secs(15);
 const LONGEST_RETRY: Duration = Duration::from_secs(4);
-
-/// An install may never grant an optional permission, so asking for it must not fill the audit log.
-const LONGEST_RETRY_OF_OPTIONAL: Duration = Duration::from_secs(60);
+/// A permission may never be granted, so asking for it must not fill the audit log.
+const LONGEST_RETRY_OF_DENIED: Duration = Duration::from_secs(60);
 
 /// Hands each change to `handle`, which returns whether the data is usable, or `None` during a listing.
 pub fn task<T: Send + 'static>(
@@ -29,7 +29,8 @@ pub fn task<T: Send + 'static>(
         board.wait_to_start(source).await;
         let (mut failures, mut last_outcome) = (0, None);
         loop {
-            match timeout(QUIET_MEANS_RECOVERED, watch.changes.next()).await {
+            let patience = if last_outcome.is_some() { QUIET_MEANS_RECOVERED } else { STALLED_LISTING };
+            match timeout(patience, watch.changes.next()).await {
                 Ok(None) => return,
                 Ok(Some(Ok(Change::Expired))) => tracing::debug!(%source, "the watch expired"),
                 Ok(Some(Ok(change))) => {
@@ -42,11 +43,7 @@ pub fn task<T: Send + 'static>(
                 Ok(Some(Err(error))) => {
                     failures += 1;
                     let error = FetchError::from(error);
-                    let longest = if error.is_lasting && source.may_be_denied() {
-                        LONGEST_RETRY_OF_OPTIONAL
-                    } else {
-                        LONGEST_RETRY
-                    };
+                    let longest = if error.is_lasting { LONGEST_RETRY_OF_DENIED } else { LONGEST_RETRY };
                     board.report(source, Err(error));
                     sleep(backoff(Duration::from_millis(250), failures, longest)).await;
                 }

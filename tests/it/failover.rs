@@ -4,9 +4,11 @@
 mod lease;
 
 use crate::support::{
-    aws::{Fault, GROUPS, World},
+    ago,
+    aws::{ACTIVITIES, Fault, GROUPS, StandIn, World},
     control_plane::ADMIN_TOKEN,
     ensure, eventually,
+    fleet::DRY,
     helper::Helper,
     kube::LEASE,
     rig::Rig,
@@ -155,7 +157,7 @@ async fn each_of_200_races_for_a_free_lease_has_one_winner() {
         });
         let contend = async |lock: &LeaseLock| {
             let seen = lock.fetch().await.unwrap();
-            seen.holder.is_none() && lock.take(&seen).await.unwrap()
+            seen.holder.is_none() && lock.take(&seen, lease::Sickness(0)).await.unwrap()
         };
         let won = join_all(locks.iter().map(contend)).await;
         assert_eq!(won.iter().filter(|won| **won).count(), 1, "race {race}");
@@ -165,4 +167,30 @@ async fn each_of_200_races_for_a_free_lease_has_one_winner() {
             "race {race}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_pod_that_is_not_ready_never_takes_the_lease() {
+    let mut rig = Rig::new(World::small()).await;
+    let own = rig.token.clone();
+    rig.act_with(json!([{"apiGroups": ["", "coordination.k8s.io"], "resources": ["configmaps", "leases", "pods"], "verbs": ["*"]}])).await;
+    let blind = Helper::start(rig.command(&SLOW).env("POD_NAME", "blind")).await;
+    blind.reaches("source_errors_total{source=\"nodes\"}", 4.0).await;
+    rig.token = own;
+    pod(&rig, "ready", &SLOW).await.reaches("writes_total", 1.0).await;
+}
+
+#[tokio::test]
+async fn a_leader_that_loses_aws_gives_way_to_a_standby_that_sees_the_failure() {
+    let rig = Rig::new(World::small()).await;
+    let flags = [&QUICK[..], &["--failure-poll-interval=200ms"]].concat();
+    let own_aws = StandIn::start(World::small()).await;
+    let leader =
+        Helper::start(rig.command(&flags).env("POD_NAME", "one").env("AWS_ENDPOINT_URL", &own_aws.url)).await;
+    leader.reaches("writes_total", 1.0).await;
+    let _standby = pod(&rig, "two", &flags).await;
+    own_aws.fail(ACTIVITIES, Fault::Fail);
+    rig.aws.world().fail_launch("spot-m5-a", ago(0), DRY);
+    rig.until("the standby's hold", |ranking| ranking.above("od-m5-a", "spot-m5-a")).await;
+    assert_eq!(leader.metric("leader").await, Some(0.0));
 }

@@ -1,20 +1,26 @@
 //! Leader election. Only the monotonic clock is trusted: the pods' wall clocks need not agree.
 
+pub mod checkup;
 mod role;
 #[cfg(test)]
 mod tests;
 
 pub use role::Role;
 
-use crate::cluster::{KubeError, LeaseRecord, LeaseStore};
+use crate::cluster::{KubeError, LeaseRecord, LeaseStore, Sickness};
+use checkup::Checkup;
 use futures::StreamExt;
-use std::time::Duration;
+use std::{collections::VecDeque, time::Duration};
 use tokio::{
     sync::watch,
     time::{Instant, timeout, timeout_at},
 };
 
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+/// A standby takes the Lease from a leader that has been sicker for this long.
+const SICKER_FOR: Duration = Duration::from_secs(10);
+/// A standby goes by its worst over this time, the longest retry, so that a fault which both share moves nothing.
+const CONVALESCENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timings {
@@ -53,6 +59,7 @@ pub struct Election<S> {
     pub lease: S,
     pub identity: String,
     pub timings: Timings,
+    pub checkup: watch::Receiver<Checkup>,
 }
 
 /// The Lease as last read, and when its content last changed.
@@ -61,16 +68,36 @@ struct Observed {
     changed_at: Instant,
 }
 
+/// What the election keeps between attempts.
+#[derive(Default)]
+struct Memory {
+    observed: Option<Observed>,
+    own_sickness: VecDeque<(Instant, Sickness)>,
+    leader_sicker_since: Option<Instant>,
+    /// After taking the Lease from a live leader, when that one's right to write has run out.
+    may_write_at: Option<Instant>,
+}
+
+impl Memory {
+    /// Whether the other pod that holds `lease` should give way to this one.
+    fn is_healthier(&mut self, own: Sickness, lease: &LeaseRecord, is_standby: bool) -> bool {
+        self.own_sickness.retain(|(at, _)| at.elapsed() < CONVALESCENCE);
+        self.own_sickness.push_back((Instant::now(), own));
+        let is_sicker = is_standby && self.own_sickness.iter().all(|(_, own)| *own < lease.sickness);
+        self.leader_sicker_since = is_sicker.then(|| self.leader_sicker_since.unwrap_or_else(Instant::now));
+        self.leader_sicker_since.is_some_and(|since| since.elapsed() >= SICKER_FOR)
+    }
+}
+
 impl<S: LeaseStore> Election<S> {
     pub async fn run(&self, role: &watch::Sender<Role>) {
         // The watch only says when to look, so a stale or broken one costs at most a retry period.
         let mut changes =
             self.lease.holders().filter(|holder| std::future::ready(holder.as_ref() != Some(&self.identity)));
-        let (mut observed, mut last_error) = (None, None);
+        let (mut memory, mut last_error) = (Memory::default(), None);
         loop {
             let started = Instant::now();
-            let attempt =
-                timeout(self.timings.renew_deadline / 2, self.attempt(&mut observed, started)).await;
+            let attempt = timeout(self.timings.renew_deadline / 2, self.attempt(&mut memory, started)).await;
             let attempt = attempt.unwrap_or_else(|_| Err(KubeError::unanswered(self.lease.permission())));
             let mut next = started + self.timings.retry_period;
             match &attempt {
@@ -84,7 +111,7 @@ impl<S: LeaseStore> Election<S> {
                     }
                 }
             }
-            if let (Ok(Role::Standby { leader: Some(_) }), Some(observed)) = (&attempt, &observed) {
+            if let (Ok(Role::Standby { leader: Some(_) }), Some(observed)) = (&attempt, &memory.observed) {
                 next = next.min(self.expiry(observed));
             }
             last_error = attempt.err();
@@ -94,19 +121,31 @@ impl<S: LeaseStore> Election<S> {
         }
     }
 
-    async fn attempt(&self, observed: &mut Option<Observed>, started: Instant) -> Result<Role, KubeError> {
+    async fn attempt(&self, memory: &mut Memory, started: Instant) -> Result<Role, KubeError> {
         let lease = self.lease.fetch().await?;
         let is_unchanged = |old: &&Observed| {
             (&old.lease.holder, old.lease.renewed, old.lease.duration)
                 == (&lease.holder, lease.renewed, lease.duration)
         };
         let changed_at =
-            observed.as_ref().filter(is_unchanged).map_or_else(Instant::now, |old| old.changed_at);
-        let seen = observed.insert(Observed { lease, changed_at });
-        let other = seen.lease.holder.clone().filter(|holder| *holder != self.identity);
-        Ok(if other.is_some() && Instant::now() < self.expiry(seen) {
-            Role::Standby { leader: other }
-        } else if self.lease.take(&seen.lease).await? {
+            memory.observed.as_ref().filter(is_unchanged).map_or_else(Instant::now, |old| old.changed_at);
+        let other = lease.holder.clone().filter(|holder| *holder != self.identity);
+        let sickness = self.checkup.borrow().sickness();
+        let is_healthier = memory.is_healthier(sickness, &lease, other.is_some());
+        let seen = memory.observed.insert(Observed { lease, changed_at });
+        if other.is_some() && Instant::now() < self.expiry(seen) {
+            if !is_healthier {
+                return Ok(Role::Standby { leader: other });
+            }
+            tracing::warn!(
+                leader = other,
+                "the leader cannot read sources that this pod can; taking the Lease"
+            );
+            // Set before the call, which may succeed without an answer.
+            memory.may_write_at = Some(self.expiry(seen));
+        }
+        let is_held = self.lease.take(&seen.lease, sickness).await?;
+        Ok(if is_held && memory.may_write_at <= Some(Instant::now()) {
             Role::Leader { until: started + self.timings.renew_deadline }
         } else {
             Role::Standby { leader: None }

@@ -23,13 +23,14 @@ struct MemoryLease {
 }
 
 impl MemoryLease {
-    fn swap(&self, seen: &LeaseRecord, holder: Option<String>) -> bool {
+    fn swap(&self, seen: &LeaseRecord, holder: Option<String>, sickness: Sickness) -> bool {
         self.stored.send_if_modified(|lease| {
             let is_as_seen = lease == seen;
             if is_as_seen {
                 let renewed = Some(lease.renewed.unwrap_or_default() + SECOND);
                 *lease = LeaseRecord {
                     holder,
+                    sickness,
                     renewed,
                     duration: Some(TIMINGS.lease_duration),
                     ..Default::default()
@@ -53,13 +54,13 @@ impl LeaseStore for MemoryLease {
         Ok(lease)
     }
 
-    async fn take(&self, seen: &LeaseRecord) -> Result<bool, KubeError> {
-        Ok(self.swap(seen, Some(self.identity.clone())))
+    async fn take(&self, seen: &LeaseRecord, sickness: Sickness) -> Result<bool, KubeError> {
+        Ok(self.swap(seen, Some(self.identity.clone()), sickness))
     }
 
     async fn release(&self) -> Result<bool, KubeError> {
         let seen = self.fetch().await?;
-        Ok(seen.holder.as_ref() == Some(&self.identity) && self.swap(&seen, None))
+        Ok(seen.holder.as_ref() == Some(&self.identity) && self.swap(&seen, None, Sickness(0)))
     }
 
     fn holders(&self) -> BoxStream<'static, Option<String>> {
@@ -72,10 +73,16 @@ impl LeaseStore for MemoryLease {
     }
 }
 
+/// A checkup that is never overdue.
+fn checked(sickness: u32) -> Checkup {
+    Checkup { sickness: Sickness(sickness), at: Instant::now() + SECOND * 86_400 }
+}
+
 struct Pod {
     election: Arc<Election<MemoryLease>>,
     role: watch::Sender<Role>,
     task: JoinHandle<()>,
+    checkup: watch::Sender<Checkup>,
 }
 
 impl Pod {
@@ -86,10 +93,16 @@ impl Pod {
             is_reachable: watch::Sender::new(true),
             permission: Access::HoldLease.permission("test", None),
         };
-        let election = Arc::new(Election { lease, identity: identity.to_owned(), timings: TIMINGS });
+        let checkup = watch::Sender::new(checked(0));
+        let election = Arc::new(Election {
+            lease,
+            checkup: checkup.subscribe(),
+            identity: identity.to_owned(),
+            timings: TIMINGS,
+        });
         let role = watch::Sender::new(Role::Standby { leader: None });
         let (running, announced) = (election.clone(), role.clone());
-        Self { election, role, task: tokio::spawn(async move { running.run(&announced).await }) }
+        Self { election, role, checkup, task: tokio::spawn(async move { running.run(&announced).await }) }
     }
 
     fn leads(&self) -> bool {
@@ -157,5 +170,35 @@ async fn a_new_pod_waits_the_holders_own_duration_whatever_time_the_holder_wrote
         assert!(!pod.leads());
         sleep(SECOND * 2).await;
         assert!(pod.leads());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sick_or_stuck_leader_gives_way_and_the_two_never_lead_at_once() {
+    for is_stuck in [false, true] {
+        let (leader, standby) = pair().await;
+        leader.checkup.send_replace(if is_stuck { Checkup::healthy() } else { checked(20) });
+        for _ in 0..if is_stuck { 550 } else { 320 } {
+            sleep(SECOND / 10).await;
+            assert!(!(leader.leads() && standby.leads()));
+        }
+        assert!(standby.leads());
+        leader.checkup.send_replace(checked(0));
+        sleep(SECOND * 600).await;
+        assert!(standby.leads());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fault_that_both_share_or_a_short_one_moves_nothing() {
+    let (leader, standby) = pair().await;
+    for (of_leader, of_standby, seconds) in [(20, 0, 6), (0, 0, 60), (20, 20, 600), (20, 0, 100), (0, 0, 60)]
+    {
+        leader.checkup.send_replace(checked(of_leader));
+        standby.checkup.send_replace(checked(of_standby));
+        for _ in 0..seconds {
+            sleep(SECOND).await;
+            assert!(leader.leads(), "{of_leader} against {of_standby}");
+        }
     }
 }
