@@ -55,32 +55,64 @@ pub enum Pace {
 }
 
 /// Unfinished activities come first, and then the newest.
-pub struct ActivityPages<'a>(Pages<'a, DescribeScalingActivitiesOutput, DescribeScalingActivitiesError>);
+pub struct ActivityPages<'a> {
+    pages: Pages<'a, DescribeScalingActivitiesOutput, DescribeScalingActivitiesError>,
+    /// What has not been read yet.
+    pub rest: Cursor,
+}
+
+/// A place in a listing of activities, from which it can be resumed.
+#[derive(Clone)]
+pub struct Cursor {
+    since: Timestamp,
+    token: Option<String>,
+}
+
+impl Cursor {
+    pub fn restarted(&self) -> Self {
+        self.since.into()
+    }
+}
+
+impl From<Timestamp> for Cursor {
+    fn from(since: Timestamp) -> Self {
+        Self { since, token: None }
+    }
+}
 
 impl ActivityPages<'_> {
     pub async fn next(&mut self) -> Result<Option<Vec<Activity>>, AwsError> {
-        Ok(self.0.next().await?.map(|page| page.activities().iter().filter_map(activity).collect()))
+        let Some(page) = self.pages.next().await? else { return Ok(None) };
+        self.rest.token = page.next_token.clone();
+        Ok(Some(page.activities().iter().filter_map(activity).collect()))
     }
 
     pub fn has_more(&self) -> bool {
-        self.0.has_more()
+        self.pages.has_more()
     }
 }
 
 impl Aws {
-    pub fn activities(&self, group: Option<&GroupName>, since: Timestamp, pace: Pace) -> ActivityPages<'_> {
-        let lower_bound = Filter::builder().name("StartTimeLowerBound").values(format!("{since:.0}")).build();
+    pub fn activities(
+        &self,
+        group: Option<&GroupName>,
+        from: impl Into<Cursor>,
+        pace: Pace,
+    ) -> ActivityPages<'_> {
+        let rest: Cursor = from.into();
+        let lower_bound =
+            Filter::builder().name("StartTimeLowerBound").values(format!("{:.0}", rest.since)).build();
         let client = if pace == Pace::Polling { &self.autoscaling_for_polls } else { &self.autoscaling };
         let request = client
             .describe_scaling_activities()
             .set_auto_scaling_group_name(group.map(ToString::to_string))
             .filters(lower_bound)
+            .set_next_token(rest.token.clone())
             .max_records(100);
-        ActivityPages(self.pages(
-            Action::DescribeScalingActivities,
-            request.into_paginator().send(),
-            |page| page.next_token(),
-        ))
+        let pages = self.pages(Action::DescribeScalingActivities, request.into_paginator().send(), |page| {
+            page.next_token()
+        });
+        ActivityPages { pages, rest }
     }
 }
 

@@ -13,7 +13,7 @@ mod probe;
 mod requirements;
 mod reservations;
 
-pub use activities::{Activity, Ending, Outcome, Pace};
+pub use activities::{Activity, Cursor, Ending, Outcome, Pace};
 pub use error::{Action, AwsError};
 pub use launch_cache::LaunchCache;
 

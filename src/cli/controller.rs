@@ -8,7 +8,7 @@ use super::{
 use crate::{
     aws::Aws,
     controller::{self, Config, Mode, leader::Timings},
-    sources::{Intervals, price_file},
+    sources::Intervals,
 };
 use anyhow::bail;
 
@@ -34,8 +34,8 @@ pub async fn run(shared: &Shared, flags: &ControllerFlags) -> anyhow::Result<()>
         rescore_interval: flags.scorer_refresh_interval,
     };
     let aws = Aws::connect().await?;
-    if let Some(path) = &shared.on_demand_prices {
-        price_file::read(path, &aws.region).map_err(anyhow::Error::msg)?;
+    if let Some(prices) = &shared.on_demand_prices {
+        prices.read(&aws.region).map_err(anyhow::Error::msg)?;
     }
     controller::run(aws, shared.cluster().await?, config).await
 }

@@ -5,7 +5,6 @@ use crate::{
     aws::Aws,
     commands::doctor::{self, Subject, Verdict},
     model::text::error_chain,
-    ranking::record::Record,
     views::terminal::Style,
 };
 use clap::Args;
@@ -27,7 +26,7 @@ pub async fn doctor(flags: &DoctorFlags) -> anyhow::Result<()> {
         Ok(cluster) => cluster.config_map(&shared.output_configmap).await.map_err(|error| error.to_string()),
         Err(why) => Err(why.clone()),
     };
-    let record = output.as_ref().ok().and_then(|output| Record::of(&output.as_ref()?.annotations));
+    let record = output.as_ref().ok().and_then(|output| crate::sources::record_of(output.as_ref()?));
     let stored = record.as_ref().map(|record| &record.discovery);
     let checks = doctor::examine(Subject {
         aws: Aws::connect().await,
@@ -40,7 +39,7 @@ pub async fn doctor(flags: &DoctorFlags) -> anyhow::Result<()> {
         settings: gather::settings(shared, record.as_ref()),
         watch_pods: shared.watch_pods(stored),
         advisor: &shared.spot_advisor_url,
-        on_demand_prices: shared.on_demand_prices.as_deref(),
+        on_demand_prices: shared.on_demand_prices.as_ref(),
         service_account: flags.service_account.as_deref(),
     })
     .await;

@@ -5,10 +5,10 @@ use crate::{
     cluster::Cluster,
     model::TagFilter,
     ranking::record::Discovery,
-    sources::{Intervals, SourceConfig, advisor},
+    sources::{Intervals, SourceConfig, advisor, price_file::PriceFile},
 };
 use clap::{Args, ValueEnum};
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, time::Duration};
 
 const HINTS_CONFIGMAP: &str = "cluster-autoscaler-priority-hints";
 const STATUS_CONFIGMAP: &str = "cluster-autoscaler-status";
@@ -45,7 +45,7 @@ pub struct Shared {
     pub spot_advisor_url: advisor::Location,
     /// A CSV file of instance type and hourly price, used in place of the Pricing API
     #[arg(long, value_name = "FILE", help_heading = "Discovery")]
-    pub on_demand_prices: Option<PathBuf>,
+    pub on_demand_prices: Option<PriceFile>,
 
     #[command(flatten)]
     pub scoring: ScoringFlags,

@@ -10,7 +10,7 @@ use crate::{
         record::Record,
         snapshot::{Snapshot, SnapshotFile},
     },
-    sources::{self, Assembler, Board, Intervals, Waiting, file, price_file, tasks::Tasks},
+    sources::{self, Assembler, Board, Intervals, Waiting, file, tasks::Tasks},
 };
 use anyhow::{Context, bail};
 use clap::Args;
@@ -107,9 +107,7 @@ impl Live {
         let (aws, cluster) = (Aws::connect().await?, flags.cluster().await?);
         match cluster.config_map(&flags.output_configmap).await {
             Err(error) if !matches!(error, KubeError::Denied { .. }) => Err(error.into()),
-            output => {
-                Ok(Self { record: output.map(|output| Record::of(&output?.annotations)), aws, cluster })
-            }
+            output => Ok(Self { record: output.map(|output| sources::record_of(&output?)), aws, cluster }),
         }
     }
 
@@ -150,9 +148,9 @@ impl Live {
 
 /// A file that the user named and that cannot be read is an error, not a gap.
 fn use_price_file(flags: &Shared, snapshot: &mut Snapshot) -> anyhow::Result<()> {
-    if let Some(path) = &flags.on_demand_prices {
+    if let Some(prices) = &flags.on_demand_prices {
         snapshot.catalog.on_demand_prices =
-            Arc::new(price_file::read(path, &snapshot.region).map_err(anyhow::Error::msg)?);
+            Arc::new(prices.read(&snapshot.region).map_err(anyhow::Error::msg)?);
         snapshot.gaps.remove(&Source::OnDemandPrices);
     }
     Ok(())

@@ -15,7 +15,8 @@ pub fn start(flags: &Shared, is_controller: bool) {
     };
     // The libraries' warnings repeat errors that are logged with their fix, and their debug lines hold headers.
     let libraries = if flags.verbosity >= 6 { LevelFilter::INFO } else { LevelFilter::OFF };
-    let lines = fmt::layer().with_writer(|| SingleLines).with_ansi(false).with_target(false);
+    let format = flags.log_format;
+    let lines = fmt::layer().with_writer(move || SingleLines(format)).with_ansi(false).with_target(false);
     let lines = match flags.log_format {
         LogFormat::Text => lines.boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
@@ -28,13 +29,22 @@ pub fn start(flags: &Shared, is_controller: bool) {
 }
 
 /// Gets one whole event in each write, so that no name or message can start a line of its own.
-struct SingleLines;
+struct SingleLines(LogFormat);
 
 impl Write for SingleLines {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(event);
+        let line = match self.0 {
+            LogFormat::Text => one_line(text.trim_end()).into_owned(),
+            // JSON allows these control characters as they are, but a terminal obeys them.
+            LogFormat::Json => text
+                .trim_end()
+                .chars()
+                .map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
+                .collect(),
+        };
         // A closed stderr is no reason to stop ranking.
-        let _ = io::stderr().write_all(format!("{}\n", one_line(text.trim_end())).as_bytes());
+        let _ = io::stderr().write_all((line + "\n").as_bytes());
         Ok(event.len())
     }
 

@@ -70,7 +70,6 @@ impl TryFrom<u8> for Band {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Rating {
     pub band: Band,
     /// Spot's saving over on-demand. It can be negative.
@@ -90,7 +89,6 @@ pub type Products = BTreeMap<Os, BTreeSet<InstanceType>>;
 
 /// The spot advisor's feed, cut down to one region.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Advisor {
     pub ratings: ByProduct<Rating>,
     /// Sizes of types without accelerators, for when EC2 has not described them.
@@ -99,7 +97,6 @@ pub struct Advisor {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Catalog {
     pub specs: Arc<Specs>,
     pub advisor: Arc<Advisor>,

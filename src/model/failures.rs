@@ -20,7 +20,7 @@ pub fn shifted(time: Timestamp, by: SignedDuration) -> Timestamp {
 
 /// Recent scaling activities.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct Activities {
     pub failures: Vec<Failure>,
     pub launches: Vec<InstanceEvent>,
@@ -33,7 +33,6 @@ pub struct Activities {
 
 /// A failed or cancelled launch, with AWS's retries of it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Failure {
     pub group: GroupName,
     pub last: Timestamp,
@@ -59,7 +58,6 @@ pub enum Origin {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct InstanceEvent {
     pub group: GroupName,
     pub at: Timestamp,
@@ -70,7 +68,6 @@ pub struct InstanceEvent {
 
 /// A Backoff that the autoscaler's status shows, or showed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Backoff {
     pub group: GroupName,
     pub since: Timestamp,

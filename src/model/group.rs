@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, sync::Arc};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Group {
     pub name: GroupName,
     /// In AWS's order, which matters: the first is the one that `classic` reads.
@@ -58,7 +57,6 @@ pub struct Group {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Instance {
     pub id: InstanceId,
     pub instance_type: Option<InstanceType>,
@@ -82,7 +80,6 @@ pub enum Stopped {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Purchase {
     pub on_demand_percent: u8,
     #[serde(default)]

@@ -81,7 +81,6 @@ impl fmt::Display for Class {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Spec {
     pub vcpus: u32,
     pub memory_gib: f64,
@@ -94,7 +93,6 @@ pub struct Spec {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Accelerators {
     pub kind: Accelerator,
     pub count: u32,

@@ -24,7 +24,6 @@ pub struct Node {
 
 /// How many nodes are alike.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct NodeCount {
     pub group: Option<GroupName>,
     pub market: Option<Market>,

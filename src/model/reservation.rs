@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 
 /// Room in an active reservation.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Reservation {
     pub instance_type: InstanceType,
     pub zone: Zone,

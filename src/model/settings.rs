@@ -30,7 +30,6 @@ pub enum Preset {
 /// Stored in snapshots and in the annotation, so a new field needs a serde default. The first release
 /// drops an annotation whose settings have a field that it does not know, so think twice before adding one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Settings {
     pub preset: Preset,
     pub base_priority: i64,

@@ -2,11 +2,15 @@
 
 use super::{snapshot::Snapshot, traits};
 use crate::{
-    model::{Catalog, Demand, InstanceType, LocalPrices, Preset, Settings, TagFilter},
+    model::{Activities, Catalog, Demand, InstanceType, LocalPrices, Preset, Settings, TagFilter},
     ranking::hints::HintTexts,
 };
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub const ANNOTATION: &str = "ca-priority-helper/inputs";
 pub const PRIORITIES_KEY: &str = "priorities";
@@ -15,6 +19,9 @@ const VERSION: u32 = 1;
 const MAX_BYTES: usize = 200 << 10;
 /// Keeps each write small in a fleet with hundreds of types.
 const MAX_CATALOG_BYTES: usize = 64 << 10;
+
+const FAILURES_KEPT: usize = 60;
+const LAUNCHES_KEPT: usize = 100;
 
 /// Where the inputs are found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +62,9 @@ pub struct Record {
     /// So that the memory of earlier demand survives a restart.
     #[serde(default)]
     pub demand: Arc<Demand>,
+    /// So that a restart or takeover while scaling activities cannot be read drops no hold.
+    #[serde(default)]
+    pub activities: Activities,
 }
 
 impl Record {
@@ -67,6 +77,7 @@ impl Record {
         let (hints, demand) = (snapshot.hints.texts.clone(), snapshot.demand.clone());
         Self {
             version: VERSION,
+            activities: behind_holds(snapshot, &settings),
             settings,
             discovery,
             hints,
@@ -77,22 +88,27 @@ impl Record {
         }
     }
 
-    /// `None` if the annotation is absent, was edited, or is of a later format.
-    pub fn of(annotations: &BTreeMap<String, String>) -> Option<Self> {
-        Self::parse(annotations.get(ANNOTATION)?)
+    /// `None` if the annotation is absent. Fields that this version does not know are passed over.
+    pub fn of(annotations: &BTreeMap<String, String>) -> Option<Result<Self, String>> {
+        annotations.get(ANNOTATION).map(|text| Self::parse(text))
     }
 
-    fn parse(text: &str) -> Option<Self> {
-        let mut record =
-            serde_json::from_str::<Self>(text).ok().filter(|record| record.version == VERSION)?;
+    fn parse(text: &str) -> Result<Self, String> {
+        let mut record: Self = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        if record.version != VERSION {
+            return Err(format!(
+                "it has format version {}, and this release reads version {VERSION}",
+                record.version
+            ));
+        }
         for (name, spec) in record.catalog.iter_mut().flat_map(|catalog| Arc::make_mut(&mut catalog.specs)) {
             spec.pod_slots = record.pod_slots.get(name).copied();
         }
         record.catalog.iter_mut().for_each(|catalog| catalog.local_prices = record.local_prices.clone());
-        Some(record)
+        Ok(record)
     }
 
-    /// Leaves out the catalog, then the demand, and then the longest hints, until it fits.
+    /// Leaves out the catalog, then the demand and activities, and then the longest hints, until it fits.
     pub fn into_annotation(mut self) -> String {
         let mut text = json(&self);
         // The catalog is only measured alone where the whole is long enough for it to be too large.
@@ -105,7 +121,7 @@ impl Record {
             text = json(&self);
         }
         if text.len() > MAX_BYTES {
-            self.demand = Arc::default();
+            (self.demand, self.activities) = Default::default();
             text = json(&self);
         }
         while text.len() > MAX_BYTES
@@ -118,6 +134,21 @@ impl Record {
     }
 }
 
+/// The newest failures, and the launches that could have ended their holds.
+fn behind_holds(snapshot: &Snapshot, settings: &Settings) -> Activities {
+    let mut failures = snapshot.activities.failures.clone();
+    failures.retain(|failure| snapshot.now.duration_since(failure.last) < settings.lookback());
+    failures.sort_by_key(|failure| Reverse(failure.last));
+    failures.truncate(FAILURES_KEPT);
+    let since = failures.last().map_or(jiff::Timestamp::MAX, |oldest| oldest.last);
+    let mut launches: Vec<_> =
+        snapshot.activities.launches.iter().filter(|launch| launch.at >= since).collect();
+    launches.sort_by_key(|launch| Reverse(launch.at));
+    let mut seen = BTreeSet::new();
+    let latest = launches.into_iter().filter(|launch| seen.insert((&launch.group, &launch.zone)));
+    Activities { failures, launches: latest.take(LAUNCHES_KEPT).cloned().collect(), ..Activities::default() }
+}
+
 fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
@@ -126,6 +157,17 @@ fn json(value: &impl Serialize) -> String {
 mod tests {
     use super::*;
     use crate::ranking::hints::Key;
+
+    #[test]
+    fn a_setting_of_a_later_release_is_passed_over_and_a_later_format_is_named() {
+        let discovery = serde_json::json!({"tags": "asg:a".parse::<TagFilter>().unwrap(), "hints_configmap": "h", "status_configmap": "s"});
+        let mut stored =
+            serde_json::json!({"version": 1, "settings": Settings::default(), "discovery": discovery});
+        stored["settings"]["malus_for_rain"] = 5.into();
+        assert_eq!(Record::parse(&stored.to_string()).unwrap().settings, Settings::default());
+        stored["version"] = 2.into();
+        assert!(Record::parse(&stored.to_string()).unwrap_err().contains("format version 2"));
+    }
 
     #[test]
     fn hints_too_long_for_an_annotation_are_left_out_of_it() {

@@ -5,7 +5,7 @@ use super::{
     poll::{Polled, backoff},
 };
 use crate::{
-    aws::{Activity, Aws, AwsError, Outcome, Pace},
+    aws::{Activity, Aws, AwsError, Cursor, Outcome, Pace},
     model::{GroupName, Source, shifted},
 };
 use jiff::{SignedDuration, Timestamp};
@@ -19,6 +19,9 @@ const FALLBACK_TIME: Duration = Duration::from_secs(300);
 const MAX_FALLBACK_GROUPS: usize = 10;
 /// The newest come first, so what is cut is the oldest.
 const MAX_PAGES: usize = 50;
+const MAX_UNREAD: usize = 8;
+/// Each poll reads only so many older pages, so that the next poll of new ones is not late.
+const OLDER_PAGES_PER_POLL: usize = 5;
 
 pub struct Poller {
     aws: Aws,
@@ -28,6 +31,8 @@ pub struct Poller {
     complete_at: Option<Timestamp>,
     /// The start of each activity that a complete poll has seen, and whether it was unfinished.
     seen: HashMap<String, (Timestamp, bool)>,
+    /// The older parts of listings that were cut short, newest last.
+    unread: Vec<Cursor>,
     fallback_until: Option<Instant>,
 }
 
@@ -39,6 +44,7 @@ impl Poller {
             lookback,
             complete_at: None,
             seen: HashMap::new(),
+            unread: Vec::new(),
             fallback_until: None,
         }
     }
@@ -55,7 +61,24 @@ impl Poller {
         let mut awaited = self.seen.values().filter(|(_, unfinished)| *unfinished).count();
         let mut pages = self.aws.activities(None, since, Pace::Polling);
         for _ in 0..MAX_PAGES {
-            let Some(page) = pages.next().await? else { break };
+            let page = match pages.next().await {
+                Ok(Some(page)) => page,
+                Ok(None) => break,
+                // The newest have been read, and starting again from the first page would only be throttled again.
+                Err(error @ AwsError::Throttled { .. })
+                    if self.interval < FALLBACK_TIME && found.last().is_some_and(|last| last.is_finished) =>
+                {
+                    if self.unread.is_empty() {
+                        tracing::warn!(
+                            "{error}; the older activities will be read after each poll of the new ones"
+                        );
+                    }
+                    self.unread.push(pages.rest);
+                    self.unread.drain(..self.unread.len().saturating_sub(MAX_UNREAD));
+                    break;
+                }
+                Err(error) => return Err(error),
+            };
             let was_unfinished =
                 |activity: &Activity| self.seen.get(&activity.id).map(|(_, unfinished)| *unfinished);
             awaited = awaited.saturating_sub(page.iter().filter(|a| was_unfinished(a) == Some(true)).count());
@@ -72,6 +95,22 @@ impl Poller {
         self.seen.extend(found.iter().map(|a| (a.id.clone(), (a.event.at, a.outcome == Outcome::Launching))));
         self.complete_at = Some(began);
         Ok(())
+    }
+
+    async fn read_older(&mut self, found: &mut Vec<Activity>) {
+        let Some(cursor) = self.unread.pop() else { return };
+        let mut pages = self.aws.activities(None, cursor, Pace::Polling);
+        for _ in 0..OLDER_PAGES_PER_POLL {
+            match pages.next().await {
+                Ok(page) => found.extend(page.into_iter().flatten()),
+                // The token has expired.
+                Err(AwsError::Refused { .. }) => return self.unread.push(pages.rest.restarted()),
+                Err(_) => break,
+            }
+        }
+        if pages.has_more() {
+            self.unread.push(pages.rest);
+        }
     }
 
     /// Only a group that is trying to launch can fail to.
@@ -129,7 +168,11 @@ impl Polled for Poller {
         let mut outcome = Ok(());
         self.fallback_until.take_if(|until| *until <= Instant::now());
         if self.fallback_until.is_none() {
+            let unread = self.unread.len();
             outcome = self.account_wide(horizon, &mut found).await;
+            if outcome.is_ok() && self.unread.len() == unread {
+                self.read_older(&mut found).await;
+            }
             if matches!(outcome, Err(AwsError::TimedOut { .. })) {
                 tracing::warn!(
                     "listing the account's scaling activities timed out; polling only the groups that are scaling for 5 minutes"
@@ -143,6 +186,9 @@ impl Polled for Poller {
         // Pages come newest first, so even the part read before an error is sound.
         let activities = activity_log::merged(&board.read().facts.activities, &found, horizon);
         board.set(Source::Activities, activities, |facts| &mut facts.activities);
+        if outcome.is_err() || !self.unread.is_empty() {
+            activity_log::carry_over(board);
+        }
         Ok(outcome?)
     }
 }

@@ -1,8 +1,10 @@
 //! Folds overlapping pages of scaling activities into a small record. Adding one twice changes nothing.
 
+use super::{Board, board::replace};
 use crate::{
     aws::{Activity, Ending, Outcome},
-    model::{Activities, Failure, InstanceEvent, RETRY_GAP},
+    model::{Activities, Failure, InstanceEvent, RETRY_GAP, Source},
+    ranking::record::Record,
 };
 use jiff::Timestamp;
 use std::collections::BTreeSet;
@@ -11,6 +13,17 @@ use std::collections::BTreeSet;
 const FAILURES_PER_GROUP: usize = 50;
 const LAUNCHES_PER_GROUP: usize = 30;
 const LOSSES_PER_GROUP: usize = 500;
+
+/// Adds the activities that were stored with the last write, for as long as AWS's own are incomplete.
+pub fn carry_over(board: &Board) {
+    board.update(Source::Activities, |inputs| {
+        let Some(Record { activities: carried, .. }) = &inputs.record else { return false };
+        let mut all = (*inputs.facts.activities).clone();
+        all.failures.extend(carried.failures.iter().cloned());
+        all.launches.extend(carried.launches.iter().cloned());
+        replace(&mut inputs.facts.activities, merged(&all, &[], Timestamp::MIN))
+    });
+}
 
 pub fn merged(before: &Activities, new: &[Activity], forget_before: Timestamp) -> Activities {
     let Activities { mut failures, mut launches, mut starting, mut interruptions, mut vanished } =

@@ -3,12 +3,15 @@
 use super::{Board, FetchError, file, poll::Polled};
 use crate::model::{Advisor, Band, InstanceType, Os, Rating, Region, Source, Spec, text::error_chain};
 use reqwest::{StatusCode, Url, header};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
-use std::{collections::BTreeMap, path::PathBuf, str::FromStr, time::Duration};
+use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr, time::Duration};
 
 pub const DEFAULT_URL: &str = "https://spot-bid-advisor.s3.amazonaws.com/spot-advisor-data.json";
 const MAX_MIB: u64 = 32;
+/// AWS lists about a thousand types, in rows of under 100 bytes.
+const MAX_ROWS: usize = 20_000;
+const MAX_ROW_BYTES: usize = 1024;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const NAME: &str = "the spot advisor feed";
 
@@ -106,15 +109,49 @@ impl Polled for Feed {
     }
 }
 
+/// An object whose values are left unparsed.
+#[derive(Default)]
+struct Rows<'a>(BTreeMap<String, &'a RawValue>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Rows<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de: 'a, 'a> de::Visitor<'de> for Rows<'a> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some((name, row)) = entries.next_entry()? {
+            self.0.insert(name, row);
+            if self.0.len() > MAX_ROWS {
+                return Err(de::Error::custom(format!("an object has over {MAX_ROWS} entries")));
+            }
+        }
+        Ok(self)
+    }
+}
+
 /// Other regions are skipped unparsed. A row that makes no sense is only missing data.
 fn parse(text: &str, region: &Region) -> Result<Advisor, FetchError> {
-    type Rows<'a> = BTreeMap<String, &'a RawValue>;
     #[derive(Deserialize)]
     struct Document<'a> {
         #[serde(borrow)]
         spot_advisor: Rows<'a>,
         #[serde(borrow, default)]
         instance_types: Rows<'a>,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "PascalCase")]
+    struct Systems<'a> {
+        #[serde(borrow)]
+        linux: Rows<'a>,
+        windows: Rows<'a>,
     }
     let malformed = |error: serde_json::Error| {
         let guess = if text.trim_start().starts_with('<') {
@@ -125,15 +162,12 @@ fn parse(text: &str, region: &Region) -> Result<Advisor, FetchError> {
         format!("{NAME} is not the JSON that was expected ({guess}); check --spot-advisor-url and any proxy")
     };
     let document: Document = serde_json::from_str(text).map_err(malformed)?;
-    let own = document
-        .spot_advisor
-        .get(&**region)
-        .map(|own| serde_json::from_str::<BTreeMap<String, Rows>>(own.get()));
+    let own = document.spot_advisor.0.get(&**region).map(|own| serde_json::from_str::<Systems>(own.get()));
     let own = own.transpose().map_err(malformed)?.unwrap_or_default();
 
     let mut advisor = Advisor::default();
-    for (os, rows) in [(Os::Linux, own.get("Linux")), (Os::Windows, own.get("Windows"))] {
-        for (name, row) in rows.into_iter().flatten() {
+    for (os, rows) in [(Os::Linux, own.linux), (Os::Windows, own.windows)] {
+        for (name, row) in &rows.0 {
             let [Some(band), saving] = numbers(row, ["r", "s"]) else { continue };
             let Some(band) = u8::try_from(band as i64).ok().and_then(|band| Band::try_from(band).ok()) else {
                 continue;
@@ -141,7 +175,7 @@ fn parse(text: &str, region: &Region) -> Result<Advisor, FetchError> {
             let instance_type = InstanceType::from(name.as_str());
             let class = instance_type.class_by_name();
             if let Some([Some(cores @ 1.0..), Some(memory_gib @ 0.01..1e6)]) =
-                document.instance_types.get(name).map(|row| numbers(row, ["cores", "ram_gb"]))
+                document.instance_types.0.get(name).map(|row| numbers(row, ["cores", "ram_gb"]))
                 && class.accelerator.is_none()
             {
                 advisor.sizes.insert(
@@ -164,13 +198,16 @@ fn parse(text: &str, region: &Region) -> Result<Advisor, FetchError> {
     }
     if advisor.ratings.is_empty() {
         let message = format!("{NAME} has no ratings for {region}; it covers neither China nor GovCloud");
-        return Err(FetchError { message, is_lasting: !document.spot_advisor.is_empty() });
+        return Err(FetchError { message, is_lasting: !document.spot_advisor.0.is_empty() });
     }
     Ok(advisor)
 }
 
 fn numbers(row: &RawValue, fields: [&str; 2]) -> [Option<f64>; 2] {
-    let row: serde_json::Value = serde_json::from_str(row.get()).unwrap_or_default();
+    let row: serde_json::Value = Some(row.get())
+        .filter(|row| row.len() < MAX_ROW_BYTES)
+        .and_then(|row| serde_json::from_str(row).ok())
+        .unwrap_or_default();
     let number = |field: &str| {
         row.get(field).and_then(|value| value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()))
     };

@@ -1,13 +1,13 @@
 //! Watches the three ConfigMaps by name: the output, the hints and the autoscaler's status.
 
-use super::{Board, FetchError, autoscaler_status, board::replace, watch};
+use super::{Board, FetchError, activity_log, autoscaler_status, board::replace, file, watch};
 use crate::{
     cluster::{Change, ConfigMap, Watch},
     model::Source,
     ranking::{
         decision::Checksum,
         hints::Hints,
-        record::{PRIORITIES_KEY, Record},
+        record::{ANNOTATION, PRIORITIES_KEY, Record},
     },
 };
 use futures::future::BoxFuture;
@@ -47,13 +47,27 @@ pub fn task(
     })
 }
 
+/// The output ConfigMap's annotation. One that cannot be read is reported, also by a command.
+pub fn record_of(output: &ConfigMap) -> Option<Record> {
+    let report = |why| tracing::warn!(target: file::LOG_TARGET, "the annotation {ANNOTATION} cannot be read ({why}), so what it stores is not used; the next write replaces it");
+    Record::of(&output.annotations)?.map_err(report).ok()
+}
+
 pub fn read_output(board: &Board, config_map: Option<&ConfigMap>) -> Result<(), FetchError> {
-    let record = config_map.and_then(|config_map| Record::of(&config_map.annotations));
+    let record = config_map.and_then(record_of);
     board.update(Source::Output, |inputs| {
         inputs.record = record.or(inputs.record.take());
         inputs.published = config_map.map(Published::from);
         true
     });
+    if board
+        .read()
+        .health
+        .get(&Source::Activities)
+        .is_some_and(|health| !health.has_loaded || health.error.is_some())
+    {
+        activity_log::carry_over(board);
+    }
     Ok(())
 }
 

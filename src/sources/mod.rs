@@ -25,6 +25,7 @@ mod watch;
 pub use assemble::Assembler;
 pub use board::{Board, Inputs, Waiting};
 pub use config_maps::Published;
+pub use config_maps::record_of;
 pub use health::FetchError;
 pub use poll::backoff;
 
@@ -35,7 +36,7 @@ use crate::{
     ranking::record::Discovery,
 };
 use futures::future::BoxFuture;
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 use strum::VariantArray;
 use tasks::Tasks;
 
@@ -44,7 +45,7 @@ pub struct SourceConfig {
     pub discovery: Discovery,
     pub output_configmap: String,
     pub advisor: advisor::Location,
-    pub on_demand_prices: Option<PathBuf>,
+    pub on_demand_prices: Option<price_file::PriceFile>,
     pub intervals: Intervals,
 }
 
@@ -110,9 +111,9 @@ fn task(
         }
         Source::OnDemandPrices => match config.on_demand_prices.clone() {
             None => poll::task(board, source, prices::OnDemand::new(aws, intervals.prices, settings.preset)),
-            Some(path) => {
+            Some(prices) => {
                 let region = aws.region.clone();
-                let fetch = move || std::future::ready(price_file::read(&path, &region));
+                let fetch = move || std::future::ready(prices.read(&region));
                 let file = poll::Simple {
                     source,
                     interval: intervals.prices,

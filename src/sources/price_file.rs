@@ -5,7 +5,11 @@ use crate::{
     model::{InstanceType, OnDemandPrices, Os, Price, Region},
     sources::table::{self, Column},
 };
-use std::path::Path;
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
+};
 
 const MAX_MIB: u64 = 8;
 const COLUMNS: [Column; 4] = [
@@ -18,9 +22,26 @@ const COLUMNS: [Column; 4] = [
     Column::optional("region", &["region", "regioncode"]),
 ];
 
-pub fn read(path: &Path, region: &Region) -> Result<OnDemandPrices, String> {
-    let text = file::read(path, MAX_MIB).map_err(|error| error.to_string())?;
-    parse(&text, region).map_err(|why| format!("{}: {why}", file::name(path)))
+#[derive(Clone, Debug)]
+pub struct PriceFile {
+    pub path: PathBuf,
+    /// Standard input or a pipe can be read only once.
+    piped: Arc<OnceLock<Result<String, String>>>,
+}
+
+impl From<OsString> for PriceFile {
+    fn from(path: OsString) -> Self {
+        Self { path: path.into(), piped: Arc::default() }
+    }
+}
+
+impl PriceFile {
+    pub fn read(&self, region: &Region) -> Result<OnDemandPrices, String> {
+        let read = || file::read(&self.path, MAX_MIB).map_err(|error| error.to_string());
+        let is_piped = self.path == Path::new("-") || self.path.metadata().is_ok_and(|file| !file.is_file());
+        let text = if is_piped { self.piped.get_or_init(read).clone() } else { read() }?;
+        parse(&text, region).map_err(|why| format!("{}: {why}", file::name(&self.path)))
+    }
 }
 
 fn parse(text: &str, region: &Region) -> Result<OnDemandPrices, String> {
@@ -93,6 +114,7 @@ mod tests {
             ("c5.large,0.085\nc5.large,0.09", "line 2: c5.large has two prices"),
             ("c5.large,0.085\nlarge,0.09", "line 2: \"large\" is not an instance type"),
             ("type,price\n", "no price for us-east-1"),
+            ("m5large,0.096\nc5.large,0.085", "line 1: \"m5large\" is not an instance type"),
         ] {
             let error = linux(text).unwrap_err();
             assert!(error.contains(says), "{error}");

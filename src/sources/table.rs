@@ -5,6 +5,10 @@ use crate::model::{
     text::{clipped, is_blank},
 };
 
+const MAX_LINE_BYTES: usize = 16 << 10;
+const MAX_CELLS: usize = 1000;
+const MAX_TITLE_LINES: usize = 100;
+
 pub struct Column {
     name: &'static str,
     /// Headings in lower case, letters only.
@@ -30,6 +34,13 @@ pub fn read<const N: usize>(
     mut row: impl FnMut([&str; N]) -> Result<(), String>,
 ) -> Result<(), String> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if let Some(index) = text.lines().position(|line| line.len() > MAX_LINE_BYTES) {
+        return Err(format!(
+            "line {} is over the limit of 16 KiB; give a CSV file with one price on each line",
+            index + 1
+        ));
+    }
+    let mut titles = 0;
     let mut header: Option<([Option<usize>; N], usize)> = None;
     let mut has_begun = false;
     let mut reader = csv::ReaderBuilder::new()
@@ -39,6 +50,12 @@ pub fn read<const N: usize>(
         .from_reader(text.as_bytes());
     for record in reader.records() {
         let record = record.map_err(|error| error.to_string())?;
+        if record.len() > MAX_CELLS {
+            return Err(format!(
+                "line {} has over {MAX_CELLS} values; give one price on each line",
+                line_of(&record, &text)
+            ));
+        }
         let cells: Vec<_> = record
             .iter()
             .map(|cell| {
@@ -53,7 +70,8 @@ pub fn read<const N: usize>(
             if let Some(places) = places(&cells, columns) {
                 (header, has_begun) = (Some((places, cells.len())), true);
                 continue;
-            } else if !has_begun {
+            } else if !has_begun && titles < MAX_TITLE_LINES && !has_price(&cells) {
+                titles += 1;
                 continue;
             }
         }
@@ -71,6 +89,11 @@ pub fn read<const N: usize>(
         })?;
     }
     Ok(())
+}
+
+/// A line with a price on it is a mistyped row, and no title.
+fn has_price(cells: &[&str]) -> bool {
+    cells.iter().skip(1).any(|cell| cell.contains(['.', ',']) && matches!(price(cell), Ok(Some(_))))
 }
 
 /// A record's position is that of the empty lines before it.

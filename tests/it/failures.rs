@@ -239,3 +239,29 @@ async fn classic_reads_neither_activities_nor_the_status() {
         (0, false)
     );
 }
+
+#[tokio::test]
+async fn a_throttled_first_read_is_resumed_after_the_new_failures() {
+    let mut world = fleet();
+    world.fail_launch("spot-r5-a", ago(400), DRY);
+    (0..1500).for_each(|n| {
+        _ = world.activity("floor", ago(60 + n / 10), "Successful", "Terminating EC2 instance: i-1")
+    });
+    world.fail_launch("spot-c5-a", ago(5), DRY);
+    let rig = Rig::new(world).await;
+    rig.aws.fail(ACTIVITIES, Fault::ThrottleEveryThird);
+    let (_helper, first) = rig.publishing(&FAST).await;
+    assert!(demoted(&rig, &first).contains(&"spot-c5-a".to_owned()));
+    until_demoted(&rig, &["spot-c5-a", "spot-r5-a"]).await;
+}
+
+#[tokio::test]
+async fn a_restart_that_cannot_read_activities_keeps_the_holds() {
+    let rig = Rig::new(fleet()).await;
+    rig.aws.world().fail_launch("spot-r5-a", ago(60), DRY);
+    let (mut old, held) = rig.publishing(&FAST).await;
+    old.stop().await;
+    rig.aws.fail(ACTIVITIES, Fault::Deny);
+    let (_new, same) = rig.publishing(&FAST).await;
+    assert_eq!((demoted(&rig, &same), same.text), (vec!["spot-r5-a".to_owned()], held.text));
+}

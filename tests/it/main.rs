@@ -11,6 +11,7 @@ mod failover;
 mod failures;
 mod fallback;
 mod faults;
+mod limits;
 mod metrics;
 mod parity;
 mod publishing;
@@ -21,3 +22,4 @@ mod steering;
 #[allow(dead_code, reason = "the demo and the benchmarks use the rest")]
 mod support;
 mod tree;
+mod watches;

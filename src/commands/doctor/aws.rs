@@ -7,7 +7,7 @@ use crate::{
         Group,
         text::{counted, some_of},
     },
-    sources::{advisor::Feed, price_file},
+    sources::advisor::Feed,
 };
 use std::time::Duration;
 use strum::VariantArray;
@@ -30,8 +30,8 @@ pub async fn examine(subject: &Subject<'_>) -> (Vec<Check>, Option<Vec<Group>>) 
 }
 
 async fn permission(aws: &Aws, subject: &Subject<'_>, action: Action) -> Check {
-    if let (Action::GetProducts, Some(path)) = (action, subject.on_demand_prices) {
-        return match price_file::read(path, &aws.region) {
+    if let (Action::GetProducts, Some(prices)) = (action, subject.on_demand_prices) {
+        return match prices.read(&aws.region) {
             Ok(prices) => Verdict::Pass
                 .on("on-demand prices", counted(prices.values().map(|types| types.len()).sum(), "price")),
             Err(why) => Verdict::Fail.on("on-demand prices", why),

@@ -9,9 +9,9 @@ use crate::{
     aws::{Aws, AwsError},
     cluster::{Cluster, ConfigMap},
     model::{Settings, TagFilter},
-    sources::advisor::Location,
+    sources::{advisor::Location, price_file::PriceFile},
 };
-use std::{fmt::Display, path::Path};
+use std::fmt::Display;
 
 /// What is examined. A connection that could not be made is itself a finding.
 pub struct Subject<'a> {
@@ -25,7 +25,7 @@ pub struct Subject<'a> {
     pub settings: Settings,
     pub watch_pods: bool,
     pub advisor: &'a Location,
-    pub on_demand_prices: Option<&'a Path>,
+    pub on_demand_prices: Option<&'a PriceFile>,
     pub service_account: Option<&'a str>,
 }
 

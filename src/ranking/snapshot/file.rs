@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct SnapshotFile {
     version: u32,
     pub settings: Settings,

@@ -37,6 +37,8 @@ pub enum Fault {
     Fail,
     Throttle,
     ThrottleLaterPages,
+    /// Of any three calls, one is throttled.
+    ThrottleEveryThird,
     Hang,
     /// Hangs unless a group is named.
     HangAccountWide,
@@ -135,6 +137,10 @@ impl Shared {
             Fault::HangAccountWide if params.contains_key("AutoScalingGroupName") => None,
             Fault::Hang | Fault::HangAccountWide => std::future::pending().await,
             Fault::ThrottleLaterPages => params.contains_key("NextToken").then_some(Fault::Throttle),
+            Fault::ThrottleEveryThird => {
+                let calls = self.calls.lock().unwrap().iter().filter(|call| call.action == action).count();
+                calls.is_multiple_of(3).then_some(Fault::Throttle)
+            }
             Fault::CutShortOnce if !params.contains_key("NextToken") => None,
             Fault::CutShortOnce => self.faults.lock().unwrap().remove(action).map(|_| Fault::Empty),
             Fault::RefuseAnyOf => params["Filters"].contains("ANY_OF").then_some(fault),
