@@ -1,9 +1,11 @@
 //! `make bench`: the release binary, a real API server, and the AWS stand-in with 50 ms of latency.
 //!
-//! An argument picks one part: `controller`, `pair`, `groups`, `pods` or `report`. It reads `/proc`, so it needs Linux.
+//! An argument picks one part: `controller`, `pair`, `groups`, `pods`, `load`, `chaos` or `report`. It reads `/proc`, so it needs Linux.
 
+mod chaos;
 mod controller;
 mod fleet;
+mod load;
 mod measure;
 mod pods;
 mod report;
@@ -54,6 +56,14 @@ async fn main() {
     }
     if wanted("pods") {
         pods::run(&rig(500).await).await;
+    }
+    if wanted("load") {
+        load::attributes(&rig(500).await).await;
+        load::hints(&rig(500).await).await;
+        load::clients(&rig(5000).await).await;
+    }
+    if wanted("chaos") {
+        chaos::run().await;
     }
     if wanted("report") {
         report::run(&rig(500).await).await;
