@@ -2,10 +2,10 @@
 
 use super::re2;
 use super::yaml::{Fault, Node};
-use regex_automata::{meta::Regex, nfa::thompson::WhichCaptures};
+use regex_automata::{Input, meta::Regex, nfa::thompson::WhichCaptures};
 
 const MAX_COMPILED_BYTES: usize = 1 << 20;
-/// For all keys together. Matching takes as much again, and during an edit there are two sets.
+/// For all keys together. During an edit, up to three sets of hints are alive.
 const BUDGET_BYTES: usize = 8 << 20;
 
 /// The memory that the hints may still take.
@@ -70,7 +70,10 @@ impl Pattern {
             Self::Plain { text, at_start: true, .. } => name.starts_with(&**text),
             Self::Plain { text, at_end: true, .. } => name.ends_with(&**text),
             Self::Plain { text, .. } => name.contains(&**text),
-            Self::Regex(regex) => regex.is_match(name),
+            // A regex would otherwise keep its scratch space, which is larger than itself.
+            Self::Regex(regex) => {
+                regex.search_half_with(&mut regex.create_cache(), &Input::new(name).earliest(true)).is_some()
+            }
         }
     }
 }
