@@ -11,8 +11,9 @@ use std::{
 /// Bounds what is kept of groups that have gone.
 const MAX_GROUPS: usize = 10_000;
 
-/// For `bonus`, `malus`, `priorities` and `rules`, the places of those that match.
-type Places = [Vec<u16>; 4];
+/// For `bonus`, `malus`, `priorities` and `rules`, a bit for each entry, set if it matches.
+type Places = [Vec<u64>; 4];
+const WORD: usize = u64::BITS as usize;
 
 /// Each entry has a digest of what it was worked out from.
 #[derive(Debug, Default)]
@@ -59,14 +60,18 @@ impl Hints {
     }
 }
 
-fn places_of(matches: impl Iterator<Item = bool>) -> Vec<u16> {
-    matches.zip(0..).filter_map(|(is_match, place)| is_match.then_some(place)).collect()
+fn places_of(matches: impl Iterator<Item = bool>) -> Vec<u64> {
+    let word = |bits: &[bool]| bits.iter().rfold(0, |word, bit| word << 1 | u64::from(*bit));
+    Vec::from_iter(matches).chunks(WORD).map(word).collect()
 }
 
 impl<'a> Matches<'a> {
     fn pick<T>(&self, key: Key, all: &'a [T]) -> impl DoubleEndedIterator<Item = &'a T> {
-        let places = self.places.as_ref().and_then(|places| places.get(key as usize));
-        places.into_iter().flatten().filter_map(|place| all.get(usize::from(*place)))
+        let words =
+            self.places.as_ref().and_then(|places| places.get(key as usize)).map_or(&[][..], Vec::as_slice);
+        all.chunks(WORD).zip(words).filter(|(_, word)| **word != 0).flat_map(|(entries, word)| {
+            entries.iter().enumerate().filter_map(move |(bit, entry)| (word >> bit & 1 == 1).then_some(entry))
+        })
     }
 
     pub fn bonuses(&self) -> impl Iterator<Item = &'a PatternHint> {

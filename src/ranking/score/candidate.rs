@@ -10,13 +10,15 @@ use crate::{
         snapshot::Snapshot,
     },
 };
+use jiff::Timestamp;
 use std::sync::Arc;
 
 pub struct Candidate<'a> {
     pub group: &'a Group,
     pub host: Host<'a>,
-    /// The rules in force that select it, whatever their market.
-    pub rules: Vec<&'a Rule>,
+    /// The discounts in force that select it, whatever their market.
+    pub discounts: Vec<&'a Rule>,
+    now: Timestamp,
     pub matches: Matches<'a>,
     /// One for each market that it buys in. None if it is unreadable.
     pub markets: Vec<MarketPools<'a>>,
@@ -37,12 +39,10 @@ impl<'a> Candidate<'a> {
     ) -> Self {
         let group = host.traits.group;
         let matches = snapshot.hints.matches(group);
-        let applies = |rule: &&Rule| {
-            rule.is_in_force(snapshot.now) && rule.conditions.allow_traits(host.traits.class, host.traits.os)
-        };
         let mut candidate = Self {
             group,
-            rules: matches.rules().filter(applies).collect(),
+            discounts: Vec::new(),
+            now: snapshot.now,
             matches,
             markets: Vec::new(),
             demoted_by: None,
@@ -72,6 +72,8 @@ impl<'a> Candidate<'a> {
             },
             host,
         };
+        candidate.discounts =
+            candidate.rules().filter(|rule| matches!(rule.effect, Effect::Discount(_))).collect();
         candidate.ranked.add(Term::new(Reason::Base, settings.base_priority as f64));
         if let Some(why) = candidate.why_unreadable() {
             candidate.ranked.state = State::Unreadable;
@@ -99,6 +101,19 @@ impl<'a> Candidate<'a> {
         candidate
     }
 
+    /// The rules in force that select it, whatever their market.
+    pub fn rules(&self) -> impl Iterator<Item = &'a Rule> {
+        let traits = &self.host.traits;
+        self.matches.rules().filter(|rule| {
+            rule.is_in_force(self.now) && rule.conditions.allow_traits(traits.class, traits.os)
+        })
+    }
+
+    /// Those that also select the market of its next instance.
+    pub fn steering_rules(&self) -> Vec<&'a Rule> {
+        self.rules().filter(|rule| rule.conditions.allow_market(self.ranked.market)).collect()
+    }
+
     pub fn why_unreadable(&self) -> Option<&'a str> {
         let group = self.group;
         let no_pools = group.types.is_empty() || group.zones.is_empty();
@@ -121,7 +136,7 @@ impl<'a> Candidate<'a> {
         if held().map(|bought| bought.percent).sum::<u8>() >= 50
             || causes().any(|hold| hold.failed.contains(&self.group.name))
         {
-            let last_to_end = causes().rev().max_by_key(|hold| hold.until.unwrap_or(jiff::Timestamp::MAX));
+            let last_to_end = causes().rev().max_by_key(|hold| hold.until.unwrap_or(Timestamp::MAX));
             (self.demoted_by, self.ranked.state) = (last_to_end.cloned(), State::Held);
         }
     }
@@ -129,7 +144,7 @@ impl<'a> Candidate<'a> {
     /// The last rule wins, also over a tag.
     fn apply_switches(&mut self) {
         let mut disabled_by = self.group.steering().disabled.then_some("its ca-priority-helper/enabled tag");
-        for rule in self.rules.iter().filter(|rule| rule.conditions.allow_market(self.ranked.market)) {
+        for rule in self.steering_rules() {
             match rule.effect {
                 Effect::Enabled(is_enabled) => disabled_by = (!is_enabled).then_some(&rule.summary),
                 Effect::UseReservations(uses_them) => self.ranked.uses_reservations = uses_them,

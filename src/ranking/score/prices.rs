@@ -114,7 +114,7 @@ pub fn discounted(
     zone: &Zone,
     assumed: &mut BTreeSet<Assumption>,
 ) -> f64 {
-    let covering = candidate.rules.iter().filter_map(|rule| match rule.effect {
+    let covering = candidate.discounts.iter().filter_map(|rule| match rule.effect {
         Effect::Discount(off) if rule.conditions.allow_pool(market, instance_type, zone) => Some((off, rule)),
         _ => None,
     });

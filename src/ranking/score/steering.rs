@@ -10,7 +10,8 @@ use crate::{
 const TERMS_LISTED: usize = 16;
 
 pub fn score(candidate: &mut Candidate) {
-    let Candidate { group, rules, matches, ranked, pin, .. } = candidate;
+    let rules = candidate.steering_rules();
+    let Candidate { group, matches, ranked, pin, .. } = candidate;
     let steering = group.steering();
     let signed = matches.bonuses().map(|hint| (hint, 1.0)).chain(matches.maluses().map(|hint| (hint, -1.0)));
     add(
@@ -26,16 +27,15 @@ pub fn score(candidate: &mut Candidate) {
     if ranked.state == State::Disabled {
         return;
     }
-    let market = ranked.market;
-    let rules = rules.iter().filter(|rule| rule.conditions.allow_market(market));
-    let terms = rules.clone().filter_map(|rule| match rule.effect {
+
+    let terms = rules.iter().filter_map(|rule| match rule.effect {
         Effect::Points(points) => {
             Some(Term::new(Reason::Rule { summary: rule.summary.clone() }, points as f64))
         }
         _ => None,
     });
     add(ranked, "rules", terms);
-    let ruled = rules.rev().find_map(|rule| {
+    let ruled = rules.iter().rev().find_map(|rule| {
         if let Effect::Pin(priority) = rule.effect { Some((priority, &*rule.summary)) } else { None }
     });
     if let Some((priority, cause)) =
