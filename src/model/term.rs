@@ -65,7 +65,6 @@ pub enum Reason {
     NextTry {
         /// The zones where spot has just run dry, if this group has another.
         away_from: Option<Arc<BTreeSet<Zone>>>,
-        has_other_type: bool,
         has_launched: bool,
     },
     Hint {
@@ -124,20 +123,14 @@ impl fmt::Display for Term {
             Reason::Interruptions { faded_count } => {
                 write!(f, "recent interruptions in its pools, faded by age: {}", short(*faded_count))
             }
-            Reason::NextTry { away_from, has_other_type, has_launched } => {
-                let zone = away_from
-                    .as_ref()
-                    .map(|zones| format!("has a zone other than {}", some_of(zones.iter(), 6)));
-                let merits = [
-                    zone.as_deref(),
-                    has_other_type.then_some("has another type"),
-                    has_launched.then_some("launched lately"),
-                ];
-                write!(
-                    f,
-                    "some spot has just run dry, and this group {}",
-                    Vec::from_iter(merits.into_iter().flatten()).join(" and ")
-                )
+            Reason::NextTry { away_from: Some(zones), has_launched } => write!(
+                f,
+                "spot has just run dry in {}, and it has another zone{}",
+                some_of(zones.iter(), 6),
+                if *has_launched { " and launched lately" } else { "" }
+            ),
+            Reason::NextTry { away_from: None, .. } => {
+                write!(f, "other spot has just run dry, and it launched lately")
             }
             Reason::Hint { pattern } => write!(f, "its name matches '{pattern}'"),
             Reason::Rule { summary } => f.write_str(summary),

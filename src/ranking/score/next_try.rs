@@ -1,5 +1,5 @@
-//! After a dry try, the next goes where it tells the most: to another zone, another type,
-//! and a group that launched lately. If even those are dry, the drought is real. If not, no on-demand is bought for nothing.
+//! After a dry try, the next goes where it tells the most: to another zone, and to a group that
+//! launched lately. If even those are dry, the drought is real. If not, no on-demand is bought for nothing.
 
 use super::{candidate::Candidate, holds::DryRow};
 use crate::model::{Market, Reason, Settings, State, Term};
@@ -8,7 +8,6 @@ use crate::model::{Market, Reason, Settings, State, Term};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Prospect {
     has_untried_zone: bool,
-    has_untried_type: bool,
     has_launched: bool,
 }
 
@@ -21,7 +20,6 @@ pub fn score(candidates: &mut [Candidate], row: &DryRow, settings: &Settings) {
     let ceiling = |score: i64| on_demand.iter().copied().filter(|other| *other >= score).min();
     let prospect = |c: &Candidate| Prospect {
         has_untried_zone: c.group.zones.iter().any(|zone| !row.zones.contains(zone)),
-        has_untried_type: c.group.types.iter().any(|instance_type| !row.types.contains(instance_type)),
         has_launched: row.proven.contains(&c.group.name),
     };
     let mut spot: Vec<_> = spot
@@ -43,7 +41,6 @@ pub fn score(candidates: &mut [Candidate], row: &DryRow, settings: &Settings) {
                 if points > 0 {
                     let reason = Reason::NextTry {
                         away_from: prospect.has_untried_zone.then(|| row.zones.clone()),
-                        has_other_type: prospect.has_untried_type,
                         has_launched: prospect.has_launched,
                     };
                     group.add(Term { reason, points, share: None });

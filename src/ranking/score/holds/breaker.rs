@@ -1,9 +1,7 @@
 //! When several spot groups of a class run dry in a row, the rest are not worth a try.
 
 use super::{dry::DryTry, evidence::Evidence, recovery::Success};
-use crate::model::{
-    Cause, GroupName, Hold, InstanceType, Market, Reach, SpotClass, Zone, shifted, text::some_of,
-};
+use crate::model::{Cause, GroupName, Hold, Market, Reach, SpotClass, Zone, shifted, text::some_of};
 use jiff::{SignedDuration, Timestamp};
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -16,7 +14,6 @@ const PROOF_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 pub struct DryRow {
     pub class: SpotClass,
     pub zones: Arc<BTreeSet<Zone>>,
-    pub types: BTreeSet<InstanceType>,
     /// The groups that launched spot lately, and have not run dry since.
     pub proven: BTreeSet<GroupName>,
     pub until: Timestamp,
@@ -64,7 +61,6 @@ pub fn judge(tries: &[DryTry], evidence: &Evidence) -> (Vec<Hold>, Vec<DryRow>) 
             rows.push(DryRow {
                 class,
                 zones: Arc::new(zones(&row)),
-                types: row.iter().flat_map(|dry| dry.traits.group.types.iter().cloned()).collect(),
                 proven: proven.map(|(launch, _)| launch.event.group.clone()).collect(),
                 until,
             });

@@ -96,7 +96,7 @@ fn tries_in_one_zone_hold_only_that_zones_spot() {
 }
 
 #[test]
-fn each_try_goes_to_another_zone_and_type_and_the_fourth_is_on_demand() {
+fn each_try_goes_to_another_zone_and_the_fourth_is_on_demand() {
     let mut fleet = Fleet::new().group("od", ON_DEMAND, "m1.x", "a b c");
     for (n, zone) in (1..=4).flat_map(|n| ["a", "b", "c"].map(|zone| (n, zone))) {
         let kind = format!("m{n}.x");
@@ -109,7 +109,7 @@ fn each_try_goes_to_another_zone_and_type_and_the_fourth_is_on_demand() {
         fleet = fleet.failed(&first, 0, DRY).later(1);
         tried.push(first);
     }
-    assert_eq!(tried, ["a1", "b2", "c3", "od"]);
+    assert_eq!(tried, ["a1", "b1", "c1", "od"]);
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn after_a_dry_try_a_group_that_launched_lately_is_next_but_passes_no_on_demand_
     assert_eq!(dry.top(), "m5-c");
     assert_eq!(
         dry.get("m5-c").terms.last().unwrap().to_string(),
-        "some spot has just run dry, and this group has a zone other than a and launched lately"
+        "spot has just run dry in a, and it has another zone and launched lately"
     );
     assert_eq!(dry.clone().launched("m5-b", 0).points("m5-c", "next-try"), 0);
     assert_eq!(dry.clone().hints("malus: {9000: m5-c}").points("m5-c", "next-try"), 0);
