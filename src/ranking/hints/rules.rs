@@ -108,9 +108,9 @@ pub fn read(documents: &[Node], budget: &mut Budget, skipped: &mut Vec<Fault>) -
         return Err(text.fault("expected a list of rules, each starting with \"- match:\""));
     }
     let nodes = || documents.iter().flat_map(Node::items);
-    let names = |rule: &Node| rule.get("match").and_then(|m| m.get("name")).map_or(0, |n| n.items().count());
+
     if let Some(over) =
-        nodes().flat_map(|rule| std::iter::repeat_n(rule, names(rule).max(1))).nth(MAX_PATTERNS)
+        nodes().flat_map(|rule| std::iter::repeat_n(rule, name_nodes(rule).count().max(1))).nth(MAX_PATTERNS)
     {
         return Err(
             over.fault(format!("over the limit of {MAX_PATTERNS} rules and name patterns; use wider ones"))
@@ -121,13 +121,13 @@ pub fn read(documents: &[Node], budget: &mut Budget, skipped: &mut Vec<Fault>) -
         // Weighed before the rule is read, since one rule can have thousands of patterns.
 
         budget.spend(node.to_flow().len() * BYTES_PER_CHARACTER, node)?;
-        for name in
-            node.get("match").and_then(|conditions| conditions.get("name")).into_iter().flat_map(Node::items)
-        {
-            budget.spend(read_pattern(name).map_or(0, |(_, pattern)| pattern.bytes()), name)?;
+        let mut names = Vec::new();
+        for name in name_nodes(node) {
+            let pattern = read_pattern(name).map(|(_, pattern)| pattern);
+            budget.spend(pattern.as_ref().map_or(0, Pattern::bytes), name)?;
+            names.push(pattern);
         }
-
-        match read_rule(node, index + 1) {
+        match read_rule(node, index + 1, names.into_iter().collect()) {
             Ok(rule) => rules.push(rule),
             Err(fault) => skipped.push(Fault {
                 message: format!("rule {} is skipped: {}", index + 1, fault.message),
@@ -138,11 +138,18 @@ pub fn read(documents: &[Node], budget: &mut Budget, skipped: &mut Vec<Fault>) -
     Ok(rules)
 }
 
-fn read_rule(node: &Node, number: usize) -> Result<Rule, Fault> {
+fn name_nodes(rule: &Node) -> impl Iterator<Item = &Node> {
+    rule.get("match").and_then(|conditions| conditions.get("name")).into_iter().flat_map(Node::items)
+}
+
+/// A rule's name patterns, which are compiled first so that they can be weighed.
+type Names = Result<Vec<Pattern>, Fault>;
+
+fn read_rule(node: &Node, number: usize, names: Names) -> Result<Rule, Fault> {
     let (mut conditions, mut effects, mut until) = (None, Vec::new(), None);
     for (key, value) in known_entries(node, &RULE_KEYS, &format!("match: and one of {EFFECTS}"))? {
         match key {
-            "match" => conditions = Some((read_conditions(value)?, value.to_flow().replace('"', ""))),
+            "match" => conditions = Some((read_conditions(value, &names)?, value.to_flow().replace('"', ""))),
             "until" if value.is_empty() => {}
             "until" => until = Some(read_time(value)?),
             "bonus" => effects.push(Effect::Points(whole_number(value)?)),
@@ -169,7 +176,7 @@ fn read_rule(node: &Node, number: usize) -> Result<Rule, Fault> {
     Ok(Rule { conditions, effect, until, summary, line: node.line })
 }
 
-fn read_conditions(node: &Node) -> Result<Conditions, Fault> {
+fn read_conditions(node: &Node, names: &Names) -> Result<Conditions, Fault> {
     if node.is_empty() {
         return Err(node.fault("match is empty; indent the conditions under it, or write {} for every group"));
     }
@@ -180,9 +187,7 @@ fn read_conditions(node: &Node) -> Result<Conditions, Fault> {
         }
         let globs = || words(value, "text", |glob| Some(WildMatch::new(glob)));
         match key {
-            "name" => {
-                conditions.names = value.items().map(|n| Ok(read_pattern(n)?.1)).collect::<Result<_, _>>()?
-            }
+            "name" => conditions.names = names.clone()?,
             "nodegroup" => conditions.nodegroups = globs()?,
             "instanceType" => conditions.instance_types = globs()?,
             "zone" => conditions.zones = globs()?,
