@@ -6,14 +6,15 @@ use crate::{
     ranking::allocation::Buyer,
 };
 use foldhash::HashMap;
-use std::{collections::BTreeMap, rc::Rc, sync::Arc};
+use std::{cell::OnceCell, collections::BTreeMap, rc::Rc, sync::Arc};
 
 /// A shorter list is quicker to work through than to look up.
 const LONG_LIST: usize = 12;
 
 pub struct Choice<'a> {
     pub free: Vec<&'a InstanceType>,
-    pub chances: Vec<(&'a InstanceType, f64)>,
+    /// Filled in by the first group that asks; `classic` never does.
+    pub chances: OnceCell<Vec<(&'a InstanceType, f64)>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -45,7 +46,7 @@ impl<'a> Choices<'a> {
             let choose = || {
                 let free: Vec<_> =
                     group.types.iter().filter(|t| !holds.iter().any(|hold| hold.reach.has_type(t))).collect();
-                Rc::new(Choice { chances: buyer.chances(zone, &free), free })
+                Rc::new(Choice { free, chances: OnceCell::new() })
             };
             match &mut known {
                 Some(known) => known

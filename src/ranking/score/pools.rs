@@ -106,7 +106,8 @@ fn corrected<'a>(
     choice: &Choice<'a>,
     census: &Census,
 ) -> Vec<(&'a InstanceType, f64)> {
-    let (available, mut chances) = (&choice.free, choice.chances.clone());
+    let available = &choice.free;
+    let mut chances = choice.chances.get_or_init(|| buyer.chances(zone, available)).clone();
     if buyer.group.purchase.choice(buyer.market) != PoolChoice::Any || available.len() == 1 {
         return chances;
     }
