@@ -101,8 +101,8 @@ pub fn compare(
     let spot_first =
         snapshot.groups.iter().map(|group| if group.next_market() == Market::Spot { 50 } else { 10 });
     let presets = [Preset::Classic, Preset::Balanced].map(Settings::of);
-    let has_hints = snapshot.hints.pattern_count() + snapshot.hints.rules.len() > 0;
-    let own = (has_hints || !presets.contains(own))
+
+    let own = (!snapshot.hints.is_empty() || !presets.contains(own))
         .then(|| (YOURS, Ranker::helper(own.clone(), snapshot.hints.clone())));
     let [classic, balanced] = presets.map(|preset| Ranker::helper(preset, Arc::default()));
     let strategies = [

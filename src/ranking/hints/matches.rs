@@ -32,10 +32,7 @@ pub struct Matches<'a> {
 
 impl Hints {
     pub fn matches(&self, group: &Group) -> Matches<'_> {
-        Matches {
-            hints: self,
-            places: (self.pattern_count() + self.rules.len() > 0).then(|| self.places(group)),
-        }
+        Matches { hints: self, places: (!self.is_empty()).then(|| self.places(group)) }
     }
 
     fn places(&self, group: &Group) -> Arc<Places> {

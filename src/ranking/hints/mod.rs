@@ -138,6 +138,10 @@ impl Hints {
         self.tables().iter().map(|(_, table)| table.hints().len()).sum()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.pattern_count() == 0 && self.rules.is_empty()
+    }
+
     fn take_text(&mut self, key: Key, text: &str) -> Result<(), Fault> {
         self.take(key, text, &yaml::parse(text, 1)?)
     }

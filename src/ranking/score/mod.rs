@@ -37,7 +37,6 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     let traits: Vec<_> = Traits::of_all(snapshot, settings.preset).collect();
     let holds = Holds::derive(snapshot, &traits, settings);
     let interruptions = Interruptions::new(snapshot, settings);
-    let rules: Vec<_> = snapshot.hints.rules.iter().filter(|rule| rule.is_in_force(snapshot.now)).collect();
 
     let mut choices = choices::Choices::default();
     let mut candidates: Vec<_> = traits
@@ -73,7 +72,8 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     });
     let dry_change = holds.rows.iter().map(|row| row.until).chain(holds.next_change).min();
     let holds = holds.into_list();
-    let ends = holds.iter().map(|hold| hold.until).chain(rules.iter().map(|rule| rule.until));
+    let rules = snapshot.hints.rules.iter().filter(|rule| rule.is_in_force(snapshot.now));
+    let ends = holds.iter().map(|hold| hold.until).chain(rules.map(|rule| rule.until));
     let next_change = ends
         .chain([dry_change, interruptions.next_change, workloads.as_ref().and_then(Workloads::next_change)])
         .flatten()

@@ -42,14 +42,19 @@ pub fn tries<'a>(evidence: &Evidence<'a>) -> (Vec<DryTry<'a>>, Option<Timestamp>
         let is_given_up =
             |backoff: &Backoff| backoff.group == *name && backoff.since >= began && !backoff.refused;
         let launched = evidence.successes.of_group(name).next().map(|latest| latest.event.at);
-        let decided_at = shifted(if launched < Some(began) { began } else { failure.last }, NEXT_ZONE_WITHIN);
+        // A launch in between means that these are the failures of a later scale-up.
+        let unfilled_since = if launched < Some(began) { began } else { failure.last };
+        let decided_at = shifted(unfilled_since, NEXT_ZONE_WITHIN);
         if traits.group.zones.iter().all(has_failed_in)
             || snapshot.backoffs.iter().any(is_given_up)
             || decided_at <= snapshot.now
         {
-            // A launch in between means that these are the failures of a later scale-up.
-            let began = if launched < Some(began) { began } else { failure.last };
-            tries.push(DryTry { traits, began, at: failure.last, hold: evidence.settings.failure_hold });
+            tries.push(DryTry {
+                traits,
+                began: unfilled_since,
+                at: failure.last,
+                hold: evidence.settings.failure_hold,
+            });
         } else {
             undecided.push(decided_at);
         }
