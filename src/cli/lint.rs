@@ -85,6 +85,14 @@ fn warnings(hints: &Hints, snapshot: Option<&Snapshot>, now: jiff::Timestamp) ->
             warn(key, hint.line, format!("pattern '{}' matches no group", hint.pattern));
         }
     }
+    if let Some(snapshot) = snapshot.filter(|_| hints.has_tiers()) {
+        let left_out = snapshot.groups.iter().filter(|group| hints.matches(group).tier().is_none());
+        let line = hints.tiers.hints().first().map_or(1, |hint| hint.line);
+        left_out.for_each(|group| {
+            warn(Key::Tiers, line, format!("no entry matches {}, so it comes last", group.name))
+        });
+    }
+    warnings.extend(hints.table_under_the_floor());
     warnings.sort_by_key(|warning| warning.line);
     warnings
 }

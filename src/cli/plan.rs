@@ -75,6 +75,11 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
                 .problems
                 .iter()
                 .for_each(|problem| output::remark(format!("warning: hints: {problem}")));
+            decision
+                .ranking
+                .warnings
+                .iter()
+                .for_each(|warning| output::remark(format!("warning: {warning}")));
             output::text(decision.document.as_ref().map_or("", |document| &document.text))?;
         }
         Format::Json => {

@@ -41,6 +41,9 @@ pub struct ScoringFlags {
     /// Groups less than this far below the best of a tier share its priority (balanced only)
     #[arg(long, value_name = "POINTS")]
     tier_width: Option<u32>,
+    /// Order the groups within each tier of the tiers hint by their scores; false leaves a tier a tie, so that only failures move anything
+    #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub rank_within_tiers: Option<bool>,
     /// Count a spot type's nodes over all zones, and leave out spot's price term
     #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     ignore_availability_zones: Option<bool>,
@@ -89,6 +92,7 @@ impl ScoringFlags {
             malus_for_oversize,
             malus_for_interruptions,
             tier_width,
+            rank_within_tiers,
             ignore_availability_zones,
             failure_hold,
             failure_hold_max,

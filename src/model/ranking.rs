@@ -15,6 +15,9 @@ pub struct Ranking {
     /// The pods that it is for. `classic` does not look at pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub demand: Option<ScoredPods>,
+    /// About the hints and settings as a whole. Each group has its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// What the document holds beside the groups: `priorities` hints and the catch-all.
     #[serde(skip)]
     pub extra_entries: Vec<(i64, Arc<str>)>,
@@ -25,6 +28,9 @@ pub struct RankedGroup {
     pub name: GroupName,
     /// As the autoscaler reads it: the highest entry that matches the name.
     pub priority: i64,
+    /// The entry of the `tiers` hint that it falls under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tier: Option<Tier>,
     /// The sum of `terms`.
     pub score: i64,
     pub state: State,
@@ -53,6 +59,12 @@ pub struct RankedGroup {
     pub uses_reservations: bool,
     #[serde(skip)]
     pub entry: Entry,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Tier {
+    pub priority: i64,
+    pub pattern: Arc<str>,
 }
 
 /// Worse states rank below better ones, whatever the scores.
@@ -133,8 +145,9 @@ impl Ranking {
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.groups
-            .iter()
-            .flat_map(|group| group.warnings.iter().map(|warning| format!("group {}: {warning}", group.name)))
+        let of_groups = self.groups.iter().flat_map(|group| {
+            group.warnings.iter().map(|warning| format!("group {}: {warning}", group.name))
+        });
+        self.warnings.iter().cloned().chain(of_groups)
     }
 }

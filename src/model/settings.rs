@@ -27,8 +27,7 @@ pub enum Preset {
     Classic,
 }
 
-/// Stored in snapshots and in the annotation, so a new field needs a serde default. The first release
-/// drops an annotation whose settings have a field that it does not know, so think twice before adding one.
+/// Stored in snapshots and in the annotation, so a new field needs a serde default, and a place in `record::Later`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub preset: Preset,
@@ -43,12 +42,18 @@ pub struct Settings {
     pub malus_for_oversize: i64,
     pub malus_for_interruptions: i64,
     pub tier_width: u32,
+    #[serde(default = "yes")]
+    pub rank_within_tiers: bool,
     pub ignore_availability_zones: bool,
     pub failure_hold: SignedDuration,
     pub failure_hold_max: SignedDuration,
     pub timeout_hold: SignedDuration,
     pub breaker_threshold: u32,
     pub breaker_hold: SignedDuration,
+}
+
+pub fn yes() -> bool {
+    true
 }
 
 impl Settings {
@@ -67,6 +72,7 @@ impl Settings {
             malus_for_oversize: 5,
             malus_for_interruptions: 300,
             tier_width: 20,
+            rank_within_tiers: true,
             ignore_availability_zones: false,
             failure_hold: match preset {
                 Preset::Balanced => SignedDuration::from_mins(10),
@@ -77,6 +83,11 @@ impl Settings {
             breaker_threshold: 3,
             breaker_hold: SignedDuration::from_mins(10),
         }
+    }
+
+    /// The least lead that puts a group in a tier of its own.
+    pub fn tier_step(&self) -> i64 {
+        self.tier_width.max(1).into()
     }
 
     pub fn learns_from_failures(&self) -> bool {

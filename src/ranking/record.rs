@@ -2,10 +2,10 @@
 
 use super::{snapshot::Snapshot, traits};
 use crate::{
-    model::{Activities, Catalog, Demand, InstanceType, LocalPrices, Preset, Settings, TagFilter},
-    ranking::hints::HintTexts,
+    model::{Activities, Catalog, Demand, InstanceType, LocalPrices, Preset, Settings, TagFilter, yes},
+    ranking::hints::{HintTexts, Key, known_texts},
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
@@ -33,10 +33,6 @@ pub struct Discovery {
     pub watch_pods: bool,
 }
 
-fn yes() -> bool {
-    true
-}
-
 impl Discovery {
     pub fn watches_pods(&self, settings: &Settings) -> bool {
         self.watch_pods && settings.preset == Preset::Balanced
@@ -46,11 +42,14 @@ impl Discovery {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     version: u32,
+    #[serde(serialize_with = "first_settings")]
     pub settings: Settings,
     pub discovery: Discovery,
     /// So that a key which stops parsing keeps its last good value across a restart.
-    #[serde(default)]
+    #[serde(default, serialize_with = "first_hints", deserialize_with = "known_texts")]
     pub hints: HintTexts,
+    #[serde(default)]
+    later: Later,
     /// So that a restart while a price source is down does not forget what was known.
     #[serde(default)]
     pub catalog: Option<Catalog>,
@@ -67,6 +66,24 @@ pub struct Record {
     pub activities: Activities,
 }
 
+/// The first release drops an annotation with a setting or hint key that it does not know, so those are stored apart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Later {
+    rank_within_tiers: Option<bool>,
+    tiers: Option<String>,
+}
+
+fn first_settings<S: Serializer>(settings: &Settings, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut fields = serde_json::to_value(settings).map_err(serde::ser::Error::custom)?;
+    fields.as_object_mut().map(|fields| fields.remove("rank_within_tiers"));
+    fields.serialize(serializer)
+}
+
+fn first_hints<S: Serializer>(hints: &HintTexts, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(hints.iter().filter(|(key, _)| **key != Key::Tiers))
+}
+
 impl Record {
     pub fn new(snapshot: &Snapshot, settings: Settings, discovery: Discovery) -> Self {
         let mut catalog = snapshot.catalog.only(&traits::products(snapshot, settings.preset));
@@ -78,6 +95,10 @@ impl Record {
         Self {
             version: VERSION,
             activities: behind_holds(snapshot, &settings),
+            later: Later {
+                rank_within_tiers: Some(settings.rank_within_tiers),
+                tiers: hints.get(&Key::Tiers).cloned(),
+            },
             settings,
             discovery,
             hints,
@@ -105,6 +126,8 @@ impl Record {
             spec.pod_slots = record.pod_slots.get(name).copied();
         }
         record.catalog.iter_mut().for_each(|catalog| catalog.local_prices = record.local_prices.clone());
+        record.settings.rank_within_tiers = record.later.rank_within_tiers.unwrap_or(true);
+        record.hints.extend(record.later.tiers.clone().map(|text| (Key::Tiers, text)));
         Ok(record)
     }
 
@@ -128,6 +151,7 @@ impl Record {
             && let Some((&longest, _)) = self.hints.iter().max_by_key(|(_, text)| text.len())
         {
             self.hints.remove(&longest);
+            self.later.tiers.take_if(|_| longest == Key::Tiers);
             text = json(&self);
         }
         text
@@ -156,7 +180,33 @@ fn json(value: &impl Serialize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ranking::hints::Key;
+    use crate::ranking::hints::Hints;
+
+    fn discovery() -> Discovery {
+        Discovery {
+            tags: "asg:a".parse().unwrap(),
+            hints_configmap: "h".into(),
+            status_configmap: "s".into(),
+            watch_pods: true,
+        }
+    }
+
+    #[test]
+    fn tiers_are_stored_where_the_first_release_does_not_look() {
+        let snapshot = Snapshot {
+            hints: Hints::from_file("{tiers: {1: a}, bonus: {1: b}}").into(),
+            ..Snapshot::default()
+        };
+        let record =
+            Record::new(&snapshot, Settings { rank_within_tiers: false, ..Settings::default() }, discovery());
+        let text = record.clone().into_annotation();
+        let stored: serde_json::Value = serde_json::from_str(&text).unwrap();
+        assert_eq!(
+            (stored["settings"].as_object().unwrap().len(), stored["hints"].as_object().unwrap().len()),
+            (18, 1)
+        );
+        assert_eq!(Record::parse(&text).unwrap(), record);
+    }
 
     #[test]
     fn a_setting_of_a_later_release_is_passed_over_and_a_later_format_is_named() {
@@ -164,6 +214,7 @@ mod tests {
         let mut stored =
             serde_json::json!({"version": 1, "settings": Settings::default(), "discovery": discovery});
         stored["settings"]["malus_for_rain"] = 5.into();
+        stored["hints"] = serde_json::json!({"omens": "1: a"});
         assert_eq!(Record::parse(&stored.to_string()).unwrap().settings, Settings::default());
         stored["version"] = 2.into();
         assert!(Record::parse(&stored.to_string()).unwrap_err().contains("format version 2"));
@@ -171,14 +222,8 @@ mod tests {
 
     #[test]
     fn hints_too_long_for_an_annotation_are_left_out_of_it() {
-        let discovery = Discovery {
-            tags: "asg:a".parse().unwrap(),
-            hints_configmap: "h".into(),
-            status_configmap: "s".into(),
-            watch_pods: true,
-        };
         let hints = HintTexts::from([(Key::Bonus, "#".repeat(300 << 10)), (Key::Malus, "1: a".to_owned())]);
-        let text = Record { hints, ..Record::new(&Snapshot::default(), Settings::default(), discovery) }
+        let text = Record { hints, ..Record::new(&Snapshot::default(), Settings::default(), discovery()) }
             .into_annotation();
         assert_eq!(Record::parse(&text).unwrap().hints, HintTexts::from([(Key::Malus, "1: a".to_owned())]));
     }

@@ -24,7 +24,9 @@ pub fn hints(config_map: Result<Option<ConfigMap>, KubeError>) -> Check {
         Err(error) => return Verdict::NotRun.on(NAME, error),
     };
     let hints = Hints::from_data(&data, &Default::default());
-    if hints.problems.is_empty() {
+    if let Some(problem) = hints.table_under_the_floor().filter(|_| hints.problems.is_empty()) {
+        Verdict::Warn.on(NAME, problem)
+    } else if hints.problems.is_empty() {
         Verdict::Pass.on(
             NAME,
             format!(

@@ -1,4 +1,4 @@
-//! Hints in a file: either the four keys at the top, or a ConfigMap manifest.
+//! Hints in a file: either the keys at the top, or a ConfigMap manifest.
 
 use super::{
     Hints, Key, Problem,
@@ -17,7 +17,7 @@ impl Hints {
         });
         for data in data_nodes(&roots, &mut hints.problems) {
             let entries =
-                data.entries("the keys bonus, malus, priorities and rules, or a ConfigMap manifest");
+                data.entries("the keys tiers, rules, bonus, malus and priorities, or a ConfigMap manifest");
             for (name, value) in
                 entries.map_err(|f| hints.problems.push(Problem::at(None, f))).unwrap_or_default()
             {

@@ -11,8 +11,8 @@ use std::{
 /// Bounds what is kept of groups that have gone.
 const MAX_GROUPS: usize = 10_000;
 
-/// For `bonus`, `malus`, `priorities` and `rules`, a bit for each entry, set if it matches.
-type Places = [Vec<u64>; 4];
+/// For each key, in their order, a bit for each entry, set if it matches.
+type Places = [Vec<u64>; 5];
 const WORD: usize = u64::BITS as usize;
 
 /// Each entry has a digest of what it was worked out from.
@@ -41,13 +41,14 @@ impl Hints {
         if let Some((_, places)) = memo.get(&group.name).filter(|(known, _)| *known == digest) {
             return places.clone();
         }
-        let [bonus, malus, priorities] =
+        let [bonus, malus, priorities, tiers] =
             self.tables().map(|(_, table)| places_of(table.matches(&group.name)));
         let places = Arc::new([
             bonus,
             malus,
             priorities,
             places_of(self.rules.iter().map(|rule| rule.conditions.describe(group))),
+            tiers,
         ]);
         if memo.len() >= MAX_GROUPS {
             memo.clear();
@@ -81,6 +82,14 @@ impl<'a> Matches<'a> {
 
     pub fn priorities(&self) -> impl Iterator<Item = &'a PatternHint> {
         self.pick(Key::Priorities, self.hints.priorities.hints())
+    }
+
+    /// The highest match, as the autoscaler reads a table: keys below -1 match nothing.
+    pub fn tier(&self) -> Option<&'a PatternHint> {
+        self.pick(Key::Tiers, self.hints.tiers.hints())
+            .filter(|hint| hint.value >= -1)
+            .rev()
+            .max_by_key(|hint| hint.value)
     }
 
     /// Their conditions on architecture, system, accelerator and market are still to be checked.

@@ -16,12 +16,14 @@ pub use re2::is_special;
 pub use rules::{Effect, Rule};
 pub use table::PatternTable;
 
-use crate::model::text::{clipped, closest};
+use crate::model::text::{clipped, closest, counted};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::{collections::BTreeMap, fmt};
 use strum::VariantNames;
 use yaml::{Fault, Node};
 
+/// Of a group under `balanced`, or with tiers. It leaves room below for a user's own low entries, such as `10: ['.*']`.
+pub const LOWEST_PRIORITY: i64 = 100;
 /// More than this are counted, not listed, so that one bad paste cannot flood logs and Events.
 const MAX_PROBLEMS: usize = 100;
 
@@ -46,6 +48,7 @@ pub enum Key {
     Malus,
     Priorities,
     Rules,
+    Tiers,
 }
 
 impl Key {
@@ -64,6 +67,12 @@ fn unknown_key(name: &str, known: &[&str]) -> String {
 
 /// The text of each key that is in force.
 pub type HintTexts = BTreeMap<Key, String>;
+
+/// Reads stored texts, passing over the keys that a later release added.
+pub fn known_texts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HintTexts, D::Error> {
+    let stored = BTreeMap::<String, String>::deserialize(deserializer)?;
+    Ok(stored.into_iter().filter_map(|(name, text)| Some((name.parse().ok()?, text))).collect())
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Problem {
@@ -95,6 +104,8 @@ pub struct Hints {
     pub bonus: PatternTable,
     pub malus: PatternTable,
     pub priorities: PatternTable,
+    /// A priority table whose order is kept.
+    pub tiers: PatternTable,
     pub rules: Vec<Rule>,
     pub texts: HintTexts,
     pub problems: Vec<Problem>,
@@ -130,12 +141,36 @@ impl Hints {
         Self::from_data(&data, &HintTexts::new())
     }
 
-    pub fn tables(&self) -> [(Key, &PatternTable); 3] {
-        [(Key::Bonus, &self.bonus), (Key::Malus, &self.malus), (Key::Priorities, &self.priorities)]
+    pub fn tables(&self) -> [(Key, &PatternTable); 4] {
+        [
+            (Key::Bonus, &self.bonus),
+            (Key::Malus, &self.malus),
+            (Key::Priorities, &self.priorities),
+            (Key::Tiers, &self.tiers),
+        ]
     }
 
     pub fn pattern_count(&self) -> usize {
         self.tables().iter().map(|(_, table)| table.hints().len()).sum()
+    }
+
+    pub fn has_tiers(&self) -> bool {
+        !self.tiers.hints().is_empty()
+    }
+
+    /// A hand-written table under `priorities` is valid and changes nothing. A low catch-all is meant as it is.
+    pub fn table_under_the_floor(&self) -> Option<Problem> {
+        let is_under = |hint: &&table::PatternHint| {
+            (0..=LOWEST_PRIORITY).contains(&hint.value) && &*hint.pattern != ".*"
+        };
+        let mut under = self.priorities.hints().iter().filter(is_under);
+        let first = under.next()?;
+        let message = format!(
+            "{} at {LOWEST_PRIORITY} or less cannot raise a group, since balanced ranks every group at {LOWEST_PRIORITY} or more; \
+         to keep the order of a hand-written table, put it under the key tiers",
+            counted(1 + under.count(), "pattern")
+        );
+        Some(Problem { key: Some(Key::Priorities), line: Some(first.line), message })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -155,6 +190,7 @@ impl Hints {
             Key::Priorities => {
                 self.priorities = PatternTable::read(documents, room, &mut budget, &mut skipped)?
             }
+            Key::Tiers => self.tiers = PatternTable::read(documents, room, &mut budget, &mut skipped)?,
             Key::Rules => self.rules = rules::read(documents, &mut budget, &mut skipped)?,
         }
         if let Some(first_unlisted) = skipped.get(MAX_PROBLEMS) {
@@ -185,6 +221,6 @@ impl Serialize for Hints {
 
 impl<'de> Deserialize<'de> for Hints {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::from_texts(&HintTexts::deserialize(deserializer)?))
+        Ok(Self::from_texts(&known_texts(deserializer)?))
     }
 }

@@ -1,4 +1,4 @@
-//! The `bonus`, `malus` and `priorities` keys: numbers, each with name patterns.
+//! The `bonus`, `malus`, `priorities` and `tiers` keys: numbers, each with name patterns.
 
 use super::{
     Pattern,

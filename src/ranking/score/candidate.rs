@@ -39,6 +39,7 @@ impl<'a> Candidate<'a> {
     ) -> Self {
         let group = host.traits.group;
         let matches = snapshot.hints.matches(group);
+        let tier = matches.tier().map(|hint| Tier { priority: hint.value, pattern: hint.pattern.clone() });
         let mut candidate = Self {
             group,
             discounts: Vec::new(),
@@ -50,6 +51,7 @@ impl<'a> Candidate<'a> {
             ranked: RankedGroup {
                 name: group.name.clone(),
                 priority: 0,
+                tier,
                 score: 0,
                 state: State::Healthy,
                 market: group.next_market(),

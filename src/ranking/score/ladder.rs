@@ -1,14 +1,12 @@
 //! From scores to the priorities that the autoscaler reads: demotion, tiers, pins and patterns.
 
-use super::candidate::Candidate;
+use super::{candidate::Candidate, tiers::Tiers};
 use crate::{
     model::{Entry, Preset, Reason, Settings, State, Term},
-    ranking::hints::Hints,
+    ranking::hints::{Hints, LOWEST_PRIORITY},
 };
 use std::{cmp::Reverse, collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
-/// Leaves room below for a user's own low entries, such as `10: ['.*']`.
-const LOWEST_BALANCED_PRIORITY: i64 = 100;
 /// A round number that is nearly always enough, so that the term reads the same from day to day.
 const USUAL_DEMOTION: i64 = 10_000;
 const CATCH_ALL: &str = ".*";
@@ -26,9 +24,11 @@ enum Rung {
 }
 
 /// `None` for a group that is left to the catch-all.
-fn rung(candidate: &Candidate, preset: Preset) -> Option<Rung> {
+fn rung(candidate: &Candidate, preset: Preset, tiers: Option<&Tiers>) -> Option<Rung> {
     // A pod that needs no accelerator must not start one, even when every ordinary group is held.
-    let has_accelerators = preset == Preset::Balanced && candidate.host.traits.has_accelerators();
+    let has_accelerators = preset == Preset::Balanced
+        && candidate.host.traits.has_accelerators()
+        && tiers.is_none_or(|tiers| tiers.keeps_last(candidate));
     Some(match (candidate.ranked.state, has_accelerators) {
         (State::Disabled, _) => return None,
         (State::Unreadable, _) => Rung::Unreadable,
@@ -40,11 +40,11 @@ fn rung(candidate: &Candidate, preset: Preset) -> Option<Rung> {
     })
 }
 
-pub fn assign(candidates: &mut [Candidate], settings: &Settings) {
+pub fn assign(candidates: &mut [Candidate], tiers: Option<&Tiers>, settings: &Settings) {
     let is_classic = settings.preset == Preset::Classic;
-    let tier_width = if is_classic { 1 } else { i64::from(settings.tier_width.max(1)) };
+    let tier_width = if is_classic { 1 } else { settings.tier_step() };
     let mut order: Vec<_> =
-        candidates.iter_mut().filter_map(|c| Some((rung(c, settings.preset)?, c))).collect();
+        candidates.iter_mut().filter_map(|c| Some((rung(c, settings.preset, tiers)?, c))).collect();
     let hold = |candidate: &Candidate| candidate.demoted_by.clone().map(Reason::Hold);
     demote(&mut order, Rung::PartlyHeld..=Rung::PartlyHeld, tier_width, hold);
     demote(&mut order, Rung::Held..=Rung::Held, tier_width, hold);
@@ -57,22 +57,28 @@ pub fn assign(candidates: &mut [Candidate], settings: &Settings) {
     });
 
     order.retain(|(_, candidate)| candidate.pin.is_none());
-    order.sort_by_key(|(rung, candidate)| Reverse((*rung, candidate.ranked.score)));
-    // From the top, the best group opens a tier, and those close below it join.
-    let mut tiers: Vec<(Rung, i64, Vec<_>)> = Vec::new();
-    for (rung, Candidate { ranked: group, .. }) in order {
+    let step = |rung: Rung, candidate: &Candidate| (rung, tiers.map(|tiers| tiers.place(candidate)));
+    order.sort_by_key(|(rung, candidate)| Reverse((step(*rung, candidate), candidate.ranked.score)));
+
+    // From the top, the best group opens a tie, and those close below it join.
+    let tie_width = if tiers.is_some() && !settings.rank_within_tiers { i64::MAX } else { tier_width };
+    let mut ties: Vec<(_, i64, Vec<_>)> = Vec::new();
+    for (rung, candidate) in order {
+        let (step, group) = (step(rung, candidate), &mut candidate.ranked);
         let score = if is_classic && rung == Rung::Healthy { group.score.max(0) } else { group.score };
-        match tiers.last_mut() {
-            Some((tier_rung, top, members)) if *tier_rung == rung && *top - score < tier_width => {
+        match ties.last_mut() {
+            Some((its_step, top, members)) if *its_step == step && *top - score < tie_width => {
                 members.push(group)
             }
-            _ => tiers.push((rung, score, vec![group])),
+            _ => ties.push((step, score, vec![group])),
         }
     }
-    // From the bottom, each tier is at least one above the last, so that order survives.
-    let mut lowest_free = if is_classic { 0 } else { LOWEST_BALANCED_PRIORITY };
-    for (_, score, members) in tiers.into_iter().rev() {
-        let priority = score.max(lowest_free);
+
+    // From the bottom, each tie is at least one above the last, so that order survives.
+    // Scores say nothing of the order of a user's tiers, so with those the ties are just counted.
+    let mut lowest_free = if is_classic && tiers.is_none() { 0 } else { LOWEST_PRIORITY };
+    for (_, score, members) in ties.into_iter().rev() {
+        let priority = if tiers.is_some() { lowest_free } else { score.max(lowest_free) };
         members.into_iter().for_each(|group| group.priority = priority);
         lowest_free = priority + 1;
     }
@@ -103,7 +109,8 @@ fn demote(
 /// Gives each group its entry, then raises its priority to the highest entry that matches its
 /// name, as the autoscaler does. Returns the entries that belong to no one group.
 pub fn publish(candidates: &mut [Candidate], hints: &Hints, settings: &Settings) -> Vec<(i64, Arc<str>)> {
-    let by_prefix = settings.preset == Preset::Classic && settings.ignore_availability_zones;
+    let by_prefix =
+        settings.preset == Preset::Classic && settings.ignore_availability_zones && !hints.has_tiers();
     let mut prefixes: BTreeMap<String, i64> = BTreeMap::new();
     for Candidate { ranked, pin, .. } in candidates.iter_mut() {
         if ranked.state == State::Disabled {
@@ -131,8 +138,9 @@ pub fn publish(candidates: &mut [Candidate], hints: &Hints, settings: &Settings)
             ranked.warnings.push(format!("it would be demoted, but is {cause}"));
         }
     }
-    let needs_catch_all =
-        settings.preset == Preset::Balanced || candidates.iter().any(|c| c.ranked.state == State::Disabled);
+    let needs_catch_all = settings.preset == Preset::Balanced
+        || hints.has_tiers()
+        || candidates.iter().any(|c| c.ranked.state == State::Disabled);
     let hinted = hints.priorities.hints().iter().map(|hint| (hint.value, hint.pattern.clone()));
     hinted.chain(needs_catch_all.then(|| (0, CATCH_ALL.into()))).collect()
 }

@@ -20,6 +20,7 @@ mod spread;
 mod steering;
 #[cfg(test)]
 mod tests;
+mod tiers;
 mod workload;
 
 use crate::{
@@ -63,7 +64,9 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     }
     holds.rows.iter().for_each(|row| next_try::score(&mut candidates, row, settings));
     reservations::score(&mut candidates, snapshot, settings);
-    ladder::assign(&mut candidates, settings);
+    let tiers = tiers::Tiers::of(&candidates, &snapshot.hints, settings);
+    ladder::assign(&mut candidates, tiers.as_ref(), settings);
+    let warnings = tiers::warnings(&candidates, &snapshot.hints, settings);
     let extra_entries = ladder::publish(&mut candidates, &snapshot.hints, settings);
 
     let mut groups: Vec<RankedGroup> = candidates.into_iter().map(|candidate| candidate.ranked).collect();
@@ -83,6 +86,7 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
         holds,
         next_change,
         demand: workloads.map(|workloads| workloads.overall()),
+        warnings,
         extra_entries,
     }
 }

@@ -12,7 +12,7 @@ struct Prospect {
 }
 
 pub fn score(candidates: &mut [Candidate], row: &DryRow, settings: &Settings) {
-    let step = i64::from(settings.tier_width.max(1));
+    let step = settings.tier_step();
     let healthy = candidates.iter_mut().filter(|c| c.ranked.state == State::Healthy && c.pin.is_none());
     let (spot, on_demand): (Vec<_>, Vec<_>) = healthy.partition(|c| c.ranked.market == Market::Spot);
     // This orders spot groups among themselves, so none may pass an on-demand group.

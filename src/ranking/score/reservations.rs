@@ -24,9 +24,7 @@ pub fn score(candidates: &mut [Candidate], snapshot: &Snapshot, settings: &Setti
             .iter()
             .filter_map(|(index, _)| Some(before_maluses(&candidates.get(*index)?.ranked)))
             .min();
-        let gap = best_spot
-            .zip(worst_member)
-            .map(|(spot, member)| spot - member + i64::from(settings.tier_width.max(1)));
+        let gap = best_spot.zip(worst_member).map(|(spot, member)| spot - member + settings.tier_step());
         for (index, reservation) in members {
             let term = Term {
                 reason: Reason::Reservation(reservation.clone().into()),

@@ -6,6 +6,7 @@ mod fallback;
 mod holds;
 mod properties;
 mod steering;
+mod tiers;
 mod traits;
 
 use crate::{
