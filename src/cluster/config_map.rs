@@ -14,7 +14,16 @@ pub struct ConfigMap {
     pub annotations: BTreeMap<String, String>,
     pub data: BTreeMap<String, String>,
     /// Each field manager, with the keys of `data` that it has written.
-    pub writers: Vec<(String, Vec<String>)>,
+    writers: Vec<(String, Vec<String>)>,
+}
+
+impl ConfigMap {
+    pub fn writers_of(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.writers
+            .iter()
+            .filter(move |(_, keys)| keys.iter().any(|own| own == key))
+            .map(|(manager, _)| &**manager)
+    }
 }
 
 fn plain(object: api::ConfigMap) -> ConfigMap {
@@ -58,7 +67,7 @@ impl Cluster {
         self.patch_config_map(access, name, Patch::Apply(named(name))).await.map(drop)
     }
 
-    /// Sets one key and one annotation, and returns the new resource version.
+    /// Sets some keys and one annotation, and returns the new resource version.
     ///
     /// It fails with 409 or 404 unless the ConfigMap still has `version`. With none, the ConfigMap is created.
     pub async fn write_config_map(
@@ -66,12 +75,12 @@ impl Cluster {
         access: Access,
         name: &str,
         version: Option<&str>,
-        (key, text): (&str, &str),
+        data: BTreeMap<&str, &str>,
         (annotation, note): (&str, &str),
     ) -> Result<String, KubeError> {
         let mut body = named(name);
         body["metadata"]["annotations"] = json!({annotation: note});
-        body["data"] = json!({key: text});
+        body["data"] = json!(data);
         let patch = match version {
             Some(version) => {
                 body["metadata"]["resourceVersion"] = json!(version);

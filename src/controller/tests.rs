@@ -1,6 +1,9 @@
 //! The decider and the publisher together, on a paused clock, with the ConfigMap in memory.
 
-use super::{publish::OutputStore, *};
+use super::{
+    publish::{OutputStore, Write},
+    *,
+};
 use crate::{
     cluster::{Access, KubeError, Permission},
     model::{Failure, Node, Source},
@@ -31,6 +34,7 @@ impl MemoryOutput {
         let published = Published {
             resource_version: stored.version.to_string(),
             sha256: Some(Checksum::of(&stored.text)),
+            ..Published::default()
         };
         (stored.version > 0).then_some(published)
     }
@@ -51,7 +55,7 @@ impl OutputStore for MemoryOutput {
         Ok(self.published())
     }
 
-    async fn write(&self, version: Option<&str>, document: &str, _: &str) -> Result<String, KubeError> {
+    async fn write(&self, version: Option<&str>, write: Write<'_>) -> Result<String, KubeError> {
         self.0.lock().unwrap().tries.push(Instant::now());
         let refused =
             |code| KubeError::Refused { permission: self.permission().into(), code, message: String::new() };
@@ -60,7 +64,7 @@ impl OutputStore for MemoryOutput {
         } else if version != self.published().as_ref().map(|live| &*live.resource_version) {
             Err(refused(409))
         } else {
-            Ok(self.set(document))
+            Ok(self.set(write.document))
         }
     }
 }

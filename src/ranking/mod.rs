@@ -1,6 +1,7 @@
 //! From inputs to the published document. Everything here is a pure function: no I/O and no clock.
 
 pub mod allocation;
+pub mod baseline;
 pub mod decision;
 pub mod demand;
 pub mod document;

@@ -14,6 +14,8 @@ use std::{
 
 pub const ANNOTATION: &str = "ca-priority-helper/inputs";
 pub const PRIORITIES_KEY: &str = "priorities";
+/// Beside it: the table that was there before our first write.
+pub const ORIGINAL_KEY: &str = "original-priorities";
 const VERSION: u32 = 1;
 /// An object's annotations share 256 KiB; some is left for other tools.
 const MAX_BYTES: usize = 200 << 10;

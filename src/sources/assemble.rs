@@ -50,6 +50,7 @@ impl Assembler {
                 .activities
                 .at(inputs.revision(&[Source::Groups, Source::Activities]), || own_activities(inputs)),
             demand: Arc::new(inputs.ledger.demand(now)),
+            original_priorities: inputs.published.as_ref().and_then(|published| published.original.clone()),
             ..inputs.with_node_traits()
         };
         let remembered = inputs.record.as_ref().and_then(|record| record.catalog.as_ref());

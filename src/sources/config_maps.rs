@@ -1,34 +1,16 @@
 //! Watches the three ConfigMaps by name: the output, the hints and the autoscaler's status.
 
-use super::{Board, FetchError, activity_log, autoscaler_status, board::replace, file, watch};
+use super::{Board, FetchError, Published, activity_log, autoscaler_status, board::replace, file, watch};
 use crate::{
     cluster::{Change, ConfigMap, Watch},
     model::Source,
     ranking::{
-        decision::Checksum,
         hints::Hints,
-        record::{ANNOTATION, PRIORITIES_KEY, Record},
+        record::{ANNOTATION, Record},
     },
 };
 use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
-
-/// The output ConfigMap as it stands in the cluster.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Published {
-    pub resource_version: String,
-    /// Of the `priorities` key, if it is there.
-    pub sha256: Option<Checksum>,
-}
-
-impl From<&ConfigMap> for Published {
-    fn from(config_map: &ConfigMap) -> Self {
-        Self {
-            resource_version: config_map.resource_version.clone(),
-            sha256: config_map.data.get(PRIORITIES_KEY).map(|text| Checksum::of(text)),
-        }
-    }
-}
 
 /// Calls `read` with each state of the ConfigMap, its absence included.
 pub fn task(

@@ -15,6 +15,7 @@ mod pods;
 mod poll;
 pub mod price_file;
 mod prices;
+mod published;
 mod reservations;
 pub mod table;
 pub mod tasks;
@@ -24,10 +25,10 @@ mod watch;
 
 pub use assemble::Assembler;
 pub use board::{Board, Inputs, Waiting};
-pub use config_maps::Published;
 pub use config_maps::record_of;
 pub use health::FetchError;
 pub use poll::backoff;
+pub use published::Published;
 
 use crate::{
     aws::Aws,

@@ -1,5 +1,6 @@
 //! The one integration binary: each file directly under `tests/` would link the AWS SDK again.
 
+mod adoption;
 mod chart;
 mod cli;
 mod commands;

@@ -366,8 +366,6 @@ async fn vpas_are_emitted_for_workloads_that_have_none_and_nothing_is_applied() 
         ])
     );
 
-    let mut kubectl = tokio::process::Command::new(crate::support::tool("kubectl"));
-    kubectl.env_clear().env("HOME", rig.dir.path()).env("KUBECONFIG", rig.kubeconfig("admin"));
-    run(kubectl.args(["create", "--validate=false", "-f", &rig.file("vpas.yaml", manifests)])).await.ok();
+    rig.kubectl(&["create", "--validate=false", "-f", &rig.file("vpas.yaml", manifests)]).await.ok();
     assert_eq!(rig.run(&["report", "--emit-vpas"]).await.ok(), "");
 }

@@ -49,8 +49,8 @@ pub fn other_writers(output: &Result<Option<ConfigMap>, String>) -> Check {
         }
         Err(why) => return Verdict::NotRun.on(NAME, why),
     };
-    let managers = config_map.writers.iter().filter(|(_, keys)| keys.iter().any(|key| key == PRIORITIES_KEY));
-    let managers = managers.map(|(manager, _)| manager.clone()).filter(|manager| manager != MANAGER);
+    let managers =
+        config_map.writers_of(PRIORITIES_KEY).filter(|manager| *manager != MANAGER).map(str::to_owned);
     let marks = OWNER_MARKS.iter().filter_map(|(key, kind)| {
         let value = config_map.labels.get(*key).or(config_map.annotations.get(*key))?;
         Some(format!("{kind} {value}"))

@@ -20,8 +20,8 @@ mod workload;
 pub use menu::PodMix;
 
 use crate::{
-    model::{Market, Preset, Settings},
-    ranking::snapshot::Snapshot,
+    model::{Preset, Settings},
+    ranking::{baseline, snapshot::Snapshot},
 };
 use history::History;
 use measure::Outcome;
@@ -31,6 +31,7 @@ use setup::Setup;
 use std::sync::Arc;
 
 const YOURS: &str = "yours";
+const ORIGINAL: &str = "original table";
 const STATIC: &str = "static spot-first";
 
 /// Seconds since the start of a run.
@@ -98,16 +99,15 @@ pub fn compare(
     starting: impl Fn(&str),
 ) -> Result<Comparison, NothingToSimulate> {
     let setup = Setup::new(snapshot, &scenario)?;
-    let spot_first =
-        snapshot.groups.iter().map(|group| if group.next_market() == Market::Spot { 50 } else { 10 });
+    let original = baseline::original(snapshot).map(|table| (ORIGINAL, Ranker::fixed(table)));
     let presets = [Preset::Classic, Preset::Balanced].map(Settings::of);
 
     let own = (!snapshot.hints.is_empty() || !presets.contains(own))
         .then(|| (YOURS, Ranker::helper(own.clone(), snapshot.hints.clone())));
     let [classic, balanced] = presets.map(|preset| Ranker::helper(preset, Arc::default()));
     let strategies = [
-        (STATIC, Ranker::fixed(spot_first.collect())),
-        ("least-waste alone", Ranker::fixed(vec![0; snapshot.groups.len()])),
+        (STATIC, Ranker::fixed(baseline::spot_first(snapshot))),
+        ("least-waste alone", Ranker::fixed(vec![None; snapshot.groups.len()])),
         ("classic", classic),
         ("balanced", balanced),
     ];
@@ -116,7 +116,7 @@ pub fn compare(
         run::run(name, ranker, &setup)
     };
 
-    let strategies: Vec<_> = strategies.into_iter().chain(own).map(run).collect();
+    let strategies: Vec<_> = strategies.into_iter().chain(own).chain(original).map(run).collect();
     let Setup { offers, left_out, menu, workload, .. } = setup;
     let cheapest = cheapest_first(&strategies).first().map(|outcome| outcome.name);
     Ok(Comparison {

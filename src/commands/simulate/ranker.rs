@@ -3,6 +3,7 @@
 use crate::{
     model::Settings,
     ranking::{
+        baseline::Priorities,
         document::{self, Reading},
         hints::Hints,
         score,
@@ -14,13 +15,12 @@ use std::sync::Arc;
 pub struct Ranker {
     helper: Option<(Settings, Arc<Hints>)>,
     document: String,
-    /// By the index of the group in the snapshot.
-    priorities: Vec<Option<i64>>,
+    priorities: Priorities,
 }
 
 impl Ranker {
-    pub fn fixed(priorities: Vec<i64>) -> Self {
-        Self { helper: None, document: String::new(), priorities: priorities.into_iter().map(Some).collect() }
+    pub fn fixed(priorities: Priorities) -> Self {
+        Self { helper: None, document: String::new(), priorities }
     }
 
     pub fn helper(settings: Settings, hints: Arc<Hints>) -> Self {

@@ -1,7 +1,7 @@
 //! A comparison as a terminal table and as a page with plots.
 
 use super::{
-    Comparison, STATIC, Shape, YOURS, cheapest_first,
+    Comparison, ORIGINAL, STATIC, Shape, YOURS, cheapest_first,
     measure::{Outcome, Sample},
 };
 use crate::{
@@ -33,7 +33,7 @@ const KEY: &str = "These figures are simulated, at list prices. A MONTH is the b
     RISK is the share of capacity interrupted in a month, by the advisor's bands. WAIT is a pod's mean wait for a node. \
     FAILED counts scale-ups that met a dry pool. POOL and ZONE are the largest one's share of the capacity.";
 /// Earlier lines are wider, so that one which a later line covers still shows at its edges.
-const LINE_WIDTHS: [f64; 5] = [7.0, 5.5, 4.0, 2.5, 1.2];
+const LINE_WIDTHS: [f64; 6] = [7.0, 5.8, 4.6, 3.4, 2.2, 1.0];
 
 impl Comparison {
     fn title(&self) -> String {
@@ -61,7 +61,8 @@ impl Comparison {
         let Some((best, bill)) = ordered.first().and_then(|best| Some((best, best.monthly_cost?))) else {
             return "No strategy got a node.".to_owned();
         };
-        let rival = ordered.iter().skip(1).find(|other| other.name == STATIC).or(ordered.get(1));
+        let named = |name| ordered.iter().skip(1).find(|other| other.name == name);
+        let rival = named(ORIGINAL).or(named(STATIC)).or(ordered.get(1));
         let margin = match rival.and_then(|rival| Some((rival.name, rival.monthly_cost?))) {
             Some((name, other)) if other - bill < 0.5 => format!(", the same as {name}"),
             Some((name, other)) => format!(
@@ -105,6 +106,18 @@ impl Comparison {
         })
     }
 
+    fn yours_against_original(&self) -> Option<String> {
+        let named = |name| self.strategies.iter().find(|outcome| outcome.name == name);
+        let (original, own) = (named(ORIGINAL)?, named(YOURS).or(named("balanced"))?);
+        let change = ratio(own.monthly_cost?, original.monthly_cost?)? - 1.0;
+        let direction = if change > 0.0 { "more" } else { "less" };
+        Some(format!(
+            "{ORIGINAL} is the one that you wrote; {} costs {} {direction} than that",
+            own.name,
+            percent(change.abs())
+        ))
+    }
+
     fn remarks(&self) -> Vec<String> {
         let fallback = |outcome: &Outcome| match outcome.first_on_demand_try_seconds {
             Some(at) => format!("{} first tried on-demand after {at}s", outcome.name),
@@ -133,6 +146,7 @@ impl Comparison {
             self.pod_source
         ));
         remarks.extend(self.strategies.iter().any(|outcome| outcome.name == YOURS).then(|| format!("{YOURS} has the snapshot's settings and hints, and any flags given; the presets have their defaults")));
+        remarks.extend(self.yours_against_original());
         remarks.extend(
             (!self.scenario.watch_pods)
                 .then(|| "the helper did not see the pods (--watch-pods=false)".to_owned()),

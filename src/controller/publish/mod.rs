@@ -3,7 +3,7 @@
 mod reverts;
 mod store;
 
-pub use store::{KubeOutput, OutputStore};
+pub use store::{KubeOutput, OutputStore, Write};
 
 use super::{decide::Decided, leader::Role, overview::Overview};
 use crate::{
@@ -11,9 +11,9 @@ use crate::{
     model::Source,
     ranking::{
         decision::{Checksum, Decision, Document},
-        record::{Discovery, Record},
+        record::{Discovery, ORIGINAL_KEY, Record},
     },
-    sources::{Published, backoff},
+    sources::backoff,
     views::{self, Change},
 };
 use jiff::Timestamp;
@@ -172,12 +172,15 @@ impl<S: OutputStore> Publisher<S> {
                 Role::Leader { until } => until,
                 _ => Instant::now() + WRITE_TIMEOUT,
             };
-            let reply =
-                timeout_at(deadline, self.store.write(self.live.version(), &document.text, annotation)).await;
+            let original = self.live.original_to_keep();
+            let write = Write { document: &document.text, annotation, original: original.as_deref() };
+            let reply = timeout_at(deadline, self.store.write(self.live.version(), write)).await;
             match reply.map_err(|_| KubeError::unanswered(&self.store.permission()))? {
                 Ok(resource_version) => {
-                    self.live
-                        .take_from_reply(Some(Published { resource_version, sha256: Some(document.sha256) }));
+                    if original.is_some() {
+                        tracing::info!("kept the table that was there under the key {ORIGINAL_KEY}");
+                    }
+                    self.live.written(resource_version, document);
                     return Ok(WriteOutcome::Written);
                 }
                 Err(error) if retries > 0 && (error.has_code(409) || error.has_code(404)) => {

@@ -71,3 +71,8 @@ fn push_escaped(pattern: &mut String, c: char) {
         pattern.extend(is_special(c).then_some('\\').into_iter().chain([c]));
     }
 }
+
+/// Whether it ends with the catch-all, spelled as `write` spells it.
+pub fn looks_like_ours(text: &str) -> bool {
+    text.ends_with("$'\n0:\n  - '.*'\n")
+}

@@ -37,6 +37,9 @@ pub struct Snapshot {
     pub node_traits: Arc<BTreeMap<GroupName, SharedTraits>>,
     #[serde(default, skip_serializing_if = "Demand::is_empty")]
     pub demand: Arc<Demand>,
+    /// The table that the user wrote by hand. It has no bearing on the ranking.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original_priorities: Option<Arc<str>>,
     /// The sources that could not be read, and why.
     #[serde(default)]
     pub gaps: BTreeMap<Source, String>,

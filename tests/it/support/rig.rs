@@ -107,6 +107,16 @@ impl Rig {
         helper::run(&mut self.command(args)).await
     }
 
+    /// As the admin, in this namespace.
+    pub async fn kubectl(&self, args: &[&str]) -> Ran {
+        let mut kubectl = Command::new(super::tool("kubectl"));
+        kubectl
+            .env_clear()
+            .env("HOME", self.dir.path())
+            .env("KUBECONFIG", self.kubeconfig(super::control_plane::ADMIN_TOKEN));
+        helper::run(kubectl.args(["-n", &self.kube.namespace]).args(args)).await
+    }
+
     pub async fn controller(&self, flags: &[&str]) -> Helper {
         Helper::start(&mut self.command(flags)).await
     }
