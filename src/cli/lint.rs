@@ -2,7 +2,7 @@
 
 use super::{Findings, flags::Shared, gather, output};
 use crate::{
-    model::{Preset, text::counted},
+    model::{Preset, ShortNames, text::counted},
     ranking::{
         hints::{Hints, Key, Problem},
         snapshot::Snapshot,
@@ -88,8 +88,9 @@ fn warnings(hints: &Hints, snapshot: Option<&Snapshot>, now: jiff::Timestamp) ->
     if let Some(snapshot) = snapshot.filter(|_| hints.has_tiers()) {
         let left_out = snapshot.groups.iter().filter(|group| hints.matches(group).tier().is_none());
         let line = hints.tiers.hints().first().map_or(1, |hint| hint.line);
+        let names = ShortNames::new(&snapshot.groups);
         left_out.for_each(|group| {
-            warn(Key::Tiers, line, format!("no entry matches {}, so it comes last", group.name))
+            warn(Key::Tiers, line, format!("no entry matches {}, so it comes last", names.of(&group.name)))
         });
     }
     warnings.extend(hints.table_under_the_floor());

@@ -7,7 +7,10 @@ use super::{
     output,
 };
 use crate::{
-    model::{RankedGroup, text::closest},
+    model::{
+        RankedGroup, aliases,
+        text::{closest, some_of},
+    },
     ranking::{
         decision::{Decision, Explanation},
         document::Reading,
@@ -15,7 +18,7 @@ use crate::{
     },
     views::{self, Move},
 };
-use anyhow::{Context, bail};
+use anyhow::{bail, ensure};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
@@ -27,7 +30,7 @@ pub struct PlanFlags {
     /// Show what would move against the live ConfigMap
     #[arg(long, conflicts_with_all = ["group", "demo"])]
     diff: bool,
-    /// Give one group's full account; an EKS node group's name will do
+    /// Give one group's full account; the name that plan shows will do
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
     #[command(flatten)]
@@ -108,17 +111,29 @@ pub async fn snapshot(flags: &Shared) -> anyhow::Result<()> {
     output::json(&file)
 }
 
+/// By any name that it goes by. A full name is never ambiguous.
 fn find<'a>(decision: &'a Decision, name: &str) -> anyhow::Result<&'a RankedGroup> {
-    let groups = &decision.ranking.groups;
-    let named = |name: &str| groups.iter().find(|group| &*group.name == name);
-    let by_nodegroup =
-        || named(&decision.snapshot.groups.iter().find(|group| group.nodegroup() == Some(name))?.name);
-    named(name).or_else(by_nodegroup).with_context(|| {
-        match closest(name, groups.iter().map(|group| &*group.name)) {
-            Some(meant) => format!("no group is named {name:?}; did you mean {meant:?}?"),
-            None => format!("no group is named {name:?}; run plan without --group to list them"),
-        }
-    })
+    let groups = &decision.snapshot.groups;
+    let known: Vec<_> =
+        groups.iter().filter(|group| aliases(group).contains(&name)).map(|group| &*group.name).collect();
+    let full = if let [one] = known[..] { one } else { name };
+    if let Some(group) = decision.ranking.groups.iter().find(|group| &*group.name == full) {
+        return Ok(group);
+    }
+    let short = |full| decision.names().of(full);
+    ensure!(
+        known.is_empty(),
+        "several groups go by {name:?}; give one of {}",
+        some_of(known.iter().map(|full| short(full)), 6)
+    );
+    let all = || groups.iter().map(|group| short(&group.name));
+    let containing: Vec<_> = all().filter(|other| other.contains(name)).collect();
+    let near = if containing.is_empty() { Vec::from_iter(closest(name, all())) } else { containing };
+    ensure!(!near.is_empty(), "no group is named {name:?}; run plan without --group to list them");
+    bail!(
+        "no group is named {name:?}; did you mean {}?",
+        some_of(near.iter().map(|name| format!("{name:?}")), 6)
+    )
 }
 
 async fn diff(flags: &Shared, decision: &Decision) -> anyhow::Result<Vec<Move>> {

@@ -27,11 +27,9 @@ pub async fn run(overview: Overview, mut recorder: Recorder) {
     let mut logged = Notices::new();
     let mut recorded = BTreeSet::new();
     loop {
-        let mut notices = current(
-            &inputs.borrow_and_update(),
-            decided.borrow_and_update().decision.as_deref(),
-            &publication.borrow_and_update(),
-        );
+        let decision = decided.borrow_and_update().decision.clone();
+        let mut notices =
+            current(&inputs.borrow_and_update(), decision.as_deref(), &publication.borrow_and_update());
         for (reason, held) in
             logged.keys().filter(|subject| !notices.contains_key(subject)).cloned().collect::<Vec<_>>()
         {
@@ -41,6 +39,9 @@ pub async fn run(overview: Overview, mut recorder: Recorder) {
                     format!("the hold on {held} has ended"),
                 );
             }
+        }
+        if let Some(decision) = decision {
+            notices.values_mut().for_each(|message| *message = decision.names().within(&*message));
         }
         for ((reason, _), message) in notices.iter().filter(|(subject, _)| !logged.contains_key(subject)) {
             match reason {

@@ -1,7 +1,7 @@
 //! One run of the scorer and renderer, with all that went into it.
 
 use crate::{
-    model::{Ranking, Region, Settings, Source},
+    model::{Ranking, Region, Settings, ShortNames, Source},
     ranking::{
         document::{self, TooLarge},
         hints::Problem,
@@ -12,13 +12,14 @@ use crate::{
 use jiff::Timestamp;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::OnceLock};
 
 pub struct Decision {
     pub snapshot: Snapshot,
     pub settings: Settings,
     pub ranking: Ranking,
     pub document: Result<Document, TooLarge>,
+    names: OnceLock<ShortNames>,
 }
 
 pub struct Document {
@@ -59,7 +60,11 @@ impl Decision {
     pub fn new(snapshot: Snapshot, settings: Settings) -> Self {
         let ranking = score::rank(&snapshot, &settings);
         let document = document::write(&ranking).map(|text| Document { sha256: Checksum::of(&text), text });
-        Self { snapshot, settings, ranking, document }
+        Self { snapshot, settings, ranking, document, names: OnceLock::new() }
+    }
+
+    pub fn names(&self) -> &ShortNames {
+        self.names.get_or_init(|| ShortNames::new(&self.snapshot.groups))
     }
 
     pub fn sha256(&self) -> Option<Checksum> {

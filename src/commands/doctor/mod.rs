@@ -8,7 +8,7 @@ mod permissions;
 use crate::{
     aws::{Aws, AwsError},
     cluster::{Cluster, ConfigMap},
-    model::{Settings, TagFilter},
+    model::{Settings, ShortNames, TagFilter},
     sources::{advisor::Location, price_file::PriceFile},
 };
 use std::fmt::Display;
@@ -74,5 +74,7 @@ pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
             checks.extend(autoscaler::examine(cluster, &subject, groups.as_deref()).await);
         }
     }
+    let names = ShortNames::new(groups.as_deref().unwrap_or_default());
+    checks.iter_mut().for_each(|check| check.detail = names.within(&check.detail));
     checks
 }

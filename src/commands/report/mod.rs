@@ -16,7 +16,7 @@ mod view;
 pub mod vpas;
 
 use crate::model::{
-    HOURS_PER_MONTH, Market, Region,
+    HOURS_PER_MONTH, Market, Region, ShortNames,
     numbers::{ratio, sum},
 };
 use facts::Facts;
@@ -49,6 +49,8 @@ pub struct Report {
     health: health::Health,
     right_sizing: Vec<right_sizing::Recommendation>,
     advice: Vec<advice::Advice>,
+    #[serde(skip)]
+    names: ShortNames,
 }
 
 #[derive(Serialize)]
@@ -96,6 +98,7 @@ impl Report {
             allocation,
             health: health::health(facts, options),
             right_sizing,
+            names: ShortNames::new(&facts.decision.snapshot.groups),
             advice: advice::advice(&nodes, &facts.decision),
             nodes,
         }

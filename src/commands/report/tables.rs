@@ -110,6 +110,9 @@ impl Report {
             .flatten()
             .collect::<Vec<_>>();
         tables.retain(|table| !table.rows.is_empty());
+        for table in tables.iter_mut().filter(|table| table.headings.contains(&"GROUP")) {
+            table.rows.iter_mut().flatten().for_each(|cell| *cell = self.names.within(&*cell));
+        }
         tables
     }
 

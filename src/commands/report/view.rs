@@ -56,7 +56,7 @@ impl Report {
             div.figures { @for (label, value) in self.figures() { (figure(label, &value)) } }
             (notes("Missing", self.missing_parts()))
             div.grid {
-                (chart("Groups", self.groups.iter().map(|group| cost(&group.named)).collect()))
+                (chart("Groups", self.groups.iter().map(|group| (self.names.of(&group.named.name), group.named.sum.hourly_cost)).collect()))
                 (chart("Namespaces", idle.into_iter().chain(namespaces).collect()))
                 (chart("Markets and zones", self.markets.iter().chain(&self.zones).map(cost).collect()))
             }

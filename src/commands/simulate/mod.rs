@@ -20,7 +20,7 @@ mod workload;
 pub use menu::PodMix;
 
 use crate::{
-    model::{Preset, Settings},
+    model::{Preset, Settings, ShortNames},
     ranking::{baseline, snapshot::Snapshot},
 };
 use history::History;
@@ -82,6 +82,8 @@ pub struct Comparison {
     cheapest: Option<&'static str>,
     /// Groups that the model's pods cannot use, each with the reason.
     left_out: Vec<String>,
+    #[serde(skip)]
+    names: ShortNames,
     strategies: Vec<Outcome>,
 }
 
@@ -126,6 +128,7 @@ pub fn compare(
         pod_source: menu.description,
         cheapest,
         left_out,
+        names: ShortNames::new(&snapshot.groups),
         strategies,
         scenario,
     })

@@ -151,8 +151,10 @@ impl Comparison {
             (!self.scenario.watch_pods)
                 .then(|| "the helper did not see the pods (--watch-pods=false)".to_owned()),
         );
-        remarks
-            .extend((!self.left_out.is_empty()).then(|| format!("left out: {}", some_of(&self.left_out, 5))));
+        remarks.extend(
+            (!self.left_out.is_empty())
+                .then(|| format!("left out: {}", self.names.within(some_of(&self.left_out, 5)))),
+        );
         remarks
     }
 

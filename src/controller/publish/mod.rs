@@ -209,8 +209,12 @@ impl<S: OutputStore> Publisher<S> {
         if is_repair || causes.is_empty() {
             causes.push("drift");
         }
-        let before = self.last_held.decision.as_ref().map(|held| &held.ranking);
-        let summary = views::change_summary(before, &decision.ranking);
+        let before = self.last_held.decision.as_deref();
+        let summary = decision
+            .names()
+            .within(views::change_summary(before.map(|held| &held.ranking), &decision.ranking));
+        // A group that has gone is known only to the earlier decision.
+        let summary = before.map(|held| held.names().within(&summary)).unwrap_or(summary);
         let pods = decision.ranking.demand.map(|pods| pods.to_string());
         tracing::info!(cause = %causes.join(","), ranked_for = pods, "published the ranking: {summary}");
         self.overview.publication.send_modify(|publication| {
