@@ -16,7 +16,7 @@ use crate::{
         document::Reading,
         record,
     },
-    views::{self, Move},
+    views::{self, Move, plan::Detail},
 };
 use anyhow::{bail, ensure};
 use clap::{Args, ValueEnum};
@@ -33,6 +33,9 @@ pub struct PlanFlags {
     /// Give one group's full account; the name that plan shows will do
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
+    /// Show each group's pools and the terms of its score, and every hold in full
+    #[arg(long, conflicts_with_all = ["group", "diff"])]
+    terms: bool,
     #[command(flatten)]
     origin: Origin,
     #[command(flatten)]
@@ -95,7 +98,11 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
         Format::Table => output::shown(|screen| match (&group, &diff) {
             (Some(group), _) => views::plan::account(screen, &decision, group),
             (None, Some(moves)) => views::plan::diff(screen, &decision, moves),
-            (None, None) => views::plan::ranking(screen, &decision),
+            (None, None) => views::plan::ranking(
+                screen,
+                &decision,
+                if flags.terms { Detail::Terms } else { Detail::OneLineEach },
+            ),
         })?,
     }
     Ok(decision.document.map(drop)?)

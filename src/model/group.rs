@@ -185,6 +185,12 @@ impl Group {
         weight.unwrap_or(1).max(1)
     }
 
+    /// How many more instances of its first type it may have.
+    pub fn room(&self, catalog: &Catalog) -> u32 {
+        self.max_size.saturating_sub(self.desired)
+            / self.types.first().map_or(1, |first| self.weight(first, catalog))
+    }
+
     /// Whether an instance that vanished from it is most likely a spot loss.
     pub fn loses_spot_unannounced(&self) -> bool {
         !self.rebalances && self.purchase.on_demand_percent == 0 && self.purchase.on_demand_base == 0

@@ -25,6 +25,25 @@ pub enum Cause {
     Breaker,
 }
 
+impl Cause {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::NoCapacity => "no capacity",
+            Self::NotOffered => "not offered in the zone",
+            Self::Quota => "quota used up",
+            Self::SubnetFull => "subnet full",
+            Self::MaxPrice => "maximum price too low",
+            Self::Configuration => "bad configuration",
+            Self::Unknown => "a launch failed",
+            Self::LaunchSuspended => "launches suspended",
+            Self::Deleting => "being deleted",
+            Self::Backoff => "the autoscaler backed off",
+            Self::Timeout => "nodes did not arrive",
+            Self::Breaker => "spot ran dry",
+        }
+    }
+}
+
 /// The spot groups that can stand in for each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SpotClass {

@@ -1,6 +1,8 @@
 //! The scorer's answer. Its JSON form is what `plan -o json` and `/api/ranking` give.
 
-use super::{Assumption, Class, GroupName, Hold, InstanceType, Market, Os, Reason, ScoredPods, Term, Zone};
+use super::{
+    Assumption, Class, GroupName, Hold, InstanceType, Market, Os, Reason, ScoredPods, Taint, Term, Zone,
+};
 use jiff::Timestamp;
 use serde::Serialize;
 use std::{collections::BTreeSet, sync::Arc};
@@ -40,6 +42,8 @@ pub struct RankedGroup {
     pub types: Arc<[InstanceType]>,
     pub zones: Arc<[Zone]>,
     pub nodes: u64,
+    /// The autoscaler passes over it, whatever its priority.
+    pub at_maximum: bool,
     pub hourly_price: Option<f64>,
     pub unit_price: Option<f64>,
     /// What it would cost to run the pods that it was scored for, an hour and for each unit that they request.
@@ -55,6 +59,8 @@ pub struct RankedGroup {
     pub warnings: Vec<String>,
     #[serde(skip)]
     pub class: Option<Class>,
+    #[serde(skip)]
+    pub taints: Vec<Taint>,
     #[serde(skip)]
     pub uses_reservations: bool,
     #[serde(skip)]
@@ -91,6 +97,25 @@ impl RankedGroup {
     pub fn add(&mut self, term: Term) {
         self.score = self.score.saturating_add(term.points);
         self.terms.push(term);
+    }
+
+    /// The hold that puts it below the healthy groups.
+    pub fn demoted_by(&self) -> Option<&Hold> {
+        self.terms
+            .iter()
+            .find_map(|term| if let Reason::Hold(hold) = &term.reason { Some(&**hold) } else { None })
+    }
+
+    /// Whether nothing but a hold keeps it from ranking above `other`.
+    pub fn would_outrank(&self, other: &Self) -> bool {
+        let merit = |group: &Self| {
+            let unheld = group.terms.iter().filter(|term| !matches!(term.reason, Reason::Hold(_)));
+            (group.tier.as_ref().map(|tier| tier.priority), unheld.map(|term| term.points).sum::<i64>())
+        };
+        self.state == State::Held
+            && self.priority < other.priority
+            && other.overridden_by.is_none()
+            && merit(self) > merit(other)
     }
 
     /// The points of each kind of term, in the order in which the kinds first appear.

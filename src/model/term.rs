@@ -94,16 +94,26 @@ impl fmt::Display for Term {
             Reason::Base => write!(f, "every group starts here"),
             Reason::Market(market) => write!(f, "it buys {market}"),
             Reason::SpotWithoutSaving => write!(f, "no spot bonus: spot costs as much as on-demand"),
-            Reason::Risk { mean_band } => write!(f, "advisor band {} of 4", short(*mean_band)),
+            Reason::Risk { mean_band } => {
+                let share = match *mean_band {
+                    ..0.5 => "under 5%".to_owned(),
+                    3.5.. => "over 20%".to_owned(),
+                    band => format!("about {:.0}%", 2.5 + 5.0 * band),
+                };
+                write!(
+                    f,
+                    "AWS interrupts {share} of such instances a month ({} on its scale of 0 to 4)",
+                    short(*mean_band)
+                )
+            }
             Reason::Price { hourly } => write!(f, "${hourly:.4} an hour for one instance"),
             Reason::UnitPrice { times_lowest, pods } => {
                 write!(f, "{times_lowest:.2} times the lowest cost of running {pods}")
             }
             Reason::Oversize { units, fitting_units } => write!(
                 f,
-                "a node of {} units, where {} suit a fleet of this size",
-                short(*units),
-                short(*fitting_units)
+                "its nodes are {} times as large as suits a fleet of this size",
+                short(units / fitting_units)
             ),
             Reason::PoolSpread { nodes } => write!(f, "nodes in its pool: {}", short(*nodes)),
             Reason::PoolShare { share } => {
@@ -118,10 +128,17 @@ impl fmt::Display for Term {
                 )
             }
             Reason::SpotSpread => {
-                write!(f, "the largest spread of any spot group, so that spread never buys on-demand")
+                write!(
+                    f,
+                    "as much as the most crowded spot group loses, or crowding alone could make on-demand win"
+                )
             }
             Reason::Interruptions { faded_count } => {
-                write!(f, "recent interruptions in its pools, faded by age: {}", short(*faded_count))
+                write!(
+                    f,
+                    "recent interruptions in its pools, with older ones counting less: {}",
+                    short(*faded_count)
+                )
             }
             Reason::NextTry { away_from: Some(zones), has_launched } => write!(
                 f,
@@ -185,8 +202,8 @@ impl Assumption {
 impl fmt::Display for Assumption {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::WorstBand(t) => write!(f, "no advisor band for {t}: assumed the worst"),
-            Self::NoRiskTerm(t) => write!(f, "no advisor band for {t}: left out of the risk term"),
+            Self::WorstBand(t) => write!(f, "no interruption rate for {t}: assumed the worst"),
+            Self::NoRiskTerm(t) => write!(f, "no interruption rate for {t}: left out of the risk term"),
             Self::NoPriceTerm(t) => write!(f, "no price for {t}: left out of the price term"),
             Self::DerivedPrice { market, instance_type, saving_percent } => {
                 write!(f, "no {market} price for {instance_type}: assumed a spot saving of {saving_percent}%")

@@ -5,6 +5,7 @@ use crate::{
     ranking::{
         document::{self, TooLarge},
         hints::Problem,
+        next::{self, FirstChoice},
         score,
         snapshot::Snapshot,
     },
@@ -50,6 +51,7 @@ pub struct Explanation<'a> {
     region: &'a Region,
     settings: &'a Settings,
     sha256: Option<String>,
+    next: Vec<FirstChoice>,
     #[serde(flatten)]
     ranking: &'a Ranking,
     hint_problems: &'a [Problem],
@@ -78,6 +80,7 @@ impl Decision {
             region: &self.snapshot.region,
             settings: &self.settings,
             sha256: self.sha256().map(|sha256| sha256.to_string()),
+            next: next::first_choices(&self.ranking),
             ranking: &self.ranking,
             hint_problems: &self.snapshot.hints.problems,
             gaps: &self.snapshot.gaps,

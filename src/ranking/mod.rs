@@ -7,6 +7,7 @@ pub mod demand;
 pub mod document;
 pub mod hints;
 pub mod list_price;
+pub mod next;
 pub mod placement;
 pub mod record;
 pub mod score;

@@ -1,7 +1,9 @@
 //! What people read: terminal output, pages, and their wording. No I/O.
 
+mod badges;
 mod changes;
 pub mod html;
+mod next;
 pub mod plan;
 pub mod status_page;
 mod term_colour;

@@ -1,13 +1,13 @@
 //! `plan` for a terminal: the ranking, one group's account, and what would move.
 
 use super::{
-    Move,
-    terminal::{Screen, Style, WIDTH, or_dash},
+    Move, badges, next,
+    terminal::{Screen, Style, or_dash},
 };
 use crate::{
     model::{
-        Demand, Hold, RankedGroup, Reason, State,
-        text::{clipped, counted, one_line, rough, some_of},
+        Cause, Demand, Hold, RankedGroup, Reason,
+        text::{counted, one_line, rough, some_of},
     },
     ranking::{
         decision::Decision,
@@ -16,14 +16,27 @@ use crate::{
     },
 };
 use jiff::Timestamp;
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-const NAME_WIDTH: usize = WIDTH - 46;
+/// A longer name gets a line of its own.
+const NAME_WIDTH: usize = 32;
 const INDENT: &str = "          ";
+const ASSUMPTIONS_SHOWN: usize = 5;
 
-/// Each group is a row, with its pools and terms below it.
-pub fn ranking(screen: &mut Screen, decision: &Decision) {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    OneLineEach,
+    Terms,
+}
+
+pub fn ranking(screen: &mut Screen, decision: &Decision, detail: Detail) {
     let Decision { snapshot, settings, ranking, .. } = decision;
+    for sentence in next::sentences(decision, snapshot.now) {
+        screen.hanging(sentence.text, sentence.is_unusual.then_some(Style::Caution));
+    }
     let nodes = counted(snapshot.nodes.iter().map(|alike| alike.count as usize).sum(), "node");
     let groups = counted(ranking.groups.len(), "group");
     screen.heading(format!(
@@ -34,83 +47,132 @@ pub fn ranking(screen: &mut Screen, decision: &Decision) {
         screen.paragraph("", format!("Ranked for {pods}."), None);
     }
     screen.blank();
-    let width = ranking
-        .groups
-        .iter()
-        .map(|group| one_line(&group.name).chars().count())
-        .max()
-        .unwrap_or(0)
-        .clamp(5, NAME_WIDTH);
-    let row = |cells: [&str; 6]| {
-        let [priority, name, market, unit_price, nodes, score] = cells;
-        format!("{priority:>8}  {name:width$}  {market:9}  {unit_price:>8}  {nodes:>5}  {score:>6}")
+    rows(screen, decision, detail);
+
+    let short = |text: String| decision.names().within(text);
+    let holds = match detail {
+        Detail::OneLineEach => holds_in_brief(&ranking.holds, snapshot.now),
+        Detail::Terms => ranking.holds.iter().map(|hold| with_time_left(hold, snapshot.now)).collect(),
     };
-    screen.paragraph(
-        "",
-        row(["PRIORITY", "GROUP", "MARKET", "$/UNIT", "NODES", "SCORE"]),
-        Some(Style::Faint),
-    );
-    for group in &ranking.groups {
-        let name = one_line(&group.name);
-        let shown = clipped(&name, width);
-        let unit_price = or_dash(group.scored_unit_price(), |price| format!("{price:.5}"));
-        let [priority, nodes, score] =
-            [group.priority.to_string(), group.nodes.to_string(), group.score.to_string()];
-        let style = if group.state == State::Healthy { Style::Heading } else { Style::Caution };
+    screen.list("Holds", holds.into_iter().map(short), None);
+    let assumed = ranking.missing_data();
+    let shown = if detail == Detail::Terms { usize::MAX } else { ASSUMPTIONS_SHOWN };
+    let more = (assumed.len() > shown).then(|| format!("and {} more", assumed.len() - shown));
+    screen.list("Assumptions", assumed.iter().take(shown).map(ToString::to_string).chain(more), None);
+    problems(screen, decision);
+    if detail == Detail::OneLineEach {
+        screen.blank();
         screen.paragraph(
             "",
-            row([&priority, &shown, &group.market_label(), &unit_price, &nodes, &score]),
-            Some(style),
+            "--terms shows what makes up each score; --group NAME explains one group.",
+            Some(Style::Faint),
         );
-        if shown != name {
-            screen.paragraph(INDENT, &name, Some(style));
-        }
-        if !group.types.is_empty() {
-            screen.paragraph(
-                INDENT,
-                format!("{} in {}", some_of(&*group.types, 6), some_of(&*group.zones, 6)),
-                None,
-            );
-        }
-        let terms = group
-            .points_by_name()
-            .into_iter()
-            .filter(|(_, points)| *points != 0)
-            .map(|(name, points)| format!("{name}{points:+}"));
-        screen.paragraph(INDENT, terms.collect::<Vec<_>>().join(" "), Some(Style::Faint));
-        let holds = group.holds.iter().map(|hold| format!("{} holds {}", hold.cause, hold.reach));
-        let discounts = group
-            .assumptions
+    }
+}
+
+fn rows(screen: &mut Screen, decision: &Decision, detail: Detail) {
+    let groups = &decision.ranking.groups;
+    let name = |group: &RankedGroup| one_line(decision.names().of(&group.name)).into_owned();
+    let widest = |cell: &dyn Fn(&RankedGroup) -> String| {
+        groups
             .iter()
-            .filter(|assumption| !assumption.is_missing_data())
-            .map(ToString::to_string);
-        for remark in holds.chain(discounts).chain(group.overridden_by.clone()) {
-            screen.paragraph(INDENT, remark, Some(Style::Caution));
+            .map(|group| cell(group).chars().count())
+            .filter(|width| *width <= NAME_WIDTH)
+            .fold(5, usize::max)
+    };
+    let (name_width, kind_width, has_tiers) =
+        (widest(&name), widest(&badges::kind), decision.snapshot.hints.has_tiers());
+    let row = |[priority, name, market, kind, nodes, score, tier]: [&str; 7]| {
+        let tier = if has_tiers { format!("{tier:>4}  ") } else { String::new() };
+        format!(
+            "{priority:>8}  {name:name_width$}  {market:9}  {kind:kind_width$}  {nodes:>5}  {tier}{score:>6}  "
+        )
+    };
+    screen.paragraph(
+        &row(["PRIORITY", "GROUP", "MARKET", "ARCH", "NODES", "SCORE", "TIER"]),
+        "NOTES",
+        Some(Style::Faint),
+    );
+    for group in groups {
+        let (mut name, troubles) = (name(group), badges::troubles(group));
+        let style = (!troubles.is_empty()).then_some(Style::Caution);
+        if name.chars().count() > NAME_WIDTH {
+            screen.paragraph(INDENT, std::mem::take(&mut name), style);
+        }
+        let [priority, nodes, score] =
+            [group.priority.to_string(), group.nodes.to_string(), group.score.to_string()];
+        let tier = or_dash(group.tier.as_ref(), |tier| tier.priority.to_string());
+        let cells =
+            row([&priority, &name, &group.market_label(), &badges::kind(group), &nodes, &score, &tier]);
+        screen.paragraph(&cells, [troubles, badges::settings(group)].concat().join("; "), style);
+        if detail == Detail::Terms {
+            terms(screen, group);
         }
     }
-    screen.list("Holds", ranking.holds.iter().map(|hold| with_time_left(hold, snapshot.now)), None);
-    screen.list("Assumptions", ranking.missing_data(), None);
-    screen.list("Warnings", ranking.warnings(), Some(Style::Caution));
-    problems(screen, decision);
+}
+
+fn terms(screen: &mut Screen, group: &RankedGroup) {
+    let pools = (!group.types.is_empty())
+        .then(|| format!("{} in {}", some_of(&*group.types, 6), some_of(&*group.zones, 6)));
+    let points = group
+        .points_by_name()
+        .into_iter()
+        .filter(|(_, points)| *points != 0)
+        .map(|(name, points)| format!("{name}{points:+}"));
+    for line in
+        pools.into_iter().chain([points.collect::<Vec<_>>().join(" ")]).chain(group.overridden_by.clone())
+    {
+        screen.paragraph(INDENT, line, Some(Style::Faint));
+    }
+}
+
+/// A shortage has a hold for each zone of each group that met it, and AWS's words add nothing to those.
+fn holds_in_brief(holds: &[Arc<Hold>], now: Timestamp) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut shortages: BTreeMap<_, Vec<&Hold>> = BTreeMap::new();
+    for hold in holds {
+        match (hold.cause, &hold.zone) {
+            (Cause::NoCapacity, Some(_)) => shortages.entry(&hold.failed).or_default().push(hold),
+            _ => lines.push(with_time_left(hold, now)),
+        }
+    }
+    for (groups, holds) in shortages {
+        let zones: BTreeSet<_> = holds.iter().filter_map(|hold| hold.zone.as_ref()).collect();
+        let left = holds
+            .iter()
+            .max_by_key(|hold| hold.until)
+            .map(|hold| next::time_left(hold, now))
+            .unwrap_or_default();
+        lines.push(format!("no capacity for {} in {}{left}", some_of(groups, 3), some_of(zones, 3)));
+    }
+    lines
 }
 
 pub fn account(screen: &mut Screen, decision: &Decision, group: &RankedGroup) {
-    let tiers: Vec<_> = decision.ranking.tiers().collect();
-    let (place, tier) =
-        tiers.iter().enumerate().find(|(_, tier)| tier.iter().any(|g| g.name == group.name)).unzip();
-    screen.heading(&group.name);
-    let best = tier
-        .and_then(|tier| tier.first())
-        .filter(|best| best.name != group.name && best.score == group.priority);
-    let why = match (&group.overridden_by, best) {
-        (Some(cause), _) => cause.clone(),
+    let (groups, names) = (&decision.ranking.groups, decision.names());
+    screen.heading(names.of(&group.name));
+    if names.of(&group.name) != &*group.name {
+        screen.paragraph("full name ", &group.name, None);
+    }
+    let best =
+        groups.iter().find(|other| other.priority == group.priority).filter(|best| best.name != group.name);
+    let why = match (&group.overridden_by, &group.tier, best) {
+        (Some(cause), ..) => cause.clone(),
+        (_, Some(tier), _) => format!(
+            "your tiers put it at {}, by '{}', and priorities count up from 100 in that order",
+            tier.priority, tier.pattern
+        ),
         _ if group.priority == group.score => "its score".to_owned(),
-        (None, Some(best)) => format!("that of {}, which is less than one tier width better", best.name),
-        (None, None) => "its tier's, kept above the tier below".to_owned(),
+        (.., Some(best)) => format!(
+            "its score is close to that of {}, so they tie and the best fit wins",
+            names.of(&best.name)
+        ),
+        _ => "priorities keep the order of the scores, but start at 100".to_owned(),
     };
+    let place = 1 + groups.iter().filter(|other| other.priority > group.priority).count();
     screen.paragraph(
         "priority  ",
-        format!("{} (tier {} of {}): {why}", group.priority, place.unwrap_or(0) + 1, tiers.len()),
+        format!("{} (place {place} of {}): {why}", group.priority, groups.len()),
         None,
     );
     screen.paragraph("market    ", group.market_label(), None);
@@ -122,17 +184,31 @@ pub fn account(screen: &mut Screen, decision: &Decision, group: &RankedGroup) {
         .unwrap_or_default();
     let [hourly, per_unit] =
         [group.hourly_price, group.unit_price].map(|price| or_dash(price, |price| format!("${price:.5}")));
-    screen.paragraph("price     ", format!("{hourly} an hour, {per_unit} per unit{requested}"), None);
+    screen.paragraph(
+        "price     ",
+        format!(
+            "{hourly} an hour, {per_unit} per unit{requested} (a unit is a vCPU or 8 GiB, or one accelerator)"
+        ),
+        None,
+    );
     if let Some(traits) = Traits::of_all(&decision.snapshot, decision.settings.preset)
         .find(|traits| traits.group.name == group.name)
     {
         next_node(screen, &Host::new(traits, &decision.snapshot.demand), &decision.snapshot.demand);
     }
-    screen.paragraph("nodes     ", group.nodes, None);
+    screen.paragraph(
+        "nodes     ",
+        format!(
+            "{}{}",
+            group.nodes,
+            if group.at_maximum { "; it is at its maximum, so it cannot grow" } else { "" }
+        ),
+        None,
+    );
     screen.blank();
     let terms = group.terms.iter().map(|term| {
         let why = if matches!(term.reason, Reason::Hold(_)) {
-            "it has no pool left; see its holds".to_owned()
+            "it cannot launch for now, so every healthy group comes first".to_owned()
         } else {
             term.to_string()
         };
@@ -140,10 +216,18 @@ pub fn account(screen: &mut Screen, decision: &Decision, group: &RankedGroup) {
     });
     screen
         .table(&["TERM", ">POINTS", "WHY"], terms.chain([vec!["score".to_owned(), group.score.to_string()]]));
-    screen.list("Holds", group.holds.iter().map(|hold| with_time_left(hold, decision.snapshot.now)), None);
+    screen.list(
+        "Holds",
+        group.holds.iter().map(|hold| names.within(with_time_left(hold, decision.snapshot.now))),
+        None,
+    );
     screen.list("Assumptions", &group.assumptions, None);
-    screen.list("Warnings", &group.warnings, Some(Style::Caution));
-    problems(screen, decision);
+    screen.list(
+        "Warnings",
+        group.warnings.iter().chain(&decision.ranking.warnings).map(|text| names.within(text)),
+        Some(Style::Caution),
+    );
+    gaps(screen, decision);
 }
 
 fn next_node(screen: &mut Screen, host: &Host, demand: &Demand) {
@@ -187,7 +271,16 @@ pub fn diff(screen: &mut Screen, decision: &Decision, moves: &[Move]) {
     problems(screen, decision);
 }
 
-fn problems(screen: &mut Screen, decision: &Decision) {
+pub(super) fn problems(screen: &mut Screen, decision: &Decision) {
+    screen.list(
+        "Warnings",
+        decision.ranking.warnings().map(|text| decision.names().within(text)),
+        Some(Style::Caution),
+    );
+    gaps(screen, decision);
+}
+
+fn gaps(screen: &mut Screen, decision: &Decision) {
     let gaps = decision.snapshot.gaps.iter().map(|(source, why)| format!("{source}: {why}"));
     screen.list("Sources that could not be read", gaps, Some(Style::Caution));
     screen.list("Hint problems", &decision.snapshot.hints.problems, Some(Style::Bad));

@@ -62,15 +62,23 @@ impl Screen {
 
     /// Wraps `text` after `lead`, with later lines indented as far.
     pub fn paragraph(&mut self, lead: &str, text: impl Display, style: Option<Style>) {
-        let indent = " ".repeat(lead.chars().count());
+        self.wrap(lead, &" ".repeat(lead.chars().count()), text, style);
+    }
+
+    fn wrap(&mut self, lead: &str, indent: &str, text: impl Display, style: Option<Style>) {
         let text = text.to_string();
         let options = textwrap::Options::new(WIDTH)
             .initial_indent(lead)
-            .subsequent_indent(&indent)
+            .subsequent_indent(indent)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
         for line in textwrap::wrap(&one_line(&text), options) {
-            self.push(&line, style);
+            self.push(line.trim_end(), style);
         }
+    }
+
+    /// A paragraph whose later lines are indented.
+    pub fn hanging(&mut self, text: impl Display, style: Option<Style>) {
+        self.wrap("", "  ", text, style);
     }
 
     /// A heading and its items, or nothing if there are none.

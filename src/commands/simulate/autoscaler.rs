@@ -140,16 +140,7 @@ impl<'a> Autoscaler<'a> {
         });
         let priority = |offer: &Offer| priorities.get(offer.group).copied().flatten();
         let room = |offer: &Offer| {
-            snapshot
-                .groups
-                .get(offer.group)
-                .and_then(|group| {
-                    Some(
-                        group.max_size.saturating_sub(group.desired)
-                            / group.weight(group.types.first()?, &snapshot.catalog),
-                    )
-                })
-                .unwrap_or(0) as usize
+            snapshot.groups.get(offer.group).map_or(0, |group| group.room(&snapshot.catalog)) as usize
         };
         let is_backed_off = |offer: &Offer| {
             self.backoffs.get(&offer.group).is_some_and(|backoff| now < backoff.since + backoff.length)

@@ -34,6 +34,15 @@ pub fn rough(duration: jiff::SignedDuration) -> String {
     }
 }
 
+/// `9 minutes`, `2h 5m`: for the middle of a sentence.
+pub fn spoken(duration: jiff::SignedDuration) -> String {
+    match duration.as_secs().max(0) as usize {
+        seconds @ ..60 => counted(seconds, "second"),
+        seconds @ ..3600 => counted(seconds / 60, "minute"),
+        _ => rough(duration),
+    }
+}
+
 /// The candidate that `word` is most likely a misspelling of.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let likeness = |candidate: &str| strsim::jaro_winkler(&word.to_lowercase(), &candidate.to_lowercase());

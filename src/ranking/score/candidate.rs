@@ -40,6 +40,7 @@ impl<'a> Candidate<'a> {
         let group = host.traits.group;
         let matches = snapshot.hints.matches(group);
         let tier = matches.tier().map(|hint| Tier { priority: hint.value, pattern: hint.pattern.clone() });
+        let nodes = census.of_group(&group.name).iter().map(|alike| u64::from(alike.count)).sum();
         let mut candidate = Self {
             group,
             discounts: Vec::new(),
@@ -58,7 +59,10 @@ impl<'a> Candidate<'a> {
                 on_demand_percent: group.on_demand_percent(),
                 types: group.types.clone(),
                 zones: group.zones.clone(),
-                nodes: census.of_group(&group.name).iter().map(|alike| u64::from(alike.count)).sum(),
+                nodes,
+                // Nodes are watched, and so are often newer than the listed size.
+                at_maximum: group.room(&snapshot.catalog) == 0 || nodes >= group.max_size.into(),
+                taints: host.traits.taints().to_vec(),
                 hourly_price: None,
                 unit_price: None,
                 requested_unit_price: None,
@@ -155,7 +159,7 @@ impl<'a> Candidate<'a> {
         }
         if let Some(cause) = disabled_by {
             self.ranked.state = State::Disabled;
-            self.ranked.overridden_by = Some(format!("left to the catch-all by {cause}"));
+            self.ranked.overridden_by = Some(format!("left at priority 0 by {cause}"));
         }
     }
 }

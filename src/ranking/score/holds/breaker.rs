@@ -97,12 +97,13 @@ fn tripped(class: SpotClass, row: &[&DryTry], evidence: &Evidence) -> Option<Hol
         let has_others =
             of_class.flat_map(|traits| traits.group.zones.iter()).any(|zone| !tried.contains(zone));
         let only = if tried.len() == 1 && has_others { tried.pop_first() } else { None };
-        let text = format!("these ran dry or timed out, the last at {last:.0}: {}", some_of(groups, 3));
-        Some(Hold::new(
+        let text = format!("these ran dry or timed out, the last at {last:.0}: {}", some_of(&groups, 3));
+        let hold = Hold::new(
             Cause::Breaker,
             Reach::Spot(class, only),
             text,
             Some(shifted(last, settings.breaker_hold)),
-        ))
+        );
+        Some(Hold { failed: groups.into_iter().cloned().collect(), ..hold })
     })
 }

@@ -1,0 +1,104 @@
+//! Which group grows next for each kind of pod. The autoscaler only compares groups that a pod could
+//! run on, so the top of the whole ranking says little.
+
+use crate::model::{Arch, Class, GroupName, Os, RankedGroup, Ranking, Taint, text::some_of};
+use serde::Serialize;
+use std::{collections::BTreeMap, fmt};
+
+/// The pods that some groups compete for. Ordinary pods sort first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Audience<'a> {
+    taints: &'a [Taint],
+    os: Os,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Ordinary(Arch),
+    /// A pod that selects no architecture can land on either.
+    AnyArch,
+    Accelerated(Class),
+}
+
+impl<'a> Audience<'a> {
+    pub fn of(group: &'a RankedGroup) -> Option<Self> {
+        let class = group.class?;
+        let kind =
+            if class.accelerator.is_some() { Kind::Accelerated(class) } else { Kind::Ordinary(class.arch) };
+        Some(Self { taints: &group.taints, os: group.os, kind })
+    }
+}
+
+impl fmt::Display for Audience<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let os = if self.os == Os::Windows { "Windows " } else { "" };
+        match self.kind {
+            Kind::Ordinary(arch) => write!(f, "{arch} {os}pods"),
+            Kind::AnyArch => write!(f, "{os}pods that select no architecture"),
+            Kind::Accelerated(class) => write!(f, "{class} {os}pods"),
+        }?;
+        if self.taints.is_empty() { Ok(()) } else { write!(f, " for taint {}", some_of(self.taints, 3)) }
+    }
+}
+
+/// The groups that compete for one audience, best first.
+pub struct Contest<'a> {
+    pub audience: Audience<'a>,
+    pub groups: Vec<&'a RankedGroup>,
+}
+
+pub fn contests(ranking: &Ranking) -> Vec<Contest<'_>> {
+    let mut all: BTreeMap<Audience, Vec<&RankedGroup>> = BTreeMap::new();
+    for (group, audience) in ranking.groups.iter().filter_map(|group| Some((group, Audience::of(group)?))) {
+        all.entry(audience).or_default().push(group);
+        if matches!(audience.kind, Kind::Ordinary(_)) {
+            all.entry(Audience { kind: Kind::AnyArch, ..audience }).or_default().push(group);
+        }
+    }
+    all.retain(|audience, groups| {
+        audience.kind != Kind::AnyArch
+            || groups.windows(2).any(|pair| pair.first().map(|a| a.class) != pair.last().map(|b| b.class))
+    });
+    all.into_iter().map(|(audience, groups)| Contest { audience, groups }).collect()
+}
+
+impl<'a> Contest<'a> {
+    /// The groups with room that tie at the top of some table. `None` is a group that it does not match.
+    pub fn first_by(&self, priority: impl Fn(&RankedGroup) -> Option<i64>) -> Vec<&'a RankedGroup> {
+        let open: Vec<_> = self
+            .groups
+            .iter()
+            .filter(|group| !group.at_maximum)
+            .map(|group| (priority(group), *group))
+            .collect();
+        let best = open.iter().map(|(priority, _)| *priority).max();
+        open.into_iter().filter(|(priority, _)| Some(*priority) == best).map(|(_, group)| group).collect()
+    }
+
+    pub fn first(&self) -> Vec<&'a RankedGroup> {
+        self.first_by(|group| Some(group.priority))
+    }
+}
+
+#[derive(Serialize)]
+pub struct FirstChoice {
+    pub pods: String,
+    /// Several that tie, or none if all are at their maximum.
+    pub groups: Vec<GroupName>,
+}
+
+pub fn first_choices(ranking: &Ranking) -> Vec<FirstChoice> {
+    let choice = |contest: &Contest| FirstChoice {
+        pods: contest.audience.to_string(),
+        groups: names(&contest.first()),
+    };
+    contests(ranking).iter().map(choice).collect()
+}
+
+/// Sorted, so that the same tie always reads the same.
+pub fn names(groups: &[&RankedGroup]) -> Vec<GroupName> {
+    let mut names: Vec<_> = groups.iter().map(|group| group.name.clone()).collect();
+    names.sort();
+    names
+}

@@ -1,0 +1,129 @@
+//! One sentence for each kind of pod: what grows next, and why.
+
+use super::term_colour::TermColour;
+use crate::{
+    model::{
+        Cause, Hold, RankedGroup, State,
+        text::{counted, some_of, spoken},
+    },
+    ranking::{
+        decision::Decision,
+        next::{self, Contest},
+    },
+};
+use jiff::Timestamp;
+use strum::VariantArray;
+
+const SENTENCES_SHOWN: usize = 12;
+
+pub struct Sentence {
+    pub text: String,
+    /// Something keeps these pods from their usual place.
+    pub is_unusual: bool,
+}
+
+pub fn sentences(decision: &Decision, now: Timestamp) -> Vec<Sentence> {
+    let contests = next::contests(&decision.ranking);
+    let mut all: Vec<_> = contests.iter().map(|contest| sentence(contest, now)).collect();
+    if all.len() > SENTENCES_SHOWN {
+        all.sort_by_key(|sentence| !sentence.is_unusual);
+        let more = all.drain(SENTENCES_SHOWN..).count();
+        all.push(Sentence {
+            text: format!("The JSON has {} of pod.", counted(more, "more kind")),
+            is_unusual: false,
+        });
+    }
+    all.iter_mut().for_each(|sentence| sentence.text = decision.names().within(&sentence.text));
+    all
+}
+
+fn listed(groups: &[&RankedGroup]) -> String {
+    some_of(groups.iter().map(|group| &group.name), 2)
+}
+
+fn are(groups: &[&RankedGroup], one: &str, several: &str) -> String {
+    format!("{} {}", listed(groups), if groups.len() == 1 { one } else { several })
+}
+
+fn sentence(contest: &Contest, now: Timestamp) -> Sentence {
+    let (audience, first) = (contest.audience, contest.first());
+    let those = |is: &dyn Fn(&RankedGroup) -> bool| {
+        Vec::from_iter(contest.groups.iter().copied().filter(|group| is(group)))
+    };
+    let at_maximum = |groups: &[&RankedGroup]| are(groups, "is at its maximum", "are at their maximum");
+    let Some(&best) = first.first() else {
+        return Sentence {
+            text: format!("{audience} have no group left to grow: {}.", at_maximum(&contest.groups)),
+            is_unusual: true,
+        };
+    };
+    let full = those(&|group| group.at_maximum && group.priority > best.priority);
+    let held = those(&|group| !group.at_maximum && group.would_outrank(best));
+    let mut reasons = Vec::from_iter((!full.is_empty()).then(|| at_maximum(&full)));
+    match (best.demoted_by(), &best.overridden_by) {
+        (_, Some(cause)) => reasons.push(format!("it is {cause}")),
+        (Some(hold), None) => reasons.push(format!(
+            "it is held ({}), and no healthy group is left{}",
+            hold.cause.in_words(),
+            time_left(hold, now)
+        )),
+        (None, None) => reasons.extend(why_held(&held, now)),
+    }
+    let is_unusual = best.state != State::Healthy || !held.is_empty();
+    if reasons.is_empty() {
+        reasons.push(why_best(
+            &first,
+            best,
+            those(&|group| !group.at_maximum && group.priority < best.priority).first().copied(),
+        ));
+    }
+    let is_one_market = first.iter().all(|group| group.market == best.market);
+    let market = if is_one_market { format!("{} ", best.market) } else { String::new() };
+    let target = if let [a, b] = first[..] { format!("{} or {}", a.name, b.name) } else { listed(&first) };
+    Sentence { text: format!("{audience} go to {market}{target}: {}.", reasons.join(", and ")), is_unusual }
+}
+
+fn why_held(held: &[&RankedGroup], now: Timestamp) -> Option<String> {
+    let breaker = held.iter().flat_map(|group| &group.holds).find(|hold| hold.cause == Cause::Breaker);
+    Some(match breaker {
+        Some(hold) => {
+            format!("spot ran dry in {}{}", counted(hold.failed.len(), "group"), time_left(hold, now))
+        }
+        None => {
+            let hold = held.first()?.demoted_by()?;
+            format!(
+                "{} ({}){}",
+                are(held, "is held", "are held"),
+                hold.cause.in_words(),
+                time_left(hold, now)
+            )
+        }
+    })
+}
+
+pub fn time_left(hold: &Hold, now: Timestamp) -> String {
+    hold.until.map(|until| format!("; {} left", spoken(until.duration_since(now)))).unwrap_or_default()
+}
+
+fn why_best(first: &[&RankedGroup], best: &RankedGroup, runner_up: Option<&RankedGroup>) -> String {
+    let tier = |group: &RankedGroup| group.tier.as_ref().map(|tier| tier.priority);
+    match runner_up {
+        _ if first.len() > 1 => "they tie, so the best fit wins".to_owned(),
+        None => "it is their only group with room".to_owned(),
+        Some(other) if other.state != State::Healthy => "it is their only healthy group".to_owned(),
+        Some(other) if tier(other) != tier(best) => "it is first in your tiers".to_owned(),
+        Some(other) => {
+            let points = |group: &RankedGroup, kind| {
+                group
+                    .terms
+                    .iter()
+                    .filter(|term| TermColour::of(&term.reason) == Some(kind))
+                    .map(|term| term.points)
+                    .sum::<i64>()
+            };
+            let lead =
+                TermColour::VARIANTS.iter().max_by_key(|kind| points(best, **kind) - points(other, **kind));
+            format!("it beats {} on {}", other.name, lead.map_or("score", |kind| kind.as_advantage()))
+        }
+    }
+}
