@@ -15,6 +15,7 @@ use crate::{
         decision::{Decision, Explanation},
         document::Reading,
         record,
+        reorder::Reorder,
     },
     views::{self, Move, plan::Detail},
 };
@@ -27,7 +28,7 @@ pub struct PlanFlags {
     /// The form of the result; yaml is exactly the document that the controller would publish
     #[arg(short, long, value_enum, default_value = "table")]
     output: Format,
-    /// Show what would move against the live ConfigMap
+    /// Show how the first choices and the order would differ from the live ConfigMap's
     #[arg(long, conflicts_with_all = ["group", "demo"])]
     diff: bool,
     /// Give one group's full account; the name that plan shows will do
@@ -55,6 +56,8 @@ struct Json<'a> {
     explanation: Explanation<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<Vec<Move>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    order: Option<Reorder>,
 }
 
 pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
@@ -69,7 +72,8 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
     }
     let mut decision = Decision::new(file.inputs, file.settings);
     let group = flags.group.as_deref().map(|name| find(&decision, name)).transpose()?.cloned();
-    let diff = if flags.diff { Some(diff(&flags.shared, &decision).await?) } else { None };
+    let live = if flags.diff { Some(live_table(&flags.shared).await?) } else { None };
+    let order = live.as_ref().map(|live| Reorder::between(live, &decision.ranking));
     match flags.output {
         Format::Yaml => {
             decision.snapshot.gaps.iter().for_each(|(source, why)| {
@@ -89,15 +93,16 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
             output::text(decision.document.as_ref().map_or("", |document| &document.text))?;
         }
         Format::Json => {
+            let diff = live.map(|live| views::moves(|group| live.priority(group), &decision.ranking));
             decision
                 .ranking
                 .groups
                 .retain(|other| group.as_ref().is_none_or(|group| group.name == other.name));
-            output::json(&Json { explanation: decision.explanation(), diff })?;
+            output::json(&Json { explanation: decision.explanation(), diff, order })?;
         }
-        Format::Table => output::shown(|screen| match (&group, &diff) {
+        Format::Table => output::shown(|screen| match (&group, &order) {
             (Some(group), _) => views::plan::account(screen, &decision, group),
-            (None, Some(moves)) => views::plan::diff(screen, &decision, moves),
+            (None, Some(order)) => views::reorder::show(screen, &decision, order),
             (None, None) => views::plan::ranking(
                 screen,
                 &decision,
@@ -143,7 +148,7 @@ fn find<'a>(decision: &'a Decision, name: &str) -> anyhow::Result<&'a RankedGrou
     )
 }
 
-async fn diff(flags: &Shared, decision: &Decision) -> anyhow::Result<Vec<Move>> {
+async fn live_table(flags: &Shared) -> anyhow::Result<Reading> {
     let name = &flags.output_configmap;
     let live = flags.cluster().await?.config_map(name).await?;
     let document = live.as_ref().and_then(|live| live.data.get(record::PRIORITIES_KEY)).map(String::as_str);
@@ -154,5 +159,5 @@ async fn diff(flags: &Shared, decision: &Decision) -> anyhow::Result<Vec<Move>> 
             ));
             Reading::default()
         });
-    Ok(views::moves(|group| reading.priority(group), &decision.ranking))
+    Ok(reading)
 }

@@ -10,6 +10,7 @@ pub mod list_price;
 pub mod next;
 pub mod placement;
 pub mod record;
+pub mod reorder;
 pub mod score;
 pub mod snapshot;
 pub mod traits;

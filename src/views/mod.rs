@@ -5,6 +5,7 @@ mod changes;
 pub mod html;
 mod next;
 pub mod plan;
+pub mod reorder;
 pub mod status_page;
 mod term_colour;
 pub mod terminal;

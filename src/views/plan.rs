@@ -1,7 +1,7 @@
-//! `plan` for a terminal: the ranking, one group's account, and what would move.
+//! `plan` for a terminal: the ranking, and one group's account.
 
 use super::{
-    Move, badges, next,
+    badges, next,
     terminal::{Screen, Style, or_dash},
 };
 use crate::{
@@ -249,26 +249,6 @@ fn next_node(screen: &mut Screen, host: &Host, demand: &Demand) {
     for (obstacle, count) in refused {
         screen.paragraph("not for   ", format!("{}: {obstacle}", counted(count, "waiting pod")), None);
     }
-}
-
-pub fn diff(screen: &mut Screen, decision: &Decision, moves: &[Move]) {
-    if moves.is_empty() {
-        screen.heading("No group would move.");
-    } else {
-        screen.heading(format!("{} would move.", counted(moves.len(), "group")));
-        screen.blank();
-        let number = |priority: Option<i64>| or_dash(priority, |priority| priority.to_string());
-        let change = |step: &Move| {
-            step.from
-                .zip(step.to)
-                .map_or("new".to_owned(), |(from, to)| format!("{:+}", to.saturating_sub(from)))
-        };
-        let rows = moves
-            .iter()
-            .map(|step| vec![step.group.to_string(), number(step.from), number(step.to), change(step)]);
-        screen.table(&["GROUP", ">LIVE", ">PLANNED", ">CHANGE"], rows);
-    }
-    problems(screen, decision);
 }
 
 pub(super) fn problems(screen: &mut Screen, decision: &Decision) {

@@ -64,13 +64,14 @@ async fn diff_reads_the_live_configmap_as_the_autoscaler_does() {
     assert!(rig.run(&["plan", "--diff"]).await.err.contains("no usable ranking"));
     let (_helper, _) = rig.publishing(&[]).await;
     assert_eq!(rig.run(&["plan", "--diff"]).await.ok(), "No group would move.\n");
+    assert_eq!(rig.run(&["plan", "--diff", "--base-priority=9000"]).await.ok(), "No group would move.\n");
     let tried = rig
-        .run(&["plan", "--diff", "--hints", &rig.file("hints.yaml", "bonus: {500: spot-m5-a}")])
+        .run(&["plan", "--diff", "--hints", &rig.file("hints.yaml", "malus: {5000: spot-m5-a}")])
         .await
         .ok();
     assert_eq!(
         tried.lines().last().unwrap().split_whitespace().collect::<Vec<_>>(),
-        ["spot-m5-a", "1100", "1600", "+500"]
+        ["spot-m5-a", "1", "4", "down", "3"]
     );
 }
 
