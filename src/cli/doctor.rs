@@ -1,6 +1,6 @@
 //! `doctor`: runs the checks and prints one line for each.
 
-use super::{Findings, flags::Shared, gather, output, values};
+use super::{Findings, flags::Shared, gather, output, running::Running, values};
 use crate::{
     aws::Aws,
     commands::doctor::{self, Subject, Verdict},
@@ -26,8 +26,11 @@ pub async fn doctor(flags: &DoctorFlags) -> anyhow::Result<()> {
         Ok(cluster) => cluster.config_map(&shared.output_configmap).await.map_err(|error| error.to_string()),
         Err(why) => Err(why.clone()),
     };
-    let record = output.as_ref().ok().and_then(|output| crate::sources::record_of(output.as_ref()?));
-    let stored = record.as_ref().map(|record| &record.discovery);
+    let running = match &cluster {
+        Ok(cluster) => Running::find(cluster, shared, output.as_ref().ok().and_then(Option::as_ref)).await,
+        Err(_) => None,
+    };
+    let stored = running.as_ref().map(|running| &running.discovery);
     let checks = doctor::examine(Subject {
         aws: Aws::connect().await,
         cluster,
@@ -36,7 +39,8 @@ pub async fn doctor(flags: &DoctorFlags) -> anyhow::Result<()> {
         hints_configmap: shared.hints_configmap(stored),
         status_configmap: shared.status_configmap(stored),
         tags: shared.tags(stored).ok_or(gather::NO_TAGS),
-        settings: gather::settings(shared, record.as_ref()),
+        settings: gather::settings(shared, running.as_ref()),
+        is_dry_run: running.as_ref().is_some_and(|running| running.is_dry_run),
         watch_pods: shared.watch_pods(stored),
         advisor: &shared.spot_advisor_url,
         on_demand_prices: shared.on_demand_prices.as_ref(),

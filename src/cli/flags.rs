@@ -23,7 +23,7 @@ pub struct Shared {
     context: Option<String>,
     /// The autoscaler's namespace, which holds the ConfigMaps and the Lease [default: the pod's own, else kube-system]
     #[arg(long, value_name = "NAME", value_parser = values::object_name, help_heading = "Connection")]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
 
     /// Rank the groups that have all these tags: asg:key=value,key2 or the autoscaler's asg:tag=…; repeatable
     #[arg(long, value_name = "TAGS", help_heading = "Discovery")]

@@ -1,13 +1,12 @@
 //! Gets a command its inputs: from a file, the built-in fleet, or one reading of the controller's sources.
 
-use super::{Usage, flags::Shared, output};
+use super::{Usage, flags::Shared, output, running::Running};
 use crate::{
     aws::Aws,
     cluster::{Cluster, KubeError},
     model::{Settings, Source, text},
     ranking::{
         hints::Hints,
-        record::Record,
         snapshot::{Snapshot, SnapshotFile},
     },
     sources::{self, Assembler, Board, Intervals, Waiting, file, tasks::Tasks},
@@ -77,15 +76,15 @@ fn sound_hints(path: &Path) -> anyhow::Result<Hints> {
 }
 
 /// The running controller's settings with the flags on top.
-pub fn settings(flags: &Shared, record: Option<&Record>) -> Settings {
-    flags.scoring.over(&record.map(|record| record.settings.clone()).unwrap_or_default())
+pub fn settings(flags: &Shared, running: Option<&Running>) -> Settings {
+    flags.scoring.over(&running.map(|running| running.settings.clone()).unwrap_or_default())
 }
 
 /// A snapshot of the cluster, or an error if a source that a ranking needs cannot be read.
 pub async fn live(flags: &Shared) -> anyhow::Result<SnapshotFile> {
     let live = Live::connect(flags).await?;
-    let record = live.record.clone()?;
-    if flags.tags(record.as_ref().map(|record| &record.discovery)).is_none() {
+    let running = live.running.clone()?;
+    if flags.tags(running.as_ref().map(|running| &running.discovery)).is_none() {
         bail!(Usage(live.no_tags()));
     }
     let file = live.read(flags).await?;
@@ -98,7 +97,7 @@ pub async fn live(flags: &Shared) -> anyhow::Result<SnapshotFile> {
 pub struct Live {
     pub aws: Aws,
     pub cluster: Cluster,
-    record: Result<Option<Record>, KubeError>,
+    running: Result<Option<Running>, KubeError>,
 }
 
 impl Live {
@@ -107,7 +106,10 @@ impl Live {
         let (aws, cluster) = (Aws::connect().await?, flags.cluster().await?);
         match cluster.config_map(&flags.output_configmap).await {
             Err(error) if !matches!(error, KubeError::Denied { .. }) => Err(error.into()),
-            output => Ok(Self { record: output.map(|output| sources::record_of(&output?)), aws, cluster }),
+            Err(denied) => Ok(Self { running: Err(denied), aws, cluster }),
+            Ok(output) => {
+                Ok(Self { running: Ok(Running::find(&cluster, flags, output.as_ref()).await), aws, cluster })
+            }
         }
     }
 
@@ -117,10 +119,10 @@ impl Live {
 
     /// Runs the controller's own sources until each has answered or failed once. What failed is a gap.
     pub async fn read(&self, flags: &Shared) -> anyhow::Result<SnapshotFile> {
-        let record = self.record.as_ref().ok().and_then(Option::as_ref);
-        let settings = settings(flags, record);
+        let running = self.running.as_ref().ok().and_then(Option::as_ref);
+        let settings = settings(flags, running);
         let mut tasks = Tasks::default();
-        let board = match flags.discovery(record.map(|record| &record.discovery)) {
+        let board = match flags.discovery(running.map(|running| &running.discovery)) {
             Some(discovery) => sources::spawn(
                 &mut tasks,
                 &self.aws,

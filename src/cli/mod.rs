@@ -11,6 +11,7 @@ mod plan;
 #[cfg(test)]
 mod reference;
 mod report;
+mod running;
 mod scoring_flags;
 mod simulate;
 mod values;

@@ -1,18 +1,22 @@
-//! What Deployments run, so that `doctor` can read the autoscaler's flags.
+//! What Deployments run, so that commands can read the flags of the autoscaler and of a dry run.
 
 use super::{Cluster, KubeError, Permission, request};
 use k8s_openapi::api::{apps::v1 as apps, core::v1 as core};
-use kube::{Api, ResourceExt};
+use kube::{Api, ResourceExt, api::ListParams};
+
+const PAGE_SIZE: u32 = 100;
 
 pub struct Deployment {
-    /// As `namespace/name`.
+    pub namespace: String,
     pub name: String,
+    pub replicas: i32,
     pub containers: Vec<Container>,
 }
 
 pub struct Container {
     pub image: String,
-    /// Its command and arguments, split at spaces in case a shell runs them.
+    /// Its command and arguments as the program gets them, also where a shell starts it.
+    /// A variable whose value cannot be seen from here keeps its `$`.
     pub words: Vec<String>,
 }
 
@@ -26,7 +30,15 @@ impl Cluster {
             }
             None => (Api::all(self.client.clone()), permission),
         };
-        Ok(request(&permission, api.list(&Default::default())).await?.iter().filter_map(plain).collect())
+        let (mut all, mut params) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
+        loop {
+            let page = request(&permission, api.list(&params)).await?;
+            all.extend(page.iter().filter_map(plain));
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => params = params.continue_token(&token),
+                None => return Ok(all),
+            }
+        }
     }
 }
 
@@ -35,32 +47,29 @@ fn plain(deployment: &apps::Deployment) -> Option<Deployment> {
         image: container.image.clone().unwrap_or_default(),
         words: words(container, deployment),
     };
+    let spec = deployment.spec.as_ref()?;
     Some(Deployment {
-        name: format!("{}/{}", deployment.namespace().unwrap_or_default(), deployment.name_any()),
-        containers: deployment
-            .spec
-            .as_ref()?
-            .template
-            .spec
-            .as_ref()?
-            .containers
-            .iter()
-            .map(container)
-            .collect(),
+        namespace: deployment.namespace().unwrap_or_default(),
+        name: deployment.name_any(),
+        replicas: spec.replicas.unwrap_or(1),
+        containers: spec.template.spec.as_ref()?.containers.iter().map(container).collect(),
     })
 }
 
 /// Fills in `$(NAME)` from the container's environment, as the kubelet does.
 fn words(container: &core::Container, deployment: &apps::Deployment) -> Vec<String> {
-    let mut line =
-        container.command.iter().chain(&container.args).flatten().cloned().collect::<Vec<_>>().join(" ");
+    let mut words: Vec<_> = container.command.iter().chain(&container.args).flatten().cloned().collect();
     for variable in container.env.iter().flatten() {
         let field = variable.value_from.as_ref().and_then(|source| source.field_ref.as_ref());
         let own_namespace =
             field.filter(|field| field.field_path == "metadata.namespace").and(deployment.namespace());
         if let Some(value) = variable.value.clone().or(own_namespace) {
-            line = line.replace(&format!("$({})", variable.name), &value);
+            words.iter_mut().for_each(|word| *word = word.replace(&format!("$({})", variable.name), &value));
         }
     }
-    line.split_whitespace().map(str::to_owned).collect()
+    let is_shell = words
+        .first()
+        .and_then(|program| program.rsplit('/').next())
+        .is_some_and(|name| ["sh", "bash", "ash", "dash"].contains(&name));
+    if is_shell { words.iter().flat_map(|script| shlex::Shlex::new(script)).collect() } else { words }
 }

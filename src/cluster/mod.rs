@@ -65,11 +65,10 @@ impl Cluster {
             "cannot load a Kubernetes configuration; check --kubeconfig, KUBECONFIG and --context",
         )?;
         config.connect_timeout = Some(Duration::from_secs(5));
-        let own_namespace =
-            || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|name| name.trim().to_owned());
+
         Self::open(
             config,
-            namespace.map(str::to_owned).or_else(own_namespace).unwrap_or_else(|| "kube-system".to_owned()),
+            namespace.map(str::to_owned).or_else(pod_namespace).unwrap_or_else(|| "kube-system".to_owned()),
         )
     }
 
@@ -94,6 +93,11 @@ impl Cluster {
             .await?
             .git_version)
     }
+}
+
+/// `None` outside a pod.
+pub fn pod_namespace() -> Option<String> {
+    std::fs::read_to_string(POD_NAMESPACE_FILE).ok().map(|name| name.trim().to_owned())
 }
 
 async fn load(path: &Path, options: &KubeConfigOptions) -> anyhow::Result<Config> {

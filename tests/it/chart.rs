@@ -17,10 +17,10 @@ use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use tokio::process::Command;
 
-const CHART: &str = "charts/ca-priority-helper";
+pub const CHART: &str = "charts/ca-priority-helper";
 const RELEASE: &str = "x-ca-priority-helper";
 
-async fn helm(rig: Option<&Rig>, args: &str) -> Ran {
+pub async fn helm(rig: Option<&Rig>, args: &str) -> Ran {
     let home = tempfile::tempdir().unwrap();
     let mut command = Command::new(tool("helm"));
     command.env_clear().env("HOME", home.path()).current_dir(repo("")).args(args.split_whitespace());
@@ -32,15 +32,19 @@ async fn helm(rig: Option<&Rig>, args: &str) -> Ran {
 
 /// Starts the controller as its pod would: with the Deployment's arguments and the account's token.
 async fn as_pod(rig: &mut Rig) -> Helper {
+    let helper = start_as_pod(rig).await;
+    helper.reaches("leader", 1.0).await;
+    helper.reaches("in_sync", 1.0).await;
+    helper
+}
+
+pub async fn start_as_pod(rig: &mut Rig) -> Helper {
     rig.act_as(RELEASE).await;
     let deployment = rig.kube.get(&rig.kube.in_namespace("apps/v1", &format!("deployments/{RELEASE}"))).await;
     let args: Vec<String> =
         serde_json::from_value(deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone())
             .unwrap();
-    let helper = Helper::start(rig.bare().args(args)).await;
-    helper.reaches("leader", 1.0).await;
-    helper.reaches("in_sync", 1.0).await;
-    helper
+    Helper::start(rig.bare().args(args)).await
 }
 
 async fn may(kube: &Kube, verb: &str, resource: &str, name: &str) -> bool {

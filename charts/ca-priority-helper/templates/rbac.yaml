@@ -21,4 +21,8 @@
 {{- $subjects := list (dict "kind" "ServiceAccount" "name" (include "helper.serviceAccount" .) "namespace" .Release.Namespace) }}
 {{- include "helper.role" (dict "root" . "kind" "ClusterRole" "name" (printf "%s-%s" $name .Release.Namespace) "subjects" $subjects "rules" (include "helper.rules" (dict "root" . "namespaced" false))) }}
 {{- include "helper.role" (dict "root" . "kind" "Role" "name" $name "namespace" $flags.namespace "subjects" $subjects "rules" (include "helper.rules" (dict "root" . "namespaced" true))) }}
+{{- /* A dry run stores no settings, so a command in the pod reads them from the Deployment. */}}
+{{- if eq (toString (get $flags "dry-run")) "true" }}
+{{- include "helper.role" (dict "root" . "kind" "Role" "name" (printf "%s-dry-run" $name) "subjects" $subjects "rules" "- {apiGroups: [apps], resources: [deployments], verbs: [list]}") }}
+{{- end }}
 {{- end }}

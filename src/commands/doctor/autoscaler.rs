@@ -51,7 +51,7 @@ impl Autoscaler {
             is_autoscaler(&container.image)
                 || container.words.iter().any(|word| !word.starts_with('-') && is_autoscaler(word))
         })?;
-        Some(Self { name: deployment.name, words: container.words })
+        Some(Self { name: format!("{}/{}", deployment.namespace, deployment.name), words: container.words })
     }
 
     /// Every value of a flag, whether given as `--flag=value`, `--flag value` or bare.

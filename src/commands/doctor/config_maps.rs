@@ -40,7 +40,7 @@ pub fn hints(config_map: Result<Option<ConfigMap>, KubeError>) -> Check {
     }
 }
 
-pub fn other_writers(output: &Result<Option<ConfigMap>, String>) -> Check {
+pub fn other_writers(output: &Result<Option<ConfigMap>, String>, is_dry_run: bool) -> Check {
     const NAME: &str = "other writers";
     let config_map = match output {
         Ok(Some(config_map)) => config_map,
@@ -59,7 +59,8 @@ pub fn other_writers(output: &Result<Option<ConfigMap>, String>) -> Check {
     if writers.is_empty() {
         return Verdict::Pass.on(NAME, "there is no sign of another writer of the ConfigMap");
     }
-    let fix =
-        "stop it: take the ConfigMap out of GitOps, and unset expanderPriorities in the autoscaler's chart";
-    Verdict::Warn.on(NAME, format!("the ConfigMap has another writer ({}); {fix}", some_of(writers, 4)))
+    let when = if is_dry_run { "before the dry run ends" } else { "stop it" };
+    let fix = "take the ConfigMap out of GitOps, and unset expanderPriorities in the autoscaler's chart";
+    Verdict::Warn
+        .on(NAME, format!("the ConfigMap has another writer ({}); {when}: {fix}", some_of(writers, 4)))
 }

@@ -24,6 +24,7 @@ pub struct Subject<'a> {
     pub tags: Result<TagFilter, &'a str>,
     pub settings: Settings,
     pub watch_pods: bool,
+    pub is_dry_run: bool,
     pub advisor: &'a Location,
     pub on_demand_prices: Option<&'a PriceFile>,
     pub service_account: Option<&'a str>,
@@ -70,7 +71,10 @@ pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
             );
             let hints = cluster.config_map(subject.hints_configmap).await;
             checks.extend(permissions::examine(cluster, &subject, matches!(hints, Ok(Some(_)))).await);
-            checks.extend([config_maps::hints(hints), config_maps::other_writers(&subject.output)]);
+            checks.extend([
+                config_maps::hints(hints),
+                config_maps::other_writers(&subject.output, subject.is_dry_run),
+            ]);
             checks.extend(autoscaler::examine(cluster, &subject, groups.as_deref()).await);
         }
     }
