@@ -14,6 +14,7 @@ pub mod leader;
 mod notices;
 mod overview;
 mod publish;
+mod shadow;
 #[cfg(test)]
 mod tests;
 
@@ -123,6 +124,9 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
         "publisher",
         Publisher::new(output, overview.clone(), discovery, config.min_write_interval).run(),
     );
+    if matches!(config.mode, Mode::DryRun) {
+        tasks.spawn("shadow", shadow::run(overview.clone()));
+    }
     tasks.spawn("notices", notices::run(overview.clone(), recorder));
     tasks.spawn("admin server", admin::serve(listener, overview));
 

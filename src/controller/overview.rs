@@ -4,7 +4,7 @@ use super::{decide::Decided, leader::Role, publish::Publication};
 use crate::{
     aws::CallCounts,
     model::{Source, text::counted},
-    ranking::decision::Decision,
+    ranking::{decision::Decision, reorder::OtherChoice},
     sources::Board,
 };
 use std::sync::Arc;
@@ -22,6 +22,8 @@ pub struct Overview {
     pub decided: watch::Sender<Decided>,
     /// Written by the publisher.
     pub publication: watch::Sender<Publication>,
+    /// Written in a dry run: where the live table chooses otherwise.
+    pub other_choices: watch::Sender<Option<Vec<OtherChoice>>>,
 }
 
 impl Overview {
@@ -33,6 +35,7 @@ impl Overview {
             role: watch::Sender::new(role),
             decided: Default::default(),
             publication: Default::default(),
+            other_choices: Default::default(),
         }
     }
 

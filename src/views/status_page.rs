@@ -3,6 +3,7 @@
 use super::{
     Change,
     html::{self, card, figure, notes},
+    reorder::other_choice,
     term_colour::TermColour,
     terminal::{or_dash, percent},
 };
@@ -12,7 +13,7 @@ use crate::{
         numbers::sum,
         text::{rough, some_of},
     },
-    ranking::decision::Decision,
+    ranking::{decision::Decision, reorder::OtherChoice},
 };
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
@@ -29,6 +30,9 @@ pub struct ControllerView {
     pub publish_problem: Option<String>,
     pub sources: Vec<SourceView>,
     pub changes: Vec<Change>,
+    /// Only in a dry run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_choices: Option<Vec<OtherChoice>>,
 }
 
 #[derive(Serialize)]
@@ -47,38 +51,39 @@ pub fn page(
     now: Timestamp,
 ) -> String {
     let body = html! {
-        header {
-            h1 { "ca-priority-helper" }
-            b #offline .warn hidden { "The controller does not answer; this is its last page." }
-            form {
-                input type="search" name="q" value=(filter) aria-label="Filter" placeholder="Filter by name, type, zone, tag or held";
-                " " button { "Filter" }
+            header {
+                h1 { "ca-priority-helper" }
+                b #offline .warn hidden { "The controller does not answer; this is its last page." }
+                form {
+                    input type="search" name="q" value=(filter) aria-label="Filter" placeholder="Filter by name, type, zone, tag or held";
+                    " " button { "Filter" }
+                }
             }
-        }
-        main {
-            (summary(decision, controller))
-            (notes("Not published", &controller.publish_problem))
-            div.split {
-                div {
-                    @if let Some(decision) = decision {
-                        (holds(decision, now))
-                        (notes("Hint problems", &decision.snapshot.hints.problems))
-                        (notes("Warnings", decision.ranking.warnings()))
-                        (card("Ranking", tiers(decision, filter)))
-                        (notes("Assumptions", decision.snapshot.gaps.iter().map(|(source, why)| format!("{source}: {why}")).chain(decision.ranking.missing_data().iter().map(ToString::to_string))))
-                    } @else {
-                        (card("No ranking yet", html! { "The controller is waiting for its sources, and leaves the ConfigMap alone." }))
+            main {
+                (summary(decision, controller))
+                (notes("Not published", &controller.publish_problem))
+                div.split {
+                    div {
+                        @if let Some(decision) = decision {
+                            (shadow(decision, controller))
+    (holds(decision, now))
+                            (notes("Hint problems", &decision.snapshot.hints.problems))
+                            (notes("Warnings", decision.ranking.warnings()))
+                            (card("Ranking", tiers(decision, filter)))
+                            (notes("Assumptions", decision.snapshot.gaps.iter().map(|(source, why)| format!("{source}: {why}")).chain(decision.ranking.missing_data().iter().map(ToString::to_string))))
+                        } @else {
+                            (card("No ranking yet", html! { "The controller is waiting for its sources, and leaves the ConfigMap alone." }))
+                        }
+                    }
+                    aside {
+                        @if let Some(decision) = decision.filter(|decision| !decision.snapshot.nodes.is_empty()) { (spread(&decision.snapshot.nodes)) }
+                        (card("Latest changes", changes(controller, now)))
+                        (card("Sources", sources(controller)))
                     }
                 }
-                aside {
-                    @if let Some(decision) = decision.filter(|decision| !decision.snapshot.nodes.is_empty()) { (spread(&decision.snapshot.nodes)) }
-                    (card("Latest changes", changes(controller, now)))
-                    (card("Sources", sources(controller)))
-                }
+                small { "As of " (format!("{now:.0}")) ". " a href="api/ranking" { "JSON" } " · " a href="metrics" { "Metrics" } }
             }
-            small { "As of " (format!("{now:.0}")) ". " a href="api/ranking" { "JSON" } " · " a href="metrics" { "Metrics" } }
-        }
-    };
+        };
     let head = html! { noscript { meta http-equiv="refresh" content="15"; } };
     html::page("ca-priority-helper", head, body, include_str!("status.js"))
 }
@@ -94,6 +99,17 @@ fn summary(decision: Option<&Decision>, controller: &ControllerView) -> Markup {
                 (figure("the published ConfigMap", if controller.in_sync { "in sync" } else { "differs" }))
             }
             (figure(&controller.leader.as_ref().map_or("nobody is known to lead".to_owned(), |leader| format!("{leader} leads")), controller.role))
+        }
+    }
+}
+
+fn shadow(decision: &Decision, controller: &ControllerView) -> Markup {
+    html! {
+        @if let Some(choices) = &controller.other_choices {
+            (card("Dry run: where it would choose otherwise", html! {
+                @if choices.is_empty() { "Every first choice is the same as the live table's." }
+                ul { @for choice in choices { li { (other_choice(choice, decision.names())) } } }
+            }))
         }
     }
 }

@@ -24,3 +24,12 @@ tests:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 70m
         exp_samples: [{labels: "{}", value: 7}]
+  # A dry run has no leader.
+  - input_series:
+      - {series: ca_priority_helper_ready, values: 1+0x90}
+      - {series: ca_priority_helper_leader, values: 0+0x90}
+      - {series: ca_priority_helper_dry_run, values: 1+0x90}
+      - {series: ca_priority_helper_in_sync, values: 0+0x90}
+    interval: 1m
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 70m, exp_samples: []}

@@ -1,6 +1,15 @@
 //! The move from a hand-written table, and the way back.
 
-use crate::support::{aws::World, kube::OUTPUT, rig::Rig};
+use crate::{
+    chart::{CHART, helm, start_as_pod},
+    support::{
+        aws::World,
+        helper::{isolated, run},
+        kube::OUTPUT,
+        repo,
+        rig::Rig,
+    },
+};
 use serde_json::{Value, json};
 
 const TABLE: &str = "# mine \r\n100:\r\n  - od-.*\r\n\r\n50: [\".*spot.*\"]   ";
@@ -73,4 +82,102 @@ async fn each_way_back_in_the_guide_restores_the_table() {
             "{way}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_dry_run_with_the_charts_hints_is_found_by_commands_and_says_where_it_differs() {
+    let mut rig = Rig::alone(World::small()).await;
+    rig.kube.set_data(OUTPUT, json!({"priorities": TABLE})).await;
+    let values = "clusterName: prod\nflags: {dry-run: true, tier-width: 1}\nhints:\n  tiers:\n    9: [c5]\n    1: ['.*']\n";
+    helm(Some(&rig), &format!("install x {CHART} -f {}", rig.file("values.yaml", values))).await.ok();
+    let helper = start_as_pod(&mut rig).await;
+    helper.logs("dry run: amd64 pods would go to spot-c5-a, in place of od-m5-a").await;
+    assert!(helper.get("/").await.1.contains("would go to spot-c5-a, in place of od-m5-a"));
+    assert_eq!(helper.metric("dry_run").await, Some(1.0));
+
+    let doctor = run(rig.bare().arg("doctor")).await.ok();
+    assert!(doctor.contains("hints: 2 patterns") && doctor.contains("before the dry run ends"), "{doctor}");
+    let plan = run(rig.bare().args(["plan", "-o", "json"])).await.json();
+    assert_eq!(
+        (&plan["groups"], &plan["settings"]["tier_width"]),
+        (&helper.api().await["groups"], &json!(1))
+    );
+
+    rig.kube.set_data(OUTPUT, json!({"priorities": "1: [c5]"})).await;
+    helper.logs("every first choice is the same").await;
+    assert_eq!(rig.writes(), []);
+}
+
+const FLEET: &str = "tests/data/eks-fleet.json.gz";
+const FLEETS_TABLE: &str = "tests/data/eks-fleet-priorities.yaml";
+
+#[tokio::test]
+async fn a_realistic_table_keeps_its_order_under_tiers_and_is_warned_of_under_priorities() {
+    let rig = Rig::new(World::empty()).await;
+    let table = std::fs::read_to_string(repo(FLEETS_TABLE)).unwrap();
+    rig.kubectl(&[
+        "create",
+        "-f",
+        &rig.file("table.yaml", table.replace("kube-system", &rig.kube.namespace)),
+    ])
+    .await
+    .ok();
+    let tiers = rig.file("tiers.yaml", table.replace("priorities:", "tiers:"));
+    let plan = async |args: &[&str]| {
+        run(rig.command(&[&["plan", "--from", FLEET], args].concat()).current_dir(repo(""))).await.ok()
+    };
+
+    assert_eq!(
+        plan(&["--diff", "--hints", &tiers, "--rank-within-tiers=false"]).await,
+        "No group would move.\n"
+    );
+    let within = plan(&["--diff", "--hints", &tiers]).await;
+    assert!(
+        within.contains("tie broken") && !within.contains(" up ") && !within.contains(" down "),
+        "{within}"
+    );
+    insta::assert_snapshot!(
+        "diff_of_a_table_under_priorities",
+        plan(&["--diff", "--hints", FLEETS_TABLE]).await
+    );
+    insta::assert_snapshot!("plan_with_tiers", plan(&["--hints", &tiers]).await);
+    assert!(
+        run(isolated().arg("lint").arg(repo(FLEETS_TABLE))).await.ok().contains("put it under the key tiers")
+    );
+}
+
+#[tokio::test]
+async fn a_shortage_is_told_in_one_sentence_and_one_line_for_each_group() {
+    let mut fleet: Value = serde_json::from_str(&crate::support::read_maybe_gzipped(&repo(FLEET))).unwrap();
+    let (inputs, mut failures) = (&mut fleet["inputs"], Vec::new());
+    let at = inputs["now"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()
+        - jiff::SignedDuration::from_secs(50);
+    for group in inputs["groups"].as_array_mut().unwrap() {
+        let name = group["name"].as_str().unwrap().to_owned();
+        let dry_zones = if name.contains("spot-gp") { 3 } else { usize::from(name.contains("spot-arm-2xl")) };
+        let failure = |zone| json!({"group": name, "first": at, "last": at, "zone": zone, "message": crate::support::fleet::DRY});
+        failures.extend(group["zones"].as_array().unwrap().iter().take(dry_zones).map(failure));
+        if name.contains("od-sp") {
+            group["max_size"] = json!(6);
+        }
+    }
+    inputs["activities"]["failures"] = json!(failures);
+    let dir = tempfile::tempdir().unwrap();
+    let (snapshot, tiers) = (dir.path().join("fleet.json"), dir.path().join("tiers.yaml"));
+    std::fs::write(&snapshot, fleet.to_string()).unwrap();
+    std::fs::write(
+        &tiers,
+        std::fs::read_to_string(repo(FLEETS_TABLE)).unwrap().replace("priorities:", "tiers:"),
+    )
+    .unwrap();
+    let plan = async |args: &[&str]| {
+        run(isolated().args(["plan", "--from"]).arg(&snapshot).arg("--hints").arg(&tiers).args(args)).await
+    };
+
+    insta::assert_snapshot!("plan_in_a_shortage", plan(&[]).await.ok());
+    assert!(plan(&["--terms"]).await.ok().contains("UnfulfillableCapacity"));
+    let full_name = &plan(&["--group", "od-sp", "-o", "json"]).await.json()["groups"][0]["name"];
+    assert!(full_name.as_str().unwrap().starts_with("eks-od-sp-2025"));
+    plan(&["--group", "fallback"]).await.fails(1, r#"did you mean "od-fallback-2xl", "od-fallback-mem"?"#);
+    plan(&["--group", "od-fallbakc-2xl"]).await.fails(1, r#"did you mean "od-fallback-2xl"?"#);
 }

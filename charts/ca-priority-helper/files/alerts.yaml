@@ -8,7 +8,7 @@ groups:
         annotations:
           summary: No replica has a ranking, so the autoscaler is following an old one.
       - alert: CaPriorityHelperNoLeader
-        expr: max by (namespace, job) (ca_priority_helper_leader) == 0
+        expr: max by (namespace, job) (ca_priority_helper_leader) == 0 unless min by (namespace, job) (ca_priority_helper_dry_run) == 1
         for: 5m
         labels: {severity: warning}
         annotations:

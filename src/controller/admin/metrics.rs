@@ -1,7 +1,7 @@
 //! Every metric's name and help text. They are built at each scrape, so a removed group's series go with it.
 
 use crate::{
-    controller::overview::Overview,
+    controller::{leader::Role, overview::Overview},
     model::{Cause, Ranking, State},
 };
 pub use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
@@ -63,6 +63,7 @@ impl Scrape {
             [(vec![("version", env!("CARGO_PKG_VERSION").to_owned())], 1.0)],
         );
         self.one("leader", "1 if this process may write the ConfigMap.", overview.role().may_write());
+        self.one("dry_run", "1 in a dry run, in which no replica leads.", overview.role() == Role::DryRun);
         self.one("ready", "1 once this process has a ranking.", decided.decision.is_some());
         self.one("in_sync", "1 if the ConfigMap holds this process's latest ranking.", overview.in_sync());
         self.one("writes_total", "Writes of the ConfigMap.", publication.writes as f64);

@@ -124,5 +124,6 @@ fn view(overview: &Overview) -> ControllerView {
         publish_problem: publication.problem,
         sources,
         changes: publication.changes.into(),
+        other_choices: overview.other_choices.borrow().clone(),
     }
 }
