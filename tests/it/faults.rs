@@ -119,7 +119,7 @@ async fn a_start_without_a_source_publishes_spot_first_and_says_what_it_assumed(
         assert_eq!(rig.after_a_hint_edit().await.text, complete);
     };
     let cases = [
-        (ADVISOR, Fault::Fail, "no advisor band for c5.2xlarge: assumed the worst"),
+        (ADVISOR, Fault::Fail, "no interruption rate for c5.2xlarge: assumed the worst"),
         (SPOT, Fault::Deny, "no spot price for c5.2xlarge: assumed a spot saving of 60%"),
         (PRICING, Fault::Hang, "no on-demand price for m5.xlarge"),
     ];

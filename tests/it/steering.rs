@@ -38,7 +38,10 @@ async fn a_windows_group_has_windows_prices_and_bands() {
     let plan = rig.run(&["plan", "-o", "json"]).await.json();
     assert_eq!(prices(&plan, &told), [0.25; 5]);
     assert_eq!(prices(&plan, &["windows-od", "spot-m5-a", "od-m5-a"]), [0.376, 0.0712, 0.192]);
-    assert_eq!(group(&plan, "by-image")["terms"][2]["detail"], "advisor band 3 of 4");
+    assert_eq!(
+        group(&plan, "by-image")["terms"][2]["detail"],
+        "AWS interrupts about 18% of such instances a month (3 on its scale of 0 to 4)"
+    );
     let classic = rig.run(&["plan", "-o", "json", "--preset=classic"]).await.json();
     assert_eq!(prices(&classic, &told), [0.25, 0.0712, 0.0712, 0.0712, 0.25]);
 }
