@@ -85,7 +85,7 @@ pub fn page(
             }
         };
     let head = html! { noscript { meta http-equiv="refresh" content="15"; } };
-    html::page("ca-priority-helper", head, body, include_str!("status.js"))
+    html::page("ca-priority-helper", head, body, include_str!("refresh.js"))
 }
 
 fn summary(decision: Option<&Decision>, controller: &ControllerView) -> Markup {
