@@ -152,6 +152,13 @@ impl Board {
         self.update(source, |inputs| replace(slot(&mut inputs.facts), value));
     }
 
+    pub(super) fn fetched(&self, source: Source, at: Option<tokio::time::Instant>) {
+        self.0.send_if_modified(|inputs| {
+            inputs.health.entry(source).and_modify(|health| health.fetched_at = at);
+            false
+        });
+    }
+
     /// Logs an error once, however often it repeats, and the recovery from it.
     pub fn report(&self, source: Source, outcome: Result<(), FetchError>) {
         self.0.send_if_modified(|inputs| {

@@ -12,6 +12,8 @@ pub struct Health {
     pub has_loaded: bool,
     /// When it last succeeded or, if it never has, when it started.
     good_at: Instant,
+    /// For a poll: when the outside world last answered. `None` if it has had nothing to ask.
+    pub fetched_at: Option<Instant>,
     /// `None` for a watch, which is current for as long as it does not fail.
     interval: Option<Duration>,
     may_be_denied: bool,
@@ -25,6 +27,7 @@ impl Health {
             errors: 0,
             has_loaded: false,
             good_at: Instant::now(),
+            fetched_at: None,
             interval,
             may_be_denied: source.may_be_denied(),
         }
@@ -42,8 +45,17 @@ impl Health {
         self.error = error;
     }
 
+    pub fn is_watch(&self) -> bool {
+        self.interval.is_none()
+    }
+
+    /// An optional permission is missing.
+    pub fn is_off(&self) -> bool {
+        self.may_be_denied && self.error.as_ref().is_some_and(|error| error.is_lasting)
+    }
+
     pub fn age(&self) -> Duration {
-        let is_live = self.interval.is_none() && self.has_loaded && self.error.is_none();
+        let is_live = self.is_watch() && self.has_loaded && self.error.is_none();
         if is_live { Duration::ZERO } else { self.good_at.elapsed() }
     }
 
@@ -61,10 +73,10 @@ impl Health {
             .interval
             .filter(|_| self.has_loaded)
             .map_or(WATCH_GRACE, |interval| interval.saturating_mul(3));
-        let is_expected = |error: &&FetchError| error.is_lasting && self.may_be_denied;
+
         self.error
             .as_ref()
-            .filter(|error| !is_expected(error))
+            .filter(|_| !self.is_off())
             .is_some_and(|error| self.age() > grace || (error.is_lasting && !self.has_loaded))
     }
 }

@@ -21,6 +21,11 @@ pub trait Polled: Send + 'static {
     /// Fetches, and puts the result on the board. An empty or malformed reply is an error.
     fn refresh(&mut self, board: &Board) -> impl Future<Output = Result<(), FetchError>> + Send;
 
+    /// After a refresh that worked: when its data was fetched. `None` if it had nothing to ask.
+    fn fetched_at(&self) -> Option<Instant> {
+        Some(Instant::now())
+    }
+
     /// Asks for an early refresh, by giving the least time to leave after the last one.
     fn early(&mut self, _: &Board) -> Option<Duration> {
         None
@@ -67,6 +72,9 @@ pub fn task(board: &Board, source: Source, mut polled: impl Polled) -> BoxFuture
             let outcome = polled.refresh(&board).await;
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
             let is_lasting = outcome.as_ref().is_err_and(|error| error.is_lasting);
+            if outcome.is_ok() {
+                board.fetched(source, polled.fetched_at());
+            }
             board.report(source, outcome);
             if failures > 0 {
                 let least = if is_lasting {

@@ -91,6 +91,10 @@ macro_rules! price_source {
                 $refresh(&mut self.0, board).await
             }
 
+            fn fetched_at(&self) -> Option<Instant> {
+                Some(self.0.asked_all_at)
+            }
+
             fn early(&mut self, board: &Board) -> Option<Duration> {
                 (!self.0.unasked(&self.0.in_use(board)).is_empty()).then_some(Duration::ZERO)
             }
@@ -114,7 +118,7 @@ async fn refresh_spot(queries: &mut PriceQueries, board: &Board) -> Result<(), F
         }
     }
     board.set(Source::SpotPrices, prices, |facts| &mut facts.catalog.spot_prices);
-    queries.asked = in_use;
+    (queries.asked, queries.asked_all_at) = (in_use, Instant::now());
     Ok(())
 }
 

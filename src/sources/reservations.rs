@@ -3,16 +3,18 @@
 use super::{Board, FetchError, Inputs, poll::Polled};
 use crate::{aws::Aws, model::Source, ranking::hints::Effect};
 use std::time::Duration;
+use tokio::time::Instant;
 
 /// Makes no call until a tag or a rule asks for reservations.
 pub struct Reservations {
     aws: Aws,
     seen_revision: u64,
+    has_asked: bool,
 }
 
 impl Reservations {
     pub fn new(aws: &Aws) -> Self {
-        Self { aws: aws.clone(), seen_revision: 0 }
+        Self { aws: aws.clone(), seen_revision: 0, has_asked: false }
     }
 
     fn are_wanted(inputs: &Inputs) -> bool {
@@ -31,11 +33,15 @@ impl Polled for Reservations {
 
     async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
         self.seen_revision = board.read().revision(Self::FOLLOWS);
-        let are_wanted = Self::are_wanted(&board.read());
-        let read = if are_wanted { self.aws.reservations().await } else { Ok(Vec::new()) };
+        self.has_asked = Self::are_wanted(&board.read());
+        let read = if self.has_asked { self.aws.reservations().await } else { Ok(Vec::new()) };
         // Room that can no longer be confirmed may be used up, and a lift would then buy on-demand at full price.
         board.set(Source::Reservations, read.clone().unwrap_or_default(), |facts| &mut facts.reservations);
         Ok(read.map(drop)?)
+    }
+
+    fn fetched_at(&self) -> Option<Instant> {
+        self.has_asked.then(Instant::now)
     }
 
     fn early(&mut self, board: &Board) -> Option<Duration> {

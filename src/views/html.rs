@@ -49,7 +49,7 @@ fn width(share: f64) -> String {
 }
 
 pub fn card(title: &str, content: Markup) -> Markup {
-    html! { section.card { h2 { (title) } (content) } }
+    html! { section.card data-key=(title) { h2 { (title) } (content) } }
 }
 
 /// A card of things that need attention, or nothing if there are none.
@@ -57,7 +57,7 @@ pub fn notes<T: std::fmt::Display>(title: &str, items: impl IntoIterator<Item = 
     let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
     html! {
         @if !items.is_empty() {
-            section.card.caution { h2 { (title) } ul.scroll { @for item in items { li { (item) } } } }
+            section.card.caution data-key=(title) { h2 { (title) } ul.scroll { @for item in items { li { (item) } } } }
         }
     }
 }

@@ -78,7 +78,8 @@ fn sentence(contest: &Contest, now: Timestamp) -> Sentence {
         ));
     }
     let is_one_market = first.iter().all(|group| group.market == best.market);
-    let market = if is_one_market { format!("{} ", best.market) } else { String::new() };
+    let is_in_name = best.name.contains(&best.market.to_string());
+    let market = if is_one_market && !is_in_name { format!("{} ", best.market) } else { String::new() };
     let target = if let [a, b] = first[..] { format!("{} or {}", a.name, b.name) } else { listed(&first) };
     Sentence { text: format!("{audience} go to {market}{target}: {}.", reasons.join(", and ")), is_unusual }
 }

@@ -2,12 +2,12 @@
 
 use super::{
     badges, next,
-    terminal::{Screen, Style, or_dash},
+    terminal::{Screen, Style, WIDTH, or_dash},
 };
 use crate::{
     model::{
         Cause, Demand, Hold, RankedGroup, Reason,
-        text::{counted, one_line, rough, some_of},
+        text::{clipped, counted, one_line, rough, some_of},
     },
     ranking::{
         decision::Decision,
@@ -23,6 +23,7 @@ use std::{
 
 /// A longer name gets a line of its own.
 const NAME_WIDTH: usize = 32;
+const LEAST_FOR_NOTES: usize = 28;
 const INDENT: &str = "          ";
 const ASSUMPTIONS_SHOWN: usize = 5;
 
@@ -104,7 +105,13 @@ fn rows(screen: &mut Screen, decision: &Decision, detail: Detail) {
         let tier = or_dash(group.tier.as_ref(), |tier| tier.priority.to_string());
         let cells =
             row([&priority, &name, &group.market_label(), &badges::kind(group), &nodes, &score, &tier]);
-        screen.paragraph(&cells, [troubles, badges::settings(group)].concat().join("; "), style);
+        let notes = [troubles, badges::settings(group)].concat().join("; ");
+        let room = if detail == Detail::Terms {
+            usize::MAX
+        } else {
+            WIDTH.saturating_sub(cells.chars().count()).max(LEAST_FOR_NOTES)
+        };
+        screen.paragraph(&cells, clipped(&notes, room), style);
         if detail == Detail::Terms {
             terms(screen, group);
         }

@@ -2,10 +2,10 @@
 
 use crate::support::{
     ago,
-    aws::World,
+    aws::{Fault, SPOT, World},
     browser::Browser,
     fleet::{self, DRY, Market},
-    helper::{isolated, run},
+    helper::{Helper, isolated, run},
     rig::Rig,
 };
 use serde_json::json;
@@ -18,10 +18,8 @@ async fn the_status_page_explains_filters_and_refreshes_itself() {
     let (world, nodes) = fleet::demo();
     let rig = Rig::new(world).await;
     rig.kube.add_nodes(nodes).await;
-    let helper = crate::support::helper::Helper::start(
-        rig.command(&["--failure-poll-interval=1s"]).env("POD_NAME", "helper-0"),
-    )
-    .await;
+    let helper =
+        Helper::start(rig.command(&["--failure-poll-interval=1s"]).env("POD_NAME", "helper-0")).await;
     helper.reaches("writes_total", 1.0).await;
     let mut browser = Browser::start().await;
     browser.open(&helper.url).await;
@@ -62,8 +60,109 @@ async fn the_status_page_explains_filters_and_refreshes_itself() {
         (&json!("leader"), &json!(["activities"]))
     );
     assert_eq!(api["groups"], rig.run(&["plan", "-o", "json"]).await.json()["groups"]);
+}
+
+const ALARM: &str = "document.getElementById('alarm').innerText";
+
+async fn in_a_shortage() -> (Rig, Helper, Browser) {
+    let (mut world, nodes) = fleet::demo();
+    world.add("graviton", Market::Spot, &["m6g.xlarge"], "ab");
+    for n in 0..12 {
+        world.add(&format!("broken-{n}"), Market::OnDemand, &["m5.xlarge"], "a");
+        world.fail_launch(&format!("broken-{n}"), ago(9), "The key pair does not exist");
+    }
+    world.scale_up("graviton", ago(8), "a");
+    for (name, zone) in [("spot-m5-a", "a"), ("spot-c5-b", "b"), ("spot-r5-c", "c")] {
+        world.scale_up(name, ago(5), zone);
+    }
+    let rig = Rig::new(world).await;
+    rig.kube.add_nodes(nodes).await;
+    let (helper, _) = rig.publishing(&["--failure-poll-interval=1s", "--pricer-refresh-interval=1s"]).await;
+    let mut browser = Browser::start().await;
+    browser.open(&helper.url).await;
+    (rig, helper, browser)
+}
+
+#[tokio::test]
+async fn a_refresh_keeps_focus_scrolling_and_open_rows_even_when_a_row_moves() {
+    let (rig, _helper, mut browser) = in_a_shortage().await;
+    browser.until("/amd64 pods go to on-demand .*: spot ran dry in 3 groups; \\d minutes left/.test(document.querySelector('main section').innerText)").await;
+    let (list, row) = (
+        "document.querySelector('[data-key=Holds] ul')",
+        "document.querySelector('[data-group=od-m5-c] summary')",
+    );
+    browser.eval(&format!("{list}.scrollTop = 100; {row}.click(); {row}.focus()")).await;
+    rig.hints(json!({"bonus": "9000: od-m5-c"})).await;
+    browser.until("document.querySelector('details').dataset.group == 'od-m5-c'").await;
+    let state = format!("[{list}.scrollTop, document.activeElement == {row}, {row}.parentNode.open, {ROWS}]");
+    assert_eq!(browser.eval(&state).await, json!([100, true, true, 27]));
+    assert_eq!(browser.exceptions, [json!(null); 0]);
+}
+
+#[tokio::test]
+async fn rows_have_a_heading_a_marker_one_scale_and_a_filter_that_finds_them() {
+    let (_rig, helper, mut browser) = in_a_shortage().await;
+    assert_eq!(browser.eval("document.querySelector('.row span').textContent").await, "Priority");
+    assert_eq!(
+        browser.eval("getComputedStyle(document.querySelector('.priority'), '::before').content").await,
+        "\"▸ \""
+    );
+    let width = |group| {
+        format!("document.querySelector('[data-group={group}] i.market').getBoundingClientRect().width")
+    };
+    let loss_over_gain =
+        browser.eval(&format!("{} / {}", width("od-m5-a"), width("graviton"))).await.as_f64().unwrap();
+    assert!((loss_over_gain - 5.0).abs() < 0.1, "{loss_over_gain}");
+    for (query, rows) in
+        [("arm64", 1), ("breaker", 10), ("partly+held", 1), ("held+arm64", 1), ("configuration", 12)]
+    {
+        browser.open(&format!("{}/?q={query}", helper.url)).await;
+        browser.until(&format!("location.search.length > 3 && {ROWS} == {rows}")).await;
+    }
+}
+
+#[tokio::test]
+async fn a_hung_or_dead_controller_is_announced_even_while_text_is_selected() {
+    let (_rig, helper, mut browser) = in_a_shortage().await;
+    assert_eq!(browser.eval(ALARM).await, "");
+    helper.signal("STOP");
+    browser.until(&format!("{ALARM}.includes('does not answer')")).await;
+    helper.signal("CONT");
+    browser.until(&format!("{ALARM} == ''")).await;
+
+    browser.eval("getSelection().selectAllChildren(document.querySelector('main section'))").await;
+    browser.until(&format!("{ALARM}.includes('paused')")).await;
     drop(helper);
-    browser.until("!document.getElementById('offline').hidden").await;
+    browser.until(&format!("{ALARM}.includes('does not answer') && !getSelection().isCollapsed")).await;
+}
+
+#[tokio::test]
+async fn an_outage_is_one_warning_that_stays_in_view_and_nothing_claims_to_be_current() {
+    let (mut rig, _helper, mut browser) = in_a_shortage().await;
+    let shown = |source| {
+        format!(
+            "[...document.querySelectorAll('[data-key=Sources] tr')].find(row => row.innerText.startsWith('{source}')).lastChild.innerText"
+        )
+    };
+    rig.aws.fail(SPOT, Fault::Fail);
+    browser
+        .until(&format!(
+            "{ALARM}.includes('Cannot read spot-prices') && parseInt({}) >= 3",
+            shown("on-demand-prices")
+        ))
+        .await;
+    assert_eq!(browser.eval(&shown("reservations")).await, "not in use");
+    assert_eq!(
+        browser
+            .eval("scrollTo(0, 600); [scrollY, document.getElementById('alarm').getBoundingClientRect().top]")
+            .await,
+        json!([600, 0])
+    );
+    browser.screenshot("status-outage.png").await;
+
+    rig.plane().stop_api_server();
+    browser.until(&format!("{ALARM}.includes('output (') && !document.querySelector('.good') && !document.body.innerText.includes('in sync')")).await;
+    rig.plane().start_api_server().await;
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ mod renderer;
 use crate::{
     controller::overview::Overview,
     ranking::decision::Explanation,
-    views::status_page::{self, ControllerView, SourceView},
+    views::status_page::{self, ControllerView, Freshness, SourceView},
 };
 use axum::{
     Router,
@@ -113,6 +113,14 @@ fn view(overview: &Overview) -> ControllerView {
             name: *source,
             age_seconds: health.has_loaded.then(|| health.age().as_secs()),
             stale: health.is_stale(),
+            freshness: match health.fetched_at {
+                _ if health.is_off() => Freshness::Unused,
+                _ if !health.has_loaded => Freshness::NeverRead,
+                Some(at) => Freshness::Old(at.elapsed()),
+                None if health.error.is_some() => Freshness::Old(health.age()),
+                None if health.is_watch() => Freshness::Live,
+                None => Freshness::Unused,
+            },
             error: health.error.as_ref().map(ToString::to_string),
         })
         .collect();

@@ -1,25 +1,25 @@
 //! The page at `/`. It is whole without JavaScript, which only refreshes it in place.
 
+mod rows;
+mod sources;
+
+pub use sources::{Freshness, SourceView};
+
 use super::{
     Change,
     html::{self, card, figure, notes},
+    next,
     reorder::other_choice,
-    term_colour::TermColour,
-    terminal::{or_dash, percent},
+    terminal::percent,
 };
 use crate::{
-    model::{
-        Market, NodeCount, RankedGroup, Source, State,
-        numbers::sum,
-        text::{rough, some_of},
-    },
+    model::{Market, NodeCount, Source, State, numbers::sum, text::rough},
     ranking::{decision::Decision, reorder::OtherChoice},
 };
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use maud::{Markup, html};
 use serde::Serialize;
 use std::collections::BTreeMap;
-use strum::VariantArray;
 
 #[derive(Serialize)]
 pub struct ControllerView {
@@ -35,15 +35,6 @@ pub struct ControllerView {
     pub other_choices: Option<Vec<OtherChoice>>,
 }
 
-#[derive(Serialize)]
-pub struct SourceView {
-    pub name: Source,
-    /// `None` until it has been read.
-    pub age_seconds: Option<u64>,
-    pub stale: bool,
-    pub error: Option<String>,
-}
-
 pub fn page(
     decision: Option<&Decision>,
     controller: &ControllerView,
@@ -51,25 +42,28 @@ pub fn page(
     now: Timestamp,
 ) -> String {
     let body = html! {
-            header {
+            div #alarm role="status" { p #offline hidden {} p #paused hidden { "Updates are paused while text is selected." } div #warning { (warning(controller)) } }
+        header {
                 h1 { "ca-priority-helper" }
-                b #offline .warn hidden { "The controller does not answer; this is its last page." }
+
                 form {
-                    input type="search" name="q" value=(filter) aria-label="Filter" placeholder="Filter by name, type, zone, tag or held";
+                    input type="search" name="q" value=(filter) aria-label="Filter" placeholder="Filter by name, type, zone, arch, taint or hold";
                     " " button { "Filter" }
                 }
             }
             main {
-                (summary(decision, controller))
-                (notes("Not published", &controller.publish_problem))
+                @if let Some(decision) = decision {
+                (card("What grows next", html! { @for sentence in next::sentences(decision, now) { div.warn[sentence.is_unusual] { (sentence.text) } } }))
+            }
+            (summary(decision, controller))
                 div.split {
                     div {
                         @if let Some(decision) = decision {
                             (shadow(decision, controller))
     (holds(decision, now))
                             (notes("Hint problems", &decision.snapshot.hints.problems))
-                            (notes("Warnings", decision.ranking.warnings()))
-                            (card("Ranking", tiers(decision, filter)))
+                            (notes("Warnings", decision.ranking.warnings().map(|text| decision.names().within(text))))
+                            (card("Ranking", rows::ranking(decision, filter)))
                             (notes("Assumptions", decision.snapshot.gaps.iter().map(|(source, why)| format!("{source}: {why}")).chain(decision.ranking.missing_data().iter().map(ToString::to_string))))
                         } @else {
                             (card("No ranking yet", html! { "The controller is waiting for its sources, and leaves the ConfigMap alone." }))
@@ -78,7 +72,7 @@ pub fn page(
                     aside {
                         @if let Some(decision) = decision.filter(|decision| !decision.snapshot.nodes.is_empty()) { (spread(&decision.snapshot.nodes)) }
                         (card("Latest changes", changes(controller, now)))
-                        (card("Sources", sources(controller)))
+                        (card("Sources", sources::table(&controller.sources)))
                     }
                 }
                 small { "As of " (format!("{now:.0}")) ". " a href="api/ranking" { "JSON" } " · " a href="metrics" { "Metrics" } }
@@ -88,6 +82,28 @@ pub fn page(
     html::page("ca-priority-helper", head, body, include_str!("refresh.js"))
 }
 
+/// All that makes the rest of the page doubtful, in one place.
+fn warning(controller: &ControllerView) -> Markup {
+    let troubles: Vec<_> = controller
+        .publish_problem
+        .iter()
+        .map(|problem| format!("Not published: {problem}."))
+        .chain(sources::trouble(&controller.sources))
+        .collect();
+    html! { @if !troubles.is_empty() { p { (troubles.join(" ")) } } }
+}
+
+fn publication(controller: &ControllerView) -> &'static str {
+    let is_unknown =
+        controller.sources.iter().any(|source| source.name == Source::Output && source.error.is_some());
+    match controller.other_choices {
+        _ if is_unknown => "unknown",
+        Some(_) => "left alone",
+        None if controller.in_sync => "in sync",
+        None => "differs",
+    }
+}
+
 fn summary(decision: Option<&Decision>, controller: &ControllerView) -> Markup {
     html! {
         div.figures {
@@ -95,8 +111,8 @@ fn summary(decision: Option<&Decision>, controller: &ControllerView) -> Markup {
                 @let nodes = |spot_only: bool| sum(snapshot.nodes.iter().filter(|n| !spot_only || n.market == Some(Market::Spot)).map(|n| f64::from(n.count)));
                 (figure(&format!("groups in {}, {}", snapshot.region, settings.preset), &ranking.groups.len().to_string()))
                 (figure(&format!("nodes, {} spot", percent(nodes(true) / nodes(false).max(1.0))), &nodes(false).to_string()))
-                (figure("demoted by holds", &ranking.groups.iter().filter(|group| group.state == State::Held).count().to_string()))
-                (figure("the published ConfigMap", if controller.in_sync { "in sync" } else { "differs" }))
+                (figure("held after failed launches", &ranking.groups.iter().filter(|group| group.state == State::Held).count().to_string()))
+                (figure("the published ConfigMap", publication(controller)))
             }
             (figure(&controller.leader.as_ref().map_or("nobody is known to lead".to_owned(), |leader| format!("{leader} leads")), controller.role))
         }
@@ -118,97 +134,13 @@ fn holds(decision: &Decision, now: Timestamp) -> Markup {
     let holds = &decision.ranking.holds;
     html! {
         @if !holds.is_empty() {
-            section.card.caution {
-                h2 { "Holds" }
-                ul.scroll { @for hold in holds {
+            section.card.caution data-key="Holds" { h2 { "Holds" } ul.scroll { @for hold in holds {
                     li {
-                        b { (hold.reach) } " · " (hold.cause) " · "
+                        b { (decision.names().within(&hold.reach)) } " · " (hold.cause) " · "
                         span.warn { (hold.until.map_or("while it lasts".to_owned(), |until| rough(until.duration_since(now)) + " left")) }
-                        br; small { (hold.evidence) }
+                        br; small { (decision.names().within(&hold.evidence)) }
                     }
                 } }
-            }
-        }
-    }
-}
-
-fn drawn_terms(group: &RankedGroup) -> impl Iterator<Item = (&'static str, TermColour, f64)> {
-    let sums = group.points_by_reason().into_iter().filter(|(_, points)| *points != 0);
-    sums.filter_map(|(reason, points)| Some((reason.name(), TermColour::of(reason)?, points as f64)))
-}
-
-fn tiers(decision: &Decision, filter: &str) -> Markup {
-    let tags: BTreeMap<_, _> =
-        decision.snapshot.groups.iter().map(|group| (&group.name, &group.tags)).collect();
-    let tags_of = |group: &RankedGroup| -> Vec<String> {
-        tags.get(&group.name)
-            .into_iter()
-            .flat_map(|tags| tags.iter().map(|(key, value)| format!("{key}={value}")))
-            .collect()
-    };
-    let filter = filter.to_lowercase();
-    let is_shown = |group: &&RankedGroup| {
-        let (types, zones) = (some_of(&*group.types, usize::MAX), some_of(&*group.zones, usize::MAX));
-        let text = format!(
-            "{} {} {} {types} {zones} {}",
-            group.name,
-            group.market_label(),
-            group.state,
-            tags_of(group).join(" ")
-        )
-        .to_lowercase();
-        filter.split_whitespace().all(|word| text.contains(word))
-    };
-    let shown: Vec<_> = decision.ranking.groups.iter().filter(is_shown).collect();
-    // One scale for both sides of the axis; the bonus side is a third as wide.
-    let extent = |group: &&RankedGroup| {
-        let side = |sign: f64| drawn_terms(group).map(|(.., points)| (points * sign).max(0.0)).sum::<f64>();
-        side(-1.0).max(side(1.0) * 3.0)
-    };
-    // From the median, since one GPU group would shrink all other bars to nothing. Longer bars are squeezed in.
-    let mut extents: Vec<_> = shown.iter().map(extent).collect();
-    extents.sort_by(f64::total_cmp);
-    let scale = extents.get(extents.len() / 2).map_or(1.0, |median| (median * 2.0).max(1.0));
-    html! {
-        @if let Some(pods) = decision.ranking.demand { p { "Ranked for " (pods) "." } }
-        p.legend { @for colour in TermColour::VARIANTS { span { i style=(colour.css()) {} (colour) } } }
-        div.row.faint { span { "Group (" (shown.len()) " of " (decision.ranking.groups.len()) ")" } span { "Market" } span.n { "$/unit" } span.n { "Nodes" } span.terms { span.n { "malus\u{a0}" } span { "\u{a0}bonus" } } span.n { "Score" } }
-        @for tier in shown.chunk_by(|a, b| a.priority == b.priority) {
-            div.tier {
-                b { (or_dash(tier.first(), |first| first.priority.to_string())) }
-                div { @for group in tier { (group_row(group, &tags_of(group), scale)) } }
-            }
-        }
-    }
-}
-
-fn group_row(group: &RankedGroup, tags: &[String], scale: f64) -> Markup {
-    let bar = |sign: f64, full: f64| {
-        html! {
-            span.track { @for (name, colour, points) in drawn_terms(group).filter(|(.., points)| points * sign > 0.0) {
-                i class=(name) style=(format!("{};width:{:.1}%", colour.css(), points.abs() / full * 100.0)) title=(format!("{name} {points:+}")) {}
-            } }
-        }
-    };
-    html! {
-        details data-group=(group.name) {
-            summary.row {
-                span.name {
-                    (group.name)
-                    @if group.state != State::Healthy { " " b.warn { (group.state) } }
-                    small { (some_of(&*group.types, 3)) " · " (some_of(&*group.zones, 3)) }
-                    @if let Some(cause) = &group.overridden_by { small.warn { (cause) } }
-                }
-                span { (group.market_label()) }
-                span.n { (or_dash(group.scored_unit_price(), |price| format!("{price:.5}"))) }
-                span.n { (group.nodes) }
-                span.terms { (bar(-1.0, scale)) (bar(1.0, scale / 3.0)) }
-                span.n { (group.score) }
-            }
-            table {
-                @for term in &group.terms { tr { td { (term.reason.name()) } td.n { (format!("{:+}", term.points)) } td { (term) } } }
-                @for assumption in &group.assumptions { tr { td { "assumed" } td {} td { (assumption) } } }
-                @if !tags.is_empty() { tr.faint { td { "tags" } td {} td { (tags.join(", ")) } } }
             }
         }
     }
@@ -241,24 +173,6 @@ fn changes(controller: &ControllerView, now: Timestamp) -> Markup {
         @if controller.changes.is_empty() { span.faint { "This pod has written nothing. Only the leader writes." } }
         ul { @for change in controller.changes.iter().take(5) {
             li { b { (change.causes.join(", ")) } " · " (rough(now.duration_since(change.time))) " ago" br; small { (change.summary) } }
-        } }
-    }
-}
-
-fn sources(controller: &ControllerView) -> Markup {
-    let age = |seconds: u64| {
-        if seconds == 0 {
-            "current".to_owned()
-        } else {
-            rough(SignedDuration::from_secs(seconds.cast_signed())) + " old"
-        }
-    };
-    html! {
-        table { @for source in &controller.sources {
-            tr {
-                td { (source.name) @if let Some(error) = &source.error { br; small.warn { (error) } } }
-                td.n.warn[source.error.is_some()].good[source.error.is_none()] { (source.age_seconds.map_or("not read".to_owned(), age)) }
-            }
         } }
     }
 }
