@@ -3,7 +3,7 @@
 use crate::support::{
     ago,
     aws::{ADVISOR, Fault, GROUPS, World},
-    fleet::DISCOVERY,
+    fleet::{DISCOVERY, Market},
     helper::{Ran, run},
     kube::{HINTS, OUTPUT, STATUS},
     repo,
@@ -13,6 +13,10 @@ use serde_json::{Value, json};
 
 /// Replaces the autoscaler's Deployment with one that has the right flags and then `extra`.
 async fn autoscaler(rig: &Rig, extra: &[&str]) {
+    deploy(rig, "ca", extra, |_| {}).await;
+}
+
+async fn deploy(rig: &Rig, name: &str, extra: &[&str], edit: impl FnOnce(&mut Value)) {
     let right = [
         "./cluster-autoscaler",
         "--expander",
@@ -25,8 +29,10 @@ async fn autoscaler(rig: &Rig, extra: &[&str]) {
     let container = json!({"name": "main", "image": "example.com/mirror/ca:v1.34.0", "command": right, "args": extra, "env": env});
     let template = json!({"metadata": {"labels": {"app": "ca"}}, "spec": {"containers": [container]}});
     let deployments = rig.kube.in_namespace("apps/v1", "deployments");
-    rig.kube.delete(&format!("{deployments}/ca")).await;
-    rig.kube.create(&deployments, &json!({"metadata": {"name": "ca"}, "spec": {"selector": {"matchLabels": {"app": "ca"}}, "template": template}})).await;
+    rig.kube.delete(&format!("{deployments}/{name}")).await;
+    let mut spec = json!({"selector": {"matchLabels": {"app": "ca"}}, "template": template});
+    edit(&mut spec);
+    rig.kube.create(&deployments, &json!({"metadata": {"name": name}, "spec": spec})).await;
 }
 
 async fn healthy() -> Rig {
@@ -111,6 +117,10 @@ async fn an_autoscaler_that_will_not_follow_is_found() {
     let rig = healthy().await;
     for (flag, code, line) in [
         ("--expander=least-waste", 1, "FAIL  autoscaler's expander"),
+        ("--expander=priority, least-waste", 1, "FAIL  autoscaler's expander"),
+        ("--expander=$(FROM_A_CONFIGMAP)", 0, "skip  autoscaler's expander"),
+        ("--balance-similar-node-groups=$(FROM_A_CONFIGMAP)", 0, "skip  autoscaler's balancing"),
+        ("--node-group-auto-discovery=$(FROM_A_CONFIGMAP)", 0, "skip  autoscaler's groups"),
         ("--expander=priority", 0, "warn  autoscaler's expander"),
         ("--expander=least-waste,priority", 0, "warn  autoscaler's expander"),
         ("--namespace=elsewhere", 1, "FAIL  autoscaler's namespace: it reads namespace elsewhere"),
@@ -185,4 +195,78 @@ async fn missing_permissions_fail_and_what_may_not_be_read_is_not_passed() {
         1,
         &[&["FAIL  permissions on nodes: this account may not watch;"], &denied[1..], &unchecked].concat(),
     );
+}
+
+fn container(spec: &mut Value) -> &mut Value {
+    &mut spec["template"]["spec"]["containers"][0]
+}
+
+#[tokio::test]
+async fn an_autoscaler_that_cannot_start_or_is_stopped_fails() {
+    let rig = healthy().await;
+    autoscaler(&rig, &["--node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled, k8s.io/cluster-autoscaler/prod"]).await;
+    finds(rig.run(&["doctor"]).await, 1, &["FAIL  autoscaler's discovery", "skip  autoscaler's groups"]);
+    deploy(&rig, "ca", &[], |spec| spec["replicas"] = json!(0)).await;
+    finds(rig.run(&["doctor"]).await, 1, &["FAIL  autoscaler's replicas"]);
+    for (expander, code, expected) in
+        [("priority,least-waste", 1, &["FAIL  autoscaler's expander"][..]), ("priority", 0, &[])]
+    {
+        let old =
+            |spec: &mut Value| container(spec)["image"] = json!("example.com:5000/ca:v1.21.3@sha256:00");
+        deploy(&rig, "ca", &[&format!("--expander={expander}")], old).await;
+        finds(rig.run(&["doctor"]).await, code, expected);
+    }
+    for (expander, code, expected) in [
+        ("priority, least-waste", 1, &["FAIL  autoscaler's expander"][..]),
+        ("'priority,least-waste'", 0, &[]),
+    ] {
+        let script = format!(
+            "exec ./cluster-autoscaler \\\n --namespace=$(NS) --node-group-auto-discovery={DISCOVERY} --expander={expander}"
+        );
+        deploy(&rig, "ca", &[], |spec| container(spec)["command"] = json!(["/bin/sh", "-c", script])).await;
+        finds(rig.run(&["doctor"]).await, code, expected);
+    }
+}
+
+#[tokio::test]
+async fn several_autoscalers_may_share_out_the_groups_and_each_must_follow() {
+    let rig = healthy().await;
+    for name in World::small().names() {
+        rig.aws.world().tag(&name, if name.starts_with("spot") { "first" } else { "second" }, "");
+    }
+    autoscaler(&rig, &["--node-group-auto-discovery=asg:tag=first"]).await;
+    let status = format!("time: {}\nnodeGroups: [{{name: od-m5-a}}]", ago(0));
+    rig.kube.set_data(STATUS, json!({"status": status})).await;
+    for (expander, code, expected) in
+        [("priority,random", 0, &[][..]), ("random", 1, &["FAIL  autoscaler's expander"])]
+    {
+        deploy(
+            &rig,
+            "second",
+            &["--node-group-auto-discovery=asg:tag=second", &format!("--expander={expander}")],
+            |_| {},
+        )
+        .await;
+        finds(rig.run(&["doctor"]).await, code, expected);
+    }
+    autoscaler(&rig, &[]).await;
+    deploy(
+        &rig,
+        "second",
+        &["--node-group-auto-discovery=asg:tag=none", "--nodes=0:5:theirs", "--expander=random"],
+        |_| {},
+    )
+    .await;
+    finds(rig.run(&["doctor"]).await, 0, &["warn  another autoscaler"]);
+}
+
+#[tokio::test]
+async fn an_accelerator_group_without_a_taint_is_warned_of() {
+    let rig = healthy().await;
+    rig.aws.world().add("gpu", Market::Spot, &["g4dn.xlarge"], "a");
+    finds(rig.run(&["doctor"]).await, 0, &["warn  accelerator groups: no taint on gpu"]);
+    let mut nodes = rig.aws.world().launch("gpu", 1);
+    nodes[0]["spec"]["taints"] = json!([{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]);
+    rig.kube.add_nodes(nodes).await;
+    finds(rig.run(&["doctor"]).await, 0, &[]);
 }

@@ -1,8 +1,12 @@
-//! Checks that the autoscaler will follow the ranking, from its Deployment's flags and its status.
+//! Finds every autoscaler, and checks that together they manage the groups that are ranked.
 
-use super::{Check, Subject, Verdict};
+use super::{
+    Check, Subject, Verdict,
+    autoscaler_flags::{Autoscaler, DISCOVERY_FLAG},
+};
 use crate::{
-    cluster::{Cluster, Deployment, KubeError},
+    aws::AwsError,
+    cluster::{Cluster, KubeError},
     model::{
         Group, GroupName, TagFilter,
         text::{counted, some_of},
@@ -11,161 +15,126 @@ use crate::{
 };
 use std::collections::BTreeSet;
 
-const EXPANDER_CONFIGMAP: &str = "cluster-autoscaler-priority-expander";
+const FLAGS: &str = "autoscaler's flags";
 const SAME_GROUPS: &str = "autoscaler's groups";
 
-struct Autoscaler {
-    name: String,
-    /// Its command and arguments, split at spaces in case a shell runs them.
-    words: Vec<String>,
-}
+/// An error says why they are not known.
+type Managed = Result<BTreeSet<GroupName>, String>;
 
 pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, groups: Option<&[Group]>) -> Vec<Check> {
-    let found = find(cluster).await;
-    let mut checks = match &found {
-        Ok(Some(autoscaler)) => vec![autoscaler.expander(), autoscaler.reads(&cluster.namespace, subject.output_configmap), autoscaler.balancing()],
-        Ok(None) => vec![Verdict::NotRun.on("autoscaler's flags", "no Deployment runs cluster-autoscaler; wherever it runs, it needs --expander=priority,least-waste")],
-        Err(error) => vec![Verdict::NotRun.on("autoscaler's flags", error)],
+    let ranked: Option<BTreeSet<_>> =
+        groups.map(|groups| groups.iter().map(|group| group.name.clone()).collect());
+    let (found, mut checks) = match find(cluster).await {
+        Ok(found) if found.is_empty() => {
+            (found, vec![Verdict::NotRun.on(FLAGS, "no Deployment runs cluster-autoscaler; wherever it runs, it needs --expander=priority,least-waste")])
+        }
+        Ok(found) => (found, Vec::new()),
+        Err(error) => (Vec::new(), vec![Verdict::NotRun.on(FLAGS, error)]),
     };
-    checks.push(same_groups(cluster, subject, found.ok().flatten(), groups).await);
+    let managed =
+        futures::future::join_all(found.iter().map(|autoscaler| by_flags(autoscaler, subject))).await;
+    let (running, stopped): (Vec<_>, Vec<_>) =
+        found.iter().zip(managed).partition(|(autoscaler, _)| autoscaler.replicas > 0);
+    for (autoscaler, _) in &stopped {
+        let verdict = if running.is_empty() { Verdict::Fail } else { Verdict::Warn };
+        checks.push(verdict.on(
+            "autoscaler's replicas",
+            format!("{} has replicas: 0, so it grows nothing; scale it up, or remove it", autoscaler.name),
+        ));
+    }
+
+    let has_other_groups = |(_, managed): &(_, Managed)| {
+        managed
+            .as_ref()
+            .ok()
+            .zip(ranked.as_ref())
+            .is_some_and(|(own, ranked)| !own.is_empty() && own.is_disjoint(ranked))
+    };
+    let all = if running.is_empty() { stopped } else { running };
+    let (is_alone, has_one_of_ours) = (all.len() <= 1, !all.iter().all(has_other_groups));
+    let (others, ours): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|one| has_one_of_ours && has_other_groups(one));
+    checks.extend(
+        ours.iter()
+            .flat_map(|(autoscaler, _)| autoscaler.checks(&cluster.namespace, subject.output_configmap)),
+    );
+    for (autoscaler, _) in others {
+        checks.push(Verdict::Warn.on(
+            "another autoscaler",
+            format!(
+                "{} manages only groups that are not ranked, so the ranking does not steer it",
+                autoscaler.name
+            ),
+        ));
+    }
+
+    // A status is the surest word on an autoscaler's groups, but it speaks for one alone.
+    let managed = match by_status(cluster, subject).await.filter(|_| is_alone) {
+        Some(managed) => Ok(managed),
+        None if ours.is_empty() => Err("neither its status nor its flags can be read".to_owned()),
+        None => ours
+            .into_iter()
+            .map(|(_, managed)| managed)
+            .collect::<Result<Vec<_>, _>>()
+            .map(|each| each.into_iter().flatten().collect()),
+    };
+    checks.push(same_groups(managed, ranked));
     checks
 }
 
-/// Looks in the helper's namespace, then in all.
-async fn find(cluster: &Cluster) -> Result<Option<Autoscaler>, KubeError> {
-    for namespace in [Some(&*cluster.namespace), None] {
-        if let Some(found) = cluster.deployments(namespace).await?.into_iter().find_map(Autoscaler::of) {
-            return Ok(Some(found));
-        }
-    }
-    Ok(None)
-}
-
-impl Autoscaler {
-    fn of(deployment: Deployment) -> Option<Self> {
-        let is_autoscaler = |path: &str| {
-            path.rsplit('/').next().and_then(|last| last.split([':', '@']).next())
-                == Some("cluster-autoscaler")
-        };
-        let container = deployment.containers.into_iter().find(|container| {
-            is_autoscaler(&container.image)
-                || container.words.iter().any(|word| !word.starts_with('-') && is_autoscaler(word))
-        })?;
-        Some(Self { name: format!("{}/{}", deployment.namespace, deployment.name), words: container.words })
-    }
-
-    /// Every value of a flag, whether given as `--flag=value`, `--flag value` or bare.
-    fn values(&self, flag: &str) -> Vec<&str> {
-        let value = |(index, word): (usize, &'_ String)| {
-            let rest = word.strip_prefix('-')?.trim_start_matches('-').strip_prefix(flag)?;
-            let next = self
-                .words
-                .get(index + 1)
-                .filter(|next| !next.starts_with('-'))
-                .map_or("true", String::as_str);
-            let start = word.len() - rest.len() + 1;
-            if rest.is_empty() {
-                Some(next)
-            } else {
-                self.words.get(index)?.get(start..).filter(|_| rest.starts_with('='))
-            }
-        };
-        self.words.iter().enumerate().filter_map(value).map(|value| value.trim_matches(['"', '\''])).collect()
-    }
-
-    fn expander(&self) -> Check {
-        const NAME: &str = "autoscaler's expander";
-        let expanders = self.values("expander").pop();
-        let has = format!(
-            "{} has {}",
-            self.name,
-            expanders.map_or("no --expander".to_owned(), |list| format!("--expander={list}"))
-        );
-        let fix = "set --expander=priority,least-waste";
-        match expanders.unwrap_or_default().split(',').collect::<Vec<_>>()[..] {
-            ["priority"] => Verdict::Warn.on(NAME, format!("{has}, so chance picks within a tier; {fix}")),
-            ["priority", ..] => Verdict::Pass.on(NAME, has),
-            ref list if list.contains(&"priority") => {
-                Verdict::Warn.on(NAME, format!("{has}, so priorities only break ties; {fix}"))
-            }
-            _ => Verdict::Fail.on(NAME, format!("{has}, so it ignores priorities; {fix}")),
-        }
-    }
-
-    fn reads(&self, namespace: &str, config_map: &str) -> Check {
-        const NAME: &str = "autoscaler's namespace";
-        let own = self.values("namespace").pop().unwrap_or("kube-system");
-        if own.contains('$') {
-            Verdict::NotRun.on(NAME, format!("{} takes it from {own}", self.name))
-        } else if own != namespace {
-            Verdict::Fail.on(
-                NAME,
-                format!("it reads namespace {own}, not {namespace}; give the helper --namespace={own}"),
-            )
-        } else if config_map != EXPANDER_CONFIGMAP {
-            Verdict::Fail.on(
-                NAME,
-                format!(
-                    "it reads ConfigMap {EXPANDER_CONFIGMAP}, not {config_map}; remove --output-configmap"
-                ),
-            )
-        } else {
-            Verdict::Pass.on(NAME, format!("it reads {namespace}/{config_map}"))
-        }
-    }
-
-    fn balancing(&self) -> Check {
-        const NAME: &str = "autoscaler's balancing";
-        match self.values("balance-similar-node-groups").pop().map(str::to_ascii_lowercase).as_deref() {
-            None | Some("false" | "f" | "0") => Verdict::Pass.on(NAME, "it does not split a scale-up over similar groups"),
-            Some(_) => Verdict::Warn.on(NAME, "--balance-similar-node-groups splits new nodes over similar groups, whatever their priority, held ones too; turn it off, since the ranking spreads over zones"),
-        }
-    }
-
-    /// The groups that its discovery tags and `--nodes` flags give it.
-    async fn groups(&self, subject: &Subject<'_>) -> Result<BTreeSet<GroupName>, String> {
-        let mut names: BTreeSet<_> = self
-            .values("nodes")
-            .iter()
-            .filter_map(|spec| spec.splitn(3, ':').nth(2))
-            .map(GroupName::from)
-            .collect();
-        let specs = self.values("node-group-auto-discovery");
-        if let Some(unresolved) = specs.iter().find(|spec| spec.contains('$')) {
-            return Err(format!("its discovery flag is {unresolved}"));
-        }
-        let filters = specs.iter().map(|spec| spec.parse()).collect::<Result<Vec<TagFilter>, _>>()?;
-        if let Some((filter, aws)) = TagFilter::all_of(&filters).zip(subject.aws.as_ref().ok()) {
-            match aws.discover(&filter, &mut Default::default()).await {
-                Ok(groups) => names.extend(groups.into_iter().map(|group| group.name)),
-                Err(crate::aws::AwsError::NoGroups { .. }) => {}
-                Err(error) => return Err(error.to_string()),
-            }
-        }
-        Ok(names)
+/// In all namespaces where that is allowed, else in the helper's.
+async fn find(cluster: &Cluster) -> Result<Vec<Autoscaler>, KubeError> {
+    let autoscalers =
+        |deployments: Vec<_>| Vec::from_iter(deployments.into_iter().filter_map(Autoscaler::of));
+    match cluster.deployments(None).await {
+        Ok(all) => Ok(autoscalers(all)),
+        Err(error) => cluster
+            .deployments(Some(&cluster.namespace))
+            .await
+            .ok()
+            .map(autoscalers)
+            .filter(|found| !found.is_empty())
+            .ok_or(error),
     }
 }
 
-async fn same_groups(
-    cluster: &Cluster,
-    subject: &Subject<'_>,
-    autoscaler: Option<Autoscaler>,
-    groups: Option<&[Group]>,
-) -> Check {
-    let Some(groups) = groups else {
+async fn by_status(cluster: &Cluster, subject: &Subject<'_>) -> Option<BTreeSet<GroupName>> {
+    let status =
+        autoscaler_status::of_config_map(&cluster.config_map(subject.status_configmap).await.ok()??).ok()?;
+    (status.is_current(jiff::Timestamp::now()) && !status.groups.is_empty())
+        .then(|| status.groups.into_keys().collect())
+}
+
+/// The groups that its discovery tags and `--nodes` flags give it.
+async fn by_flags(autoscaler: &Autoscaler, subject: &Subject<'_>) -> Managed {
+    if autoscaler.untidy_discovery().is_some() {
+        return Err(format!("the discovery flag of {} must be mended first", autoscaler.name));
+    }
+    let mut names: BTreeSet<_> = autoscaler
+        .values("nodes")?
+        .iter()
+        .filter_map(|spec| spec.splitn(3, ':').nth(2))
+        .map(GroupName::from)
+        .collect();
+    let filters = autoscaler
+        .values(DISCOVERY_FLAG)?
+        .iter()
+        .map(|spec| spec.parse())
+        .collect::<Result<Vec<TagFilter>, _>>()?;
+    if let Some((filter, aws)) = TagFilter::all_of(&filters).zip(subject.aws.as_ref().ok()) {
+        match aws.discover(&filter, &mut Default::default()).await {
+            Ok(groups) => names.extend(groups.into_iter().map(|group| group.name)),
+            Err(AwsError::NoGroups { .. }) => {}
+            Err(error) => return Err(error.to_string()),
+        }
+    }
+    Ok(names)
+}
+
+fn same_groups(managed: Managed, ranked: Option<BTreeSet<GroupName>>) -> Check {
+    let Some(ranked) = ranked else {
         return Verdict::NotRun.on(SAME_GROUPS, "discovery found none to compare");
     };
-    let status = cluster.config_map(subject.status_configmap).await.ok().flatten();
-    let status = status.and_then(|status| autoscaler_status::of_config_map(&status).ok());
-    let managed = match (
-        status.filter(|status| status.is_current(jiff::Timestamp::now()) && !status.groups.is_empty()),
-        autoscaler,
-    ) {
-        (Some(status), _) => Ok(status.groups.into_keys().collect()),
-        (None, Some(autoscaler)) => autoscaler.groups(subject).await,
-        (None, None) => Err("neither its status nor its flags can be read".to_owned()),
-    };
-    let ranked: BTreeSet<_> = groups.iter().map(|group| group.name.clone()).collect();
     let fix = "give both the same discovery tags";
     match managed {
         Err(why) => Verdict::NotRun.on(SAME_GROUPS, why),

@@ -1,6 +1,8 @@
 //! Read-only checks of everything that the controller depends on, each with its fix.
 
+mod accelerators;
 mod autoscaler;
+mod autoscaler_flags;
 mod aws;
 mod config_maps;
 mod permissions;
@@ -76,6 +78,7 @@ pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
                 config_maps::other_writers(&subject.output, subject.is_dry_run),
             ]);
             checks.extend(autoscaler::examine(cluster, &subject, groups.as_deref()).await);
+            checks.extend(accelerators::taints(cluster, groups.as_deref().unwrap_or_default()).await);
         }
     }
     let names = ShortNames::new(groups.as_deref().unwrap_or_default());

@@ -1,4 +1,4 @@
-//! All that one test needs: a cluster with no nodes or pods, a namespace of its own, and a stand-in for AWS.
+//! All that one test needs: a cluster with no nodes, pods or Deployments, a namespace of its own, and a stand-in for AWS.
 
 use super::{
     aws::{StandIn, World},
@@ -39,9 +39,13 @@ impl Rig {
         let mut rig = Self::on(plane, &format!("test-{:08x}", fastrand::u32(..)), world).await;
         rig.kube.create("/api/v1/namespaces", &json!({"metadata": {"name": rig.kube.namespace}})).await;
         rig.kube.delete("/api/v1/nodes").await;
-        for pod in rig.kube.get("/api/v1/pods").await["items"].as_array().unwrap() {
-            let namespace = pod["metadata"]["namespace"].as_str().unwrap();
-            rig.kube.delete(&format!("/api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0")).await;
+        for (api, plural) in [("api/v1", "pods"), ("apis/apps/v1", "deployments")] {
+            for object in rig.kube.get(&format!("/{api}/{plural}")).await["items"].as_array().unwrap() {
+                let namespace = object["metadata"]["namespace"].as_str().unwrap();
+                rig.kube
+                    .delete(&format!("/{api}/namespaces/{namespace}/{plural}?gracePeriodSeconds=0"))
+                    .await;
+            }
         }
         rig.is_pooled = true;
         rig
