@@ -16,7 +16,7 @@ use std::{path::PathBuf, sync::Arc};
 
 #[derive(Args, Debug)]
 pub struct LintFlags {
-    /// A hints file or a ConfigMap manifest; - is standard input
+    /// A hints file, a ConfigMap manifest or the chart's values; - is standard input
     file: PathBuf,
     /// Also warn of patterns and rules that match no group in this snapshot
     #[arg(long, value_name = "FILE")]

@@ -1,9 +1,10 @@
-//! Hints in a file: either the keys at the top, or a ConfigMap manifest.
+//! Hints in a file: the keys at the top, a ConfigMap manifest, or the chart's values.
 
 use super::{
     Hints, Key, Problem,
     yaml::{self, Node, Value},
 };
+use crate::model::text::closest;
 use std::collections::BTreeMap;
 
 impl Hints {
@@ -17,7 +18,7 @@ impl Hints {
         });
         for data in data_nodes(&roots, &mut hints.problems) {
             let entries =
-                data.entries("the keys tiers, rules, bonus, malus and priorities, or a ConfigMap manifest");
+                data.entries("the keys tiers, rules, bonus, malus and priorities, a ConfigMap manifest, or the chart's values");
             for (name, value) in
                 entries.map_err(|f| hints.problems.push(Problem::at(None, f))).unwrap_or_default()
             {
@@ -42,10 +43,30 @@ impl Hints {
     }
 }
 
+/// The `hints` of the chart's values, or else the whole document.
+fn unwrapped<'a>(root: &'a Node, problems: &mut Vec<Problem>) -> Option<&'a Node> {
+    if !["hints", "clusterName", "flags", "image"].iter().any(|value| root.get(value).is_some()) {
+        return Some(root);
+    }
+    for (name, _) in root.entries("").unwrap_or_default() {
+        let text = name.text().unwrap_or_default();
+        if Key::parse(text).is_ok() {
+            problems.push(Problem::at(
+                None,
+                name.fault(format!("in the chart's values, {text} belongs under hints; indent it")),
+            ));
+        } else if text != "hints" && closest(text, ["hints"]).is_some() {
+            problems.push(Problem::at(None, name.fault(super::unknown_key(text, &["hints"]))));
+        }
+    }
+    root.get("hints")
+}
+
 /// The maps that hold hint keys. Manifests of other kinds may stand beside the ConfigMap.
 fn data_nodes<'a>(roots: &'a [Node], problems: &mut Vec<Problem>) -> Vec<&'a Node> {
-    let (manifests, mut plain): (Vec<&Node>, Vec<&Node>) =
+    let (manifests, others): (Vec<&Node>, Vec<&Node>) =
         roots.iter().partition(|root| root.get("kind").or(root.get("data")).is_some());
+    let mut plain: Vec<_> = others.into_iter().filter_map(|root| unwrapped(root, problems)).collect();
     let is_config_map = |root: &&Node| root.get("kind").is_none_or(|kind| kind.text() == Some("ConfigMap"));
     let config_maps: Vec<_> = manifests.iter().copied().filter(is_config_map).collect();
     match (&config_maps[..], manifests.first()) {

@@ -138,3 +138,16 @@ fn a_file_that_would_not_apply_is_a_problem() {
         assert!(only_problem(&Hints::from_file(text)).contains(says), "{text}");
     }
 }
+
+#[test]
+fn the_charts_values_are_read_with_their_own_line_numbers() {
+    let hints = Hints::from_file(
+        "clusterName: prod\nhints:\n  tiers: |\n    50: [a]\n    10: ['(']\n  bonus: {5: b}\nrules: []\nhint: {}\n",
+    );
+    assert_eq!(
+        (hints.pattern_count(), Vec::from_iter(hints.problems.iter().filter_map(|problem| problem.line))),
+        (2, vec![5, 7, 8])
+    );
+    let defaults = Hints::from_file(include_str!("../../../charts/ca-priority-helper/values.yaml"));
+    assert!(defaults.is_empty() && defaults.problems.is_empty(), "{:?}", defaults.problems);
+}
