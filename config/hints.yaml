@@ -18,7 +18,8 @@ data:
     # A Savings Plan covers these.
     - match: {market: on-demand, instanceType: 'm5.*'}
       discount: 28%
-    # Avoid a zone for a while.
+    # Avoid a zone for a while. A group that spans three zones loses a third of this.
     - match: {zone: us-east-1c}
       malus: 150
+      proportional: true
       until: 2030-01-01T00:00:00Z

@@ -16,8 +16,18 @@ use wildmatch::WildMatch;
 
 /// A glob keeps each character in four bytes.
 const BYTES_PER_CHARACTER: usize = 4;
-const RULE_KEYS: [&str; 9] =
-    ["match", "bonus", "malus", "priority", "discount", "enabled", "os", "useReservations", "until"];
+const RULE_KEYS: [&str; 10] = [
+    "match",
+    "bonus",
+    "malus",
+    "priority",
+    "discount",
+    "enabled",
+    "os",
+    "useReservations",
+    "until",
+    "proportional",
+];
 const EFFECTS: &str = "bonus, malus, priority, discount, enabled, os or useReservations";
 const MATCH_KEYS: [&str; 9] =
     ["name", "nodegroup", "tags", "instanceType", "zone", "market", "arch", "os", "accelerator"];
@@ -26,6 +36,8 @@ const MATCH_KEYS: [&str; 9] =
 pub struct Rule {
     pub conditions: Conditions,
     pub effect: Effect,
+    /// Its points count by the share of a group's pools that it matches.
+    pub is_proportional: bool,
     pub until: Option<Timestamp>,
     /// How explanations name it.
     pub summary: Arc<str>,
@@ -91,6 +103,13 @@ impl Conditions {
         any(&self.markets, |wanted| *wanted == market)
     }
 
+    /// How many of the group's pools its types and zones match, and how many there are.
+    pub fn count_pools(&self, group: &Group) -> (usize, usize) {
+        let types = group.types.iter().filter(|t| any(&self.instance_types, |glob| glob.matches(t)));
+        let zones = group.zones.iter().filter(|zone| any(&self.zones, |glob| glob.matches(zone)));
+        (types.count() * zones.count(), group.types.len() * group.zones.len())
+    }
+
     pub fn allow_pool(&self, market: Market, instance_type: &InstanceType, zone: &Zone) -> bool {
         self.allow_market(market)
             && any(&self.instance_types, |glob| glob.matches(instance_type))
@@ -146,12 +165,13 @@ fn name_nodes(rule: &Node) -> impl Iterator<Item = &Node> {
 type Names = Result<Vec<Pattern>, Fault>;
 
 fn read_rule(node: &Node, number: usize, names: Names) -> Result<Rule, Fault> {
-    let (mut conditions, mut effects, mut until) = (None, Vec::new(), None);
+    let (mut conditions, mut effects, mut until, mut is_proportional) = (None, Vec::new(), None, false);
     for (key, value) in known_entries(node, &RULE_KEYS, &format!("match: and one of {EFFECTS}"))? {
         match key {
             "match" => conditions = Some((read_conditions(value, &names)?, value.to_flow().replace('"', ""))),
             "until" if value.is_empty() => {}
             "until" => until = Some(read_time(value)?),
+            "proportional" => is_proportional = word(value, "true or false", boolean)?,
             "bonus" => effects.push(Effect::Points(whole_number(value)?)),
             "malus" => effects.push(Effect::Points(whole_number(value)?.saturating_neg())),
             "priority" => match whole_number(value)? {
@@ -171,9 +191,12 @@ fn read_rule(node: &Node, number: usize, names: Names) -> Result<Rule, Fault> {
     let [effect] = effects[..] else {
         return Err(node.fault(format!("give exactly one of {EFFECTS}")));
     };
+    if is_proportional && !matches!(effect, Effect::Points(_)) {
+        return Err(node.fault("proportional goes only with bonus or malus"));
+    }
     let ends = until.map(|until| format!(" until {until:.0}")).unwrap_or_default();
     let summary = format!("rule {number} {}{ends}", crate::model::text::clipped(&described, 120)).into();
-    Ok(Rule { conditions, effect, until, summary, line: node.line })
+    Ok(Rule { conditions, effect, is_proportional, until, summary, line: node.line })
 }
 
 fn read_conditions(node: &Node, names: &Names) -> Result<Conditions, Fault> {

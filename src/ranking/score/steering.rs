@@ -2,7 +2,7 @@
 
 use super::candidate::Candidate;
 use crate::{
-    model::{MAX_POINTS, RankedGroup, Reason, State, Term},
+    model::{MAX_POINTS, RankedGroup, Reason, State, Term, numbers::ratio, text::counted},
     ranking::hints::Effect,
 };
 
@@ -29,6 +29,14 @@ pub fn score(candidate: &mut Candidate) {
     }
 
     let terms = rules.iter().filter_map(|rule| match rule.effect {
+        Effect::Points(points) if rule.is_proportional => {
+            let (matched, all) = rule.conditions.count_pools(group);
+            let summary = format!("{}, for {matched} of its {}", rule.summary, counted(all, "pool")).into();
+            Some(Term::new(
+                Reason::Rule { summary },
+                points as f64 * ratio(matched as f64, all as f64).unwrap_or(1.0),
+            ))
+        }
         Effect::Points(points) => {
             Some(Term::new(Reason::Rule { summary: rule.summary.clone() }, points as f64))
         }

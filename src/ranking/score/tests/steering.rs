@@ -187,3 +187,19 @@ fn many_matching_hints_are_summed_and_a_changed_group_is_matched_again() {
         (100, "84 more rules that match it".to_owned())
     );
 }
+
+#[test]
+fn a_proportional_rule_counts_by_the_share_of_pools_that_it_matches() {
+    let fleet = fleet().group("wide", SPOT, "m5.x m6g.x", "a b c");
+    for (rule, points) in [
+        ("match: {zone: a}", [-150, -150, 0]),
+        ("match: {zone: a}, proportional: true", [-150, -50, 0]),
+        ("match: {zone: [a, b], instanceType: 'm5.*'}, proportional: yes", [-150, -50, 0]),
+        ("match: {}, proportional: true", [-150; 3]),
+    ] {
+        let fleet = fleet.clone().hints(&format!("rules: [{{{rule}, malus: 150}}]"));
+        assert_eq!(["spot", "wide", "arm"].map(|name| fleet.points(name, "rule")), points, "{rule}");
+    }
+    let pinned = Hints::from_file("rules: [{match: {}, priority: 1, proportional: true}]");
+    assert!(pinned.problems[0].message.contains("only with bonus or malus"));
+}
