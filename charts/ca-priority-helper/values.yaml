@@ -8,6 +8,8 @@ image:
   repository: ca-priority-helper
   # The chart's appVersion if empty.
   tag: ""
+  # Such as sha256:0123…. It wins over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -21,6 +23,9 @@ flags: {}
 
 # Hints (docs/hints.md), kept in a ConfigMap of the release's own name. While this is empty, the
 # controller creates cluster-autoscaler-priority-hints for you to edit. For example:
+#   tiers: |
+#     50: ['.*spot.*']
+#     10: ['.*']
 #   rules:
 #     - match: {nodegroup: batch}
 #       bonus: 200
@@ -96,6 +101,8 @@ affinity: {}
 topologySpreadConstraints: []
 podAnnotations: {}
 podLabels: {}
+# Added to every object and to the pods, but not to selectors.
+commonLabels: {}
 
 nameOverride: ""
 fullnameOverride: ""

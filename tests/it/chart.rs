@@ -162,12 +162,34 @@ async fn optional_parts_render_and_wrong_values_are_refused() {
     for (values, says) in [
         ("region=a", "set clusterName"),
         ("clusterName=a,flags.base-priorty=1", "base-priorty"),
+        ("clusterName=a,image.digest=abc", "digest"),
         ("clusterName=a,flags.failure-hold=10", "failure-hold"),
         ("clusterName=a,flags.leader-elect=false", "replicaCount=1"),
         ("clusterName=a,hints.bonus=x,flags.hints-configmap=y", "not both"),
     ] {
         helm(None, &format!("template x {CHART} --set {values}")).await.fails(1, says);
     }
+}
+
+async fn rendered(values: &str) -> Vec<Value> {
+    let text = helm(None, &format!("template x {CHART} --set clusterName=prod,{values}")).await.ok();
+    serde_yaml::Deserializer::from_str(&text).map(|document| Value::deserialize(document).unwrap()).collect()
+}
+
+#[tokio::test]
+async fn a_digest_pins_the_image_and_common_labels_reach_all_but_selectors() {
+    let digest = format!("sha256:{}", "a".repeat(64));
+    let objects = rendered(&format!(r"image.digest={digest},commonLabels.team=core,commonLabels.app\.kubernetes\.io/name=other,grafanaDashboard.enabled=true")).await;
+    assert!(objects.len() > 7 && objects.iter().all(|object| object["metadata"]["labels"]["team"] == "core"));
+    let spec = &objects.iter().find(|object| object["kind"] == "Deployment").unwrap()["spec"];
+    let (labels, selector) =
+        (&spec["template"]["metadata"]["labels"], spec["selector"]["matchLabels"].as_object().unwrap());
+    assert!(
+        labels["team"] == "core"
+            && selector.len() == 2
+            && selector.iter().all(|(key, value)| labels[key] == *value)
+    );
+    assert_eq!(spec["template"]["spec"]["containers"][0]["image"], format!("ca-priority-helper@{digest}"));
 }
 
 #[tokio::test]

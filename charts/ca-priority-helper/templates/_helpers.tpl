@@ -13,9 +13,10 @@ app.kubernetes.io/name: {{ include "helper.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
+{{/* Takes root and, optionally, labels. Those win over commonLabels, and the selector's over both. */}}
 {{- define "helper.labels" -}}
-{{ include "helper.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- $version := dict "app.kubernetes.io/version" .root.Chart.AppVersion -}}
+{{- mergeOverwrite $version (.root.Values.commonLabels | default dict) (.labels | default dict) (include "helper.selector" .root | fromYaml) | toYaml -}}
 {{- end -}}
 
 {{/* An object's metadata. Takes root and, optionally, name, namespace and labels. */}}
@@ -26,8 +27,7 @@ metadata:
   namespace: {{ .namespace | default .root.Release.Namespace | quote }}
   {{- end }}
   labels:
-    {{- include "helper.labels" .root | nindent 4 }}
-    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
+    {{- include "helper.labels" . | nindent 4 }}
 {{- end -}}
 
 {{- define "helper.serviceAccount" -}}
