@@ -1,10 +1,12 @@
 # Cross-compiles on the builder's own architecture: under emulation the AWS SDK takes hours.
-FROM --platform=$BUILDPLATFORM rust:1.95-bookworm AS build
+FROM --platform=$BUILDPLATFORM rust:1.95-trixie AS build
 ARG BUILDARCH
 ARG TARGETARCH
 WORKDIR /src
 COPY . .
-RUN set -eu; \
+# One build takes about 9 GB of memory. The locked mount makes the platforms take turns.
+RUN --mount=type=cache,id=ca-priority-helper-crates,target=/usr/local/cargo/registry,sharing=locked \
+    set -eu; \
     case "$TARGETARCH" in \
       amd64) cpu=x86_64 ;; \
       arm64) cpu=aarch64 ;; \
@@ -19,7 +21,7 @@ RUN set -eu; \
     cargo build --release --locked --target "$target" --config "target.$target.linker='$cpu-linux-gnu-gcc'"; \
     cp "target/$target/release/ca-priority-helper" /ca-priority-helper
 
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM gcr.io/distroless/cc-debian13:nonroot
 COPY --from=build /ca-priority-helper /usr/local/bin/ca-priority-helper
 USER 65532:65532
 EXPOSE 8080

@@ -16,7 +16,8 @@ demo: toolchain
 	fi
 
 test: toolchain
-	scripts/tools.sh kube-apiserver etcd kubectl helm promtool chromium
+	scripts/tools.sh kube-apiserver etcd kubectl helm promtool chromium actionlint
+	.tools/bin/actionlint .github/workflows/*.yaml
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo test --locked -- --test-threads=$(TEST_THREADS) $(if $(wildcard $(RECORDED_DATA)/.),--include-ignored)

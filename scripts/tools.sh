@@ -12,7 +12,7 @@ conda_package() {
     kube-apiserver) echo kubernetes-server ;;
     kubectl) echo kubernetes-client ;;
     helm) echo kubernetes-helm ;;
-    etcd) echo etcd ;;
+    etcd | actionlint) echo "$1" ;;
     *) echo "tools.sh does not know $1" >&2 && exit 2 ;;
   esac
 }
