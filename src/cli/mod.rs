@@ -2,6 +2,7 @@
 
 mod controller;
 mod doctor;
+mod examples;
 mod flags;
 mod gather;
 mod lint;
@@ -72,7 +73,11 @@ struct Usage(String);
 struct Findings;
 
 fn command() -> clap::Command {
-    let described = |command: clap::Command| command.mut_args(scoring_flags::with_default);
+    let described = |command: clap::Command| {
+        let name = if command.has_subcommands() { "" } else { command.get_name() };
+        let examples = examples::of(name).map(clap::builder::StyledStr::from);
+        command.mut_args(scoring_flags::with_default).after_help(clap::builder::Resettable::from(examples))
+    };
     // Every command takes the shared flags, so that one set serves all; `lint` has no use for them.
     let hide_shared = |arg: clap::Arg| {
         let is_shared = arg.get_help_heading().is_some();

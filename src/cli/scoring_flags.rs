@@ -20,7 +20,7 @@ pub struct ScoringFlags {
     /// Taken from an on-demand group
     #[arg(long, value_name = "POINTS")]
     malus_for_ondemand: Option<i64>,
-    /// Taken from a spot group for each interruption band of the spot advisor (0 to 4)
+    /// Taken from a spot group for each step on AWS's scale of interruption rates, from 0 (under 5% a month) to 4 (over 20%)
     #[arg(long, value_name = "POINTS")]
     malus_for_probability: Option<i64>,
     /// Taken from a spot group for each node in its pool; under balanced, for each 1% of the capacity of a fleet over 100 nodes
@@ -38,7 +38,7 @@ pub struct ScoringFlags {
     /// Taken for each 1% by which a group's nodes are larger than suits the fleet's size (balanced only)
     #[arg(long, value_name = "POINTS")]
     malus_for_oversize: Option<i64>,
-    /// Groups less than this far below the best of a tier share its priority (balanced only)
+    /// A group less than this far below a better one ties with it, so that the best fit wins (balanced only)
     #[arg(long, value_name = "POINTS")]
     tier_width: Option<u32>,
     /// Order the groups within each tier of the tiers hint by their scores; false leaves a tier a tie, so that only failures move anything
