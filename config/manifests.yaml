@@ -7,9 +7,9 @@ metadata:
   name: "ca-priority-helper"
   namespace: "kube-system"
   labels:
-    app.kubernetes.io/name: "ca-priority-helper"
-    app.kubernetes.io/instance: "ca-priority-helper"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: ca-priority-helper
+    app.kubernetes.io/name: ca-priority-helper
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   # A pod that is waiting for AWS must not block a node's drain.
@@ -26,9 +26,9 @@ metadata:
   name: "ca-priority-helper"
   namespace: "kube-system"
   labels:
-    app.kubernetes.io/name: "ca-priority-helper"
-    app.kubernetes.io/instance: "ca-priority-helper"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: ca-priority-helper
+    app.kubernetes.io/name: ca-priority-helper
+    app.kubernetes.io/version: 0.1.0
 ---
 # Source: ca-priority-helper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -36,9 +36,9 @@ kind: ClusterRole
 metadata:
   name: "ca-priority-helper-kube-system"
   labels:
-    app.kubernetes.io/name: "ca-priority-helper"
-    app.kubernetes.io/instance: "ca-priority-helper"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: ca-priority-helper
+    app.kubernetes.io/name: ca-priority-helper
+    app.kubernetes.io/version: 0.1.0
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -53,9 +53,9 @@ kind: ClusterRoleBinding
 metadata:
   name: "ca-priority-helper-kube-system"
   labels:
-    app.kubernetes.io/name: "ca-priority-helper"
-    app.kubernetes.io/instance: "ca-priority-helper"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: ca-priority-helper
+    app.kubernetes.io/name: ca-priority-helper
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -72,9 +72,9 @@ metadata:
   name: "ca-priority-helper"
   namespace: "kube-system"
   labels:
-    app.kubernetes.io/name: "ca-priority-helper"
-    app.kubernetes.io/instance: "ca-priority-helper"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: ca-priority-helper
+    app.kubernetes.io/name: ca-priority-helper
+    app.kubernetes.io/version: 0.1.0
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -111,9 +111,9 @@ metadata:
   name: "ca-priority-helper"
   namespace: "kube-system"
   labels:
-    app.kubernetes.io/name: "ca-priority-helper"
-    app.kubernetes.io/instance: "ca-priority-helper"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: ca-priority-helper
+    app.kubernetes.io/name: ca-priority-helper
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -130,9 +130,9 @@ metadata:
   name: "ca-priority-helper"
   namespace: "kube-system"
   labels:
-    app.kubernetes.io/name: "ca-priority-helper"
-    app.kubernetes.io/instance: "ca-priority-helper"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: ca-priority-helper
+    app.kubernetes.io/name: ca-priority-helper
+    app.kubernetes.io/version: 0.1.0
 spec:
   selector:
     app.kubernetes.io/name: "ca-priority-helper"
@@ -149,9 +149,9 @@ metadata:
   name: "ca-priority-helper"
   namespace: "kube-system"
   labels:
-    app.kubernetes.io/name: "ca-priority-helper"
-    app.kubernetes.io/instance: "ca-priority-helper"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/instance: ca-priority-helper
+    app.kubernetes.io/name: ca-priority-helper
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
   selector:
@@ -161,9 +161,9 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: "ca-priority-helper"
-        app.kubernetes.io/instance: "ca-priority-helper"
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/instance: ca-priority-helper
+        app.kubernetes.io/name: ca-priority-helper
+        app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: "ca-priority-helper"
       nodeSelector:

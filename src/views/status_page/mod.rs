@@ -47,7 +47,7 @@ pub fn page(
                 h1 { "ca-priority-helper" }
 
                 form {
-                    input type="search" name="q" value=(filter) aria-label="Filter" placeholder="Filter by name, type, zone, arch, taint or hold";
+                    input type="search" name="q" value=(filter) aria-label="Filter" placeholder="Name, type, zone, arch, taint or hold";
                     " " button { "Filter" }
                 }
             }
