@@ -104,6 +104,17 @@ impl Purchase {
         }
     }
 
+    /// Whether its instances can be in either market.
+    pub fn is_blended(&self) -> bool {
+        self.on_demand_percent < 100 && (self.on_demand_percent > 0 || self.on_demand_base > 0)
+    }
+
+    /// The base is filled first, and AWS rounds the share above it up.
+    pub fn on_demand_among(&self, size: u32) -> u32 {
+        let base = self.on_demand_base.min(size);
+        base + (u64::from(size - base) * u64::from(self.on_demand_percent.min(100))).div_ceil(100) as u32
+    }
+
     pub fn choice(&self, market: Market) -> PoolChoice {
         match market {
             Market::Spot => self.spot_choice,

@@ -66,6 +66,30 @@ impl<'a> Membership<'a> {
         node.market.or_else(|| group.map(by_group))
     }
 
+    /// The market of each node, and whether that is a guess. Where a group buys in both and labels do not tell,
+    /// as many of its nodes count as on-demand as its share calls for.
+    pub fn markets_of(&self, nodes: &[&Node]) -> Vec<(Option<Market>, bool)> {
+        let groups: Vec<_> = nodes.iter().map(|node| self.group_of(node)).collect();
+        let mut counts: HashMap<&GroupName, (u32, u32)> = HashMap::default();
+        for (node, group) in nodes.iter().zip(&groups).filter_map(|(node, group)| Some((node, (*group)?))) {
+            let (all, on_demand) = counts.entry(&group.name).or_default();
+            (*all, *on_demand) = (*all + 1, *on_demand + u32::from(node.market == Some(Market::OnDemand)));
+        }
+        let is_untold = |node: &Node, group: &Group| {
+            node.market.is_none() && group.purchase.is_blended() && !self.marked_by_kops.contains(&group.name)
+        };
+        let market = |(node, group): (&&Node, Option<&'a Group>)| {
+            let Some(group) = group.filter(|group| is_untold(node, group)) else {
+                return (self.market_of(node, group), false);
+            };
+            let (all, on_demand) = counts.entry(&group.name).or_default();
+            let is_on_demand = *on_demand < group.purchase.on_demand_among(*all);
+            *on_demand += u32::from(is_on_demand);
+            (Some(if is_on_demand { Market::OnDemand } else { Market::Spot }), true)
+        };
+        nodes.iter().zip(groups).map(market).collect()
+    }
+
     /// The label covers a node that is newer than the group listing.
     pub fn group_of(&self, node: &Node) -> Option<&'a Group> {
         let by_instance = node.instance.as_ref().and_then(|id| self.by_instance.get(id));

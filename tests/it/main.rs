@@ -18,6 +18,7 @@ mod parity;
 mod publishing;
 mod recorded;
 mod report;
+mod report_prices;
 mod status_page;
 mod steering;
 #[allow(dead_code, reason = "the demo and the benchmarks use the rest")]

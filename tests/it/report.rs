@@ -147,14 +147,14 @@ async fn add_vpa(kube: &Kube) {
 }
 
 #[track_caller]
-fn close(value: &Value, expected: f64) {
+pub fn close(value: &Value, expected: f64) {
     assert!(
         value.as_f64().is_some_and(|value| (value - expected).abs() < 1e-12),
         "{value} is not {expected}"
     );
 }
 
-fn named<'a>(rows: &'a Value, name: &str) -> &'a Value {
+pub fn named<'a>(rows: &'a Value, name: &str) -> &'a Value {
     rows.as_array()
         .unwrap()
         .iter()

@@ -5,7 +5,7 @@ use super::{
     facts::{Facts, NodeFacts},
 };
 use crate::model::{
-    GroupName, InstanceType, Market, Membership, Price, Resources, Zone,
+    Group, GroupName, InstanceType, Market, Membership, Price, Resources, Zone,
     numbers::{ratio, sum},
 };
 use serde::Serialize;
@@ -60,17 +60,23 @@ pub fn rows(facts: &Facts) -> Vec<NodeRow> {
     }
     let membership = Membership::new(&facts.decision.snapshot.groups)
         .knowing(facts.nodes.iter().flatten().map(|node| &node.node));
-    let row = |node: &NodeFacts| {
+    let nodes = facts.nodes.as_deref().unwrap_or_default();
+    let markets = membership.markets_of(&nodes.iter().map(|node| &node.node).collect::<Vec<_>>());
+    let row = |(node, market): (&NodeFacts, _)| {
         let requested = facts.pods.as_ref().map(|_| requested.get(&*node.name).copied().unwrap_or_default());
-        row(node, &membership, requested, facts)
+        row(node, membership.group_of(&node.node), market, requested, facts)
     };
-    facts.nodes.iter().flatten().map(row).collect()
+    nodes.iter().zip(markets).map(row).collect()
 }
 
-fn row(node: &NodeFacts, membership: &Membership, requested: Option<Resources>, facts: &Facts) -> NodeRow {
+fn row(
+    node: &NodeFacts,
+    group: Option<&Group>,
+    (known_market, is_guess): (Option<Market>, bool),
+    requested: Option<Resources>,
+    facts: &Facts,
+) -> NodeRow {
     let (instance_type, zone) = (node.node.instance_type.as_ref(), node.node.zone.as_ref());
-    let group = membership.group_of(&node.node);
-    let known_market = membership.market_of(&node.node, group);
     let market = known_market.or(instance_type.map(|_| Market::OnDemand));
     let on_demand = instance_type
         .and_then(|t| {
@@ -89,6 +95,9 @@ fn row(node: &NodeFacts, membership: &Membership, requested: Option<Resources>, 
         (None, _) => Some("unpriced: it is not an EC2 instance of a known type"),
         (_, None) => Some("unpriced: AWS gave no price for its pool"),
         _ if known_market.is_none() => Some("no label or group gives its market, so it is priced on demand"),
+        _ if is_guess => {
+            Some("no label gives its market, so that is a guess from its group's on-demand share")
+        }
         _ if on_demand.is_none() => Some("it has no on-demand price, so it counts as saving nothing"),
         _ => None,
     };
