@@ -24,6 +24,7 @@ pub use lease_store::LeaseStore;
 pub use node::{NodeObject, OfferPool};
 pub use permission::{Access, Permission, Target};
 pub use pod::{ContainerStatus, Pod, Unplaced, UnplacedPod};
+pub use resource_list::ResourceList;
 pub use slim::{Meta, Slim};
 pub use watch::{Change, WATCH_SILENCE, Watch};
 

@@ -131,13 +131,9 @@ impl Container {
 }
 
 impl PodSpec {
-    pub fn request(&self) -> Resources {
-        self.requests().or_zero()
-    }
-
     /// As the scheduler counts: an init container runs beside the sidecars that started before
     /// it, the containers beside all sidecars, and the larger need wins.
-    fn requests(&self) -> ResourceList {
+    pub fn requests(&self) -> ResourceList {
         let add = |a, b| a + b;
         let (mut running, mut init_peak) = (ResourceList::default(), ResourceList::default());
         for container in &self.init_containers {

@@ -32,7 +32,11 @@ impl From<BTreeMap<SmolStr, serde_json::Value>> for ResourceList {
 }
 
 impl ResourceList {
-    fn get(&self, name: &str) -> Option<f64> {
+    pub fn iter(&self) -> impl Iterator<Item = (&SmolStr, f64)> {
+        self.0.iter().map(|(name, amount)| (name, *amount))
+    }
+
+    pub fn get(&self, name: &str) -> Option<f64> {
         self.0.get(name).copied()
     }
 

@@ -42,3 +42,45 @@ async fn a_group_that_is_a_quarter_on_demand_costs_the_same_however_it_is_labell
         assert_eq!(report["nodes"].to_string().matches("a guess").count(), guesses, "{key}");
     }
 }
+
+#[tokio::test]
+async fn cores_and_slices_count_as_their_share_of_the_accelerators() {
+    let rig = Rig::new(World::small()).await;
+    let cases = [
+        (
+            "neuron",
+            json!({"aws.amazon.com/neuron": "1", "aws.amazon.com/neuroncore": "4"}),
+            json!({"aws.amazon.com/neuroncore": "1"}),
+            0.25,
+        ),
+        (
+            "shared",
+            json!({"nvidia.com/gpu": "0", "nvidia.com/gpu.shared": "4"}),
+            json!({"nvidia.com/gpu.shared": "4"}),
+            1.0,
+        ),
+        ("mig", json!({"nvidia.com/mig-1g.5gb": "7"}), json!({"nvidia.com/mig-1g.5gb": "7"}), 1.0),
+        (
+            "mixed",
+            json!({"nvidia.com/gpu": "1", "nvidia.com/mig-1g.5gb": "4", "nvidia.com/mig-3g.20gb": "1"}),
+            json!({"nvidia.com/mig-3g.20gb": "1"}),
+            3.0 / 14.0,
+        ),
+    ];
+    for (name, allocatable, limits, _) in &cases {
+        let mut node = fleet::node(name, "g4dn.xlarge", "us-east-1a", Market::OnDemand);
+        node["status"]["allocatable"] = allocatable.clone();
+        (node["status"]["allocatable"]["cpu"], node["status"]["allocatable"]["memory"]) =
+            (json!("4"), json!("16Gi"));
+        rig.kube.add_nodes([node]).await;
+        let spec = json!({"nodeName": name, "containers": [{"name": "a", "image": "i", "resources": {"limits": limits}}]});
+        rig.kube
+            .create(&rig.kube.in_namespace("v1", "pods"), &json!({"metadata": {"name": name}, "spec": spec}))
+            .await;
+    }
+    let report = report(&rig).await;
+    for (name, .., share) in cases {
+        close(&named(&report["nodes"], name)["utilization"], share);
+        close(&named(&report["nodes"], name)["hourly_idle_cost"], 0.526 * (1.0 - 0.7 * share));
+    }
+}

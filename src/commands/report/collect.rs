@@ -7,7 +7,7 @@ use super::{
 use crate::{
     aws::{Activity, Aws, Pace},
     cluster::{
-        Cluster, NodeObject,
+        Cluster, NodeObject, Pod,
         objects::{self, Collection, Metrics, Named, Vpa},
     },
     model::{Catalog, Products, Source, shifted, types_of},
@@ -58,9 +58,12 @@ pub async fn facts(
             collector.list::<_, _, Vec<_>>("workload-owners", collection, owned).await.unwrap_or_default(),
         );
     }
-    let pods = collector
-        .list("pods", objects::PODS, |pod| PodFacts::of(pod, &owners, options.by_label.as_deref()))
-        .await;
+    let by_name: HashMap<_, _> = nodes.iter().flatten().map(|node| (&*node.name, node)).collect();
+    let pod_facts = |pod: Pod| {
+        let node = pod.spec.node_name.as_deref().and_then(|name| by_name.get(name).copied());
+        PodFacts::of(pod, node, &owners, options.by_label.as_deref())
+    };
+    let pods = collector.list("pods", objects::PODS, pod_facts).await;
     let node_usage = collector
         .list("usage", objects::NODE_METRICS, |node: Metrics| {
             Some((node.metadata.name().to_owned(), node.usage()))

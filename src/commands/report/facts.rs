@@ -1,5 +1,6 @@
 //! All that a report is made from. `None` is a part that could not be read.
 
+use super::devices::Devices;
 use crate::{
     aws::Activity,
     cluster::{
@@ -35,11 +36,12 @@ pub struct NodeFacts {
     pub node: Node,
     pub os: Os,
     pub allocatable: Resources,
+    pub devices: Devices,
 }
 
 impl From<NodeObject> for NodeFacts {
     fn from(object: NodeObject) -> Self {
-        let mut node = object.facts();
+        let (mut node, devices) = (object.facts(), Devices::of(&object.status.allocatable));
         // Fargate and hybrid nodes are not billed at EC2's prices, whatever their labels say.
         node.instance_type.take_if(|_| object.is_off_ec2());
         Self {
@@ -50,7 +52,8 @@ impl From<NodeObject> for NodeFacts {
             } else {
                 Os::Linux
             },
-            allocatable: object.status.allocatable.or_zero(),
+            allocatable: Resources { accelerators: devices.count, ..object.status.allocatable.or_zero() },
+            devices,
         }
     }
 }
@@ -99,7 +102,12 @@ pub struct PodFacts {
 
 impl PodFacts {
     /// `None` for a finished pod. `owners` leads from ReplicaSets and Jobs to what made them.
-    pub fn of(pod: Pod, owners: &HashMap<Workload, Workload>, label: Option<&str>) -> Option<Self> {
+    pub fn of(
+        pod: Pod,
+        node: Option<&NodeFacts>,
+        owners: &HashMap<Workload, Workload>,
+        label: Option<&str>,
+    ) -> Option<Self> {
         let Pod { metadata, spec, status } = pod;
         if matches!(&*status.phase, "Succeeded" | "Failed") {
             return None;
@@ -115,11 +123,15 @@ impl PodFacts {
             .containers
             .iter()
             .chain(spec.init_containers.iter().filter(|container| container.is_sidecar()));
+        let requests = spec.requests();
+        let mut request = requests.or_zero();
+        request.accelerators =
+            node.and_then(|node| node.devices.taken_by(&requests)).unwrap_or(request.accelerators);
         Some(Self {
             name: metadata.name().to_owned(),
             workload: owners.get(&direct).cloned().or_else(by_hash).unwrap_or(direct),
             label: label.and_then(|label| metadata.label(label)).map(str::to_owned),
-            request: spec.request(),
+            request,
             containers: long_running.map(|container| (container.name.clone(), container.request())).collect(),
             pending_since: metadata.created().filter(|_| status.phase == "Pending"),
             restarts: statuses().map(|status| u64::from(status.restart_count)).sum(),

@@ -7,6 +7,7 @@ mod advice;
 mod allocation;
 pub mod collect;
 mod csv;
+mod devices;
 mod facts;
 mod health;
 mod nodes;
