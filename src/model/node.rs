@@ -1,7 +1,7 @@
 //! The few facts kept of each node, and the counts that scoring reads.
 
 use super::{
-    Group, GroupName, InstanceId, InstanceType, Market, NodeGroupName, NodeOffer, SharedTraits, Zone,
+    Group, GroupName, InstanceId, InstanceType, Market, NodeGroupName, NodeOffer, Pool, SharedTraits, Zone,
 };
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,12 @@ pub struct Node {
     /// Karpenter or EKS Auto Mode made it, so no group will ever hold it.
     pub never_grouped: bool,
     pub offer: NodeOffer,
+}
+
+impl Node {
+    pub fn pool(&self, market: Option<Market>) -> Option<Pool> {
+        Some(Pool { market: market?, instance_type: self.instance_type.clone()?, zone: self.zone.clone()? })
+    }
 }
 
 /// How many nodes are alike.

@@ -84,3 +84,26 @@ async fn cores_and_slices_count_as_their_share_of_the_accelerators() {
         close(&named(&report["nodes"], name)["hourly_idle_cost"], 0.526 * (1.0 - 0.7 * share));
     }
 }
+
+#[tokio::test]
+async fn discounts_are_in_new_fields_and_cover_nodes_in_no_group() {
+    let mut world = World::small();
+    let nodes = [
+        world.launch("od-m5-a", 1),
+        world.launch("spot-m5-a", 1),
+        vec![fleet::node("loose", "m5.xlarge", "us-east-1b", Market::OnDemand)],
+    ];
+    let rig = Rig::new(world).await;
+    rig.kube.add_nodes(nodes.concat()).await;
+    assert!(!rig.run(&["report"]).await.ok().contains("DISCOUNTED"));
+    rig.hints(json!({"rules": "- {match: {market: on-demand}, discount: 25%}\n- {match: {name: ^od-}, discount: 50%}"})).await;
+    let report = report(&rig).await;
+    close(&report["totals"]["hourly_cost"], 0.192 * 2.0 + 0.0712);
+    close(&report["totals"]["hourly_discounted_cost"], 0.096 + 0.144 + 0.0712);
+    close(&named(&report["groups"], "od-m5-a")["monthly_discounted_cost"], 0.096 * 730.0);
+    let text = rig.run(&["report"]).await.ok();
+    assert!(
+        text.contains("$227.18  cost a month after your discounts") && text.contains("DISCOUNTED/MONTH"),
+        "{text}"
+    );
+}

@@ -21,6 +21,10 @@ impl Placed<'_> {
         self.node.cost_of(resources)
     }
 
+    fn discounted(&self, cost: Option<f64>) -> Option<f64> {
+        Some(cost? * self.node.hourly_discounted_cost? / self.node.hourly_cost?)
+    }
+
     /// The cost of the CPU and memory that it requests and does not use.
     pub fn slack_cost(&self) -> Option<f64> {
         let unused = self.pod.request.with(self.used?, |requested, used| (requested - used).max(0.0));
@@ -56,6 +60,8 @@ pub struct Share {
     pub unpriced_pods: usize,
     pub hourly_cost: f64,
     pub monthly_cost: f64,
+    pub hourly_discounted_cost: f64,
+    pub monthly_discounted_cost: f64,
     pub hourly_slack_cost: Option<f64>,
     pub requested: Resources,
     pub used: Option<Resources>,
@@ -79,6 +85,7 @@ fn by(placed: &[Placed], key: impl Fn(&PodFacts) -> String) -> Vec<Share> {
         share.pods += 1;
         share.unpriced_pods += usize::from(cost.is_none());
         share.hourly_cost += cost.unwrap_or(0.0);
+        share.hourly_discounted_cost += one.discounted(cost).unwrap_or(0.0);
         share.requested += one.pod.request;
         share.used = share.used.into_iter().chain(one.used).reduce(|a, b| a + b);
         share.hourly_slack_cost =
@@ -86,7 +93,12 @@ fn by(placed: &[Placed], key: impl Fn(&PodFacts) -> String) -> Vec<Share> {
     }
     let mut shares: Vec<_> = shares
         .into_iter()
-        .map(|(name, share)| Share { name, monthly_cost: share.hourly_cost * HOURS_PER_MONTH, ..share })
+        .map(|(name, share)| Share {
+            name,
+            monthly_cost: share.hourly_cost * HOURS_PER_MONTH,
+            monthly_discounted_cost: share.hourly_discounted_cost * HOURS_PER_MONTH,
+            ..share
+        })
         .collect();
     shares.sort_by(|a, b| dearest_first(Some(a.hourly_cost), Some(b.hourly_cost)));
     shares

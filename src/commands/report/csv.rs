@@ -21,6 +21,7 @@ struct Row {
     zone: Text,
     market: Text,
     note: Text,
+    hourly_discounted_cost: Option<f64>,
 }
 
 /// Outside text, which a spreadsheet must not take for a formula.
@@ -54,6 +55,7 @@ fn of_sum(kind: &'static str, name: &str, sum: &Sum) -> Row {
     let is_priced = sum.nodes == 0 || sum.unpriced_nodes < sum.nodes;
     Row {
         hourly_on_demand_cost: is_priced.then_some(sum.hourly_on_demand_cost),
+        hourly_discounted_cost: is_priced.then_some(sum.hourly_discounted_cost),
         nodes: Some(sum.nodes),
         unpriced: Some(sum.unpriced_nodes),
         utilization: sum.average_utilization,
@@ -64,6 +66,7 @@ fn of_sum(kind: &'static str, name: &str, sum: &Sum) -> Row {
 fn of_share(kind: &'static str, share: &Share) -> Row {
     Row {
         hourly_slack_cost: share.hourly_slack_cost,
+        hourly_discounted_cost: (share.unpriced_pods < share.pods).then_some(share.hourly_discounted_cost),
         pods: Some(share.pods),
         unpriced: Some(share.unpriced_pods),
         ..costed(kind, &share.name, (share.unpriced_pods < share.pods).then_some(share.hourly_cost))
@@ -93,11 +96,16 @@ impl Report {
                 .as_ref()
                 .and_then(|totals| totals.hourly_idle_cost)
                 .filter(|_| kind != "label" || allocation.label.is_some());
-            rows.extend(idle.map(|idle| costed(kind, "(idle)", Some(idle))));
+            let hourly_discounted_cost =
+                self.totals.as_ref().and_then(|totals| totals.hourly_discounted_idle_cost);
+            rows.extend(
+                idle.map(|idle| Row { hourly_discounted_cost, ..costed(kind, "(idle)", Some(idle)) }),
+            );
         }
         rows.extend(self.nodes.iter().map(|node| Row {
             hourly_on_demand_cost: node.hourly_on_demand_cost,
             unpriced: Some(node.hourly_cost.is_none().into()),
+            hourly_discounted_cost: node.hourly_discounted_cost,
             utilization: node.utilization,
             group: text(node.group.as_ref()),
             instance_type: text(node.instance_type.as_ref()),

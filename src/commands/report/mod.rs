@@ -64,6 +64,7 @@ struct Totals {
     hourly_allocated_cost: Option<f64>,
     hourly_idle_cost: Option<f64>,
     hourly_slack_cost: Option<f64>,
+    hourly_discounted_idle_cost: Option<f64>,
 }
 
 impl Report {
@@ -84,6 +85,11 @@ impl Report {
             hourly_allocated_cost: allocated,
             hourly_idle_cost: allocated.map(|_| sum(nodes.iter().filter_map(|node| node.hourly_idle_cost))),
             hourly_slack_cost: slack,
+            hourly_discounted_idle_cost: allocated.map(|_| {
+                (all.hourly_discounted_cost
+                    - sum(allocation.namespaces.iter().map(|share| share.hourly_discounted_cost)))
+                .max(0.0)
+            }),
             all,
         });
         nodes.sort_by(|a, b| dearest_first(a.hourly_cost, b.hourly_cost).then_with(|| a.name.cmp(&b.name)));

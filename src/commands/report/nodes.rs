@@ -4,9 +4,12 @@ use super::{
     HOURS_PER_MONTH, Options, dearest_first,
     facts::{Facts, NodeFacts},
 };
-use crate::model::{
-    Group, GroupName, InstanceType, Market, Membership, Price, Resources, Zone,
-    numbers::{ratio, sum},
+use crate::{
+    model::{
+        Group, GroupName, InstanceType, Market, Membership, Price, Resources, Zone,
+        numbers::{ratio, sum},
+    },
+    ranking::paid,
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
@@ -24,6 +27,9 @@ pub struct NodeRow {
     pub market: Option<Market>,
     pub hourly_cost: Option<f64>,
     pub monthly_cost: Option<f64>,
+    /// After `discount` rules. All other costs are at list prices.
+    pub hourly_discounted_cost: Option<f64>,
+    pub monthly_discounted_cost: Option<f64>,
     pub hourly_on_demand_cost: Option<f64>,
     pub hourly_idle_cost: Option<f64>,
     /// Why it has no price, or what was assumed to give it one.
@@ -104,7 +110,13 @@ fn row(
     let shares = requested
         .filter(|_| node.allocatable.units() > 0.0)
         .map(|requested| requested.with(node.allocatable, |part, whole| ratio(part, whole).unwrap_or(0.0)));
+    let share_paid = node
+        .node
+        .pool(market)
+        .map_or(1.0, |pool| paid::share_paid(&facts.decision.snapshot, group, node.os, &pool));
     let mut row = NodeRow {
+        hourly_discounted_cost: hourly_cost.map(|cost| cost * share_paid),
+        monthly_discounted_cost: hourly_cost.map(|cost| cost * share_paid * HOURS_PER_MONTH),
         name: node.name.clone(),
         group: group.map(|group| group.name.clone()),
         instance_type: instance_type.cloned(),
@@ -133,6 +145,8 @@ pub struct Sum {
     pub unpriced_nodes: usize,
     pub hourly_cost: f64,
     pub monthly_cost: f64,
+    pub hourly_discounted_cost: f64,
+    pub monthly_discounted_cost: f64,
     pub hourly_on_demand_cost: f64,
     pub cpu_requested: Option<f64>,
     pub memory_requested: Option<f64>,
@@ -159,6 +173,8 @@ impl Sum {
             unpriced_nodes: nodes.iter().filter(|node| node.hourly_cost.is_none()).count(),
             hourly_cost: total(|node| node.hourly_cost),
             monthly_cost: total(|node| node.monthly_cost),
+            hourly_discounted_cost: total(|node| node.hourly_discounted_cost),
+            monthly_discounted_cost: total(|node| node.monthly_discounted_cost),
             hourly_on_demand_cost: total(|node| node.hourly_on_demand_cost),
             cpu_requested,
             memory_requested,

@@ -19,17 +19,29 @@ pub struct Table {
     pub rows: Vec<Vec<String>>,
 }
 
+impl Table {
+    fn drop_column(&mut self, heading: &str) {
+        if let Some(index) = self.headings.iter().position(|own| *own == heading) {
+            self.headings.remove(index);
+            self.rows.iter_mut().for_each(|row| drop(row.remove(index)));
+        }
+    }
+}
+
 pub fn monthly(hourly: f64) -> String {
     dollars(hourly * HOURS_PER_MONTH)
 }
 
-/// An hour's and a month's cost. What is wholly unpriced is never shown as free.
-fn cost_cells(hourly: f64, unpriced: usize, all: usize) -> [String; 2] {
+/// Left out where no discount applies.
+const DISCOUNTED: &str = ">DISCOUNTED/MONTH";
+
+/// An hour's cost, a month's, and a month's after discounts. What is wholly unpriced is never shown as free.
+fn cost_cells(hourly: f64, discounted: f64, unpriced: usize, all: usize) -> [String; 3] {
     let more = if unpriced > 0 { "+" } else { "" };
     if unpriced == all {
-        ["unpriced".to_owned(), "-".to_owned()]
+        ["unpriced", "-", "-"].map(str::to_owned)
     } else {
-        [format!("${hourly:.4}{more}"), monthly(hourly) + more]
+        [format!("${hourly:.4}{more}"), monthly(hourly) + more, monthly(discounted) + more]
     }
 }
 
@@ -50,37 +62,51 @@ fn sum_row(Named { name, sum }: &Named, extra: impl IntoIterator<Item = String>)
     let Sum { nodes, unpriced_nodes, hourly_cost, .. } = sum;
     [name.clone(), nodes.to_string()]
         .into_iter()
-        .chain(cost_cells(*hourly_cost, *unpriced_nodes, *nodes))
+        .chain(cost_cells(*hourly_cost, sum.hourly_discounted_cost, *unpriced_nodes, *nodes))
         .chain(extra)
         .collect()
 }
 
 fn shares(title: &str, heading: &'static str, shares: &[Share]) -> Table {
-    table(title, &[heading, ">PODS", ">HOUR", ">MONTH", ">CPU", ">GIB", ">SLACK/MONTH"], shares, |share| {
-        let [hour, month] = cost_cells(share.hourly_cost, share.unpriced_pods, share.pods);
-        let [cpu, gib] = [share.requested.cpu(), share.requested.gib()].map(|amount| format!("{amount:.1}"));
-        vec![
-            share.name.clone(),
-            share.pods.to_string(),
-            hour,
-            month,
-            cpu,
-            gib,
-            or_dash(share.hourly_slack_cost, monthly),
-        ]
-    })
+    table(
+        title,
+        &[heading, ">PODS", ">AN HOUR", ">A MONTH", DISCOUNTED, ">CPU", ">GIB", ">SLACK/MONTH"],
+        shares,
+        |share| {
+            let [hour, month, discounted] =
+                cost_cells(share.hourly_cost, share.hourly_discounted_cost, share.unpriced_pods, share.pods);
+            let [cpu, gib] =
+                [share.requested.cpu(), share.requested.gib()].map(|amount| format!("{amount:.1}"));
+            vec![
+                share.name.clone(),
+                share.pods.to_string(),
+                hour,
+                month,
+                discounted,
+                cpu,
+                gib,
+                or_dash(share.hourly_slack_cost, monthly),
+            ]
+        },
+    )
 }
 
 impl Report {
+    fn has_discounts(&self) -> bool {
+        self.nodes.iter().any(|node| node.hourly_discounted_cost != node.hourly_cost)
+    }
+
     /// Headline figures as `(label, value)`.
     pub(super) fn figures(&self) -> Vec<(&'static str, String)> {
         let Some(totals) = &self.totals else { return Vec::new() };
         let all = &totals.all;
-        let [hour, month] = cost_cells(all.hourly_cost, all.unpriced_nodes, all.nodes.max(1));
+        let [hour, month, discounted] =
+            cost_cells(all.hourly_cost, all.hourly_discounted_cost, all.unpriced_nodes, all.nodes.max(1));
         let saved = crate::model::numbers::ratio(totals.hourly_saving, all.hourly_on_demand_cost);
         let utilization = all.average_utilization.zip(all.minimum_utilization);
         let figures = [
             ("cost a month", Some(month)),
+            ("cost a month after your discounts", self.has_discounts().then_some(discounted)),
             ("cost an hour", Some(hour)),
             ("nodes", Some(all.nodes.to_string())),
             (
@@ -89,7 +115,7 @@ impl Report {
             ),
             ("spot share of nodes", totals.spot_share.map(percent)),
             (
-                "saved a month against all on-demand",
+                "spot's saving against on-demand, a month",
                 saved.map(|share| format!("{} ({})", monthly(totals.hourly_saving), percent(share))),
             ),
             ("allocated to pods, a month", totals.hourly_allocated_cost.map(monthly)),
@@ -110,6 +136,9 @@ impl Report {
             .flatten()
             .collect::<Vec<_>>();
         tables.retain(|table| !table.rows.is_empty());
+        if !self.has_discounts() {
+            tables.iter_mut().for_each(|table| table.drop_column(DISCOUNTED));
+        }
         for table in tables.iter_mut().filter(|table| table.headings.contains(&"GROUP")) {
             table.rows.iter_mut().flatten().for_each(|cell| *cell = self.names.within(&*cell));
         }
@@ -162,8 +191,18 @@ impl Report {
     fn cost_tables(&self) -> Vec<Table> {
         let text = |value: Option<&dyn ToString>| or_dash(value, ToString::to_string);
         let by_label = format!("By label {}", self.allocation.label.as_deref().unwrap_or_default());
-        let groups =
-            ["GROUP", ">NODES", ">HOUR", ">MONTH", ">PRIORITY", ">UTIL", ">MIN", ">CPU USED", ">MEM USED"];
+        let groups = [
+            "GROUP",
+            ">NODES",
+            ">AN HOUR",
+            ">A MONTH",
+            DISCOUNTED,
+            ">PRIORITY",
+            ">UTIL",
+            ">MIN",
+            ">CPU USED",
+            ">MEM USED",
+        ];
         vec![
             table("By group", &groups, &self.groups, |group| {
                 let sum = &group.named.sum;
@@ -175,16 +214,21 @@ impl Report {
                     [or_dash(group.priority, |priority| priority.to_string())].into_iter().chain(shares),
                 )
             }),
-            table("By zone", &["ZONE", ">NODES", ">HOUR", ">MONTH"], &self.zones, |zone| sum_row(zone, [])),
-            table("By market", &["MARKET", ">NODES", ">HOUR", ">MONTH"], &self.markets, |market| {
-                sum_row(market, [])
+            table("By zone", &["ZONE", ">NODES", ">AN HOUR", ">A MONTH", DISCOUNTED], &self.zones, |zone| {
+                sum_row(zone, [])
             }),
+            table(
+                "By market",
+                &["MARKET", ">NODES", ">AN HOUR", ">A MONTH", DISCOUNTED],
+                &self.markets,
+                |market| sum_row(market, []),
+            ),
             shares("By namespace", "NAMESPACE", &self.allocation.namespaces),
             shares("By workload", "WORKLOAD", &self.allocation.workloads),
             shares(&by_label, "VALUE", &self.allocation.labels),
             table(
                 "By node",
-                &["NODE", "TYPE", "ZONE", "MARKET", ">HOUR", ">MONTH", ">UTIL"],
+                &["NODE", "TYPE", "ZONE", "MARKET", ">AN HOUR", ">A MONTH", DISCOUNTED, ">UTIL"],
                 &self.nodes,
                 |node| {
                     let pool = [
@@ -195,6 +239,7 @@ impl Report {
                     .map(text);
                     let costs = cost_cells(
                         node.hourly_cost.unwrap_or(0.0),
+                        node.hourly_discounted_cost.unwrap_or(0.0),
                         usize::from(node.hourly_cost.is_none()),
                         1,
                     );

@@ -1,0 +1,31 @@
+//! What one node costs after the user's `discount` rules.
+
+use super::{hints::Effect, list_price::list_price, snapshot::Snapshot};
+use crate::model::{Group, Os, Pool};
+
+/// The share of the list price that is paid. The largest discount applies.
+pub fn share_paid(snapshot: &Snapshot, group: Option<&Group>, os: Os, pool: &Pool) -> f64 {
+    let discounts = snapshot.hints.rules.iter().filter_map(|rule| match rule.effect {
+        Effect::Discount(off)
+            if rule.is_in_force(snapshot.now)
+                && rule.conditions.allow_pool(pool.market, &pool.instance_type, &pool.zone) =>
+        {
+            // A Savings Plan also covers a node that is in no group.
+            let alone = Group {
+                types: [pool.instance_type.clone()].into(),
+                zones: [pool.zone.clone()].into(),
+                ..Group::default()
+            };
+            rule.conditions
+                .select(group.unwrap_or(&alone), Some(snapshot.catalog.class(&pool.instance_type)), os)
+                .then_some(off)
+        }
+        _ => None,
+    });
+    1.0 - discounts.fold(0.0, f64::max)
+}
+
+pub fn hourly(snapshot: &Snapshot, group: Option<&Group>, os: Os, pool: &Pool) -> Option<f64> {
+    let (price, _) = list_price(&snapshot.catalog, os, pool.market, &pool.instance_type, &pool.zone)?;
+    Some(price * share_paid(snapshot, group, os, pool))
+}
