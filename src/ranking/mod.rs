@@ -8,6 +8,7 @@ pub mod document;
 pub mod hints;
 pub mod list_price;
 pub mod next;
+pub mod packing;
 pub mod paid;
 pub mod placement;
 pub mod record;

@@ -12,7 +12,6 @@ mod holds;
 mod interruptions;
 mod ladder;
 mod next_try;
-mod packing;
 mod pools;
 mod prices;
 mod reservations;

@@ -1,11 +1,11 @@
 //! Which pods each group is scored for: those that wait and could run on it, else those that waited
 //! before, else an ordinary mix.
 
-use super::packing::{self, Batch, Packing};
 use crate::{
     model::{Demand, DemandBasis, PodShape, Resources, ScoredPods, shifted},
     ranking::{
         demand::{STUCK_AFTER, is_stuck},
+        packing::{self, Batch, Packing},
         placement::Host,
         snapshot::Snapshot,
     },
