@@ -185,6 +185,7 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
         purchase: purchase(distribution),
         desired: count(asg.desired_capacity()),
         max_size: count(asg.max_size()),
+        min_size: count(asg.min_size()),
         subnets: asg
             .vpc_zone_identifier()
             .unwrap_or_default()

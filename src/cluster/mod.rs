@@ -1,5 +1,6 @@
 //! The calls to Kubernetes. kube's types stop here: the rooms above get plain data.
 
+mod budget;
 mod config_map;
 mod deployment;
 mod error;
@@ -10,9 +11,11 @@ mod node;
 pub mod objects;
 mod permission;
 mod pod;
+mod residents;
 mod resource_list;
 mod review;
 mod slim;
+mod volume;
 mod watch;
 
 pub use config_map::ConfigMap;

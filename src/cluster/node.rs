@@ -1,7 +1,7 @@
 //! What a node's labels say, whichever tool made it.
 
 use super::{Access, Cluster, Slim, Watch, resource_list::ResourceList, slim::SlimKind};
-use crate::model::{Amounts, Label, Market, Node, NodeOffer, Taint};
+use crate::model::{Amounts, Label, Market, Node, NodeOffer, OS_LABEL, Taint};
 use kube::{Api, runtime::watcher};
 use serde::Deserialize;
 use smol_str::SmolStr;
@@ -54,7 +54,7 @@ impl OfferPool {
     }
 }
 
-fn shared<T: Ord>(pool: &mut BTreeSet<Arc<T>>, value: T) -> Arc<T> {
+pub(super) fn shared<T: Ord>(pool: &mut BTreeSet<Arc<T>>, value: T) -> Arc<T> {
     pool.get(&value).cloned().unwrap_or_else(|| {
         let new = Arc::new(value);
         pool.insert(new.clone());
@@ -68,6 +68,8 @@ pub struct NodeSpec {
     provider_id: String,
     #[serde(default)]
     taints: Vec<NodeTaint>,
+    #[serde(default)]
+    unschedulable: bool,
 }
 
 impl SlimKind for NodeSpec {
@@ -102,8 +104,7 @@ impl NodeObject {
             || self.spec.provider_id.starts_with("eks-hybrid:")
     }
 
-    pub fn offer(&self, pool: &mut OfferPool) -> NodeOffer {
-        let labels = self.metadata.labels().filter(|(key, _)| !OWN_LABELS.contains(key));
+    fn lasting_taints(&self) -> Vec<Taint> {
         let taint = |taint: &NodeTaint| {
             Some(Taint {
                 key: taint.key.clone(),
@@ -114,16 +115,21 @@ impl NodeObject {
         let mut taints: Vec<_> =
             self.spec.taints.iter().filter_map(taint).filter(|taint| !taint.is_passing()).collect();
         taints.sort();
+        taints
+    }
+
+    pub fn offer(&self, pool: &mut OfferPool) -> NodeOffer {
+        let labels = self.metadata.labels().filter(|(key, _)| !OWN_LABELS.contains(key));
         let allocatable = Some(self.status.allocatable.amounts(f64::floor))
             .filter(|room| room.millicpu > 0 && room.mib > 0 && room.pods > 0);
         NodeOffer {
             labels: labels.map(|(key, value)| shared(&mut pool.labels, (key.into(), value.into()))).collect(),
-            taints,
+            taints: self.lasting_taints(),
             allocatable: allocatable.map(|room| shared(&mut pool.sizes, room)),
         }
     }
 
-    /// All but its offer.
+    /// All but its labels and room.
     pub fn facts(&self) -> Node {
         let first = |keys: &[&str]| {
             keys.iter().find_map(|key| self.metadata.label(key).filter(|value| !value.is_empty()))
@@ -152,7 +158,16 @@ impl NodeObject {
             .map(Into::into),
             never_grouped: first(&["karpenter.sh/capacity-type", "karpenter.sh/nodepool"]).is_some()
                 || first(&["eks.amazonaws.com/compute-type"]) == Some("auto"),
-            offer: NodeOffer::default(),
+            os: self.metadata.label(OS_LABEL).and_then(|os| os.parse().ok()),
+            created: self.metadata.created(),
+            is_cordoned: self.spec.unschedulable
+                || self.metadata.is_being_deleted()
+                || self.spec.taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler"),
+            is_scale_down_disabled: self
+                .metadata
+                .annotation("cluster-autoscaler.kubernetes.io/scale-down-disabled")
+                == Some("true"),
+            offer: NodeOffer { taints: self.lasting_taints(), ..NodeOffer::default() },
         }
     }
 }

@@ -1,10 +1,10 @@
 //! The fields of a pod that are read: its requests, where it may run, and its state.
 
-use super::{Access, Cluster, Slim, Watch, resource_list::ResourceList, slim::SlimKind};
+use super::{Access, Cluster, Slim, Watch, resource_list::ResourceList, slim::SlimKind, volume::Volume};
 use crate::model::{Amounts, PodShape, Requirement, Resources, Toleration};
 use jiff::Timestamp;
 use kube::{Api, runtime::watcher};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
@@ -30,6 +30,10 @@ pub struct PodSpec {
     node_selector: BTreeMap<SmolStr, SmolStr>,
     affinity: Affinity,
     tolerations: Vec<PodToleration>,
+    pub(super) volumes: Vec<Volume>,
+    topology_spread_constraints: Vec<SpreadConstraint>,
+    resource_claims: Vec<IgnoredAny>,
+    scheduler_name: SmolStr,
 }
 
 impl SlimKind for PodSpec {
@@ -45,6 +49,26 @@ pub struct Container {
     pub name: String,
     resources: Requirements,
     restart_policy: Option<String>,
+    ports: Vec<Port>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    host_port: u16,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SpreadConstraint {
+    when_unsatisfiable: SmolStr,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct PodAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    required: Vec<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -57,6 +81,8 @@ struct Requirements {
 #[serde(default, rename_all = "camelCase")]
 struct Affinity {
     node_affinity: NodeAffinity,
+    pod_affinity: PodAffinity,
+    pod_anti_affinity: PodAffinity,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -68,7 +94,7 @@ struct NodeAffinity {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct NodeSelector {
+pub(super) struct NodeSelector {
     node_selector_terms: Vec<NodeSelectorTerm>,
 }
 
@@ -151,13 +177,29 @@ impl PodSpec {
         running
     }
 
-    fn shape(&self) -> PodShape {
-        let terms = self.affinity.node_affinity.required.node_selector_terms.iter();
+    pub(super) fn depends_on_other_pods(&self) -> bool {
+        !self.affinity.pod_affinity.required.is_empty()
+            || !self.affinity.pod_anti_affinity.required.is_empty()
+            || self
+                .topology_spread_constraints
+                .iter()
+                .any(|spread| spread.when_unsatisfiable != "ScheduleAnyway")
+    }
+
+    pub(super) fn has_special_needs(&self) -> bool {
+        let mut ports =
+            self.containers.iter().chain(&self.init_containers).flat_map(|container| &container.ports);
+        ports.any(|port| port.host_port != 0)
+            || !self.resource_claims.is_empty()
+            || !matches!(&*self.scheduler_name, "" | "default-scheduler")
+    }
+
+    pub(super) fn shape(&self) -> PodShape {
         let tolerations = self.tolerations.iter().filter_map(PodToleration::lasting);
         let mut shape = PodShape {
             requests: Amounts { pods: 1, ..self.requests().amounts(f64::ceil) },
             selector: self.node_selector.iter().map(|(key, value)| Requirement::equals(key, value)).collect(),
-            affinity: terms.map(NodeSelectorTerm::requirements).collect(),
+            affinity: self.affinity.node_affinity.required.terms(),
             tolerations: tolerations.collect(),
         };
         if serde_json::to_string(&shape).map_or(0, |text| text.len()) > MAX_CONSTRAINT_BYTES {
@@ -165,6 +207,12 @@ impl PodSpec {
                 (vec![Requirement::unknown()], Vec::new(), vec![Toleration::default()]);
         }
         shape
+    }
+}
+
+impl NodeSelector {
+    pub(super) fn terms(&self) -> Vec<Vec<Requirement>> {
+        self.node_selector_terms.iter().map(NodeSelectorTerm::requirements).collect()
     }
 }
 
@@ -228,7 +276,13 @@ impl Cluster {
     }
 }
 
-fn state(Pod { metadata, spec, status }: &Pod) -> Option<Unplaced> {
+impl Pod {
+    pub(super) fn is_over(&self) -> bool {
+        self.metadata.is_being_deleted() || matches!(&*self.status.phase, "Succeeded" | "Failed")
+    }
+}
+
+fn state(pod @ Pod { metadata, spec, status }: &Pod) -> Option<Unplaced> {
     if let Some(uid) = metadata.owner_uid("DaemonSet") {
         let id = Sha256::digest(uid).iter().take(4).fold(0, |id, byte| id << 8 | u32::from(*byte));
         // The DaemonSet controller puts the name of one node in place of the pod's own affinity.
@@ -243,7 +297,7 @@ fn state(Pod { metadata, spec, status }: &Pod) -> Option<Unplaced> {
         .iter()
         .find(|c| (&*c.r#type, &*c.status, &*c.reason) == ("PodScheduled", "False", "Unschedulable"))?;
     let since = unschedulable.last_transition_time.or(metadata.created())?;
-    let is_over = metadata.is_being_deleted() || matches!(&*status.phase, "Succeeded" | "Failed");
-    (!is_over && spec.priority >= LEAST_PRIORITY && status.nominated_node_name.is_empty())
+
+    (!pod.is_over() && spec.priority >= LEAST_PRIORITY && status.nominated_node_name.is_empty())
         .then(|| Unplaced::Waiting { shape: spec.shape(), since })
 }

@@ -92,6 +92,15 @@ impl Meta {
         self.0.owner_references.as_deref()?.iter().find(|owner| owner.kind == kind).map(|owner| &*owner.uid)
     }
 
+    pub fn controller_uid(&self) -> Option<&str> {
+        self.0
+            .owner_references
+            .as_deref()?
+            .iter()
+            .find(|owner| owner.controller == Some(true))
+            .map(|owner| &*owner.uid)
+    }
+
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.labels.iter().flatten().map(|(key, value)| (&**key, &**value))
     }

@@ -18,6 +18,8 @@ pub struct Group {
     pub desired: u32,
     pub max_size: u32,
     #[serde(default)]
+    pub min_size: u32,
+    #[serde(default)]
     pub subnets: Vec<SubnetId>,
     #[serde(default)]
     pub tags: Tags,

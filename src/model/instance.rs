@@ -142,12 +142,17 @@ pub enum Quota {
 impl InstanceType {
     /// Splits `c6gd.large` into `c`, `6` and `gd`.
     fn name_parts(&self) -> (&str, &str, &str) {
-        let family = self.split('.').next().unwrap_or_default();
+        let family = self.family();
         let (series, rest) =
             family.split_at(family.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(family.len()));
         let (generation, options) =
             rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
         (series, generation, options)
+    }
+
+    /// `g4dn` of `g4dn.xlarge`. The types of a family have the same model of accelerator.
+    pub fn family(&self) -> &str {
+        self.split('.').next().unwrap_or_default()
     }
 
     pub fn is_c_m_or_r(&self) -> bool {

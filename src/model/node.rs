@@ -1,9 +1,11 @@
 //! The few facts kept of each node, and the counts that scoring reads.
 
 use super::{
-    Group, GroupName, InstanceId, InstanceType, Market, NodeGroupName, NodeOffer, Pool, SharedTraits, Zone,
+    Group, GroupName, InstanceId, InstanceType, Market, NodeGroupName, NodeOffer, Os, Pool, SharedTraits,
+    Zone,
 };
 use foldhash::{HashMap, HashSet};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -19,6 +21,11 @@ pub struct Node {
     pub nodegroup: Option<NodeGroupName>,
     /// Karpenter or EKS Auto Mode made it, so no group will ever hold it.
     pub never_grouped: bool,
+    pub os: Option<Os>,
+    pub created: Option<Timestamp>,
+    /// It takes no new pods, or is being removed.
+    pub is_cordoned: bool,
+    pub is_scale_down_disabled: bool,
     pub offer: NodeOffer,
 }
 

@@ -5,6 +5,7 @@ pub mod baseline;
 pub mod decision;
 pub mod demand;
 pub mod document;
+pub mod drain;
 pub mod hints;
 pub mod list_price;
 pub mod next;

@@ -62,23 +62,36 @@ impl Fit<'_> {
     }
 }
 
+fn enough(is_enough: Option<bool>, obstacle: Obstacle) -> Fit {
+    match is_enough {
+        Some(true) => Fit::Yes,
+        Some(false) => Fit::No(obstacle),
+        None => Fit::Unknown,
+    }
+}
+
 /// A group's traits, less what DaemonSets take on each of its nodes.
 pub struct Host<'a> {
     pub traits: Traits<'a>,
     daemons: Resources,
+    /// The part of that which was seen, and not assumed.
+    pub seen_daemons: Resources,
     /// The room of its first type, by which the autoscaler decides whether a pod fits.
     pub template: Option<Resources>,
 }
 
 impl<'a> Host<'a> {
     pub fn new(traits: Traits<'a>, demand: &Demand) -> Self {
-        let mut host = Self { traits, daemons: Resources::default(), template: None };
+        let mut host = Self {
+            traits,
+            daemons: Resources::default(),
+            seen_daemons: Resources::default(),
+            template: None,
+        };
         let seen = demand.daemons.iter().filter(|daemon| host.admits(&daemon.shape).is_possible());
         // Only DaemonSets that have made a pod lately are seen, so the usual ones are a floor.
-        host.daemons = seen
-            .map(|daemon| daemon.shape.requests.resources())
-            .sum::<Resources>()
-            .with(USUAL_DAEMONS, f64::max);
+        host.seen_daemons = seen.map(|daemon| daemon.shape.requests.resources()).sum();
+        host.daemons = host.seen_daemons.with(USUAL_DAEMONS, f64::max);
         host.template = host.traits.group.types.first().and_then(|first| host.room(first));
         host
     }
@@ -94,20 +107,24 @@ impl<'a> Host<'a> {
     where
         'a: 's,
     {
-        let enough = |is_enough: Option<bool>, obstacle| match is_enough {
-            Some(true) => Fit::Yes,
-            Some(false) => Fit::No(obstacle),
-            None => Fit::Unknown,
-        };
+        self.fit_at_any_size(pod).and(|| {
+            enough(self.template.map(|room| room.holds(pod.requests.resources())), Obstacle::TooLarge)
+        })
+    }
+
+    /// By all but CPU, memory and pod slots.
+    pub fn fit_at_any_size<'s>(&self, pod: &'s PodShape) -> Fit<'s>
+    where
+        'a: 's,
+    {
         let other = pod.requests.other.iter().map(|(name, wanted)| {
             enough(
                 self.traits.other_resource(name).map(|amount| amount >= *wanted as f64),
                 Obstacle::Resource(name),
             )
         });
-        let size =
-            || enough(self.template.map(|room| room.holds(pod.requests.resources())), Obstacle::TooLarge);
-        self.admits(pod).and(|| Fit::all(other)).and(size)
+
+        self.admits(pod).and(|| Fit::all(other))
     }
 
     /// By taints and labels alone.

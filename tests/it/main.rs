@@ -8,6 +8,7 @@ mod credentials;
 mod demand;
 mod discovery;
 mod doctor;
+mod drain;
 mod failover;
 mod failures;
 mod fallback;

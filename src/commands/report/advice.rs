@@ -1,72 +1,82 @@
-//! Priorities only steer new nodes. This prices what draining the old ones would save.
+//! Priorities only steer new nodes. This says which old ones can be drained, and what that would save.
 
-use super::{HOURS_PER_MONTH, dearest_first, nodes::NodeRow};
+use super::{HOURS_PER_MONTH, dearest_first, facts::Facts};
 use crate::{
-    model::{
-        GroupName, RankedGroup, State,
-        numbers::{ratio, sum},
-    },
-    ranking::decision::Decision,
+    model::{GroupName, Market, Residents, numbers::sum},
+    ranking::drain::{Blocker, Planner, Relocation, Running},
 };
 use serde::Serialize;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
+/// The nodes of one group that can move. Costs are after discounts.
 #[derive(Serialize)]
 pub struct Advice {
     pub group: GroupName,
     pub priority: i64,
     pub nodes: usize,
     pub hourly_cost: f64,
-    /// The best healthy groups of the same class and operating system that have room.
-    pub top_tier: Vec<GroupName>,
+    /// The groups that they would move to.
+    pub top_tier: BTreeSet<GroupName>,
     pub hourly_cost_in_top_tier: f64,
     pub monthly_saving: f64,
 }
 
-pub fn advice(nodes: &[NodeRow], decision: &Decision) -> Vec<Advice> {
-    let groups: HashMap<_, _> = decision.snapshot.groups.iter().map(|group| (&group.name, group)).collect();
-    let kind = |group: &RankedGroup| (group.class, group.os);
-    let has_room =
-        |group: &RankedGroup| groups.get(&group.name).is_some_and(|group| group.desired < group.max_size);
-    let mut top_tiers: BTreeMap<_, Vec<&RankedGroup>> = BTreeMap::new();
-    for group in
-        decision.ranking.groups.iter().filter(|group| group.state == State::Healthy && has_room(group))
+/// An on-demand node, or a spot one for which there is a cheaper group.
+#[derive(Serialize)]
+pub struct NodeAdvice {
+    pub node: String,
+    pub group: GroupName,
+    pub to: Option<GroupName>,
+    pub new_nodes: Option<u32>,
+    pub monthly_saving: Option<f64>,
+    pub blocked_by: Option<String>,
+}
+
+pub fn advice(facts: &Facts) -> (Vec<Advice>, Vec<NodeAdvice>) {
+    let nodes = facts.nodes.iter().flatten().map(|facts| (&*facts.name, &facts.node));
+    let nobody = Residents::default();
+    let residents = |name: &str| facts.pods.as_ref().map(|_| facts.residents.get(name).unwrap_or(&nobody));
+    let mut verdicts = Planner::new(&facts.decision)
+        .judge_all(Running::all(nodes, &facts.decision.snapshot.groups), residents);
+    verdicts.retain(|(running, verdict)| {
+        running.market == Some(Market::OnDemand)
+            || !matches!(verdict, Err(Blocker::NothingBetter | Blocker::UnknownPrice))
+    });
+
+    let mut moves: BTreeMap<&GroupName, Vec<&Relocation>> = BTreeMap::new();
+    for (running, relocation) in
+        verdicts.iter().filter_map(|(running, verdict)| Some((running, verdict.as_ref().ok()?)))
     {
-        let tier = top_tiers.entry(kind(group)).or_default();
-        if tier.first().is_none_or(|best| best.priority == group.priority) {
-            tier.push(group);
-        }
+        moves.entry(&running.group.name).or_default().push(relocation);
     }
-    let mut sizes: HashMap<&GroupName, Vec<(f64, f64)>> = HashMap::new();
-    for (group, size) in
-        nodes.iter().filter_map(|node| Some((node.group.as_ref()?, node.hourly_cost.zip(node.units)?)))
-    {
-        sizes.entry(group).or_default().push(size);
-    }
-    // Draining what is already paid for saves nothing.
-    let is_committed = |group: &RankedGroup| {
-        group.assumptions.iter().any(|assumption| !assumption.is_missing_data()) || group.uses_reservations
-    };
-    let advise = |group: &RankedGroup| {
-        let tier = top_tiers
-            .get(&kind(group))
-            .filter(|tier| tier.iter().all(|best| best.priority > group.priority))?;
-        let prices = || tier.iter().filter_map(|best| best.unit_price);
-        let unit_price = ratio(sum(prices()), prices().count() as f64)?;
-        let own = sizes.get(&group.name).filter(|_| !is_committed(group))?;
-        let (hourly_cost, hourly_cost_in_top_tier) =
-            (sum(own.iter().map(|size| size.0)), sum(own.iter().map(|size| size.1)) * unit_price);
-        (hourly_cost_in_top_tier < hourly_cost).then(|| Advice {
+    let of_group = |group: &crate::model::RankedGroup| {
+        let moves = moves.get(&group.name)?;
+        let total = |of: fn(&Relocation) -> f64| sum(moves.iter().map(|one| of(one)));
+        Some(Advice {
             group: group.name.clone(),
             priority: group.priority,
-            nodes: own.len(),
-            hourly_cost,
-            top_tier: tier.iter().map(|best| best.name.clone()).collect(),
-            hourly_cost_in_top_tier,
-            monthly_saving: (hourly_cost - hourly_cost_in_top_tier) * HOURS_PER_MONTH,
+            nodes: moves.len(),
+            hourly_cost: total(|one| one.hourly_cost),
+            top_tier: moves.iter().map(|one| one.to.clone()).collect(),
+            hourly_cost_in_top_tier: total(|one| one.hourly_cost_there),
+            monthly_saving: total(Relocation::hourly_saving) * HOURS_PER_MONTH,
         })
     };
-    let mut all: Vec<_> = decision.ranking.groups.iter().filter_map(advise).collect();
-    all.sort_by(|a, b| dearest_first(Some(a.monthly_saving), Some(b.monthly_saving)));
-    all
+    let mut groups: Vec<_> = facts.decision.ranking.groups.iter().filter_map(of_group).collect();
+    groups.sort_by(|a, b| dearest_first(Some(a.monthly_saving), Some(b.monthly_saving)));
+
+    let of_node = |(running, verdict): &(Running, Result<Relocation, Blocker>)| NodeAdvice {
+        node: running.name.to_owned(),
+        group: running.group.name.clone(),
+        to: verdict.as_ref().ok().map(|one| one.to.clone()),
+        new_nodes: verdict.as_ref().ok().map(|one| one.new_nodes),
+        monthly_saving: verdict.as_ref().ok().map(|one| one.hourly_saving() * HOURS_PER_MONTH),
+        blocked_by: verdict.as_ref().err().map(ToString::to_string),
+    };
+    let mut nodes: Vec<_> = verdicts.iter().map(of_node).collect();
+    nodes.sort_by(|a, b| {
+        dearest_first(a.monthly_saving.or(Some(0.0)), b.monthly_saving.or(Some(0.0)))
+            .then_with(|| natord::compare(&a.node, &b.node))
+    });
+    (groups, nodes)
 }

@@ -100,6 +100,9 @@ fn by(placed: &[Placed], key: impl Fn(&PodFacts) -> String) -> Vec<Share> {
             ..share
         })
         .collect();
-    shares.sort_by(|a, b| dearest_first(Some(a.hourly_cost), Some(b.hourly_cost)));
+    shares.sort_by(|a, b| {
+        dearest_first(Some(a.hourly_cost), Some(b.hourly_cost))
+            .then_with(|| natord::compare(&a.name, &b.name))
+    });
     shares
 }

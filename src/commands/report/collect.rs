@@ -59,7 +59,15 @@ pub async fn facts(
         );
     }
     let by_name: HashMap<_, _> = nodes.iter().flatten().map(|node| (&*node.name, node)).collect();
+    let (mut surroundings, mut residents) = (cluster.surroundings().await, HashMap::new());
+    collector.missing.extend(
+        surroundings.errors.first().map(|error| ("budgets-and-volumes".to_owned(), error.to_string())),
+    );
     let pod_facts = |pod: Pod| {
+        pod.spec
+            .node_name
+            .iter()
+            .for_each(|node| surroundings.add(residents.entry(node.clone()).or_default(), &pod));
         let node = pod.spec.node_name.as_deref().and_then(|name| by_name.get(name).copied());
         PodFacts::of(pod, node, &owners, options.by_label.as_deref())
     };
@@ -82,6 +90,7 @@ pub async fn facts(
         catalog,
         nodes,
         pods,
+        residents,
         node_usage,
         pod_usage,
         recommendations,

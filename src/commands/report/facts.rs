@@ -7,7 +7,7 @@ use crate::{
         ContainerStatus, Meta, NodeObject, Pod,
         objects::{self, ContainerRecommendation},
     },
-    model::{Catalog, Node, Os, Resources},
+    model::{Catalog, Node, Os, Residents, Resources},
     ranking::decision::Decision,
 };
 use jiff::Timestamp;
@@ -23,6 +23,8 @@ pub struct Facts {
     pub catalog: Catalog,
     pub nodes: Option<Vec<NodeFacts>>,
     pub pods: Option<Vec<PodFacts>>,
+    /// By node.
+    pub residents: HashMap<String, Residents>,
     pub node_usage: Option<HashMap<String, Resources>>,
     /// By namespace and name.
     pub pod_usage: Option<HashMap<(String, String), Resources>>,

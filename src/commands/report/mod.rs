@@ -50,6 +50,7 @@ pub struct Report {
     health: health::Health,
     right_sizing: Vec<right_sizing::Recommendation>,
     advice: Vec<advice::Advice>,
+    drain: Vec<advice::NodeAdvice>,
     #[serde(skip)]
     names: ShortNames,
 }
@@ -92,7 +93,10 @@ impl Report {
             }),
             all,
         });
-        nodes.sort_by(|a, b| dearest_first(a.hourly_cost, b.hourly_cost).then_with(|| a.name.cmp(&b.name)));
+        let (advice, drain) = advice::advice(facts);
+        nodes.sort_by(|a, b| {
+            dearest_first(a.hourly_cost, b.hourly_cost).then_with(|| natord::compare(&a.name, &b.name))
+        });
         Self {
             version: 1,
             time: facts.decision.snapshot.now,
@@ -106,7 +110,8 @@ impl Report {
             health: health::health(facts, options),
             right_sizing,
             names: ShortNames::new(&facts.decision.snapshot.groups),
-            advice: advice::advice(&nodes, &facts.decision),
+            advice,
+            drain,
             nodes,
         }
     }

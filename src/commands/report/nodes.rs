@@ -39,8 +39,6 @@ pub struct NodeRow {
     pub used: Option<Resources>,
     /// The largest requested share of any resource, as the autoscaler measures it.
     pub utilization: Option<f64>,
-    #[serde(skip)]
-    pub units: Option<f64>,
 }
 
 impl NodeRow {
@@ -131,7 +129,6 @@ fn row(
         requested,
         used: facts.node_usage.as_ref().and_then(|usage| usage.get(&node.name)).copied(),
         utilization: shares.map(|shares| shares.millicpu.max(shares.memory_bytes).max(shares.accelerators)),
-        units: instance_type.and_then(|t| facts.catalog.spec(t)).map(|spec| spec.units()),
     };
     row.hourly_idle_cost =
         requested.and_then(|requested| Some((hourly_cost? - row.cost_of(requested)?).max(0.0)));
@@ -204,7 +201,10 @@ pub fn by(nodes: &[NodeRow], key: impl Fn(&NodeRow) -> Option<String>) -> Vec<Na
     }
     let mut sums: Vec<_> =
         parts.into_iter().map(|(name, nodes)| Named { name, sum: Sum::of(nodes.into_iter()) }).collect();
-    sums.sort_by(|a, b| dearest_first(Some(a.sum.hourly_cost), Some(b.sum.hourly_cost)));
+    sums.sort_by(|a, b| {
+        dearest_first(Some(a.sum.hourly_cost), Some(b.sum.hourly_cost))
+            .then_with(|| natord::compare(&a.name, &b.name))
+    });
     sums
 }
 

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     model::{
         Resources,
-        text::{rough, some_of},
+        text::{counted, rough, some_of},
     },
     views::terminal::{dollars, or_dash, percent},
 };
@@ -146,7 +146,7 @@ impl Report {
     }
 
     fn action_tables(&self) -> Vec<Table> {
-        let drain = ["GROUP", ">NODES", ">MONTH", ">IN TOP TIER", ">SAVING", "TOP TIER"];
+        let drain = ["GROUP", ">NODES", ">NOW/MONTH", ">THEN/MONTH", ">SAVING/MONTH", "TO"];
         let sizing = ["WORKLOAD", "CONTAINER", ">PODS", ">REQUESTED", ">RECOMMENDED", ">SAVING/MONTH"];
         vec![
             table("Worth draining", &drain, &self.advice, |advice| {
@@ -161,6 +161,15 @@ impl Report {
                     .chain([some_of(&advice.top_tier, 2)])
                     .collect()
             }),
+            table(
+                "Nodes to drain",
+                &["NODE", "GROUP", "TO", ">SAVING/MONTH"],
+                self.drain.iter().filter_map(|one| Some((one, one.to.as_ref()?))),
+                |(one, to)| {
+                    let to = format!("{to} ({})", counted(one.new_nodes.unwrap_or(1) as usize, "node"));
+                    vec![one.node.clone(), one.group.to_string(), to, or_dash(one.monthly_saving, dollars)]
+                },
+            ),
             table("Right-sizing", &sizing, &self.right_sizing, |one| {
                 vec![
                     one.workload.clone(),
@@ -184,6 +193,12 @@ impl Report {
                         group.flags.join(", "),
                     ]
                 },
+            ),
+            table(
+                "Nodes that cannot move",
+                &["NODE", "GROUP", "WHY"],
+                self.drain.iter().filter_map(|one| Some((one, one.blocked_by.clone()?))),
+                |(one, why)| vec![one.node.clone(), one.group.to_string(), why],
             ),
         ]
     }

@@ -1,0 +1,89 @@
+//! Where a pod's volumes tie it to.
+
+use super::{Slim, pod::NodeSelector};
+use crate::model::Requirement;
+use serde::{Deserialize, de::IgnoredAny};
+use smol_str::SmolStr;
+
+const ZONE_LABELS: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Volume {
+    pub name: SmolStr,
+    empty_dir: Option<EmptyDir>,
+    host_path: Option<IgnoredAny>,
+    persistent_volume_claim: Option<Claim>,
+    pub aws_elastic_block_store: Option<IgnoredAny>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct EmptyDir {
+    medium: SmolStr,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Claim {
+    claim_name: SmolStr,
+}
+
+impl Volume {
+    /// As the autoscaler counts it.
+    pub fn is_local(&self) -> bool {
+        self.host_path.is_some() || self.empty_dir.as_ref().is_some_and(|dir| dir.medium != "Memory")
+    }
+
+    pub fn claim(&self) -> Option<&SmolStr> {
+        self.persistent_volume_claim.as_ref().map(|claim| &claim.claim_name)
+    }
+}
+
+pub type PersistentVolume = Slim<VolumeSpec, VolumeStatus>;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct VolumeSpec {
+    claim_ref: ClaimRef,
+    node_affinity: VolumeAffinity,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct VolumeStatus {
+    phase: SmolStr,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct ClaimRef {
+    namespace: SmolStr,
+    name: SmolStr,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct VolumeAffinity {
+    required: NodeSelector,
+}
+
+impl PersistentVolume {
+    /// The namespace and name of its claim. A released volume still names one that may since have been made anew.
+    pub fn claim(&self) -> Option<(SmolStr, SmolStr)> {
+        let ClaimRef { namespace, name } = self.spec.claim_ref.clone();
+        (!matches!(&*self.status.phase, "Released" | "Failed")).then_some((namespace, name))
+    }
+
+    /// One of these terms must hold on a node that uses it. An old volume has only a label.
+    pub fn terms(&self) -> Vec<Vec<Requirement>> {
+        let labelled = || {
+            ZONE_LABELS
+                .iter()
+                .find_map(|key| Some(vec![Requirement::equals(ZONE_LABELS[0], self.metadata.label(key)?)]))
+        };
+        Some(self.spec.node_affinity.required.terms())
+            .filter(|terms| !terms.is_empty())
+            .unwrap_or_else(|| vec![labelled().unwrap_or_default()])
+    }
+}

@@ -1,0 +1,244 @@
+//! Which running nodes could be replaced by cheaper ones. Whatever is unknown counts against a move.
+
+mod blocker;
+mod site;
+#[cfg(test)]
+mod tests;
+
+pub use blocker::Blocker;
+
+use super::{decision::Decision, paid, placement::Host, snapshot::Snapshot, traits::Traits};
+use crate::model::{Group, GroupName, Market, Membership, Node, Os, Pool, Preset, Residents, State};
+use blocker::Refusal;
+use foldhash::HashMap;
+use site::{Load, Site};
+
+/// A move disturbs pods, so it must save at least this share of the node's cost.
+const LEAST_SAVING: f64 = 0.2;
+
+/// A node of a ranked group.
+#[derive(Clone)]
+pub struct Running<'a> {
+    pub name: &'a str,
+    pub node: &'a Node,
+    pub group: &'a Group,
+    pub market: Option<Market>,
+    is_market_guessed: bool,
+}
+
+impl<'a> Running<'a> {
+    pub fn all(nodes: impl Iterator<Item = (&'a str, &'a Node)>, groups: &'a [Group]) -> Vec<Self> {
+        let mut nodes: Vec<_> = nodes.collect();
+        nodes.sort_by_key(|(name, node)| (node.created, *name));
+        let facts: Vec<_> = nodes.iter().map(|(_, node)| *node).collect();
+        let membership = Membership::new(groups).knowing(facts.iter().copied());
+        let running = |((name, node), (market, is_market_guessed))| {
+            Some(Self { name, node, group: membership.group_of(node)?, market, is_market_guessed })
+        };
+        nodes.into_iter().zip(membership.markets_of(&facts)).filter_map(running).collect()
+    }
+
+    pub fn pool(&self) -> Option<Pool> {
+        self.node.pool(self.market)
+    }
+}
+
+/// Costs are after discounts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Relocation {
+    pub to: GroupName,
+    pub new_nodes: u32,
+    pub hourly_cost: f64,
+    pub hourly_cost_there: f64,
+}
+
+impl Relocation {
+    pub fn hourly_saving(&self) -> f64 {
+        self.hourly_cost - self.hourly_cost_there
+    }
+}
+
+pub type Verdict = Result<Relocation, Blocker>;
+
+/// Judges nodes one after another, so that no two count on the same room.
+pub struct Planner<'a> {
+    snapshot: &'a Snapshot,
+    /// In the ranking's order.
+    sites: Vec<Site<'a>>,
+    places: HashMap<&'a GroupName, usize>,
+    added: HashMap<GroupName, u32>,
+    /// In each group's own units of size.
+    removed: HashMap<GroupName, u32>,
+}
+
+/// A node that nothing but its pods could still hold back.
+pub struct Screened<'s, 'a> {
+    pool: Pool,
+    hourly_cost: f64,
+    better: Vec<&'s Site<'a>>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(Decision { snapshot, ranking, .. }: &'a Decision) -> Self {
+        let mut traits: HashMap<_, _> =
+            Traits::of_all(snapshot, Preset::Balanced).map(|traits| (&traits.group.name, traits)).collect();
+        let site = |ranked: &'a crate::model::RankedGroup| {
+            Some(Site::new(ranked, Host::new(traits.remove(&ranked.name)?, &snapshot.demand)))
+        };
+        let sites: Vec<_> = ranking.groups.iter().filter_map(site).collect();
+        let places = sites.iter().enumerate().map(|(place, site)| (&site.ranked.name, place)).collect();
+        Self { snapshot, sites, places, added: HashMap::default(), removed: HashMap::default() }
+    }
+
+    fn site(&self, group: &GroupName) -> Option<&Site<'a>> {
+        self.sites.get(*self.places.get(group)?)
+    }
+
+    /// All that can be told without reading the node's pods.
+    pub fn screen(&self, running: &Running) -> Result<Screened<'_, 'a>, Blocker> {
+        let Running { node, group, .. } = running;
+        let (own, pool) = self.site(&group.name).zip(running.pool()).ok_or(Blocker::UnknownPrice)?;
+        let os = node.os.unwrap_or(own.host.traits.os);
+        let hourly_cost = paid::hourly(self.snapshot, Some(group), os, &pool).ok_or(Blocker::UnknownPrice)?;
+        let units = self.snapshot.catalog.spec(&pool.instance_type).ok_or(Blocker::UnknownPrice)?.units();
+        let class = self.snapshot.catalog.class(&pool.instance_type);
+        let is_better = |site: &&Site| {
+            let ranked = site.ranked;
+            let ranks_above = (ranked.state == State::Healthy && ranked.priority > own.ranked.priority)
+                || ranked.would_outrank(own.ranked);
+            (ranked.class, site.host.traits.os) == (Some(class), os)
+                && ranks_above
+                && ranked.unit_price.is_some_and(|price| price * units <= hourly_cost * (1.0 - LEAST_SAVING))
+        };
+        let better: Vec<_> = self.sites.iter().filter(is_better).collect();
+        let size_after =
+            self.size(group).saturating_sub(group.weight(&pool.instance_type, &self.snapshot.catalog));
+        let is_on_demand = pool.market == Market::OnDemand;
+        let blockers = [
+            (Blocker::NothingBetter, better.is_empty()),
+            (Blocker::UnknownMarket, running.is_market_guessed),
+            (Blocker::ScaleDownDisabled, node.is_scale_down_disabled),
+            (Blocker::Cordoned, node.is_cordoned),
+            (Blocker::AtMinimum, size_after < group.min_size),
+            (
+                Blocker::OnDemandBase,
+                is_on_demand && (size_after < group.purchase.on_demand_base || group.purchase.is_blended()),
+            ),
+            (Blocker::Reserved, is_on_demand && self.may_be_reserved(own, os, &pool)),
+        ];
+        blockers
+            .into_iter()
+            .find(|(_, holds)| *holds)
+            .map_or(Ok(Screened { pool, hourly_cost, better }), |(blocker, _)| Err(blocker))
+    }
+
+    /// The listing can be ten minutes old, so where the watched nodes are fewer, those count.
+    fn size(&self, group: &Group) -> u32 {
+        let counts_instances = group.weights.is_empty() && group.capacity_unit.is_none();
+        let nodes = self
+            .site(&group.name)
+            .filter(|_| counts_instances)
+            .map_or(u32::MAX, |site| site.ranked.nodes as u32);
+        group.desired.min(nodes).saturating_sub(self.removed.get(&group.name).copied().unwrap_or(0))
+    }
+
+    /// AWS does not say which instances fill an open reservation, so any that could is taken to.
+    fn may_be_reserved(&self, own: &Site, os: Os, pool: &Pool) -> bool {
+        let group = own.host.traits.group;
+        let mut reservations = self.snapshot.reservations.iter();
+        own.ranked.uses_reservations
+            || group.reservation_targets.is_some()
+            || reservations.any(|one| {
+                one.admits(group)
+                    && (one.os, &one.instance_type, &one.zone) == (os, &pool.instance_type, &pool.zone)
+            })
+    }
+
+    fn room(&self, site: &Site) -> u32 {
+        let group = site.host.traits.group;
+        let by_nodes = group.max_size.saturating_sub(site.ranked.nodes as u32);
+        group
+            .room(&self.snapshot.catalog)
+            .min(by_nodes)
+            .saturating_sub(self.added.get(&group.name).copied().unwrap_or(0))
+    }
+
+    pub fn judge(&self, running: &Running, residents: Option<&Residents>) -> Verdict {
+        let Screened { pool, hourly_cost, better } = self.screen(running)?;
+        let residents = residents.ok_or(Blocker::UnknownPods)?;
+        let anchored = residents
+            .pods
+            .iter()
+            .find_map(|pod| Some((pod, pod.anchor.filter(|anchor| anchor.stops_a_drain_by_hand())?)));
+        if let Some((pod, anchor)) = anchored {
+            return Err(Blocker::Pod(pod.name.clone(), anchor));
+        }
+        let of_group = self.site(&running.group.name).map(|own| own.host.traits.taints()).unwrap_or_default();
+        let taints = [of_group, &running.node.offer.taints].concat();
+        let load = Load::new(residents, &pool.instance_type, &taints);
+        let relocation = |site: &Site| {
+            let new_nodes = site.nodes_for(&load)?;
+            let hourly_cost_there = site.ranked.hourly_price.ok_or(Refusal::Unsure)? * f64::from(new_nodes);
+            match site.ranked.demoted_by() {
+                _ if hourly_cost_there > hourly_cost * (1.0 - LEAST_SAVING) => Err(Refusal::SavesTooLittle),
+                _ if self.room(site) < new_nodes => Err(Refusal::Full),
+                Some(hold) => Err(Refusal::Held(hold.cause)),
+                None => {
+                    Ok(Relocation { to: site.ranked.name.clone(), new_nodes, hourly_cost, hourly_cost_there })
+                }
+            }
+        };
+        let mut closest: Option<(&Site, Refusal)> = None;
+        for site in better {
+            match relocation(site) {
+                Ok(relocation) => return Ok(relocation),
+                Err(refusal) if closest.as_ref().is_none_or(|(_, closest)| refusal > *closest) => {
+                    closest = Some((site, refusal))
+                }
+                Err(_) => {}
+            }
+        }
+        Err(closest.map_or(Blocker::NothingBetter, |(site, refusal)| {
+            Blocker::Target(site.ranked.name.clone(), refusal)
+        }))
+    }
+
+    /// Counts the move as made.
+    pub fn book(&mut self, running: &Running, relocation: &Relocation) {
+        *self.added.entry(relocation.to.clone()).or_default() += relocation.new_nodes;
+        let weight = running
+            .node
+            .instance_type
+            .as_ref()
+            .map_or(1, |t| running.group.weight(t, &self.snapshot.catalog));
+        *self.removed.entry(running.group.name.clone()).or_default() += weight;
+    }
+
+    /// The dearest nodes first, since room is limited.
+    pub fn in_order<'r>(&self, mut nodes: Vec<Running<'r>>) -> Vec<Running<'r>> {
+        let cost = |running: &Running| {
+            paid::hourly(
+                self.snapshot,
+                Some(running.group),
+                running.node.os.unwrap_or_default(),
+                &running.pool()?,
+            )
+        };
+        nodes.sort_by_cached_key(|running| std::cmp::Reverse(cost(running).unwrap_or(0.0).to_bits()));
+        nodes
+    }
+
+    pub fn judge_all<'r>(
+        mut self,
+        nodes: Vec<Running<'r>>,
+        residents: impl Fn(&str) -> Option<&'r Residents>,
+    ) -> Vec<(Running<'r>, Verdict)> {
+        let mut verdicts = Vec::new();
+        for running in self.in_order(nodes) {
+            let verdict = self.judge(&running, residents(running.name));
+            verdict.iter().for_each(|relocation| self.book(&running, relocation));
+            verdicts.push((running, verdict));
+        }
+        verdicts
+    }
+}

@@ -1,0 +1,96 @@
+//! Whether one group can surely take all of a node's pods, and on how many new nodes.
+
+use super::blocker::Refusal;
+use crate::{
+    model::{InstanceType, PodShape, RankedGroup, Residents, Resources, Taint},
+    ranking::{
+        packing,
+        placement::{Fit, Host, Obstacle},
+    },
+};
+use std::collections::BTreeMap;
+
+const SYSTEM_TAINT: &str = "CriticalAddonsOnly";
+
+pub struct Site<'a> {
+    pub ranked: &'a RankedGroup,
+    pub host: Host<'a>,
+    /// AWS chooses among its types, so only what the smallest of them has is sure.
+    least_room: Option<Resources>,
+}
+
+/// A node's pods, with replicas counted together.
+pub struct Load<'a> {
+    shapes: BTreeMap<&'a PodShape, f64>,
+    daemons: Resources,
+    instance_type: &'a InstanceType,
+    taints: &'a [Taint],
+}
+
+impl<'a> Load<'a> {
+    pub fn new(residents: &'a Residents, instance_type: &'a InstanceType, taints: &'a [Taint]) -> Self {
+        let mut shapes = BTreeMap::new();
+        residents.pods.iter().for_each(|pod| *shapes.entry(&*pod.shape).or_default() += 1.0);
+        Self { shapes, daemons: residents.daemons, instance_type, taints }
+    }
+
+    /// A taint sets a group aside. Pods do not leave such a group, and enter one only if they name its taint.
+    fn suits(&self, taints: &[Taint]) -> bool {
+        let is_named = |taint: &Taint| {
+            let names_it = |shape: &&PodShape| {
+                shape.tolerations.iter().any(|one| one.key.is_some() && one.tolerates(taint))
+            };
+            taint.key != SYSTEM_TAINT && !self.shapes.is_empty() && self.shapes.keys().all(names_it)
+        };
+        self.taints.iter().all(|own| taints.contains(own))
+            && taints.iter().all(|taint| self.taints.contains(taint) || is_named(taint))
+    }
+}
+
+impl<'a> Site<'a> {
+    pub fn new(ranked: &'a RankedGroup, host: Host<'a>) -> Self {
+        let rooms = ranked.types.iter().map(|instance_type| host.traits.allocatable(instance_type));
+        let least_room = rooms.reduce(|a, b| Some(a?.with(b?, f64::min))).flatten();
+        Self { ranked, host, least_room }
+    }
+
+    pub fn nodes_for(&self, load: &Load) -> Result<u32, Refusal> {
+        let traits = &self.host.traits;
+        if !load.suits(traits.taints()) {
+            return Err(Refusal::OtherTaints);
+        } else if traits.has_accelerators()
+            && self.ranked.types.iter().any(|t| t.family() != load.instance_type.family())
+        {
+            return Err(Refusal::OtherAccelerator);
+        }
+        let misfit = |obstacle: &Obstacle| Refusal::Misfit(obstacle.to_string());
+        let fits: Vec<_> = load.shapes.keys().map(|shape| self.host.fit_at_any_size(shape)).collect();
+        if let Some(obstacle) = fits.iter().find_map(Fit::obstacle) {
+            return Err(misfit(obstacle));
+        }
+        let room =
+            self.least_room.ok_or(Refusal::Unsure)? - load.daemons.with(self.host.seen_daemons, f64::max);
+        let mut batches: Vec<_> =
+            load.shapes.iter().map(|(shape, count)| (shape.requests.resources(), *count)).collect();
+        if batches.iter().any(|(pod, _)| !room.holds(*pod)) {
+            return Err(misfit(&Obstacle::TooLarge));
+        }
+        batches.sort_by(|a, b| b.0.by_size(&a.0));
+        let packed = packing::pack(&batches, room, room).map_or(1.0, |packing| packing.nodes);
+        let mut others: BTreeMap<&str, f64> = BTreeMap::new();
+        for (shape, count) in &load.shapes {
+            shape
+                .requests
+                .other
+                .iter()
+                .for_each(|(name, amount)| *others.entry(name).or_default() += *amount as f64 * count);
+        }
+        let for_others =
+            others.iter().filter_map(|(name, amount)| Some((amount / traits.other_resource(name)?).ceil()));
+        if fits.contains(&Fit::Unknown) {
+            Err(Refusal::Unsure)
+        } else {
+            Ok(for_others.fold(packed, f64::max) as u32)
+        }
+    }
+}
