@@ -17,7 +17,7 @@ document.addEventListener("click", (event) => {
   rows.sort((a, b) =>
     isNumeric
       ? isNaN(a.number) - isNaN(b.number) || sign * (a.number - b.number)
-      : sign * a.text.localeCompare(b.text),
+      : sign * a.text.localeCompare(b.text, undefined, { numeric: true }),
   );
   body.append(...rows.map((entry) => entry.row));
 });

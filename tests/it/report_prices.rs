@@ -4,6 +4,7 @@ use crate::{
     report::{close, named},
     support::{
         aws::World,
+        browser::Browser,
         fleet::{self, Market},
         rig::Rig,
     },
@@ -106,4 +107,54 @@ async fn discounts_are_in_new_fields_and_cover_nodes_in_no_group() {
         text.contains("$227.18  cost a month after your discounts") && text.contains("DISCOUNTED/MONTH"),
         "{text}"
     );
+}
+
+#[tokio::test]
+async fn the_page_leads_with_what_matters_and_reads_when_narrow_and_in_print() {
+    let mut world = World::small();
+    let mut nodes = world.launch("od-m5-a", 40);
+    for (number, node) in nodes.iter_mut().enumerate() {
+        node["metadata"]["name"] = json!(format!("ip-10-0-0-{number}.us-east-1.compute.internal"));
+    }
+    let rig = Rig::new(world).await;
+    let mut pod = fleet::pod("1", "1Gi");
+    (pod["metadata"]["labels"], pod["spec"]["nodeName"]) =
+        (json!({"team": "shop"}), nodes[0]["metadata"]["name"].clone());
+    rig.kube.create(&rig.kube.in_namespace("v1", "pods"), &pod).await;
+    rig.kube.add_nodes(nodes).await;
+    let mut browser = Browser::start().await;
+    browser
+        .call(
+            "Emulation.setDeviceMetricsOverride",
+            json!({"width": 700, "height": 1000, "deviceScaleFactor": 1, "mobile": false}),
+        )
+        .await;
+    browser
+        .open(&format!(
+            "file://{}",
+            rig.file("report.html", rig.run(&["report", "-o", "html", "--by-label=team"]).await.ok())
+        ))
+        .await;
+    browser.screenshot("report-narrow.png").await;
+
+    let first =
+        "[...document.querySelectorAll('.figure span, h2')].slice(0, 4).map(title => title.textContent)";
+    assert_eq!(
+        browser.eval(first).await,
+        json!(["cost a month", "cost an hour", "By label team", "Worth draining"])
+    );
+    let table = "document.querySelector('[data-key=\"By node\"] table')";
+    let sorted = format!(
+        "{table}.querySelector('button').click(); [...{table}.rows].slice(10, 12).map(row => row.cells[0].textContent.split('.')[0])"
+    );
+    assert_eq!(browser.eval(&sorted).await, json!(["ip-10-0-0-9", "ip-10-0-0-10"]));
+    let lines = format!(
+        "const name = new Range(); name.selectNodeContents({table}.rows[1].cells[0]); [name.getClientRects().length, document.documentElement.scrollWidth]"
+    );
+    assert_eq!(browser.eval(&lines).await, json!([1, 700]));
+
+    let is_cut = "[...document.querySelectorAll('.scroll')].some(box => box.scrollHeight > box.clientHeight + 1 || box.scrollWidth > box.clientWidth + 1)";
+    assert_eq!(browser.eval(is_cut).await, true);
+    browser.call("Emulation.setEmulatedMedia", json!({"media": "print"})).await;
+    assert_eq!(browser.eval(is_cut).await, false);
 }

@@ -17,6 +17,8 @@ pub struct Table {
     pub title: String,
     pub headings: Vec<&'static str>,
     pub rows: Vec<Vec<String>>,
+    /// On the page it comes before the lesser figures and the charts.
+    pub leads: bool,
 }
 
 impl Table {
@@ -55,7 +57,12 @@ fn table<T>(
     items: impl IntoIterator<Item = T>,
     row: impl Fn(T) -> Vec<String>,
 ) -> Table {
-    Table { title: title.to_owned(), headings: headings.to_vec(), rows: items.into_iter().map(row).collect() }
+    Table {
+        title: title.to_owned(),
+        headings: headings.to_vec(),
+        rows: items.into_iter().map(row).collect(),
+        leads: false,
+    }
 }
 
 fn sum_row(Named { name, sum }: &Named, extra: impl IntoIterator<Item = String>) -> Vec<String> {
@@ -96,7 +103,7 @@ impl Report {
         self.nodes.iter().any(|node| node.hourly_discounted_cost != node.hourly_cost)
     }
 
-    /// Headline figures as `(label, value)`.
+    /// Figures as `(label, value)`. Those of the whole cost start with "cost".
     pub(super) fn figures(&self) -> Vec<(&'static str, String)> {
         let Some(totals) = &self.totals else { return Vec::new() };
         let all = &totals.all;
@@ -129,12 +136,13 @@ impl Report {
         figures.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
     }
 
-    /// Those that have rows, with what to act on first.
+    /// Those that have rows: the chosen label, what to change, and then the rest.
     pub(super) fn tables(&self) -> Vec<Table> {
-        let mut tables = [self.action_tables(), self.cost_tables(), self.health_tables()]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>();
+        let mut tables =
+            [vec![self.by_label()], self.action_tables(), self.cost_tables(), self.health_tables()]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>();
         tables.retain(|table| !table.rows.is_empty());
         if !self.has_discounts() {
             tables.iter_mut().for_each(|table| table.drop_column(DISCOUNTED));
@@ -145,10 +153,15 @@ impl Report {
         tables
     }
 
+    fn by_label(&self) -> Table {
+        let title = format!("By label {}", self.allocation.label.as_deref().unwrap_or_default());
+        Table { leads: true, ..shares(&title, "VALUE", &self.allocation.labels) }
+    }
+
     fn action_tables(&self) -> Vec<Table> {
         let drain = ["GROUP", ">NODES", ">NOW/MONTH", ">THEN/MONTH", ">SAVING/MONTH", "TO"];
         let sizing = ["WORKLOAD", "CONTAINER", ">PODS", ">REQUESTED", ">RECOMMENDED", ">SAVING/MONTH"];
-        vec![
+        let tables = [
             table("Worth draining", &drain, &self.advice, |advice| {
                 let costs = [
                     monthly(advice.hourly_cost),
@@ -200,12 +213,13 @@ impl Report {
                 self.drain.iter().filter_map(|one| Some((one, one.blocked_by.clone()?))),
                 |(one, why)| vec![one.node.clone(), one.group.to_string(), why],
             ),
-        ]
+        ];
+        tables.map(|table| Table { leads: true, ..table }).into()
     }
 
     fn cost_tables(&self) -> Vec<Table> {
         let text = |value: Option<&dyn ToString>| or_dash(value, ToString::to_string);
-        let by_label = format!("By label {}", self.allocation.label.as_deref().unwrap_or_default());
+
         let groups = [
             "GROUP",
             ">NODES",
@@ -240,7 +254,6 @@ impl Report {
             ),
             shares("By namespace", "NAMESPACE", &self.allocation.namespaces),
             shares("By workload", "WORKLOAD", &self.allocation.workloads),
-            shares(&by_label, "VALUE", &self.allocation.labels),
             table(
                 "By node",
                 &["NODE", "TYPE", "ZONE", "MARKET", ">AN HOUR", ">A MONTH", DISCOUNTED, ">UTIL"],

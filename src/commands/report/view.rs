@@ -1,6 +1,10 @@
 //! The report for a terminal, and as one self-contained page.
 
-use super::{Report, nodes::Named, tables::monthly};
+use super::{
+    Report,
+    nodes::Named,
+    tables::{Table, monthly},
+};
 use crate::views::{
     html::{self, card, figure, notes},
     terminal::{Screen, Style},
@@ -51,16 +55,23 @@ impl Report {
         }
         let idle = self.totals.as_ref().and_then(|totals| Some(("(idle)", totals.hourly_idle_cost?)));
         let namespaces = self.allocation.namespaces.iter().map(|share| (&*share.name, share.hourly_cost));
+        let (totals, figures): (Vec<_>, Vec<_>) =
+            self.figures().into_iter().partition(|(label, _)| label.starts_with("cost"));
+        let (leading, rest): (Vec<_>, Vec<_>) = self.tables().into_iter().partition(|table| table.leads);
+        let tiles = |figures: Vec<(&str, String)>| html! { div.figures { @for (label, value) in figures { (figure(label, &value)) } } };
+        let cards = |tables: Vec<Table>| html! { @for table in tables { (card(&table.title, html::table(&table.headings, table.rows))) } };
         let body = html! {
             header { h1 { (self.title()) } span.faint { "EC2 list prices; a month is 730 hours" } }
-            div.figures { @for (label, value) in self.figures() { (figure(label, &value)) } }
+            (tiles(totals))
+            (cards(leading))
             (notes("Missing", self.missing_parts()))
+            (tiles(figures))
             div.grid {
                 (chart("Groups", self.groups.iter().map(|group| (self.names.of(&group.named.name), group.named.sum.hourly_cost)).collect()))
                 (chart("Namespaces", idle.into_iter().chain(namespaces).collect()))
                 (chart("Markets and zones", self.markets.iter().chain(&self.zones).map(cost).collect()))
             }
-            @for table in self.tables() { (card(&table.title, html::table(&table.headings, table.rows))) }
+            (cards(rest))
         };
         html::page("Cluster cost", html! {}, body, html::SORTING_SCRIPT)
     }
