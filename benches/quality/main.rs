@@ -1,6 +1,6 @@
 //! `make quality`: the bill for the same pods under each strategy, on recorded prices.
 //!
-//! An argument picks one part: `bill`, `risk`, `scenarios`, `dry`, or `tuning` for the prices that the
+//! An argument picks one part: `bill`, `risk`, `scenarios`, `dry`, `estimate`, or `tuning` for the prices that the
 //! defaults were tuned on. Scoring flags given as arguments are compared as `yours`.
 
 mod fleets;
@@ -141,6 +141,18 @@ async fn scenarios(simulator: &Simulator) {
     }
 }
 
+async fn estimate(simulator: &Simulator, cases: &[Case]) {
+    heading(
+        "The estimated saving against the true one",
+        &["True saving", "Estimate", "Mean error", "Right sign"],
+    );
+    let runs = by_case(simulator, cases, &[]).await;
+    for (name, runs) in cases.iter().map(|(name, _)| name.as_str()).chain(["All"]).zip(&runs) {
+        row(name, runs.estimate("balanced"));
+    }
+    row("All, under `classic`", runs.last().unwrap().estimate("classic"));
+}
+
 /// What the breaker costs where spot is only partly dry.
 async fn dry(simulator: &Simulator) {
     let recent = Period::of_2022("us-east-1");
@@ -191,6 +203,9 @@ async fn main() {
     }
     if wanted("dry") {
         dry(&simulator).await;
+    }
+    if wanted("estimate") {
+        estimate(&simulator, &reported).await;
     }
     if parts.contains(&"tuning") {
         let periods = [

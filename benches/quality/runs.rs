@@ -68,6 +68,29 @@ impl Runs {
         format!("{:.1}%", self.mean(strategy, field) * 100.0)
     }
 
+    /// The mean true saving, the mean estimate and the mean size of its error, as shares of the static bill, and how often the sign is right.
+    pub fn estimate(&self, strategy: &str) -> [String; 4] {
+        let bills = self.each(strategy, "monthly_cost").zip(self.each(STATIC, "monthly_cost"));
+        let pairs: Vec<_> = bills
+            .zip(self.each(strategy, "estimated_monthly_saving"))
+            .map(|((own, fixed), estimate)| (1.0 - own / fixed, estimate / fixed))
+            .collect();
+        let figures: [fn(f64, f64) -> f64; 4] = [
+            |truth, _| truth,
+            |_, estimate| estimate,
+            |truth, estimate| (estimate - truth).abs(),
+            |truth, estimate| f64::from(truth * estimate > 0.0),
+        ];
+        figures.map(|figure| {
+            format!(
+                "{:.1}%",
+                pairs.iter().map(|(truth, estimate)| figure(*truth, *estimate)).sum::<f64>()
+                    / pairs.len() as f64
+                    * 100.0
+            )
+        })
+    }
+
     /// The mean of its bill over the static table's, so that all fleets weigh the same.
     pub fn bill(&self, strategy: &str) -> String {
         let ratios = self

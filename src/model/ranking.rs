@@ -1,7 +1,8 @@
 //! The scorer's answer. Its JSON form is what `plan -o json` and `/api/ranking` give.
 
 use super::{
-    Assumption, Class, GroupName, Hold, InstanceType, Market, Os, Reason, ScoredPods, Taint, Term, Zone,
+    Assumption, Cause, Class, GroupName, Hold, InstanceType, Market, Os, Reason, ScoredPods, Taint, Term,
+    Zone,
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -104,6 +105,12 @@ impl RankedGroup {
         self.terms
             .iter()
             .find_map(|term| if let Reason::Hold(hold) = &term.reason { Some(&**hold) } else { None })
+    }
+
+    /// It is held on evidence about its own pools, and not only by the breaker's guess.
+    pub fn cannot_launch(&self) -> bool {
+        self.state == State::Unreadable
+            || (self.state == State::Held && self.holds.iter().any(|hold| hold.cause != Cause::Breaker))
     }
 
     /// Whether nothing but a hold keeps it from ranking above `other`.

@@ -25,3 +25,7 @@ pub fn original(snapshot: &Snapshot) -> Option<Priorities> {
             .then(|| groups.map(|group| Some(snapshot.hints.matches(group).tier()?.value)).collect()),
     }
 }
+
+pub fn original_or_spot_first(snapshot: &Snapshot) -> Priorities {
+    original(snapshot).unwrap_or_else(|| spot_first(snapshot))
+}

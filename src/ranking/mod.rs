@@ -6,6 +6,7 @@ pub mod decision;
 pub mod demand;
 pub mod document;
 pub mod drain;
+pub mod estimate;
 pub mod hints;
 pub mod list_price;
 pub mod next;

@@ -2,6 +2,9 @@
 
 use crate::model::Resources;
 
+/// How much of the room that a scale-up leaves is counted as used, because later pods will fill it.
+const SPARE_ROOM_CREDIT: f64 = 0.85;
+
 /// Pods of one size, and how many.
 pub type Batch = (Resources, f64);
 
@@ -12,6 +15,12 @@ pub struct Packing {
     pub units: f64,
     /// The units of later pods that would fit into what these leave.
     pub spare_units: f64,
+}
+
+impl Packing {
+    pub fn nodes_per_unit(self) -> f64 {
+        self.nodes / (self.units + SPARE_ROOM_CREDIT * self.spare_units)
+    }
 }
 
 /// What a price is divided by: a pod's accelerators if it has any, else vCPU + GiB/8.

@@ -93,7 +93,11 @@ impl<'a> Autoscaler<'a> {
         if let Some((offer, nodes)) =
             (!kinds.is_empty()).then(|| self.choose(&kinds, fleet, cloud, now)).flatten()
         {
+            let first_new = fleet.nodes.len();
             self.grow(offer, nodes, fleet, cloud, now);
+            if let Some(latest) = self.ranker.latest.take() {
+                super::estimate::alternatives(&mut fleet.nodes, first_new, &latest, self.setup, cloud);
+            }
         }
     }
 
@@ -191,6 +195,7 @@ impl<'a> Autoscaler<'a> {
                         ready_at,
                         pods: Vec::new(),
                         idle_since: None,
+                        instead: None,
                     });
                 }
                 refusal => {

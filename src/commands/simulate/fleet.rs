@@ -3,7 +3,7 @@
 use super::{Seconds, setup::Setup, workload::Pod};
 use crate::{
     model::{Group, NodeCount, Pool, Resources},
-    ranking::demand::Ledger,
+    ranking::{demand::Ledger, estimate::Alternative},
 };
 use std::collections::BTreeMap;
 
@@ -20,6 +20,8 @@ pub struct Node {
     pub ready_at: Seconds,
     pub pods: Vec<Pod>,
     pub idle_since: Option<Seconds>,
+    /// By the helper's own estimate.
+    pub instead: Option<Alternative>,
 }
 
 impl Node {

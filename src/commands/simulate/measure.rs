@@ -25,6 +25,8 @@ pub struct Outcome {
     pub largest_zone: Option<f64>,
     /// The whole run's bill over the unit-hours that running pods requested.
     pub cost_per_requested_unit: Option<f64>,
+    /// What the controller would itself estimate that it saves, against the original table or else static spot-first.
+    pub estimated_monthly_saving: Option<f64>,
     /// A pod that never got a node counts with its wait so far.
     pub mean_wait_seconds: f64,
     pub longest_wait_seconds: Seconds,
@@ -50,6 +52,8 @@ pub struct Sample {
     #[serde(skip)]
     units_at_risk: f64,
     #[serde(skip)]
+    estimated_saving: f64,
+    #[serde(skip)]
     is_grown: bool,
 }
 
@@ -69,6 +73,9 @@ impl Meter {
             pending_pods: fleet.pending.len(),
             requested_units: fleet.running_units(),
             is_grown,
+            estimated_saving: sum(fleet.nodes.iter().filter_map(|node| {
+                Some(node.instead.as_ref()?.hourly_cost - cloud.price(node.group, &node.pool)?)
+            })),
             ..Sample::default()
         };
         let (mut pools, mut zones) = (BTreeMap::new(), BTreeMap::new());
@@ -109,6 +116,8 @@ impl Meter {
                 sum(self.0.iter().map(|s| s.hourly_cost)),
                 sum(self.0.iter().map(|s| s.requested_units)),
             ),
+            estimated_monthly_saving: mean(|sample| sample.estimated_saving * HOURS_PER_MONTH)
+                .filter(|_| fleet.nodes.iter().any(|node| node.instead.is_some())),
             mean_wait_seconds: waits.iter().sum::<Seconds>() as f64 / waits.len().max(1) as f64,
             longest_wait_seconds: waits.iter().copied().max().unwrap_or(0),
             pods_never_placed: fleet.never_placed + fleet.pending.len(),

@@ -5,6 +5,7 @@
 mod autoscaler;
 pub mod availability;
 mod cloud;
+mod estimate;
 mod fleet;
 pub mod history;
 mod measure;

@@ -3,7 +3,13 @@
 use super::{NothingToSimulate, Scenario, Seconds, menu::Menu, workload::Workload};
 use crate::{
     model::{Preset, Resources, numbers::ratio, shifted},
-    ranking::{list_price::list_price, placement::Host, snapshot::Snapshot, traits::Traits},
+    ranking::{
+        baseline::{self, Priorities},
+        list_price::list_price,
+        placement::Host,
+        snapshot::Snapshot,
+        traits::Traits,
+    },
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -22,6 +28,8 @@ pub struct Setup<'a> {
     pub offers: Vec<Offer>,
     /// The other groups, each with the reason.
     pub left_out: Vec<String>,
+    /// The table that savings are estimated against.
+    pub baseline: Priorities,
     pub menu: Menu,
     pub workload: Workload,
 }
@@ -73,7 +81,16 @@ impl<'a> Setup<'a> {
         let node_units = ratio(offers.iter().map(|offer| offer.template.units()).sum(), offers.len() as f64)
             .unwrap_or(0.0);
         let workload = Workload::draw(scenario, &menu, node_units);
-        Ok(Self { snapshot, scenario, hosts, offers, left_out, menu, workload })
+        Ok(Self {
+            snapshot,
+            scenario,
+            hosts,
+            offers,
+            left_out,
+            baseline: baseline::original_or_spot_first(snapshot),
+            menu,
+            workload,
+        })
     }
 
     /// A run starts at the snapshot's own time.

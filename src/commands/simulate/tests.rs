@@ -146,3 +146,21 @@ fn every_strategy_serves_the_same_pods_and_none_lands_on_a_tainted_group() {
         assert!(outcome.first_tries.iter().all(|attempt| !attempt.group.contains("m5")), "{}", outcome.name);
     }
 }
+
+#[test]
+fn the_estimated_saving_is_near_the_true_one_and_has_its_sign() {
+    let [fixed, _, classic, balanced] = outcomes(
+        &twelve_spot_groups(),
+        Scenario { nodes: 100, pod_mix: Some(PodMix::All), ..scenario(Shape::Growth, 120) },
+    );
+    assert_eq!(fixed.estimated_monthly_saving, None);
+    for outcome in [classic, balanced] {
+        let (bill, estimate) = (fixed.monthly_cost.unwrap(), outcome.estimated_monthly_saving.unwrap());
+        let truth = bill - outcome.monthly_cost.unwrap();
+        assert!(
+            (estimate - truth).abs() < bill * 0.05 && estimate * truth > 0.0,
+            "{}: {estimate} for {truth} of {bill}",
+            outcome.name
+        );
+    }
+}

@@ -30,7 +30,7 @@ use candidate::Candidate;
 use census::Census;
 use holds::Holds;
 use interruptions::Interruptions;
-use workload::Workloads;
+pub use workload::{Workload, Workloads};
 
 pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     let census = Census::new(&snapshot.nodes, &snapshot.catalog);

@@ -25,6 +25,8 @@ const USUAL_SCALE_UP: f64 = 48.0;
 /// The pods that some groups are scored for.
 pub struct Workload {
     pub pods: ScoredPods,
+    /// The entries of the waiting and of the remembered pods that it is made of.
+    chosen: (Chosen, Chosen),
     /// Largest first.
     batches: Vec<Batch>,
     /// The mean of the pods that are expected later.
@@ -34,16 +36,18 @@ pub struct Workload {
 
 impl Workload {
     fn of(demand: &Demand, waiting: Chosen, remembered: Chosen, has_accelerators: bool) -> Self {
+        let both = (waiting, remembered);
         let batch = |shape: &PodShape, count| (Resources { pods: 1.0, ..shape.requests.resources() }, count);
         let waiting: Vec<_> =
             chosen(&demand.waiting, waiting).map(|pods| batch(&pods.shape, pods.count.into())).collect();
         let remembered: Vec<_> =
             chosen(&demand.remembered, remembered).map(|pods| batch(&pods.shape, pods.weight)).collect();
-        match (waiting.is_empty(), remembered.is_empty()) {
+        let workload = match (waiting.is_empty(), remembered.is_empty()) {
             (false, _) => Self::new(DemandBasis::Waiting, waiting, &remembered),
             (true, false) => Self::new(DemandBasis::Remembered, remembered, &[]),
             (true, true) => Self::new(DemandBasis::Assumed, ordinary_mix(has_accelerators), &[]),
-        }
+        };
+        Self { chosen: both, ..workload }
     }
 
     fn new(basis: DemandBasis, mut batches: Vec<Batch>, remembered: &[Batch]) -> Self {
@@ -56,7 +60,7 @@ impl Workload {
         batches.sort_by(|a, b| b.0.by_size(&a.0));
         let requests = total(&batches);
         let pods = ScoredPods { basis, pods: requests.pods as usize, requests };
-        Self { pods, batches, later: all * (1.0 / all.pods), packings: RefCell::default() }
+        Self { pods, chosen: (0, 0), batches, later: all * (1.0 / all.pods), packings: RefCell::default() }
     }
 
     /// Many types and groups have the same room, so each is packed once.
@@ -106,6 +110,17 @@ impl<'a> Workloads<'a> {
         let known = choose(remembered, |pods| pods.weight > 0.0 && fits(&pods.shape));
         let make = || Rc::new(Workload::of(self.demand, unserved, known, has_accelerators));
         self.made.entry((unserved, known, has_accelerators)).or_insert_with(make).clone()
+    }
+
+    /// Whether all the real pods of `workload` could run on `host`.
+    pub fn all_fit(&self, workload: &Workload, host: &Host) -> bool {
+        let fits = |shape: &PodShape| host.fit(shape).is_possible();
+        match workload.pods.basis {
+            DemandBasis::Waiting => {
+                chosen(&self.demand.waiting, workload.chosen.0).all(|pods| fits(&pods.shape))
+            }
+            _ => chosen(&self.demand.remembered, workload.chosen.1).all(|pods| fits(&pods.shape)),
+        }
     }
 
     /// All the pods that any group was scored for, on the best basis that any had.

@@ -1,0 +1,124 @@
+//! What another table, with least-waste, would have bought in place of a node.
+
+use super::{
+    next::Audience,
+    placement::Host,
+    score::{Workload, Workloads},
+    snapshot::Snapshot,
+    traits::Traits,
+};
+use crate::model::{DemandBasis, GroupName, InstanceType, Preset, RankedGroup, Ranking, numbers::sum};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+pub struct Estimator<'a> {
+    snapshot: &'a Snapshot,
+    /// In the snapshot's order.
+    groups: Vec<(Host<'a>, &'a RankedGroup)>,
+}
+
+/// What would stand in for one node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alternative {
+    pub group: GroupName,
+    pub nodes: f64,
+    pub hourly_cost: f64,
+}
+
+/// By how many nodes each group would be larger under the other table. Without this, a small
+/// group at the top of that table would seem to have room for ever.
+#[derive(Default)]
+pub struct Shifts(HashMap<GroupName, f64>);
+
+impl Shifts {
+    pub fn add(&mut self, bought: &GroupName, alternative: &Alternative) {
+        *self.0.entry(bought.clone()).or_default() -= 1.0;
+        *self.0.entry(alternative.group.clone()).or_default() += alternative.nodes;
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Bought<'a> {
+    /// Its index in the snapshot.
+    pub group: usize,
+    pub instance_type: &'a InstanceType,
+    pub hourly_cost: f64,
+}
+
+impl<'a> Estimator<'a> {
+    pub fn new(snapshot: &'a Snapshot, ranking: &'a Ranking) -> Self {
+        let ranked: HashMap<_, _> = ranking.groups.iter().map(|group| (&group.name, group)).collect();
+        let both = |traits: Traits<'a>| {
+            Some((ranked.get(&traits.group.name).copied()?, Host::new(traits, &snapshot.demand)))
+        };
+        let groups = Traits::of_all(snapshot, Preset::Balanced)
+            .filter_map(both)
+            .map(|(ranked, host)| (host, ranked))
+            .collect();
+        Self { snapshot, groups }
+    }
+
+    pub fn groups(&self) -> &[(Host<'a>, &'a RankedGroup)] {
+        &self.groups
+    }
+
+    /// Whether a group competes for the pods that `bought` was chosen for. Made-up pods prove
+    /// nothing about architecture or taints, so for those it must be of the same kind.
+    pub fn competes(&self, index: usize, bought: usize, workloads: &Workloads, workload: &Workload) -> bool {
+        let Some(((host, ranked), (_, own))) = self.groups.get(index).zip(self.groups.get(bought)) else {
+            return false;
+        };
+        let is_alike = match workload.pods.basis {
+            DemandBasis::Assumed => Audience::of(ranked) == Audience::of(own),
+            _ => {
+                ranked.class.map(|class| class.accelerator) == own.class.map(|class| class.accelerator)
+                    && workloads.all_fit(workload, host)
+            }
+        };
+        index == bought || is_alike
+    }
+
+    /// `table` has each group that could launch at the time, by its index, with its priority.
+    pub fn alternative(
+        &self,
+        bought: Bought,
+        workloads: &mut Workloads,
+        mut table: Vec<(usize, Option<i64>)>,
+        shifts: &Shifts,
+    ) -> Option<Alternative> {
+        let (own_host, own) = self.groups.get(bought.group)?;
+        let workload = workloads.of(own_host);
+        let own_nodes = workload.packed(own_host.room(bought.instance_type)?)?.nodes_per_unit();
+        let option = |(index, _): &(usize, _)| {
+            let (host, ranked) = self.groups.get(*index)?;
+            let size = ranked.nodes as f64 + shifts.0.get(&ranked.name).copied().unwrap_or(0.0);
+            let has_room = size < f64::from(host.traits.group.max_size) + f64::from(*index == bought.group);
+            let template = host
+                .template
+                .filter(|_| has_room && self.competes(*index, bought.group, workloads, &workload))?;
+            let packing = workload.packed(template)?;
+            let waste = 2.0 - workload.pods.requests.shares_of(template * packing.nodes).iter().sum::<f64>();
+            let (nodes, hourly_cost) = if *index == bought.group {
+                (1.0, bought.hourly_cost)
+            } else {
+                let nodes = packing.nodes_per_unit() / own_nodes;
+                (
+                    nodes,
+                    nodes * ranked.unit_price? * self.snapshot.catalog.spec(ranked.types.first()?)?.units(),
+                )
+            };
+            Some((waste, Alternative { group: ranked.name.clone(), nodes, hourly_cost }))
+        };
+        table.sort_by_key(|(_, priority)| std::cmp::Reverse(*priority));
+        let mut options = table
+            .chunk_by(|a, b| a.1 == b.1)
+            .map(|tie| Vec::from_iter(tie.iter().filter_map(option)))
+            .find(|options| !options.is_empty())?;
+        let least = options.iter().map(|(waste, _)| *waste).reduce(f64::min)?;
+        options.retain(|(waste, _)| *waste <= least + 1e-9);
+        // Chance picks among these, so their mean is what to expect.
+        let hourly_cost = sum(options.iter().map(|(_, option)| option.hourly_cost)) / options.len() as f64;
+        let (_, named) = options.into_iter().min_by_key(|(_, option)| option.group != own.name)?;
+        Some(Alternative { hourly_cost, ..named })
+    }
+}
