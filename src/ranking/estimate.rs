@@ -11,6 +11,9 @@ use crate::model::{DemandBasis, GroupName, InstanceType, Preset, RankedGroup, Ra
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+/// Less than the scorer's, with which the estimate came out a third too high in simulation.
+const SPARE_ROOM_CREDIT: f64 = 0.5;
+
 pub struct Estimator<'a> {
     snapshot: &'a Snapshot,
     /// In the snapshot's order.
@@ -88,7 +91,8 @@ impl<'a> Estimator<'a> {
     ) -> Option<Alternative> {
         let (own_host, own) = self.groups.get(bought.group)?;
         let workload = workloads.of(own_host);
-        let own_nodes = workload.packed(own_host.room(bought.instance_type)?)?.nodes_per_unit();
+        let own_nodes =
+            workload.packed(own_host.room(bought.instance_type)?)?.nodes_per_unit(SPARE_ROOM_CREDIT);
         let option = |(index, _): &(usize, _)| {
             let (host, ranked) = self.groups.get(*index)?;
             let size = ranked.nodes as f64 + shifts.0.get(&ranked.name).copied().unwrap_or(0.0);
@@ -101,7 +105,7 @@ impl<'a> Estimator<'a> {
             let (nodes, hourly_cost) = if *index == bought.group {
                 (1.0, bought.hourly_cost)
             } else {
-                let nodes = packing.nodes_per_unit() / own_nodes;
+                let nodes = packing.nodes_per_unit(SPARE_ROOM_CREDIT) / own_nodes;
                 (
                     nodes,
                     nodes * ranked.unit_price? * self.snapshot.catalog.spec(ranked.types.first()?)?.units(),

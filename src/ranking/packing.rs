@@ -2,9 +2,6 @@
 
 use crate::model::Resources;
 
-/// How much of the room that a scale-up leaves is counted as used, because later pods will fill it.
-const SPARE_ROOM_CREDIT: f64 = 0.85;
-
 /// Pods of one size, and how many.
 pub type Batch = (Resources, f64);
 
@@ -18,8 +15,9 @@ pub struct Packing {
 }
 
 impl Packing {
-    pub fn nodes_per_unit(self) -> f64 {
-        self.nodes / (self.units + SPARE_ROOM_CREDIT * self.spare_units)
+    /// `credit` is how much of the spare room counts as used, because later pods will fill it.
+    pub fn nodes_per_unit(self, credit: f64) -> f64 {
+        self.nodes / (self.units + credit * self.spare_units)
     }
 }
 

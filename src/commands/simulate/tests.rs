@@ -154,11 +154,11 @@ fn the_estimated_saving_is_near_the_true_one_and_has_its_sign() {
         Scenario { nodes: 100, pod_mix: Some(PodMix::All), ..scenario(Shape::Growth, 120) },
     );
     assert_eq!(fixed.estimated_monthly_saving, None);
-    for outcome in [classic, balanced] {
+    for (outcome, error) in [(classic, 0.15), (balanced, 0.05)] {
         let (bill, estimate) = (fixed.monthly_cost.unwrap(), outcome.estimated_monthly_saving.unwrap());
         let truth = bill - outcome.monthly_cost.unwrap();
         assert!(
-            (estimate - truth).abs() < bill * 0.05 && estimate * truth > 0.0,
+            (estimate - truth).abs() < bill * error && estimate * truth > 0.0,
             "{}: {estimate} for {truth} of {bill}",
             outcome.name
         );

@@ -8,12 +8,15 @@ use super::{
 };
 use crate::{
     model::{Assumption, Catalog, InstanceType, Market, Zone},
-    ranking::{hints::Effect, list_price::list_price, packing::Packing},
+    ranking::{hints::Effect, list_price::list_price},
 };
 use std::collections::BTreeSet;
 
 /// What is left of a price after a discount of 100%, since costs are compared by logarithm.
 const LEAST_PAID: f64 = 0.01;
+
+/// How much of the room that a scale-up leaves is counted as used, because later pods will fill it.
+const SPARE_ROOM_CREDIT: f64 = 0.85;
 
 /// Means over the pools that AWS would take.
 #[derive(Clone, Copy, Debug, Default)]
@@ -71,7 +74,7 @@ pub fn quote(
         let paid = list_price.map(|price| discounted(price, candidate, market, instance_type, zone, assumed));
         let spec = catalog.spec(instance_type);
         let packing = candidate.host.room(instance_type).and_then(|room| workload.packed(room));
-        let nodes_per_unit = packing.map(Packing::nodes_per_unit);
+        let nodes_per_unit = packing.map(|packing| packing.nodes_per_unit(SPARE_ROOM_CREDIT));
         quote.hourly.add(paid, share);
         quote.per_unit.add(paid.zip(spec).map(|(paid, spec)| paid / spec.units()), share);
         quote.per_requested_unit.add(paid.zip(nodes_per_unit).map(|(paid, nodes)| paid * nodes), share);
