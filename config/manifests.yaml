@@ -103,6 +103,10 @@ rules:
     resources: [configmaps]
     resourceNames: ["cluster-autoscaler-status"]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: ["cluster-autoscaler-priority-journal"]
+    verbs: [get, create, patch]
 ---
 # Source: ca-priority-helper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -211,6 +215,7 @@ spec:
           args:
             - "--auto-discover-asg-by-tags=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/my-cluster"
             - "--hints-configmap=cluster-autoscaler-priority-hints"
+            - "--journal-configmap=cluster-autoscaler-priority-journal"
             - "--listen=:8080"
             - "--namespace=kube-system"
             - "--output-configmap=cluster-autoscaler-priority-expander"

@@ -19,6 +19,11 @@ pub async fn run(shared: &Shared, flags: &ControllerFlags) -> anyhow::Result<()>
             "--output-configmap must differ from --hints-configmap and --status-configmap".to_owned()
         ));
     }
+    if [&discovery.hints_configmap, &discovery.status_configmap, &shared.output_configmap]
+        .contains(&&discovery.journal_configmap)
+    {
+        bail!(Usage("--journal-configmap must differ from the other ConfigMaps".to_owned()));
+    }
     let intervals = Intervals {
         advisor: flags.spot_advisor_refresh_interval,
         groups: flags.asg_discoverer_refresh_interval,

@@ -38,6 +38,7 @@ pub async fn doctor(flags: &DoctorFlags) -> anyhow::Result<()> {
         output_configmap: &shared.output_configmap,
         hints_configmap: shared.hints_configmap(stored),
         status_configmap: shared.status_configmap(stored),
+        journal_configmap: shared.journal_configmap(stored),
         tags: shared.tags(stored).ok_or(gather::NO_TAGS),
         settings: gather::settings(shared, running.as_ref()),
         is_dry_run: running.as_ref().is_some_and(|running| running.is_dry_run),

@@ -20,6 +20,8 @@ pub const EXAMPLES: &[(&str, &[(&str, &str)])] = &[
             ("plan --hints values.yaml --diff", "What other hints would change"),
         ],
     ),
+    ("history", &[("history --since 12h", "What happened last night, and what it cost")]),
+    ("why", &[("why ip-10-0-1-23.ec2.internal", "Why this node is on-demand")]),
     ("snapshot", &[("snapshot > fleet.json", "Save the inputs, to replay with plan --from fleet.json")]),
     (
         "lint",

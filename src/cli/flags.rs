@@ -4,7 +4,7 @@ use super::{scoring_flags::ScoringFlags, values};
 use crate::{
     cluster::Cluster,
     model::TagFilter,
-    ranking::record::Discovery,
+    ranking::record::{Discovery, JOURNAL_CONFIGMAP},
     sources::{Intervals, SourceConfig, advisor, price_file::PriceFile},
 };
 use clap::{Args, ValueEnum};
@@ -37,6 +37,9 @@ pub struct Shared {
     /// The autoscaler's status ConfigMap [default: cluster-autoscaler-status]
     #[arg(long, value_name = "NAME", value_parser = values::object_name, help_heading = "Discovery")]
     status_configmap: Option<String>,
+    /// The ConfigMap that holds the journal [default: cluster-autoscaler-priority-journal]
+    #[arg(long, value_name = "NAME", value_parser = values::object_name, help_heading = "Discovery")]
+    journal_configmap: Option<String>,
     /// Watch the pods that have no node, and rank the groups for them (balanced only) [default: true]
     #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true", help_heading = "Discovery")]
     watch_pods: Option<bool>,
@@ -89,6 +92,7 @@ impl Shared {
             tags: self.tags(stored)?,
             hints_configmap: self.hints_configmap(stored).to_owned(),
             status_configmap: self.status_configmap(stored).to_owned(),
+            journal_configmap: self.journal_configmap(stored).to_owned(),
             watch_pods: self.watch_pods(stored),
         })
     }
@@ -113,6 +117,13 @@ impl Shared {
             .as_ref()
             .or(stored.map(|stored| &stored.status_configmap))
             .map_or(STATUS_CONFIGMAP, String::as_str)
+    }
+
+    pub fn journal_configmap<'a>(&'a self, stored: Option<&'a Discovery>) -> &'a str {
+        self.journal_configmap
+            .as_ref()
+            .or(stored.map(|stored| &stored.journal_configmap))
+            .map_or(JOURNAL_CONFIGMAP, String::as_str)
     }
 
     pub fn sources(&self, discovery: Discovery, intervals: Intervals) -> SourceConfig {

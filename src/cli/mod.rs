@@ -5,6 +5,7 @@ mod doctor;
 mod examples;
 mod flags;
 mod gather;
+mod history;
 mod lint;
 mod logging;
 mod output;
@@ -55,6 +56,10 @@ enum Command {
     Simulate(simulate::SimulateFlags),
     /// Show what the cluster costs, what is wasted, and what to change
     Report(report::ReportFlags),
+    /// Tell what happened, what it cost and what the helper saved
+    History(history::HistoryFlags),
+    /// Say why a node's group was chosen
+    Why(history::WhyFlags),
     /// Print a completion script for a shell
     Completions {
         /// The shell to complete in
@@ -99,6 +104,8 @@ pub fn run() -> ExitCode {
         Some(Command::Doctor(flags)) => &flags.shared,
         Some(Command::Simulate(flags)) => &flags.shared,
         Some(Command::Report(flags)) => &flags.shared,
+        Some(Command::History(flags)) => &flags.shared,
+        Some(Command::Why(flags)) => &flags.shared,
         Some(Command::Completions { .. }) | None => &cli.shared,
     };
     logging::start(shared, cli.command.is_none());
@@ -131,6 +138,8 @@ async fn dispatch(cli: &Cli) -> anyhow::Result<()> {
         Some(Command::Doctor(flags)) => doctor::doctor(flags).await,
         Some(Command::Simulate(flags)) => simulate::simulate(flags).await,
         Some(Command::Report(flags)) => report::report(flags).await,
+        Some(Command::History(flags)) => history::history(flags).await,
+        Some(Command::Why(flags)) => history::why(flags).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut command(), env!("CARGO_PKG_NAME"), &mut script);

@@ -13,6 +13,7 @@ pub struct ConfigMap {
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub data: BTreeMap<String, String>,
+    pub binary_data: BTreeMap<String, Vec<u8>>,
     /// Each field manager, with the keys of `data` that it has written.
     writers: Vec<(String, Vec<String>)>,
 }
@@ -38,6 +39,7 @@ fn plain(object: api::ConfigMap) -> ConfigMap {
         labels: object.metadata.labels.unwrap_or_default(),
         annotations: object.metadata.annotations.unwrap_or_default(),
         data: object.data.unwrap_or_default(),
+        binary_data: object.binary_data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0)).collect(),
         writers: writers.collect(),
     }
 }
@@ -89,6 +91,23 @@ impl Cluster {
             None => Patch::Apply(body),
         };
         self.patch_config_map(access, name, patch).await
+    }
+
+    /// Sets one text and one binary key, unless it no longer has `version`.
+    pub async fn write_binary_config_map(
+        &self,
+        access: Access,
+        name: &str,
+        version: &str,
+        (key, text): (&str, &str),
+        (binary_key, bytes): (&str, Vec<u8>),
+    ) -> Result<String, KubeError> {
+        let body = json!({
+            "metadata": {"resourceVersion": version},
+            "data": {key: text, binary_key: null},
+            "binaryData": {key: null, binary_key: k8s_openapi::ByteString(bytes)},
+        });
+        self.patch_config_map(access, name, Patch::Merge(body)).await
     }
 
     async fn patch_config_map(

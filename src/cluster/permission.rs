@@ -18,6 +18,7 @@ pub enum Access {
     CreateEvents,
     WatchStatus,
     WatchPods,
+    KeepJournal,
 }
 
 /// A ConfigMap's target prints as the flag that names it.
@@ -28,6 +29,7 @@ pub enum Target {
     OutputConfigmap,
     HintsConfigmap,
     StatusConfigmap,
+    JournalConfigmap,
     Lease,
     Events,
     Pods,
@@ -45,6 +47,7 @@ impl Access {
             Self::WriteOutput => (WRITE, Target::OutputConfigmap),
             Self::WatchHints => (WATCH, Target::HintsConfigmap),
             Self::CreateHints => (WRITE, Target::HintsConfigmap),
+            Self::KeepJournal => (WRITE, Target::JournalConfigmap),
             Self::HoldLease => (&["get", "list", "watch", "create", "patch"], Target::Lease),
             Self::CreateEvents => (&["create"], Target::Events),
             Self::WatchStatus => (WATCH, Target::StatusConfigmap),
@@ -60,9 +63,10 @@ impl Access {
             Target::Pods => of("", "pods"),
             Target::Events => of("", "events").within(namespace, None),
             Target::Lease => of("coordination.k8s.io", "leases").within(namespace, Some(LEASE_NAME)),
-            Target::OutputConfigmap | Target::HintsConfigmap | Target::StatusConfigmap => {
-                of("", "configmaps").within(namespace, config_map)
-            }
+            Target::OutputConfigmap
+            | Target::HintsConfigmap
+            | Target::StatusConfigmap
+            | Target::JournalConfigmap => of("", "configmaps").within(namespace, config_map),
         }
     }
 }

@@ -3,6 +3,7 @@
 //! ```text
 //! sources ─► board ─► decider ─► decision ─┬─► publisher ─► ConfigMap
 //!                                          ├─► admin server
+//!                                          ├─► journal ─► its ConfigMap
 //!                                          └─► notices ─► log, Events
 //! ```
 
@@ -10,6 +11,7 @@ mod admin;
 mod decide;
 mod events;
 mod hints_map;
+mod journal;
 pub mod leader;
 mod notices;
 mod overview;
@@ -26,6 +28,7 @@ use crate::{
 };
 use anyhow::Context;
 use decide::{Decider, Pacing};
+use journal::{Keeper, KubeJournal};
 use leader::{
     Election, Role, Timings,
     checkup::{self, Checkup},
@@ -115,6 +118,8 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
     let decider = Decider::new(board, &aws.region, config.settings, pacing, jiff::Timestamp::now);
     let recorder = events::Recorder::new(&cluster, &output_configmap, &overview.identity);
     let output = KubeOutput { cluster: cluster.clone(), name: output_configmap };
+    let journal = KubeJournal { cluster: cluster.clone(), name: discovery.journal_configmap.clone() };
+    let mut keeper = Keeper::new(journal, overview.clone());
     tasks.spawn("decider", decider.run(overview.decided.clone()));
     tasks.spawn(
         "hints creator",
@@ -134,9 +139,11 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
         death = tasks.first_death() => Err(death),
+        () = keeper.run() => Ok(()),
     };
     tracing::info!("stopping");
     tasks.stop().await;
+    keeper.finish().await;
     if let Some(election) = election {
         election.release().await;
     }

@@ -1,6 +1,6 @@
 //! The watched values that the controller's tasks share. Each has one writer.
 
-use super::{decide::Decided, leader::Role, publish::Publication};
+use super::{decide::Decided, journal::SharedJournal, leader::Role, publish::Publication};
 use crate::{
     aws::CallCounts,
     model::{Source, text::counted},
@@ -22,6 +22,7 @@ pub struct Overview {
     pub decided: watch::Sender<Decided>,
     /// Written by the publisher.
     pub publication: watch::Sender<Publication>,
+    pub journal: SharedJournal,
     /// Written in a dry run: where the live table chooses otherwise.
     pub other_choices: watch::Sender<Option<Vec<OtherChoice>>>,
 }
@@ -32,6 +33,7 @@ impl Overview {
             identity,
             calls,
             board,
+            journal: SharedJournal::new(&role),
             role: watch::Sender::new(role),
             decided: Default::default(),
             publication: Default::default(),

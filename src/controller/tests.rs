@@ -97,6 +97,7 @@ impl Controller {
             tags: "asg:a".parse().unwrap(),
             hints_configmap: "h".into(),
             status_configmap: "s".into(),
+            journal_configmap: "j".into(),
             watch_pods: true,
         };
         let output = MemoryOutput::default();

@@ -13,6 +13,9 @@ pub const INTERRUPTION_MEMORY: SignedDuration = SignedDuration::from_hours(4);
 /// The autoscaler rewrites its status every loop; one older than this is ignored.
 pub const STATUS_LIFETIME: SignedDuration = SignedDuration::from_mins(5);
 
+/// Only so many of a group's newest launches are kept.
+pub const LAUNCHES_PER_GROUP: usize = 30;
+
 /// `time + by`, stopping at the ends of time where `+` would panic.
 pub fn shifted(time: Timestamp, by: SignedDuration) -> Timestamp {
     time.checked_add(by).unwrap_or(if by.is_negative() { Timestamp::MIN } else { Timestamp::MAX })

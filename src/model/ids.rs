@@ -38,8 +38,7 @@ name_type! {
     GroupName,
     /// An EKS node group's name, which is not the name of its Auto Scaling group.
     NodeGroupName,
-    InstanceType,
-    InstanceId,
+    NodeName, InstanceType, InstanceId,
     PlacementGroup,
 Region,
 ReservationId,
@@ -55,6 +54,12 @@ ReservationId,
 pub enum Market {
     Spot,
     OnDemand,
+}
+
+impl std::borrow::Borrow<str> for NodeName {
+    fn borrow(&self) -> &str {
+        self
+    }
 }
 
 impl Zone {

@@ -1,5 +1,6 @@
 //! Plain data that every other room shares. No I/O, no clock, no client types.
 
+mod advantage;
 mod catalog;
 mod demand;
 mod failures;
@@ -24,6 +25,7 @@ mod tags;
 mod term;
 pub mod text;
 
+pub use advantage::*;
 pub use catalog::*;
 pub use demand::*;
 pub use failures::*;

@@ -9,3 +9,8 @@ pub fn sum(values: impl Iterator<Item = f64>) -> f64 {
 pub fn ratio(part: f64, whole: f64) -> Option<f64> {
     (whole > 0.0).then(|| part / whole)
 }
+
+/// To a millionth, which keeps stored dollars short.
+pub fn rounded(value: f64) -> f64 {
+    (value * 1e6).round() / 1e6 + 0.0
+}

@@ -1,8 +1,8 @@
 //! The scorer's answer. Its JSON form is what `plan -o json` and `/api/ranking` give.
 
 use super::{
-    Assumption, Cause, Class, GroupName, Hold, InstanceType, Market, Os, Reason, ScoredPods, Taint, Term,
-    Zone,
+    Assumption, Cause, Class, GroupName, Hold, InstanceType, Market, Merit, Os, Reason, ScoredPods, Taint,
+    Term, Zone,
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -115,14 +115,10 @@ impl RankedGroup {
 
     /// Whether nothing but a hold keeps it from ranking above `other`.
     pub fn would_outrank(&self, other: &Self) -> bool {
-        let merit = |group: &Self| {
-            let unheld = group.terms.iter().filter(|term| !matches!(term.reason, Reason::Hold(_)));
-            (group.tier.as_ref().map(|tier| tier.priority), unheld.map(|term| term.points).sum::<i64>())
-        };
         self.state == State::Held
             && self.priority < other.priority
             && other.overridden_by.is_none()
-            && merit(self) > merit(other)
+            && Merit::of(self).exceeds(&Merit::of(other))
     }
 
     /// The points of each kind of term, in the order in which the kinds first appear.

@@ -2,13 +2,14 @@
 
 use super::{Group, GroupName};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 /// Terraform appends a time of 18 digits and a counter of 8 hexadecimal ones.
 const SUFFIX_DIGITS: (usize, usize) = (18, 8);
 
 /// Only those that differ from the full name.
-#[derive(Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ShortNames(HashMap<SmolStr, SmolStr>);
 
 fn without_terraform_suffix(name: &str) -> &str {
@@ -44,6 +45,12 @@ impl ShortNames {
             (alias != &*group.name).then(|| (SmolStr::from(&*group.name), alias.into()))
         };
         Self(groups.iter().filter_map(shortest).collect())
+    }
+
+    /// These names, and those of `earlier` for groups that have gone and are still `mentioned`.
+    pub fn with_earlier<'a>(&self, earlier: &Self, mentioned: impl Iterator<Item = &'a GroupName>) -> Self {
+        let kept = mentioned.filter_map(|name| earlier.0.get_key_value(&**name));
+        Self(kept.chain(&self.0).map(|(full, short)| (full.clone(), short.clone())).collect())
     }
 
     pub fn of<'a>(&'a self, name: &'a str) -> &'a str {

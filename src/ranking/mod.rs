@@ -8,6 +8,7 @@ pub mod document;
 pub mod drain;
 pub mod estimate;
 pub mod hints;
+pub mod journal;
 pub mod list_price;
 pub mod next;
 pub mod packing;

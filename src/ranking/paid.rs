@@ -1,7 +1,8 @@
 //! What one node costs after the user's `discount` rules.
 
 use super::{hints::Effect, list_price::list_price, snapshot::Snapshot};
-use crate::model::{Group, Os, Pool};
+use crate::model::{Group, GroupName, Market, Membership, Node, Os, Pool};
+use std::collections::BTreeMap;
 
 /// The share of the list price that is paid. The largest discount applies.
 pub fn share_paid(snapshot: &Snapshot, group: Option<&Group>, os: Os, pool: &Pool) -> f64 {
@@ -28,4 +29,23 @@ pub fn share_paid(snapshot: &Snapshot, group: Option<&Group>, os: Os, pool: &Poo
 pub fn hourly(snapshot: &Snapshot, group: Option<&Group>, os: Os, pool: &Pool) -> Option<f64> {
     let (price, _) = list_price(&snapshot.catalog, os, pool.market, &pool.instance_type, &pool.zone)?;
     Some(price * share_paid(snapshot, group, os, pool))
+}
+
+/// An hour's cost of the nodes of ranked groups. A node without a price is left out.
+pub fn by_group_and_market<'a, 'n>(
+    nodes: impl Iterator<Item = &'n Node>,
+    snapshot: &'a Snapshot,
+) -> BTreeMap<(&'a GroupName, Market), f64> {
+    let mut nodes: Vec<_> = nodes.collect();
+    // Where markets have to be guessed, each call should guess the same.
+    nodes.sort_unstable_by_key(|node| &node.instance);
+    let membership = Membership::new(&snapshot.groups).knowing(nodes.iter().copied());
+    let mut costs = BTreeMap::new();
+    for (node, (market, _)) in nodes.iter().zip(membership.markets_of(&nodes)) {
+        if let Some((group, pool)) = membership.group_of(node).zip(node.pool(market)) {
+            *costs.entry((&group.name, pool.market)).or_default() +=
+                hourly(snapshot, Some(group), node.os.unwrap_or_default(), &pool).unwrap_or(0.0);
+        }
+    }
+    costs
 }

@@ -16,6 +16,7 @@ pub const ANNOTATION: &str = "ca-priority-helper/inputs";
 pub const PRIORITIES_KEY: &str = "priorities";
 /// Beside it: the table that was there before our first write.
 pub const ORIGINAL_KEY: &str = "original-priorities";
+pub const JOURNAL_CONFIGMAP: &str = "cluster-autoscaler-priority-journal";
 const VERSION: u32 = 1;
 /// An object's annotations share 256 KiB; some is left for other tools.
 const MAX_BYTES: usize = 200 << 10;
@@ -31,8 +32,14 @@ pub struct Discovery {
     pub tags: TagFilter,
     pub hints_configmap: String,
     pub status_configmap: String,
+    #[serde(default = "journal_configmap")]
+    pub journal_configmap: String,
     #[serde(default = "yes")]
     pub watch_pods: bool,
+}
+
+fn journal_configmap() -> String {
+    JOURNAL_CONFIGMAP.to_owned()
 }
 
 impl Discovery {
@@ -189,6 +196,7 @@ mod tests {
             tags: "asg:a".parse().unwrap(),
             hints_configmap: "h".into(),
             status_configmap: "s".into(),
+            journal_configmap: "j".into(),
             watch_pods: true,
         }
     }

@@ -3,7 +3,7 @@
 use super::{Board, board::replace};
 use crate::{
     aws::{Activity, Ending, Outcome},
-    model::{Activities, Failure, InstanceEvent, RETRY_GAP, Source},
+    model::{Activities, Failure, InstanceEvent, LAUNCHES_PER_GROUP, RETRY_GAP, Source},
     ranking::record::Record,
 };
 use jiff::Timestamp;
@@ -11,7 +11,6 @@ use std::collections::BTreeSet;
 
 /// Bounds on what is kept of one group, newest first. A hold stops doubling long before.
 const FAILURES_PER_GROUP: usize = 50;
-const LAUNCHES_PER_GROUP: usize = 30;
 const LOSSES_PER_GROUP: usize = 500;
 
 /// Adds the activities that were stored with the last write, for as long as AWS's own are incomplete.

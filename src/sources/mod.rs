@@ -17,6 +17,7 @@ pub mod price_file;
 mod prices;
 mod published;
 mod reservations;
+pub mod stored_journal;
 pub mod table;
 pub mod tasks;
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod badges;
 mod changes;
+pub mod history;
 pub mod html;
 mod next;
 pub mod plan;
@@ -9,5 +10,6 @@ pub mod reorder;
 pub mod status_page;
 mod term_colour;
 pub mod terminal;
+pub mod why;
 
 pub use changes::{Change, Move, change_summary, moves};

@@ -1,9 +1,8 @@
 //! One sentence for each kind of pod: what grows next, and why.
 
-use super::term_colour::TermColour;
 use crate::{
     model::{
-        Cause, Hold, RankedGroup, State,
+        Cause, Hold, Merit, RankedGroup, State,
         text::{counted, some_of, spoken},
     },
     ranking::{
@@ -12,7 +11,6 @@ use crate::{
     },
 };
 use jiff::Timestamp;
-use strum::VariantArray;
 
 const SENTENCES_SHOWN: usize = 12;
 
@@ -107,24 +105,14 @@ pub fn time_left(hold: &Hold, now: Timestamp) -> String {
 }
 
 fn why_best(first: &[&RankedGroup], best: &RankedGroup, runner_up: Option<&RankedGroup>) -> String {
-    let tier = |group: &RankedGroup| group.tier.as_ref().map(|tier| tier.priority);
     match runner_up {
         _ if first.len() > 1 => "they tie, so the best fit wins".to_owned(),
         None => "it is their only group with room".to_owned(),
         Some(other) if other.state != State::Healthy => "it is their only healthy group".to_owned(),
-        Some(other) if tier(other) != tier(best) => "it is first in your tiers".to_owned(),
-        Some(other) => {
-            let points = |group: &RankedGroup, kind| {
-                group
-                    .terms
-                    .iter()
-                    .filter(|term| TermColour::of(&term.reason) == Some(kind))
-                    .map(|term| term.points)
-                    .sum::<i64>()
-            };
-            let lead =
-                TermColour::VARIANTS.iter().max_by_key(|kind| points(best, **kind) - points(other, **kind));
-            format!("it beats {} on {}", other.name, lead.map_or("score", |kind| kind.as_advantage()))
-        }
+        Some(other) => Merit::of(best)
+            .lead_over(&Merit::of(other))
+            .map_or("it is first in your tiers".to_owned(), |lead| {
+                format!("it beats {} on {lead}", other.name)
+            }),
     }
 }

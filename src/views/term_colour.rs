@@ -38,18 +38,6 @@ impl TermColour {
         })
     }
 
-    /// As in "it beats the next group on …".
-    pub fn as_advantage(self) -> &'static str {
-        match self {
-            Self::Market | Self::UnitPrice => "cost",
-            Self::Size => "node size",
-            Self::Risk => "risk",
-            Self::PoolSpread | Self::ZoneSpread => "spread",
-            Self::Interruptions => "recent failures",
-            Self::Hints => "your hints",
-        }
-    }
-
     pub fn css(self) -> &'static str {
         match self {
             Self::Market => "--colour:#3f9e6b",

@@ -33,3 +33,13 @@ tests:
     interval: 1m
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 70m, exp_samples: []}
+  # Fallback nodes are worth an alert only once spot has been back for a while.
+  - input_series:
+      - {series: ca_priority_helper_fallback_nodes, values: 3+0x200}
+      - {series: 'ca_priority_helper_holds{cause="breaker"}', values: 1+0x60 0+0x139}
+    interval: 1m
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="CaPriorityHelperFallbackNodes", alertstate="firing"}', eval_time: 170m, exp_samples: []}
+      - expr: count(ALERTS{alertname="CaPriorityHelperFallbackNodes", alertstate="firing"})
+        eval_time: 190m
+        exp_samples: [{labels: "{}", value: 1}]

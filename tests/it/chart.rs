@@ -80,6 +80,7 @@ async fn the_chart_is_complete_with_least_privilege_and_leaves_the_ranking_in_pl
     assert_eq!(forbidden(&rig), []);
     assert!(!run(rig.bare().arg("doctor")).await.ok().contains("FAIL"));
 
+    assert!(run(rig.bare().arg("history")).await.ok().contains("spot-c5-a failed to launch"));
     assert!(may(&rig.kube, "patch", "leases", LEASE).await && may(&rig.kube, "watch", "pods", "").await);
     let denied = "get secrets a, list secrets -, patch nodes a, delete nodes a, get pods a, create pods -, delete pods a, list configmaps -, create configmaps -, get configmaps aws-auth, \
         create configmaps aws-auth, patch configmaps aws-auth, update configmaps aws-auth, patch configmaps cluster-autoscaler-status, \
@@ -153,7 +154,7 @@ async fn optional_parts_render_and_wrong_values_are_refused() {
         .map(|document| Value::deserialize(document).unwrap())
         .collect();
     let field = |pointer: &str| objects.iter().find_map(|object| object.pointer(pointer)).unwrap();
-    assert_eq!(field("/spec/groups/0/rules").as_array().unwrap().len(), 7);
+    assert_eq!(field("/spec/groups/0/rules").as_array().unwrap().len(), 8);
     assert_eq!(field("/spec/endpoints/0/port"), field("/spec/ports/0/name"));
     assert!(serde_json::from_str::<Value>(field("/data/ca-priority-helper.json").as_str().unwrap()).unwrap()["panels"].is_array());
     assert_eq!(field("/spec/template/spec/volumes/0/configMap/name"), "x-ca-priority-helper-prices");

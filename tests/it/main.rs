@@ -13,6 +13,7 @@ mod failover;
 mod failures;
 mod fallback;
 mod faults;
+mod journal;
 mod limits;
 mod metrics;
 mod parity;

@@ -43,3 +43,9 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Spot has run dry, so new nodes are on-demand.
+      - alert: CaPriorityHelperFallbackNodes
+        expr: max by (namespace, job) (ca_priority_helper_fallback_nodes) > 0 and max by (namespace, job) (ca_priority_helper_holds{cause="breaker"}) == 0
+        for: 2h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} on-demand nodes from a spot shortage still run. The command report lists those that can be drained."

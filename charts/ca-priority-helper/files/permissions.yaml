@@ -8,3 +8,4 @@
 - {"access":"create-events","apiGroup":"","name":null,"nameFlag":null,"namespaced":true,"resource":"events","verbs":["create"]}
 - {"access":"watch-status","apiGroup":"","name":null,"nameFlag":"status-configmap","namespaced":true,"resource":"configmaps","verbs":["list","watch"]}
 - {"access":"watch-pods","apiGroup":"","name":null,"nameFlag":null,"namespaced":false,"resource":"pods","verbs":["list","watch"]}
+- {"access":"keep-journal","apiGroup":"","name":null,"nameFlag":"journal-configmap","namespaced":true,"resource":"configmaps","verbs":["get","create","patch"]}

@@ -41,6 +41,7 @@ metadata:
   "listen" ":8080"
   "output-configmap" "cluster-autoscaler-priority-expander"
   "hints-configmap" "cluster-autoscaler-priority-hints"
+  "journal-configmap" "cluster-autoscaler-priority-journal"
   "status-configmap" "cluster-autoscaler-status" -}}
 {{- with .Values.clusterName -}}
   {{- $_ := set $flags "auto-discover-asg-by-tags" (printf "asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/%v" .) -}}

@@ -25,7 +25,7 @@
 {{- define "helper.reportNamespaceRules" }}
 - apiGroups: [""]
   resources: [configmaps]
-  resourceNames: {{ list (get . "output-configmap") (get . "hints-configmap") (get . "status-configmap") | toJson }}
+  resourceNames: {{ list (get . "output-configmap") (get . "hints-configmap") (get . "status-configmap") (get . "journal-configmap") | toJson }}
   verbs: [get, list, watch]
 {{- end }}
 

@@ -5,6 +5,7 @@ use crate::{
     cluster::{ConfigMap, KubeError, MANAGER},
     model::text::{counted, some_of},
     ranking::{hints::Hints, record::PRIORITIES_KEY},
+    sources::stored_journal,
 };
 use std::collections::BTreeSet;
 
@@ -63,4 +64,10 @@ pub fn other_writers(output: &Result<Option<ConfigMap>, String>, is_dry_run: boo
     let fix = "take the ConfigMap out of GitOps, and unset expanderPriorities in the autoscaler's chart";
     Verdict::Warn
         .on(NAME, format!("the ConfigMap has another writer ({}); {when}: {fix}", some_of(writers, 4)))
+}
+
+/// Says nothing unless there is a journal that cannot be used.
+pub fn journal(config_map: Result<Option<ConfigMap>, KubeError>) -> Option<Check> {
+    let why = stored_journal::decode(&config_map.ok()??).err()?;
+    Some(Verdict::Warn.on("journal", format!("{why}; the ranking does not depend on it")))
 }

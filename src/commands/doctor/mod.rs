@@ -23,6 +23,7 @@ pub struct Subject<'a> {
     pub output_configmap: &'a str,
     pub hints_configmap: &'a str,
     pub status_configmap: &'a str,
+    pub journal_configmap: &'a str,
     pub tags: Result<TagFilter, &'a str>,
     pub settings: Settings,
     pub watch_pods: bool,
@@ -77,6 +78,7 @@ pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
                 config_maps::hints(hints),
                 config_maps::other_writers(&subject.output, subject.is_dry_run),
             ]);
+            checks.extend(config_maps::journal(cluster.config_map(subject.journal_configmap).await));
             checks.extend(autoscaler::examine(cluster, &subject, groups.as_deref()).await);
             checks.extend(accelerators::taints(cluster, groups.as_deref().unwrap_or_default()).await);
         }

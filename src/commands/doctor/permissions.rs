@@ -26,6 +26,7 @@ async fn check(cluster: &Cluster, subject: &Subject<'_>, accesses: &[Access]) ->
         Target::OutputConfigmap => Some(subject.output_configmap),
         Target::HintsConfigmap => Some(subject.hints_configmap),
         Target::StatusConfigmap => Some(subject.status_configmap),
+        Target::JournalConfigmap => Some(subject.journal_configmap),
         _ => None,
     };
     let permission = first.permission(&cluster.namespace, config_map);
@@ -49,6 +50,7 @@ async fn check(cluster: &Cluster, subject: &Subject<'_>, accesses: &[Access]) ->
         let denied = denied.join(", ");
         match first {
             Access::WatchPods => Verdict::Warn.on(name, format!("{who} may not {denied}, so groups are ranked for an assumed mix of pods; {fix}, or set --watch-pods=false")),
+            Access::KeepJournal => Verdict::Warn.on(name, format!("{who} may not {denied}, so the journal is lost at each restart; {fix}")),
             _ => Verdict::Fail.on(name, format!("{who} may not {denied}; {fix}")),
         }
     })

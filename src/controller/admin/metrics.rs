@@ -2,7 +2,8 @@
 
 use crate::{
     controller::{leader::Role, overview::Overview},
-    model::{Cause, Ranking, State},
+    model::{Cause, GroupName, Market, Ranking, State},
+    ranking::{decision::Decision, paid},
 };
 pub use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 use prometheus_client::{
@@ -32,7 +33,9 @@ pub fn encode(overview: &Overview) -> Result<String, fmt::Error> {
     scrape.sources(overview);
     if let Some(decision) = overview.decision() {
         scrape.ranking(&decision.ranking);
+        scrape.costs(overview, &decision);
     }
+    scrape.journal(overview);
     let mut registry = Registry::with_prefix("ca_priority_helper");
     registry.register_collector(Box::new(scrape));
     let mut text = String::new();
@@ -121,6 +124,42 @@ impl Scrape {
             "hint_problems",
             "Problems in the hints ConfigMap.",
             inputs.facts.hints.problems.len() as f64,
+        );
+    }
+
+    fn costs(&mut self, overview: &Overview, decision: &Decision) {
+        let costs = paid::by_group_and_market(overview.board.read().nodes.values(), &decision.snapshot);
+        let sample = |((group, market), cost): ((&GroupName, Market), f64)| {
+            (vec![("group", group.to_string()), ("market", market.to_string())], cost)
+        };
+        self.add(
+            "hourly_cost_dollars",
+            "What the group's nodes cost an hour, after discounts.",
+            costs.into_iter().map(sample),
+        );
+    }
+
+    fn journal(&mut self, overview: &Overview) {
+        let balance = overview.journal.lock().journal.balance();
+        self.one(
+            "estimated_saving_dollars",
+            "What the ranking has saved against the original table, as an estimate. It can be negative.",
+            balance.estimated_saving,
+        );
+        self.one(
+            "estimated_hourly_saving_dollars",
+            "The same for an hour, with the nodes that run now.",
+            balance.estimated_hourly_saving,
+        );
+        self.one(
+            "fallback_nodes",
+            "On-demand nodes that were bought while spot was held, and still run.",
+            balance.fallback_nodes as f64,
+        );
+        self.one(
+            "fallback_hourly_extra_dollars",
+            "What those cost an hour beyond spot.",
+            balance.fallback_hourly_extra_cost,
         );
     }
 

@@ -27,6 +27,7 @@ pub async fn serve(listener: TcpListener, overview: Overview) {
     let routes = Router::new()
         .route("/", get(page).with_state(own_renderer()))
         .route("/api/ranking", get(ranking).with_state(own_renderer()))
+        .route("/api/history", get(history).with_state(own_renderer()))
         .route("/metrics", get(scrape).with_state(own_renderer()))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready).with_state(overview));
@@ -79,6 +80,18 @@ async fn ranking(state: Rendered) -> Response {
     if is_ready { response } else { (StatusCode::SERVICE_UNAVAILABLE, response).into_response() }
 }
 
+async fn history(state: Rendered) -> Response {
+    let render =
+        |overview: &Overview, _: &str| {
+            let journal = &overview.journal.lock().journal;
+            serde_json::to_string(&journal.history(
+                journal.entries.first().map_or(journal.began, |first| first.time).min(journal.began),
+            ))
+            .ok()
+        };
+    rendered(state, String::new(), [(header::CONTENT_TYPE, "application/json")], render).await
+}
+
 #[derive(Deserialize)]
 struct PageQuery {
     #[serde(default)]
@@ -92,12 +105,10 @@ async fn page(state: Rendered, Query(query): Query<PageQuery>) -> Response {
         (header::CACHE_CONTROL, "no-store"),
     ];
     let render = |overview: &Overview, query: &str| {
-        Some(status_page::page(
-            overview.decision().as_deref(),
-            &view(overview),
-            query,
-            jiff::Timestamp::now(),
-        ))
+        let (now, shared) = (jiff::Timestamp::now(), overview.journal.lock());
+        let timeline = status_page::timeline(&shared.journal, shared.not_stored.as_deref(), now);
+        drop(shared);
+        Some(status_page::page(overview.decision().as_deref(), &view(overview), timeline, query, now))
     };
     rendered(state, query.q, headers, render).await
 }

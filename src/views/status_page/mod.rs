@@ -2,8 +2,10 @@
 
 mod rows;
 mod sources;
+mod timeline;
 
 pub use sources::{Freshness, SourceView};
+pub use timeline::timeline;
 
 use super::{
     Change,
@@ -38,6 +40,7 @@ pub struct ControllerView {
 pub fn page(
     decision: Option<&Decision>,
     controller: &ControllerView,
+    timeline: Markup,
     filter: &str,
     now: Timestamp,
 ) -> String {
@@ -64,7 +67,8 @@ pub fn page(
                             (notes("Hint problems", &decision.snapshot.hints.problems))
                             (notes("Warnings", decision.ranking.warnings().map(|text| decision.names().within(text))))
                             (card("Ranking", rows::ranking(decision, filter)))
-                            (notes("Assumptions", decision.snapshot.gaps.iter().map(|(source, why)| format!("{source}: {why}")).chain(decision.ranking.missing_data().iter().map(ToString::to_string))))
+                            (timeline)
+                        (notes("Assumptions", decision.snapshot.gaps.iter().map(|(source, why)| format!("{source}: {why}")).chain(decision.ranking.missing_data().iter().map(ToString::to_string))))
                         } @else {
                             (card("No ranking yet", html! { "The controller is waiting for its sources, and leaves the ConfigMap alone." }))
                         }
@@ -75,7 +79,7 @@ pub fn page(
                         (card("Sources", sources::table(&controller.sources)))
                     }
                 }
-                small { "As of " (format!("{now:.0}")) ". " a href="api/ranking" { "JSON" } " · " a href="metrics" { "Metrics" } }
+                small { "As of " (format!("{now:.0}")) ". " a href="api/ranking" { "JSON" } " · " a href="api/history" { "History" } " · " a href="metrics" { "Metrics" } }
             }
         };
     let head = html! { noscript { meta http-equiv="refresh" content="15"; } };

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 pub const OUTPUT: &str = "cluster-autoscaler-priority-expander";
 pub const HINTS: &str = "cluster-autoscaler-priority-hints";
 pub const STATUS: &str = "cluster-autoscaler-status";
+pub const JOURNAL: &str = "cluster-autoscaler-priority-journal";
 pub const LEASE: &str = "cluster-autoscaler-priority-helper-leader-lease";
 
 #[derive(Clone)]

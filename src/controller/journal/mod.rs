@@ -1,0 +1,272 @@
+//! Every replica follows the decisions into a journal of its own, and the leader stores it.
+//!
+//! All work on it is done off the thread that ranks. A replica that comes to lead first takes
+//! over the stored journal, which knows what has been recorded already.
+
+mod store;
+#[cfg(test)]
+mod tests;
+
+pub use store::{JournalStore, KubeJournal};
+
+use super::{leader::Role, overview::Overview};
+use crate::{
+    cluster::KubeError,
+    ranking::journal::{Baseline, Entry, Event, HEARTBEAT, Journal, Moments},
+    sources::stored_journal::{self, Unreadable},
+};
+use jiff::Timestamp;
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+use tokio::{
+    task::spawn_blocking,
+    time::{Instant, sleep, timeout},
+};
+
+const WRITE_GAP: Duration = Duration::from_secs(10);
+const GATHER: Duration = Duration::from_millis(250);
+/// How often a standby reads the leader's journal, and a denied leader asks again.
+const REREAD: Duration = Duration::from_secs(60);
+const LAST_WRITE_WITHIN: Duration = Duration::from_secs(3);
+
+/// Lock it only on a blocking thread: a writer can hold it for a tenth of a second.
+#[derive(Clone)]
+pub struct SharedJournal(Arc<Mutex<Shared>>);
+
+pub struct Shared {
+    pub journal: Journal,
+    /// Why it would be lost at a restart.
+    pub not_stored: Option<String>,
+    moments: Moments,
+    is_dirty: bool,
+}
+
+impl SharedJournal {
+    pub fn new(role: &Role) -> Self {
+        let (mut journal, is_dry_run) = (Journal::new(Timestamp::now()), *role == Role::DryRun);
+        if is_dry_run {
+            journal.baseline = Baseline::DryRun;
+        }
+        let not_stored = is_dry_run.then(|| "a dry run writes nothing".to_owned());
+        Self(Arc::new(Mutex::new(Shared {
+            journal,
+            not_stored,
+            moments: Moments::default(),
+            is_dirty: false,
+        })))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Shared> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `None` if the work panicked.
+    pub async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Shared) -> T + Send + 'static,
+    ) -> Option<T> {
+        let own = self.clone();
+        spawn_blocking(move || work(&mut own.lock())).await.ok()
+    }
+}
+
+impl Shared {
+    pub fn record(&mut self, entry: Entry) {
+        self.journal.record(entry);
+        self.is_dirty = true;
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Trouble {
+    #[error(transparent)]
+    Kube(#[from] KubeError),
+    #[error("{0}")]
+    Lasting(String),
+}
+
+pub struct Keeper<S> {
+    store: S,
+    overview: Overview,
+    /// Of the ConfigMap that the journal in memory continues.
+    version: Option<String>,
+    was_leading: bool,
+    read_at: Option<Instant>,
+    written_at: Option<Instant>,
+    quiet_until: Instant,
+}
+
+impl<S: JournalStore> Keeper<S> {
+    pub fn new(store: S, overview: Overview) -> Self {
+        Self {
+            store,
+            overview,
+            version: None,
+            was_leading: false,
+            read_at: None,
+            written_at: None,
+            quiet_until: Instant::now(),
+        }
+    }
+
+    pub async fn run(&mut self) {
+        let (mut decided, mut role) = (self.overview.decided.subscribe(), self.overview.role.subscribe());
+        loop {
+            decided.mark_unchanged();
+            let leads = role.borrow_and_update().may_write();
+            let is_takeover = leads && !self.was_leading;
+            self.was_leading = leads;
+            if self.overview.role() != Role::DryRun
+                && (is_takeover || (!leads && self.read_at.is_none_or(|at| at.elapsed() >= REREAD)))
+            {
+                let outcome = self.load().await;
+                self.report(outcome).await;
+            }
+            self.observe().await;
+            if leads && Instant::now() >= self.quiet_until && self.is_due().await {
+                self.save().await;
+            }
+            let changed = async {
+                tokio::select! {
+                    _ = decided.changed() => {}
+                    _ = role.wait_for(|role| role.may_write() != leads) => {}
+                }
+            };
+            let quiet_for = Some(self.quiet_until.saturating_duration_since(Instant::now()))
+                .filter(|left| !left.is_zero());
+            let _ = timeout(quiet_for.unwrap_or(WRITE_GAP).min(WRITE_GAP), changed).await;
+            sleep(GATHER).await;
+        }
+    }
+
+    /// To be called once `run` has been stopped, and before the Lease is released.
+    pub async fn finish(&mut self) {
+        let last_write = async {
+            self.observe().await;
+            if self.overview.role().may_write() && self.is_due().await {
+                self.save().await;
+            }
+        };
+        let _ = timeout(LAST_WRITE_WITHIN, last_write).await;
+    }
+
+    async fn observe(&self) {
+        let Some(decision) = self.overview.decision() else { return };
+        let board = self.overview.board.clone();
+        let observe = move |shared: &mut Shared| {
+            let inputs = board.read();
+            let nodes = shared
+                .journal
+                .node_changes(inputs.nodes.iter().map(|(name, node)| (&**name, node)), |name| {
+                    inputs.nodes.get(name)
+                });
+            drop(inputs);
+            shared.moments.add(&decision);
+            shared.is_dirty |= shared.journal.observe(&decision, &shared.moments, nodes, Timestamp::now());
+        };
+        self.overview.journal.with(observe).await;
+    }
+
+    async fn is_due(&self) -> bool {
+        let is_old = self.written_at.is_none_or(|at| at.elapsed() >= HEARTBEAT.unsigned_abs());
+        self.overview
+            .journal
+            .with(move |shared| shared.is_dirty || (is_old && !shared.journal.accounts.is_empty()))
+            .await
+            == Some(true)
+    }
+
+    /// Where nothing is stored, or only what this process already continues, the journal in memory stays.
+    async fn load(&mut self) -> Result<(), Trouble> {
+        self.read_at = Some(Instant::now());
+        let known = self.version.take();
+        let Some(stored) = self.store.read().await? else { return Ok(()) };
+        let (version, leads) = (stored.resource_version.clone(), self.overview.role().may_write());
+        if known.as_ref() == Some(&version) {
+            self.version = known;
+            return Ok(());
+        }
+        let take_over = move |shared: &mut Shared| match stored_journal::decode(&stored) {
+            Ok(None) => Ok(()),
+            Ok(Some(journal)) => {
+                (shared.journal, shared.is_dirty) = (journal, false);
+                Ok(())
+            }
+            Err(damage @ Unreadable::Damaged(_)) if leads => {
+                tracing::warn!(
+                    "the journal in ConfigMap {} cannot be read: {damage}; replacing it by what this process knows",
+                    stored.name
+                );
+                shared.record(Entry {
+                    time: Timestamp::now(),
+                    group: None,
+                    event: Event::JournalDamaged { why: damage.to_string().into() },
+                });
+                Ok(())
+            }
+            Err(why) => Err(Trouble::Lasting(format!("ConfigMap {} cannot be read: {why}", stored.name))),
+        };
+        self.overview
+            .journal
+            .with(take_over)
+            .await
+            .ok_or_else(|| Trouble::Lasting("reading it failed".to_owned()))??;
+        self.version = Some(version);
+        Ok(())
+    }
+
+    async fn save(&mut self) {
+        let mut outcome = self.write().await;
+        if matches!(&outcome, Err(Trouble::Kube(error)) if error.has_code(409) || error.has_code(404)) {
+            self.version = None;
+            outcome = self.write().await;
+        }
+        let is_lasting =
+            matches!(outcome, Err(Trouble::Lasting(_) | Trouble::Kube(KubeError::Denied { .. })));
+        self.quiet_until = Instant::now() + if is_lasting { REREAD } else { WRITE_GAP };
+        self.report(outcome).await;
+    }
+
+    async fn write(&mut self) -> Result<(), Trouble> {
+        if self.version.is_none() {
+            self.load().await?;
+            if self.version.is_none() && self.overview.role().may_write() {
+                self.store.create().await?;
+                self.load().await?;
+            }
+            self.observe().await;
+        }
+        let encode = |shared: &mut Shared| {
+            Some((stored_journal::encode(&mut shared.journal), shared.journal.entries.len()))
+        };
+        let encoded = self.overview.journal.with(encode).await.flatten();
+        let Some(((bytes, length), version)) =
+            encoded.zip(self.version.as_ref()).filter(|_| self.overview.role().may_write())
+        else {
+            return Ok(());
+        };
+        self.version = Some(
+            self.store.write(version, bytes.map_err(|error| Trouble::Lasting(error.to_string()))?).await?,
+        );
+        self.written_at = Some(Instant::now());
+        // Another task may have added an entry meanwhile.
+        self.overview
+            .journal
+            .with(move |shared| shared.is_dirty = shared.journal.entries.len() != length)
+            .await;
+        Ok(())
+    }
+
+    async fn report(&self, outcome: Result<(), Trouble>) {
+        let why = outcome.err().map(|trouble| trouble.to_string());
+        let report = move |shared: &mut Shared| {
+            if let Some(why) = why.as_ref().filter(|_| shared.not_stored.is_none()) {
+                tracing::warn!("the journal is kept in memory only: {why}");
+            }
+            shared.not_stored = why;
+        };
+        self.overview.journal.with(report).await;
+    }
+}

@@ -1,0 +1,219 @@
+//! What happened, and what it cost. The journal also holds what it has already seen, so that a process
+//! which takes it over records nothing twice.
+
+mod entry;
+mod launches;
+mod moments;
+mod observe;
+mod occasion;
+pub mod story;
+#[cfg(test)]
+mod tests;
+
+pub use entry::*;
+pub use launches::NodeChanges;
+pub use moments::Moments;
+
+use super::estimate::Alternative;
+use crate::model::{
+    GroupName, NodeName, ShortNames,
+    numbers::{rounded, sum},
+    shifted,
+};
+use jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+const ROUTINE_KEPT: usize = 2000;
+const OTHERS_KEPT: usize = 1500;
+const DAYS_KEPT: usize = 400;
+/// The leader writes at least this often while sums grow, so a reader may carry them forward this far.
+pub const HEARTBEAT: SignedDuration = SignedDuration::from_mins(10);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Journal {
+    pub began: Timestamp,
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    /// Up to this time some entries are gone, and count only in `days`.
+    #[serde(default)]
+    pub folded_until: Option<Timestamp>,
+    /// In UTC. The oldest also holds all days before it.
+    pub days: BTreeMap<Date, Day>,
+    /// The time up to which the running nodes' dollars are in `days`.
+    pub settled_at: Timestamp,
+    /// One for each running node that was launched since it began.
+    pub accounts: BTreeMap<NodeName, Account>,
+    #[serde(default)]
+    pub baseline: Baseline,
+    /// So that it can be read without asking AWS.
+    #[serde(default)]
+    pub names: ShortNames,
+    seen: observe::Seen,
+}
+
+/// What savings are estimated against.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Baseline {
+    #[default]
+    SpotFirst,
+    OriginalTable,
+    /// The user's table did the buying, and the ranking is the alternative.
+    DryRun,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Day {
+    pub launches: u64,
+    pub fallback_launches: u64,
+    pub failures: u64,
+    pub holds: u64,
+    pub estimated_saving: f64,
+    pub fallback_extra_cost: f64,
+}
+
+impl std::ops::AddAssign for Day {
+    fn add_assign(&mut self, other: Self) {
+        self.launches += other.launches;
+        self.fallback_launches += other.fallback_launches;
+        self.failures += other.failures;
+        self.holds += other.holds;
+        self.estimated_saving += other.estimated_saving;
+        self.fallback_extra_cost += other.fallback_extra_cost;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    /// The node's own time, which tells it from a later one of the same name.
+    pub created: Timestamp,
+    pub launched: Timestamp,
+    pub group: GroupName,
+    pub hourly_saving: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hourly_extra: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instead: Option<Alternative>,
+}
+
+/// The sums as they stand.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Balance {
+    pub since: Timestamp,
+    pub against: Baseline,
+    pub estimated_saving: f64,
+    pub estimated_hourly_saving: f64,
+    pub fallback_nodes: usize,
+    pub fallback_hourly_extra_cost: f64,
+    pub fallback_extra_cost: f64,
+}
+
+fn date(time: Timestamp) -> Date {
+    TimeZone::UTC.to_datetime(time).date()
+}
+
+pub fn hours(from: Timestamp, to: Timestamp) -> f64 {
+    to.duration_since(from).as_secs_f64().max(0.0) / 3600.0
+}
+
+impl Journal {
+    pub fn new(now: Timestamp) -> Self {
+        Self {
+            began: now,
+            entries: Vec::new(),
+            folded_until: None,
+            days: BTreeMap::new(),
+            settled_at: now,
+            accounts: BTreeMap::new(),
+            baseline: Baseline::default(),
+            names: ShortNames::default(),
+            seen: Default::default(),
+        }
+    }
+
+    pub fn record(&mut self, entry: Entry) {
+        let day = self.days.entry(date(entry.time)).or_default();
+        match &entry.event {
+            Event::Failure { .. } => day.failures += 1,
+            Event::Hold { .. } => day.holds += 1,
+            Event::Launch(launch) => {
+                *day += Day {
+                    launches: 1,
+                    fallback_launches: launch.hourly_extra.is_some().into(),
+                    ..Day::default()
+                }
+            }
+            _ => {}
+        }
+        self.entries.insert(self.entries.partition_point(|earlier| earlier.time <= entry.time), entry);
+    }
+
+    /// Drops the oldest entries of each sort, until it has at most `share` of its usual number.
+    pub fn fold(&mut self, share: f64) {
+        for (is_routine, most) in [(true, ROUTINE_KEPT), (false, OTHERS_KEPT)] {
+            let is_of_sort = |entry: &Entry| entry.is_routine() == is_routine;
+            let over = self
+                .entries
+                .iter()
+                .filter(|entry| is_of_sort(entry))
+                .count()
+                .saturating_sub((most as f64 * share) as usize);
+            let last = self.entries.extract_if(.., |entry| is_of_sort(entry)).take(over).last();
+            self.folded_until = self.folded_until.max(last.map(|entry| entry.time));
+        }
+        while self.days.len() > DAYS_KEPT
+            && let Some((_, oldest)) = self.days.pop_first()
+        {
+            self.days.first_entry().into_iter().for_each(|mut next| *next.get_mut() += oldest);
+        }
+    }
+
+    /// Adds hourly rates to each day from `from` to `to`.
+    fn accrue(&mut self, mut from: Timestamp, to: Timestamp, saving: f64, extra: f64) {
+        from = from.max(shifted(to, -SignedDuration::from_hours(24 * DAYS_KEPT as i64)));
+        while from < to && (saving != 0.0 || extra != 0.0) {
+            let midnight =
+                date(from).tomorrow().and_then(|next| TimeZone::UTC.to_timestamp(next.into())).unwrap_or(to);
+            let length = hours(from, midnight.min(to));
+            *self.days.entry(date(from)).or_default() += Day {
+                estimated_saving: saving * length,
+                fallback_extra_cost: extra * length,
+                ..Day::default()
+            };
+            from = midnight;
+        }
+    }
+
+    pub fn settle(&mut self, now: Timestamp) {
+        let Balance { estimated_hourly_saving, fallback_hourly_extra_cost, .. } = self.balance();
+        self.accrue(self.settled_at, now, estimated_hourly_saving, fallback_hourly_extra_cost);
+        self.settled_at = self.settled_at.max(now);
+    }
+
+    pub fn balance(&self) -> Balance {
+        let extras = || self.accounts.values().filter_map(|account| account.hourly_extra);
+        Balance {
+            since: self.began,
+            against: self.baseline,
+            estimated_saving: rounded(sum(self.days.values().map(|day| day.estimated_saving))),
+            estimated_hourly_saving: rounded(sum(self
+                .accounts
+                .values()
+                .map(|account| account.hourly_saving))),
+            fallback_nodes: extras().count(),
+            fallback_hourly_extra_cost: rounded(sum(extras())),
+            fallback_extra_cost: rounded(sum(self.days.values().map(|day| day.fallback_extra_cost))),
+        }
+    }
+
+    /// The latest launch of a node, by its name or its instance's id.
+    pub fn launch_of(&self, name: &str) -> Option<&Entry> {
+        self.entries.iter().rev().find(|entry| {
+            entry
+                .launch()
+                .is_some_and(|launch| &*launch.node == name || launch.instance.as_deref() == Some(name))
+        })
+    }
+}

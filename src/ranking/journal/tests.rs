@@ -1,0 +1,245 @@
+//! On the built-in fleet, cut down to m5 spot, c5 spot and on-demand m5 in each zone.
+
+use super::{Entry, *};
+use crate::{
+    model::*,
+    ranking::{
+        decision::Decision,
+        hints::Hints,
+        snapshot::{Snapshot, SnapshotFile},
+    },
+};
+use std::sync::Arc;
+
+const DRY: &str = "Could not launch Spot Instances. UnfulfillableCapacity - none left";
+
+struct Run {
+    snapshot: Snapshot,
+    nodes: BTreeMap<String, Node>,
+    moments: Moments,
+    journal: Journal,
+}
+
+impl Run {
+    fn new() -> Self {
+        let mut snapshot = SnapshotFile::demo().unwrap().inputs;
+        (snapshot.hints, snapshot.activities, snapshot.backoffs, snapshot.nodes) = Default::default();
+        snapshot.now = "2027-01-01T23:00:00Z".parse().unwrap();
+        let groups = Arc::make_mut(&mut snapshot.groups);
+        groups.retain(|group| group.name.contains("m5") || group.name.contains("c5"));
+        groups.iter_mut().for_each(|group| {
+            group.tags = [("eks:nodegroup-name".to_owned(), group.name.to_string())].into_iter().collect()
+        });
+        Self {
+            journal: Journal::new(snapshot.now),
+            snapshot,
+            nodes: BTreeMap::new(),
+            moments: Moments::default(),
+        }
+    }
+
+    fn after(&mut self, minutes: i64) -> bool {
+        self.snapshot.now += SignedDuration::from_mins(minutes) + SignedDuration::from_millis(1);
+        let decision = Decision::new(self.snapshot.clone(), Settings::default());
+        self.moments.add(&decision);
+        let nodes = self
+            .journal
+            .node_changes(self.nodes.iter().map(|(name, node)| (&**name, node)), |name| self.nodes.get(name));
+        self.journal.observe(&decision, &self.moments, nodes, self.snapshot.now)
+    }
+
+    fn restart(&mut self) {
+        self.journal = serde_json::from_str(&serde_json::to_string(&self.journal).unwrap()).unwrap();
+        self.moments = Moments::default();
+    }
+
+    fn fail(&mut self, group: &str) {
+        let now = self.snapshot.now;
+        let failure = Failure {
+            group: group.into(),
+            first: now,
+            last: now,
+            zone: None,
+            subnet: None,
+            message: DRY.into(),
+            origin: Origin::ScaleUp,
+            requested_at: None,
+        };
+        Arc::make_mut(&mut self.snapshot.activities).failures.push(failure);
+    }
+
+    fn shortage(&mut self) {
+        ["spot-m5-a", "spot-m5-b", "spot-c5-c"].into_iter().for_each(|group| self.fail(group));
+        self.after(0);
+    }
+
+    fn wait(&mut self, count: u32, shape: PodShape) {
+        Arc::make_mut(&mut self.snapshot.demand).waiting =
+            vec![WaitingPods { shape: shape.into(), count, since: self.snapshot.now }];
+        self.after(0);
+    }
+
+    fn join(&mut self, name: &str, group: &str) {
+        let group = self.snapshot.groups.iter().find(|other| &*other.name == group).unwrap();
+        let node = Node {
+            nodegroup: Some((*group.name).into()),
+            instance: Some(name.into()),
+            instance_type: Some(group.types[0].clone()),
+            zone: Some(group.zones[0].clone()),
+            created: Some(self.snapshot.now),
+            ..Node::default()
+        };
+        self.nodes.insert(name.to_owned(), node);
+    }
+
+    fn launch(&self, node: &str) -> &Launch {
+        self.journal.launch_of(node).unwrap().launch().unwrap()
+    }
+
+    fn spot_price(&self, zone: &str) -> f64 {
+        self.snapshot
+            .catalog
+            .price(Os::Linux, Market::Spot, &"m5.xlarge".into(), &zone.into())
+            .unwrap()
+            .hourly()
+    }
+}
+
+#[track_caller]
+fn close(value: f64, expected: f64) {
+    assert!((value - expected).abs() < 1e-4, "{value} is not {expected}");
+}
+
+#[test]
+fn a_shortage_is_one_incident_whose_extra_dollars_grow_until_its_nodes_go() {
+    let mut run = Run::new();
+    run.shortage();
+    run.join("a", "od-m5-a");
+    run.join("b", "od-m5-a");
+    run.after(1);
+    let held = run.launch("a").choice.held.clone().unwrap();
+    assert_eq!((&*held.cause, held.aws_said.as_deref()), ("breaker", Some(DRY)));
+    let extra = 0.192 - run.spot_price(&format!("us-east-1{}", held.group.chars().last().unwrap()));
+    close(run.launch("a").hourly_extra.unwrap(), extra);
+
+    run.after(59);
+    run.nodes.remove("b");
+    run.after(0);
+    run.after(120);
+    let history = run.journal.history(Timestamp::MIN);
+    let [incident] = &history.incidents[..] else { panic!("{} incidents", history.incidents.len()) };
+    assert_eq!((incident.groups.len(), incident.fallback_nodes, incident.fallback_nodes_running), (3, 2, 1));
+    assert_eq!(incident.ended, Some(incident.began + SignedDuration::from_mins(10)));
+    close(incident.extra_cost, extra * 4.0);
+    close(history.balance.fallback_extra_cost, extra * 4.0);
+    // Midnight came after an hour.
+    history.days.values().for_each(|day| close(day.fallback_extra_cost, extra * 2.0));
+    assert!(
+        history.balance.estimated_saving < 0.0,
+        "the table would have tried the spot that only the breaker held"
+    );
+}
+
+#[test]
+fn nothing_is_recorded_twice_by_a_later_look_a_retry_or_another_process() {
+    let mut run = Run::new();
+    run.shortage();
+    run.join("a", "od-m5-a");
+    run.after(1);
+    let entries = run.journal.entries.clone();
+    assert!(!run.after(1));
+    run.restart();
+    let now = run.snapshot.now;
+    Arc::make_mut(&mut run.snapshot.activities)
+        .failures
+        .iter_mut()
+        .for_each(|failure| (failure.first, failure.last) = (now, now));
+    run.after(1);
+    assert_eq!(run.journal.entries, entries);
+    run.join("a", "od-m5-b");
+    run.after(1);
+    assert_eq!(
+        (run.journal.days.values().map(|day| day.launches).sum::<u64>(), run.journal.accounts.len()),
+        (2, 1)
+    );
+}
+
+#[test]
+fn a_launch_is_judged_by_the_ranking_and_the_pods_of_its_own_moment() {
+    let mut run = Run::new();
+    run.wait(12, PodShape::plain(1000, 1024));
+    let launch = InstanceEvent {
+        group: "od-m5-a".into(),
+        at: run.snapshot.now,
+        instance: Some("a".into()),
+        zone: None,
+        subnet: None,
+    };
+    run.after(1);
+    Arc::make_mut(&mut run.snapshot.activities).launches.push(launch);
+    run.snapshot.demand = Arc::default();
+    run.shortage();
+    run.join("a", "od-m5-a");
+    run.after(0);
+    let launch = run.launch("a");
+    assert_eq!((launch.choice.waiting_pods, launch.hourly_extra, &launch.choice.held), (12, None, &None));
+    assert!(launch.choice.passed_over.as_ref().unwrap().starts_with("spot-"));
+}
+
+#[test]
+fn on_demand_that_would_have_come_first_anyway_is_no_fallback() {
+    let mut run = Run::new();
+    run.snapshot.hints = Hints::from_file("tiers: {9: od-m5-a, 1: '.*'}").into();
+    run.shortage();
+    run.join("a", "od-m5-a");
+    run.after(1);
+    assert_eq!((run.launch("a").hourly_extra, run.launch("a").hourly_saving), (None, Some(0.0)));
+}
+
+#[test]
+fn the_saving_is_against_the_original_table_until_its_first_group_would_be_full() {
+    let mut run = Run::new();
+    run.snapshot.original_priorities = Some("9: [od-m5-a]\n5: [spot-m5-b]".into());
+    Arc::make_mut(&mut run.snapshot.groups)
+        .iter_mut()
+        .filter(|group| group.name.starts_with("od"))
+        .for_each(|group| group.max_size = 2);
+    run.wait(9, PodShape::plain(1000, 4096));
+    ["a", "b", "c"].into_iter().for_each(|name| run.join(name, "spot-m5-a"));
+    run.after(0);
+    run.after(120);
+    let own = run.spot_price("us-east-1a");
+    let hourly = 2.0 * (0.192 - own) + run.spot_price("us-east-1b") - own;
+    close(run.journal.balance().estimated_saving, hourly * 2.0);
+    assert_eq!(run.journal.baseline, Baseline::OriginalTable);
+}
+
+#[test]
+fn a_dry_run_gives_what_the_ranking_would_have_saved() {
+    let mut run = Run::new();
+    run.journal.baseline = Baseline::DryRun;
+    run.wait(9, PodShape::plain(1000, 4096));
+    run.join("a", "od-m5-a");
+    run.after(0);
+    assert!((0.11..0.125).contains(&run.journal.balance().estimated_hourly_saving), "{:?}", run.launch("a"));
+}
+
+#[test]
+fn a_flood_of_launches_is_folded_into_totals_and_leaves_the_incident() {
+    let mut run = Run::new();
+    run.shortage();
+    run.after(30);
+    (0..2500).for_each(|number| run.join(&number.to_string(), "spot-m5-a"));
+    run.after(0);
+    let history = run.journal.history(Timestamp::MIN);
+    let count = |is: fn(&Entry) -> bool| history.events.iter().filter(|entry| is(entry)).count();
+    assert_eq!(
+        (count(Entry::is_routine), count(|entry| matches!(entry.event, Event::Failure { .. }))),
+        (ROUTINE_KEPT, 3)
+    );
+    assert_eq!(
+        (history.days.values().map(|day| day.launches).sum::<u64>(), history.folded_until.is_some()),
+        (2500, true)
+    );
+    assert!(!run.after(0));
+}
