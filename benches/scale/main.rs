@@ -1,10 +1,11 @@
 //! `make bench`: the release binary, a real API server, and the AWS stand-in with 50 ms of latency.
 //!
-//! An argument picks one part: `controller`, `pair`, `groups`, `pods`, `load`, `chaos` or `report`. It reads `/proc`, so it needs Linux.
+//! An argument picks one part: `controller`, `pair`, `groups`, `pods`, `load`, `chaos`, `journal` or `report`. It reads `/proc`, so it needs Linux.
 
 mod chaos;
 mod controller;
 mod fleet;
+mod journal;
 mod load;
 mod measure;
 mod pods;
@@ -64,6 +65,9 @@ async fn main() {
     }
     if wanted("chaos") {
         chaos::run().await;
+    }
+    if wanted("journal") {
+        journal::run(&rig(500).await).await;
     }
     if wanted("report") {
         report::run(&rig(500).await).await;
