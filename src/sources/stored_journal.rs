@@ -34,6 +34,7 @@ pub fn decode(config_map: &ConfigMap) -> Result<Option<Journal>, Unreadable> {
         serde_json::from_reader(BufReader::new(GzDecoder::new(&bytes[..]).take(MAX_UNZIPPED_BYTES)))
             .map_err(|error| Unreadable::Damaged(error.to_string()))?;
     journal.entries.sort_by_key(|entry| entry.time);
+    journal.share_names();
     Ok(Some(journal))
 }
 

@@ -29,6 +29,7 @@ const WRITE_GAP: Duration = Duration::from_secs(10);
 const GATHER: Duration = Duration::from_millis(250);
 /// How often a standby reads the leader's journal, and a denied leader asks again.
 const REREAD: Duration = Duration::from_secs(60);
+const UNSAVED_KEPT: usize = 200;
 const LAST_WRITE_WITHIN: Duration = Duration::from_secs(3);
 
 /// Lock it only on a blocking thread: a writer can hold it for a tenth of a second.
@@ -39,7 +40,11 @@ pub struct Shared {
     pub journal: Journal,
     /// Why it would be lost at a restart.
     pub not_stored: Option<String>,
+    /// This process leads, and has tried to take over what is stored.
+    pub is_current: bool,
     moments: Moments,
+    /// Entries from other tasks that are not stored yet. No later look could find them again.
+    unsaved: Vec<Entry>,
     is_dirty: bool,
 }
 
@@ -53,7 +58,9 @@ impl SharedJournal {
         Self(Arc::new(Mutex::new(Shared {
             journal,
             not_stored,
+            is_current: false,
             moments: Moments::default(),
+            unsaved: Vec::new(),
             is_dirty: false,
         })))
     }
@@ -74,8 +81,11 @@ impl SharedJournal {
 
 impl Shared {
     pub fn record(&mut self, entry: Entry) {
-        self.journal.record(entry);
-        self.is_dirty = true;
+        self.journal.record(entry.clone());
+        self.journal.fold(1.0);
+        if self.unsaved.len() < UNSAVED_KEPT {
+            self.unsaved.push(entry);
+        }
     }
 }
 
@@ -154,7 +164,7 @@ impl<S: JournalStore> Keeper<S> {
 
     async fn observe(&self) {
         let Some(decision) = self.overview.decision() else { return };
-        let board = self.overview.board.clone();
+        let (board, is_current) = (self.overview.board.clone(), self.was_leading);
         let observe = move |shared: &mut Shared| {
             let inputs = board.read();
             let nodes = shared
@@ -163,6 +173,7 @@ impl<S: JournalStore> Keeper<S> {
                     inputs.nodes.get(name)
                 });
             drop(inputs);
+            shared.is_current = is_current;
             shared.moments.add(&decision);
             shared.is_dirty |= shared.journal.observe(&decision, &shared.moments, nodes, Timestamp::now());
         };
@@ -173,7 +184,11 @@ impl<S: JournalStore> Keeper<S> {
         let is_old = self.written_at.is_none_or(|at| at.elapsed() >= HEARTBEAT.unsigned_abs());
         self.overview
             .journal
-            .with(move |shared| shared.is_dirty || (is_old && !shared.journal.accounts.is_empty()))
+            .with(move |shared| {
+                shared.is_dirty
+                    || !shared.unsaved.is_empty()
+                    || (is_old && !shared.journal.accounts.is_empty())
+            })
             .await
             == Some(true)
     }
@@ -192,6 +207,8 @@ impl<S: JournalStore> Keeper<S> {
             Ok(None) => Ok(()),
             Ok(Some(journal)) => {
                 (shared.journal, shared.is_dirty) = (journal, false);
+                shared.unsaved.retain(|entry| !shared.journal.entries.contains(entry));
+                shared.unsaved.iter().for_each(|entry| shared.journal.record(entry.clone()));
                 Ok(())
             }
             Err(damage @ Unreadable::Damaged(_)) if leads => {
@@ -238,10 +255,9 @@ impl<S: JournalStore> Keeper<S> {
             }
             self.observe().await;
         }
-        let encode = |shared: &mut Shared| {
-            Some((stored_journal::encode(&mut shared.journal), shared.journal.entries.len()))
-        };
-        let encoded = self.overview.journal.with(encode).await.flatten();
+        let encode =
+            |shared: &mut Shared| (stored_journal::encode(&mut shared.journal), shared.unsaved.len());
+        let encoded = self.overview.journal.with(encode).await;
         let Some(((bytes, length), version)) =
             encoded.zip(self.version.as_ref()).filter(|_| self.overview.role().may_write())
         else {
@@ -251,11 +267,12 @@ impl<S: JournalStore> Keeper<S> {
             self.store.write(version, bytes.map_err(|error| Trouble::Lasting(error.to_string()))?).await?,
         );
         self.written_at = Some(Instant::now());
-        // Another task may have added an entry meanwhile.
-        self.overview
-            .journal
-            .with(move |shared| shared.is_dirty = shared.journal.entries.len() != length)
-            .await;
+
+        let saved = move |shared: &mut Shared| {
+            shared.unsaved.drain(..length);
+            shared.is_dirty = false;
+        };
+        self.overview.journal.with(saved).await;
         Ok(())
     }
 

@@ -170,6 +170,33 @@ impl Journal {
         }
     }
 
+    /// Reading makes a copy of each long name wherever it stands. This leaves one.
+    pub fn share_names(&mut self) {
+        let mut names = foldhash::HashSet::<GroupName>::default();
+        let mut share = |name: &mut GroupName| match names.get(name) {
+            Some(known) => *name = known.clone(),
+            None => drop(names.insert(name.clone())),
+        };
+        for account in self.accounts.values_mut() {
+            [&mut account.group]
+                .into_iter()
+                .chain(account.instead.as_mut().map(|instead| &mut instead.group))
+                .for_each(&mut share);
+        }
+        for Entry { group, event, .. } in &mut self.entries {
+            group.iter_mut().for_each(&mut share);
+            if let Event::Launch(launch) = event {
+                let choice = std::sync::Arc::make_mut(&mut launch.choice);
+                let rivals = choice.ranking.iter_mut().map(|rival| &mut rival.group);
+                rivals
+                    .chain(&mut choice.runner_up)
+                    .chain(&mut choice.passed_over)
+                    .chain(&mut launch.instead)
+                    .for_each(&mut share);
+            }
+        }
+    }
+
     /// Adds hourly rates to each day from `from` to `to`.
     fn accrue(&mut self, mut from: Timestamp, to: Timestamp, saving: f64, extra: f64) {
         from = from.max(shifted(to, -SignedDuration::from_hours(24 * DAYS_KEPT as i64)));
