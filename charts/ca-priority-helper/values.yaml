@@ -31,6 +31,16 @@ flags: {}
 #       bonus: 200
 hints: {}
 
+# Moves on-demand nodes back to spot by evicting their pods (docs/return-to-spot.md). It also takes a
+# returnToSpot rule in the hints. Only with this on does the account get the permissions for it.
+returnToSpot:
+  enabled: false
+  # For placeholder pods alone. NAME-placeholders, after the release, if empty.
+  namespace: ""
+  # Set this to false if you make it yourself, with the restricted Pod Security level.
+  createNamespace: true
+  image: registry.k8s.io/pause:3.10
+
 # The text of a CSV file of on-demand prices, where there is no Pricing API. Use --set-file.
 onDemandPrices: ""
 

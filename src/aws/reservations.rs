@@ -1,4 +1,4 @@
-//! Capacity reservations and capacity blocks that have room.
+//! Capacity reservations and capacity blocks. A full one matters too: some node is using it.
 
 use super::{Action, Aws, AwsError, count, named};
 use crate::model::{Os, Reservation};
@@ -36,5 +36,5 @@ fn usable(reservation: &CapacityReservation) -> Option<Reservation> {
         must_be_named: !is_open,
         placement_group: named(reservation.placement_group_arn().and_then(|arn| arn.rsplit('/').next())),
     };
-    (reservation.state()?.as_str() == "active" && usable.available > 0).then_some(usable)
+    (reservation.state()?.as_str() == "active").then_some(usable)
 }

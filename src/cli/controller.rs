@@ -30,9 +30,15 @@ pub async fn run(shared: &Shared, flags: &ControllerFlags) -> anyhow::Result<()>
         prices: flags.pricer_refresh_interval,
         activities: flags.failure_poll_interval,
     };
+    let settings = gather::settings(shared, None);
+    if discovery.returning.is_on && !(discovery.watches_pods(&settings) && settings.learns_from_failures()) {
+        bail!(Usage("--return-to-spot must see waiting pods and failed launches, so it needs --preset=balanced, --watch-pods and a --failure-hold".to_owned()));
+    } else if discovery.returning.placeholder_namespace.starts_with("kube-") {
+        bail!(Usage("--placeholder-namespace must be a namespace of its own: the right to create pods in a system one is as good as cluster-admin".to_owned()));
+    }
     let config = Config {
         sources: shared.sources(discovery, intervals),
-        settings: gather::settings(shared, None),
+        settings,
         listen: flags.listen,
         mode: mode(flags)?,
         min_write_interval: flags.min_write_interval,

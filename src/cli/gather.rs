@@ -4,12 +4,15 @@ use super::{Usage, flags::Shared, output, running::Running};
 use crate::{
     aws::Aws,
     cluster::{Cluster, KubeError},
-    model::{Settings, Source, text},
+    model::{ReturnSettings, Settings, Source, text},
     ranking::{
+        decision::Decision,
+        drain::{self, Planner, Purpose},
         hints::Hints,
+        returning::{Lessons, Outlook},
         snapshot::{Snapshot, SnapshotFile},
     },
-    sources::{self, Assembler, Board, Intervals, Waiting, file, tasks::Tasks},
+    sources::{self, Assembler, Board, Intervals, Waiting, file, survey::survey, tasks::Tasks},
 };
 use anyhow::{Context, bail};
 use clap::Args;
@@ -39,19 +42,19 @@ pub struct Origin {
 
 impl Origin {
     /// The settings are the stored ones with the flags on top.
-    pub async fn load(&self, flags: &Shared) -> anyhow::Result<SnapshotFile> {
+    pub async fn load(&self, flags: &Shared) -> anyhow::Result<(SnapshotFile, Option<LiveNodes>)> {
         let hints = self.hints.as_deref().map(sound_hints).transpose()?;
-        let mut file = match &self.from {
-            Some(path) => snapshot_file(path)?,
-            None if self.demo => SnapshotFile::demo()?,
-            None => live(flags).await?,
+        let (mut file, nodes) = match &self.from {
+            Some(path) => (snapshot_file(path)?, None),
+            None if self.demo => (SnapshotFile::demo()?, None),
+            None => live(flags).await.map(|(file, nodes)| (file, Some(nodes)))?,
         };
         file.settings = flags.scoring.over(&file.settings);
         use_price_file(flags, &mut file.inputs)?;
         if let Some(hints) = hints {
             file.inputs.hints = Arc::new(hints);
         }
-        Ok(file)
+        Ok((file, nodes))
     }
 }
 
@@ -81,16 +84,37 @@ pub fn settings(flags: &Shared, running: Option<&Running>) -> Settings {
 }
 
 /// A snapshot of the cluster, or an error if a source that a ranking needs cannot be read.
-pub async fn live(flags: &Shared) -> anyhow::Result<SnapshotFile> {
+pub async fn live(flags: &Shared) -> anyhow::Result<(SnapshotFile, LiveNodes)> {
     let live = Live::connect(flags).await?;
     let running = live.running.clone()?;
     if flags.tags(running.as_ref().map(|running| &running.discovery)).is_none() {
         bail!(Usage(live.no_tags()));
     }
-    let file = live.read(flags).await?;
+    let (file, board) = live.read(flags).await?;
     match file.inputs.gaps.iter().find(|(source, _)| source.is_required()) {
         Some((_, why)) => bail!("{why}"),
-        None => Ok(file),
+        None => Ok((file, LiveNodes { returning: live.returning(flags), cluster: live.cluster, board })),
+    }
+}
+
+/// What a snapshot leaves out.
+pub struct LiveNodes {
+    cluster: Cluster,
+    board: Board,
+    pub returning: ReturnSettings,
+}
+
+impl LiveNodes {
+    pub async fn outlook(&self, decision: &Decision) -> Outlook {
+        let _progress = output::progress("reading pods");
+        let nodes = self.board.read().nodes.clone();
+        let running =
+            drain::Running::all(nodes.iter().map(|(name, node)| (&**name, node)), &decision.snapshot.groups);
+        let planner = Planner::new(decision, Purpose::Return { least_age: self.returning.least_age });
+        Outlook {
+            enabled: self.returning.is_on,
+            nodes: survey(&self.cluster, planner, running, &Lessons::default(), 0).await,
+        }
     }
 }
 
@@ -113,12 +137,16 @@ impl Live {
         }
     }
 
+    pub fn returning(&self, flags: &Shared) -> ReturnSettings {
+        flags.returning(self.running.as_ref().ok().and_then(|running| Some(&running.as_ref()?.discovery)))
+    }
+
     fn no_tags(&self) -> String {
         format!("no controller's settings were found in namespace {}; {NO_TAGS}", self.cluster.namespace)
     }
 
     /// Runs the controller's own sources until each has answered or failed once. What failed is a gap.
-    pub async fn read(&self, flags: &Shared) -> anyhow::Result<SnapshotFile> {
+    pub async fn read(&self, flags: &Shared) -> anyhow::Result<(SnapshotFile, Board)> {
         let running = self.running.as_ref().ok().and_then(Option::as_ref);
         let settings = settings(flags, running);
         let mut tasks = Tasks::default();
@@ -144,7 +172,7 @@ impl Live {
             snapshot.gaps.insert(Source::Groups, self.no_tags());
         }
         use_price_file(flags, &mut snapshot)?;
-        Ok(SnapshotFile::new(settings, snapshot))
+        Ok((SnapshotFile::new(settings, snapshot), board))
     }
 }
 

@@ -13,6 +13,7 @@ mod plan;
 #[cfg(test)]
 mod reference;
 mod report;
+mod return_flags;
 mod running;
 mod scoring_flags;
 mod simulate;

@@ -16,6 +16,7 @@ use crate::{
         document::Reading,
         record,
         reorder::Reorder,
+        returning::Outlook,
     },
     views::{self, Move, plan::Detail},
 };
@@ -58,6 +59,8 @@ struct Json<'a> {
     diff: Option<Vec<Move>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     order: Option<Reorder>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    return_to_spot: Option<Outlook>,
 }
 
 pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
@@ -66,7 +69,7 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
             "-o yaml is the whole document; use --diff and --group with -o table or -o json".to_owned()
         ));
     }
-    let mut file = flags.origin.load(&flags.shared).await?;
+    let (mut file, nodes) = flags.origin.load(&flags.shared).await?;
     if !flags.shared.watch_pods(None) {
         file.inputs.demand = Default::default();
     }
@@ -74,6 +77,11 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
     let group = flags.group.as_deref().map(|name| find(&decision, name)).transpose()?.cloned();
     let live = if flags.diff { Some(live_table(&flags.shared).await?) } else { None };
     let order = live.as_ref().map(|live| Reorder::between(live, &decision.ranking));
+    let return_to_spot =
+        match nodes.filter(|_| flags.output != Format::Yaml && !flags.diff && group.is_none()) {
+            Some(nodes) => Some(nodes.outlook(&decision).await),
+            None => None,
+        };
     match flags.output {
         Format::Yaml => {
             decision.snapshot.gaps.iter().for_each(|(source, why)| {
@@ -98,7 +106,7 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
                 .ranking
                 .groups
                 .retain(|other| group.as_ref().is_none_or(|group| group.name == other.name));
-            output::json(&Json { explanation: decision.explanation(), diff, order })?;
+            output::json(&Json { explanation: decision.explanation(), diff, order, return_to_spot })?;
         }
         Format::Table => output::shown(|screen| match (&group, &order) {
             (Some(group), _) => views::plan::account(screen, &decision, group),
@@ -106,6 +114,7 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
             (None, None) => views::plan::ranking(
                 screen,
                 &decision,
+                return_to_spot.as_ref(),
                 if flags.terms { Detail::Terms } else { Detail::OneLineEach },
             ),
         })?,
@@ -114,7 +123,7 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
 }
 
 pub async fn snapshot(flags: &Shared) -> anyhow::Result<()> {
-    let mut file = gather::live(flags).await?;
+    let (mut file, _) = gather::live(flags).await?;
     file.inputs = file.inputs.redacted();
     file.inputs
         .gaps

@@ -6,7 +6,7 @@ const INTRODUCTION: &str = "<!-- Made from the code by `make generated`. -->
 # Flags
 
 With no command, `ca-priority-helper` runs the controller. Every command takes the connection,
-discovery, scoring, failures and logging flags after its name. Durations are Go's (`90s`, `1h30m`, `0s`).
+discovery, scoring, failures, return and logging flags after its name. Durations are Go's (`90s`, `1h30m`, `0s`).
 A boolean is given bare, or as `=true` or `=false`. Results go to stdout, and logs and progress to
 stderr. The exit code is 0 on success, 1 on a failure or a finding, and 2 on wrong usage.
 
@@ -54,9 +54,16 @@ fn section(title: &str, command: &Command, heading: Option<&str>) -> String {
 fn docs_flags_is_up_to_date() {
     let command = super::command();
     let mut page = INTRODUCTION.to_owned();
-    for heading in
-        ["Connection", "Discovery", "Scoring", "Failures", "Logging", "Controller", "Leader election"]
-    {
+    for heading in [
+        "Connection",
+        "Discovery",
+        "Scoring",
+        "Failures",
+        "Return to spot",
+        "Logging",
+        "Controller",
+        "Leader election",
+    ] {
         page += &section(heading, &command, Some(heading));
     }
     for subcommand in command.get_subcommands() {

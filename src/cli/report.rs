@@ -52,10 +52,15 @@ pub async fn report(flags: &ReportFlags) -> anyhow::Result<()> {
         low_utilization <= high_utilization,
         Usage("--low-utilization must not be above --high-utilization".to_owned())
     );
-    let options = Options { by_label: flags.by_label.clone(), since, high_utilization, low_utilization };
-
     let live = Live::connect(&flags.shared).await?;
-    let file = live.read(&flags.shared).await?;
+    let options = Options {
+        by_label: flags.by_label.clone(),
+        since,
+        high_utilization,
+        low_utilization,
+        returning: live.returning(&flags.shared),
+    };
+    let (file, _) = live.read(&flags.shared).await?;
     let progress = output::progress("reading");
     let (decision, has_price_file) =
         (Decision::new(file.inputs, file.settings), flags.shared.on_demand_prices.is_some());

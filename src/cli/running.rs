@@ -36,7 +36,13 @@ impl Running {
                 deployments.iter().filter_map(|deployment| Self::deployed(deployment, cluster, flags));
             match deployed.min_by_key(|running| running.is_dry_run) {
                 Some(running) if running.is_dry_run => return Some(running),
-                Some(running) => return stored.or(Some(running)),
+                // The annotation is as old as the last write, and the flags of the return do not cause one.
+                Some(running) => {
+                    return Some(Self {
+                        settings: stored.map_or(running.settings, |stored| stored.settings),
+                        ..running
+                    });
+                }
                 None => {}
             }
         }

@@ -39,6 +39,9 @@ pub struct SimulateFlags {
     /// The chance that a spot pool is dry in any one hour [default: 0; 100 for dry-spot]
     #[arg(long, value_name = "PERCENT", value_parser = value_parser!(u8).range(..=100))]
     dry_percent: Option<u8>,
+    /// How long all spot is dry each day, from the third hour of the run on
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "0s")]
+    daily_drought: Duration,
     /// The share of dry pools that report no failure, so that the autoscaler waits 15 minutes
     #[arg(long, value_name = "PERCENT", default_value_t = 0, value_parser = value_parser!(u8).range(..=100))]
     silent_percent: u8,
@@ -68,7 +71,7 @@ fn run_length(text: &str) -> Result<Duration, String> {
 }
 
 pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
-    let file = flags.origin.load(&flags.shared).await?;
+    let (file, nodes) = flags.origin.load(&flags.shared).await?;
     let (duration, dry_percent) =
         if flags.scenario == Shape::DrySpot { (HOUR / 3, 100) } else { (HOUR * 12, 0) };
     let scenario = Scenario {
@@ -80,6 +83,8 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
         duration_seconds: flags.duration.unwrap_or(duration).as_secs(),
         dry_percent: flags.dry_percent.unwrap_or(dry_percent),
         silent_percent: flags.silent_percent,
+        daily_drought_seconds: flags.daily_drought.as_secs(),
+        returning: nodes.map_or_else(|| flags.shared.returning(None), |nodes| nodes.returning),
         availability: flags.availability.as_deref().map(traces).transpose()?.unwrap_or_default(),
         history: flags
             .price_history

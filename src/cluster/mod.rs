@@ -2,6 +2,7 @@
 
 mod budget;
 mod config_map;
+mod cordon;
 mod deployment;
 mod error;
 mod event;
@@ -10,6 +11,7 @@ mod lease_store;
 mod node;
 pub mod objects;
 mod permission;
+mod placeholder;
 mod pod;
 mod residents;
 mod resource_list;
@@ -19,6 +21,7 @@ mod volume;
 mod watch;
 
 pub use config_map::ConfigMap;
+pub use cordon::MovingNode;
 pub use deployment::Deployment;
 pub use error::KubeError;
 pub use event::Event;
@@ -27,6 +30,7 @@ pub use lease_store::LeaseStore;
 pub use node::{NodeObject, OfferPool};
 pub use permission::{Access, Permission, Target};
 pub use pod::{ContainerStatus, Pod, Unplaced, UnplacedPod};
+pub use residents::Surroundings;
 pub use resource_list::ResourceList;
 pub use slim::{Meta, Slim};
 pub use watch::{Change, WATCH_SILENCE, Watch};

@@ -1,22 +1,13 @@
 //! What a node's labels say, whichever tool made it.
 
 use super::{Access, Cluster, Slim, Watch, resource_list::ResourceList, slim::SlimKind};
-use crate::model::{Amounts, Label, Market, Node, NodeOffer, OS_LABEL, Taint};
+use crate::model::{
+    Amounts, KOPS_SPOT_LABEL, Label, MARKET_LABELS, MOVE_ANNOTATION, Market, Node, NodeOffer, OS_LABEL, Taint,
+};
 use kube::{Api, runtime::watcher};
 use serde::Deserialize;
 use smol_str::SmolStr;
 use std::{collections::BTreeSet, sync::Arc};
-
-/// In order of trust: the Go helper's, EKS's, eksctl's, Karpenter's, and the usual hand-set one.
-const MARKET_LABELS: [&str; 7] = [
-    "kubernetes.io/tenant",
-    "eks.amazonaws.com/capacityType",
-    "node-lifecycle",
-    "karpenter.sh/capacity-type",
-    "lifecycle",
-    "node.kubernetes.io/lifecycle",
-    "aws.amazon.com/spot",
-];
 
 /// A page is held whole while it is parsed, and a node can be 20 KB.
 const PAGE_SIZE: u32 = 100;
@@ -137,12 +128,8 @@ impl NodeObject {
         let (zone, instance) =
             self.spec.provider_id.strip_prefix("aws:///").and_then(|path| path.split_once('/')).unzip();
         let zone = first(&["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"]).or(zone);
-        let labelled = MARKET_LABELS.iter().find_map(|key| match self.metadata.label(key)? {
-            "reserved" | "CAPACITY_BLOCK" | "false" => Some(Market::OnDemand),
-            "true" => Some(Market::Spot),
-            other => Market::parse(other),
-        });
-        let is_kops_spot = first(&["node-role.kubernetes.io/spot-worker"]) == Some("true");
+        let labelled = MARKET_LABELS.iter().find_map(|key| Market::of_label(self.metadata.label(key)?));
+        let is_kops_spot = first(&[KOPS_SPOT_LABEL]) == Some("true");
         Node {
             instance: instance.filter(|id| id.starts_with("i-")).map(Into::into),
             instance_type: first(&["node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"])
@@ -160,6 +147,7 @@ impl NodeObject {
                 || first(&["eks.amazonaws.com/compute-type"]) == Some("auto"),
             os: self.metadata.label(OS_LABEL).and_then(|os| os.parse().ok()),
             created: self.metadata.created(),
+            is_moving: self.metadata.annotation(MOVE_ANNOTATION).is_some(),
             is_cordoned: self.spec.unschedulable
                 || self.metadata.is_being_deleted()
                 || self.spec.taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler"),

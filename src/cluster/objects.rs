@@ -23,13 +23,22 @@ pub const VPAS: Collection = ("autoscaling.k8s.io/v1", "verticalpodautoscalers")
 /// Hands over each object in all namespaces. Only one page is in memory at a time.
 pub async fn list<T: Clone + DeserializeOwned>(
     cluster: &Cluster,
+    collection: Collection,
+    each: impl FnMut(T),
+) -> Result<(), KubeError> {
+    list_selected(cluster, collection, ListParams::default(), each).await
+}
+
+pub(super) async fn list_selected<T: Clone + DeserializeOwned>(
+    cluster: &Cluster,
     (api, plural): Collection,
+    selection: ListParams,
     mut each: impl FnMut(T),
 ) -> Result<(), KubeError> {
     let (root, api_group) = api.split_once('/').map_or(("api", ""), |(group, _)| ("apis", group));
     let (path, permission) =
         (format!("/{root}/{api}/{plural}"), Permission::cluster_wide(&["list"], api_group, plural));
-    let mut params = ListParams::default().limit(PAGE_SIZE);
+    let mut params = selection.limit(PAGE_SIZE);
     loop {
         let fetch = async {
             cluster

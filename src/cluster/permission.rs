@@ -19,6 +19,11 @@ pub enum Access {
     WatchStatus,
     WatchPods,
     KeepJournal,
+    CordonNodes,
+    EvictPods,
+    ListBudgets,
+    ListVolumes,
+    KeepPlaceholders,
 }
 
 /// A ConfigMap's target prints as the flag that names it.
@@ -33,9 +38,17 @@ pub enum Target {
     Lease,
     Events,
     Pods,
+    Evictions,
+    Budgets,
+    Volumes,
+    Placeholders,
 }
 
 impl Access {
+    /// The chart grants these only where the return to spot is turned on.
+    pub const FOR_RETURN: [Self; 5] =
+        [Self::CordonNodes, Self::EvictPods, Self::ListBudgets, Self::ListVolumes, Self::KeepPlaceholders];
+
     pub fn rule(self) -> (&'static [&'static str], Target) {
         const WATCH: &[&str] = &["list", "watch"];
         // Objects are created by server-side apply, because only then can RBAC limit `create` to a name.
@@ -48,19 +61,28 @@ impl Access {
             Self::WatchHints => (WATCH, Target::HintsConfigmap),
             Self::CreateHints => (WRITE, Target::HintsConfigmap),
             Self::KeepJournal => (WRITE, Target::JournalConfigmap),
+            Self::CordonNodes => (&["get", "patch"], Target::Nodes),
+            Self::EvictPods => (&["create"], Target::Evictions),
+            Self::ListBudgets => (&["list"], Target::Budgets),
+            Self::ListVolumes => (&["list"], Target::Volumes),
+            Self::KeepPlaceholders => (&["list", "create", "delete"], Target::Placeholders),
             Self::HoldLease => (&["get", "list", "watch", "create", "patch"], Target::Lease),
             Self::CreateEvents => (&["create"], Target::Events),
             Self::WatchStatus => (WATCH, Target::StatusConfigmap),
         }
     }
 
-    /// `config_map` is the target's name, if the target is a ConfigMap.
+    /// For placeholders, `namespace` is theirs. `config_map` is the target's name, if the target is a ConfigMap.
     pub fn permission(self, namespace: &str, config_map: Option<&str>) -> Permission {
         let (verbs, target) = self.rule();
         let of = |api_group, resource| Permission::cluster_wide(verbs, api_group, resource);
         match target {
             Target::Nodes => of("", "nodes"),
             Target::Pods => of("", "pods"),
+            Target::Evictions => of("", "pods/eviction"),
+            Target::Budgets => of("policy", "poddisruptionbudgets"),
+            Target::Volumes => of("", "persistentvolumes"),
+            Target::Placeholders => of("", "pods").within(namespace, None),
             Target::Events => of("", "events").within(namespace, None),
             Target::Lease => of("coordination.k8s.io", "leases").within(namespace, Some(LEASE_NAME)),
             Target::OutputConfigmap
@@ -125,7 +147,7 @@ mod tests {
             let Permission { verbs, api_group, resource, namespace, name } = access.permission("", None);
             let name_flag = (resource == "configmaps").then(|| access.rule().1.to_string());
             let entry = json!({
-                "access": access.to_string(), "namespaced": namespace.is_some(), "apiGroup": api_group,
+                "access": access.to_string(), "namespaced": namespace.is_some(), "forReturn": Access::FOR_RETURN.contains(access), "apiGroup": api_group,
                 "resource": resource, "name": name, "nameFlag": name_flag, "verbs": verbs,
             });
             format!("- {entry}\n")

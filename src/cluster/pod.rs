@@ -1,7 +1,7 @@
 //! The fields of a pod that are read: its requests, where it may run, and its state.
 
 use super::{Access, Cluster, Slim, Watch, resource_list::ResourceList, slim::SlimKind, volume::Volume};
-use crate::model::{Amounts, PodShape, Requirement, Resources, Toleration};
+use crate::model::{Amounts, PodOrigin, PodShape, Requirement, Resources, Toleration};
 use jiff::Timestamp;
 use kube::{Api, runtime::watcher};
 use serde::{Deserialize, de::IgnoredAny};
@@ -186,6 +186,13 @@ impl PodSpec {
                 .any(|spread| spread.when_unsatisfiable != "ScheduleAnyway")
     }
 
+    pub(super) fn tolerates_cordon(&self) -> bool {
+        self.tolerations.iter().any(|one| {
+            matches!(&*one.key, "" | "node.kubernetes.io/unschedulable")
+                && matches!(&*one.effect, "" | "NoSchedule")
+        })
+    }
+
     pub(super) fn has_special_needs(&self) -> bool {
         let mut ports =
             self.containers.iter().chain(&self.init_containers).flat_map(|container| &container.ports);
@@ -276,7 +283,18 @@ impl Cluster {
     }
 }
 
+fn digest(uid: &str) -> u32 {
+    Sha256::digest(uid).iter().take(4).fold(0, |id, byte| id << 8 | u32::from(*byte))
+}
+
 impl Pod {
+    pub(super) fn origin(&self) -> PodOrigin {
+        PodOrigin {
+            owner: self.metadata.controller_uid().map(digest),
+            created: self.metadata.created().unwrap_or_default(),
+        }
+    }
+
     pub(super) fn is_over(&self) -> bool {
         self.metadata.is_being_deleted() || matches!(&*self.status.phase, "Succeeded" | "Failed")
     }
@@ -284,7 +302,7 @@ impl Pod {
 
 fn state(pod @ Pod { metadata, spec, status }: &Pod) -> Option<Unplaced> {
     if let Some(uid) = metadata.owner_uid("DaemonSet") {
-        let id = Sha256::digest(uid).iter().take(4).fold(0, |id, byte| id << 8 | u32::from(*byte));
+        let id = digest(uid);
         // The DaemonSet controller puts the name of one node in place of the pod's own affinity.
         return Some(Unplaced::Daemon {
             id,

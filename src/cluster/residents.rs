@@ -6,7 +6,8 @@ use super::{
     objects,
     volume::{PersistentVolume, Volume},
 };
-use crate::model::{Anchor, PodName, PodShape, Requirement, Resident, Residents, Resources};
+use crate::model::{Anchor, PodName, PodOrigin, PodShape, Requirement, Resident, Residents, Resources};
+use kube::api::ListParams;
 use smol_str::SmolStr;
 use std::{
     collections::{BTreeSet, HashMap},
@@ -48,6 +49,30 @@ impl Cluster {
             errors: of_budgets.err().into_iter().chain(of_volumes.err()).collect(),
         }
     }
+
+    pub async fn residents(
+        &self,
+        node: &str,
+        surroundings: &mut Surroundings,
+    ) -> Result<Residents, KubeError> {
+        let (mut residents, on_node) =
+            (Residents::default(), ListParams::default().fields(&format!("spec.nodeName={node}")));
+        objects::list_selected(self, objects::PODS, on_node, |pod: Pod| {
+            surroundings.add(&mut residents, &pod)
+        })
+        .await?;
+        Ok(residents)
+    }
+
+    /// The pods that have no node.
+    pub async fn unplaced(&self) -> Result<Vec<PodOrigin>, KubeError> {
+        let (mut pods, without_node) = (Vec::new(), ListParams::default().fields("spec.nodeName="));
+        objects::list_selected(self, objects::PODS, without_node, |pod: Pod| {
+            pods.extend((!pod.is_over()).then(|| pod.origin()))
+        })
+        .await?;
+        Ok(pods)
+    }
 }
 
 impl Surroundings {
@@ -67,7 +92,13 @@ impl Surroundings {
         let anchor = self.anchor(pod, with_volumes.is_some());
         let shape = super::node::shared(&mut self.shapes, with_volumes.unwrap_or_else(|| spec.shape()));
         let name = PodName { namespace: metadata.namespace().into(), name: metadata.name().into() };
-        residents.pods.push(Resident { name, shape, anchor });
+        residents.pods.push(Resident {
+            name,
+            uid: metadata.uid().into(),
+            origin: pod.origin(),
+            shape,
+            anchor,
+        });
     }
 
     fn shape_with_volumes(&self, Pod { metadata, spec, .. }: &Pod) -> Option<PodShape> {
@@ -109,6 +140,7 @@ impl Surroundings {
             (Anchor::SpecialNeeds, spec.has_special_needs()),
             (Anchor::SeveralBudgets, budgets.len() > 1),
             (Anchor::NoBudgetLeft, budgets.iter().any(|budget| budget.status.disruptions_allowed < 1)),
+            (Anchor::ToleratesCordon, spec.tolerates_cordon()),
             (Anchor::UnknownBudgets, self.budgets.is_none()),
             (
                 Anchor::SystemPod,

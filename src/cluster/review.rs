@@ -18,7 +18,8 @@ impl Cluster {
         let resource_attributes = Some(ResourceAttributes {
             verb: Some(verb.to_owned()),
             group: Some(permission.api_group.to_owned()),
-            resource: Some(permission.resource.to_owned()),
+            resource: permission.resource.split('/').next().map(str::to_owned),
+            subresource: permission.resource.split('/').nth(1).map(str::to_owned),
             name: permission.name.clone(),
             namespace: permission.namespace.clone(),
             ..Default::default()

@@ -15,16 +15,35 @@ pub enum EventReason {
     GroupWarning,
     SourceStale,
     PublishFailed,
+    ReturnStarted,
+    ReturnCordoned,
+    ReturnEvicting,
+    ReturnEmptied,
+    ReturnFinished,
+    ReturnUndone,
 }
 
 impl EventReason {
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::TopTierChanged | Self::HoldEnded)
+        matches!(
+            self,
+            Self::HoldStarted
+                | Self::InvalidHint
+                | Self::GroupWarning
+                | Self::SourceStale
+                | Self::PublishFailed
+                | Self::ReturnUndone
+        )
     }
 
     /// How many may come at once. After that, one a minute.
     fn burst(self) -> u32 {
-        if self == Self::TopTierChanged { 3 } else { 10 }
+        match self {
+            Self::TopTierChanged => 3,
+            // As many nodes as may move at once.
+            _ if self >= Self::ReturnStarted => 50,
+            _ => 10,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! ```text
 //! sources ─► board ─► decider ─► decision ─┬─► publisher ─► ConfigMap
 //!                                          ├─► admin server
+//!                                          ├─► mover ─► nodes, pods (only where asked)
 //!                                          ├─► journal ─► its ConfigMap
 //!                                          └─► notices ─► log, Events
 //! ```
@@ -16,6 +17,7 @@ pub mod leader;
 mod notices;
 mod overview;
 mod publish;
+mod returning;
 mod shadow;
 #[cfg(test)]
 mod tests;
@@ -35,12 +37,16 @@ use leader::{
 };
 use overview::Overview;
 use publish::{KubeOutput, Publisher};
+use returning::Mover;
 use std::{mem::ManuallyDrop, net::SocketAddr, sync::Arc, time::Duration};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
+
+/// With the last write of the journal, this fits a pod's usual 30 s of grace.
+const UNDO_WITHIN: Duration = Duration::from_secs(15);
 
 pub struct Config {
     pub sources: SourceConfig,
@@ -117,6 +123,15 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
         Pacing { rescore_interval: config.rescore_interval, min_write_interval: config.min_write_interval };
     let decider = Decider::new(board, &aws.region, config.settings, pacing, jiff::Timestamp::now);
     let recorder = events::Recorder::new(&cluster, &output_configmap, &overview.identity);
+    let mover = Mover::new(
+        cluster.clone(),
+        overview.clone(),
+        discovery.returning.clone(),
+        events::Recorder::new(&cluster, &output_configmap, &overview.identity),
+    );
+    let stop_moving = watch::Sender::new(false);
+    let stopping = stop_moving.subscribe();
+    tasks.spawn("mover", mover.run(stopping));
     let output = KubeOutput { cluster: cluster.clone(), name: output_configmap };
     let journal = KubeJournal { cluster: cluster.clone(), name: discovery.journal_configmap.clone() };
     let mut keeper = Keeper::new(journal, overview.clone());
@@ -142,6 +157,13 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
         () = keeper.run() => Ok(()),
     };
     tracing::info!("stopping");
+    // The Lease is still being renewed, so the mover may undo what it has begun.
+    stop_moving.send_replace(true);
+    if tokio::time::timeout(UNDO_WITHIN, stop_moving.closed()).await.is_err() {
+        tracing::warn!(
+            "could not undo every return to spot; the next leader will, and `doctor` finds what is left"
+        );
+    }
     tasks.stop().await;
     keeper.finish().await;
     if let Some(election) = election {

@@ -1,6 +1,8 @@
 //! The watched values that the controller's tasks share. Each has one writer.
 
-use super::{decide::Decided, journal::SharedJournal, leader::Role, publish::Publication};
+use super::{
+    decide::Decided, journal::SharedJournal, leader::Role, publish::Publication, returning::Returns,
+};
 use crate::{
     aws::CallCounts,
     model::{Source, text::counted},
@@ -23,6 +25,8 @@ pub struct Overview {
     /// Written by the publisher.
     pub publication: watch::Sender<Publication>,
     pub journal: SharedJournal,
+    /// Written by the mover.
+    pub returns: watch::Sender<Returns>,
     /// Written in a dry run: where the live table chooses otherwise.
     pub other_choices: watch::Sender<Option<Vec<OtherChoice>>>,
 }
@@ -37,6 +41,7 @@ impl Overview {
             role: watch::Sender::new(role),
             decided: Default::default(),
             publication: Default::default(),
+            returns: Default::default(),
             other_choices: Default::default(),
         }
     }

@@ -99,6 +99,7 @@ impl Controller {
             status_configmap: "s".into(),
             journal_configmap: "j".into(),
             watch_pods: true,
+            returning: Default::default(),
         };
         let output = MemoryOutput::default();
         tokio::spawn(Publisher::new(output.clone(), overview.clone(), discovery, SECOND * 10).run());

@@ -38,7 +38,7 @@ name_type! {
     GroupName,
     /// An EKS node group's name, which is not the name of its Auto Scaling group.
     NodeGroupName,
-    NodeName, InstanceType, InstanceId,
+    NodeName, PodUid, InstanceType, InstanceId,
     PlacementGroup,
 Region,
 ReservationId,
@@ -71,6 +71,15 @@ impl Zone {
 }
 
 impl Market {
+    /// From the value of one of the labels that give a node's market.
+    pub fn of_label(value: &str) -> Option<Self> {
+        match value {
+            "reserved" | "CAPACITY_BLOCK" | "false" => Some(Self::OnDemand),
+            "true" => Some(Self::Spot),
+            other => Self::parse(other),
+        }
+    }
+
     /// Reads every spelling that node labels and people use.
     pub fn parse(text: &str) -> Option<Self> {
         match &*text.to_ascii_lowercase().replace(['-', '_', ' '], "") {

@@ -26,6 +26,8 @@ pub struct Node {
     /// It takes no new pods, or is being removed.
     pub is_cordoned: bool,
     pub is_scale_down_disabled: bool,
+    /// It carries the state of a return to spot.
+    pub is_moving: bool,
     pub offer: NodeOffer,
 }
 

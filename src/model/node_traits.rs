@@ -12,6 +12,19 @@ use std::{
 pub const OS_LABEL: &str = "kubernetes.io/os";
 pub const ARCH_LABEL: &str = "kubernetes.io/arch";
 
+/// In order of trust: the Go helper's, EKS's, eksctl's, Karpenter's, and the usual hand-set one.
+pub const MARKET_LABELS: [&str; 7] = [
+    "kubernetes.io/tenant",
+    "eks.amazonaws.com/capacityType",
+    "node-lifecycle",
+    "karpenter.sh/capacity-type",
+    "lifecycle",
+    "node.kubernetes.io/lifecycle",
+    "aws.amazon.com/spot",
+];
+
+pub const KOPS_SPOT_LABEL: &str = "node-role.kubernetes.io/spot-worker";
+
 /// A label's key and value. Nodes share these, since thousands of nodes have the same ones.
 pub type Label = Arc<(SmolStr, SmolStr)>;
 /// Amounts of resources other than CPU, memory and pod slots, by their Kubernetes names.

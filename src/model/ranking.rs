@@ -65,6 +65,8 @@ pub struct RankedGroup {
     #[serde(skip)]
     pub uses_reservations: bool,
     #[serde(skip)]
+    pub returns_to_spot: bool,
+    #[serde(skip)]
     pub entry: Entry,
 }
 

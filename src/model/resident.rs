@@ -1,6 +1,7 @@
 //! The pods that run on a node, as far as moving them is concerned. The ranking never reads these.
 
-use super::{PodShape, Resources};
+use super::{NodeName, PodShape, PodUid, Resources};
+use jiff::Timestamp;
 use smol_str::SmolStr;
 use std::{fmt, sync::Arc};
 
@@ -15,12 +16,22 @@ pub struct Residents {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resident {
     pub name: PodName,
+    pub uid: PodUid,
+    pub origin: PodOrigin,
     /// With the zones of its volumes as affinity.
     pub shape: Arc<PodShape>,
     pub anchor: Option<Anchor>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Tells the pods that replace an evicted one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PodOrigin {
+    /// A digest of its controller's uid.
+    pub owner: Option<u32>,
+    pub created: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PodName {
     pub namespace: SmolStr,
     pub name: SmolStr,
@@ -51,6 +62,8 @@ pub enum Anchor {
     NoBudgetLeft,
     #[strum(to_string = "is under several disruption budgets, so Kubernetes refuses to evict it")]
     SeveralBudgets,
+    #[strum(to_string = "tolerates a cordon, so it could come straight back")]
+    ToleratesCordon,
     #[strum(to_string = "may have a disruption budget, and those cannot be read")]
     UnknownBudgets,
     #[strum(to_string = "is in kube-system and has no disruption budget")]
@@ -60,6 +73,15 @@ pub enum Anchor {
 impl Anchor {
     /// `kubectl drain` honours budgets by itself, and a person may move a system pod.
     pub fn stops_a_drain_by_hand(self) -> bool {
-        !matches!(self, Self::UnknownBudgets | Self::SystemPod)
+        !matches!(self, Self::ToleratesCordon | Self::UnknownBudgets | Self::SystemPod)
     }
+}
+
+/// A pod that holds the place of one resident on a spot node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placeholder {
+    pub for_pod: PodUid,
+    /// Its node, once it runs.
+    pub runs_on: Option<NodeName>,
+    pub has_failed: bool,
 }

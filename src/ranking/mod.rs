@@ -16,6 +16,7 @@ pub mod paid;
 pub mod placement;
 pub mod record;
 pub mod reorder;
+pub mod returning;
 pub mod score;
 pub mod snapshot;
 pub mod traits;

@@ -2,7 +2,10 @@
 
 use super::{snapshot::Snapshot, traits};
 use crate::{
-    model::{Activities, Catalog, Demand, InstanceType, LocalPrices, Preset, Settings, TagFilter, yes},
+    model::{
+        Activities, Catalog, Demand, InstanceType, LocalPrices, Preset, ReturnSettings, Settings, TagFilter,
+        yes,
+    },
     ranking::hints::{HintTexts, Key, known_texts},
 };
 use serde::{Deserialize, Serialize, Serializer};
@@ -26,7 +29,7 @@ const MAX_CATALOG_BYTES: usize = 64 << 10;
 const FAILURES_KEPT: usize = 60;
 const LAUNCHES_KEPT: usize = 100;
 
-/// Where the inputs are found.
+/// Where the inputs are found, and all other flags that commands need beside the scoring.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Discovery {
     pub tags: TagFilter,
@@ -36,6 +39,8 @@ pub struct Discovery {
     pub journal_configmap: String,
     #[serde(default = "yes")]
     pub watch_pods: bool,
+    #[serde(default)]
+    pub returning: ReturnSettings,
 }
 
 fn journal_configmap() -> String {
@@ -198,6 +203,7 @@ mod tests {
             status_configmap: "s".into(),
             journal_configmap: "j".into(),
             watch_pods: true,
+            returning: Default::default(),
         }
     }
 

@@ -18,6 +18,7 @@ mod prices;
 mod published;
 mod reservations;
 pub mod stored_journal;
+pub mod survey;
 pub mod table;
 pub mod tasks;
 #[cfg(test)]

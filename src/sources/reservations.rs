@@ -5,7 +5,7 @@ use crate::{aws::Aws, model::Source, ranking::hints::Effect};
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// Makes no call until a tag or a rule asks for reservations.
+/// Makes no call until a tag or a rule asks for reservations, or for a return to spot, which must leave reserved nodes alone.
 pub struct Reservations {
     aws: Aws,
     seen_revision: u64,
@@ -19,7 +19,12 @@ impl Reservations {
 
     fn are_wanted(inputs: &Inputs) -> bool {
         inputs.facts.groups.iter().any(|group| group.steering().use_reservations)
-            || inputs.facts.hints.rules.iter().any(|rule| rule.effect == Effect::UseReservations(true))
+            || inputs
+                .facts
+                .hints
+                .rules
+                .iter()
+                .any(|rule| matches!(rule.effect, Effect::UseReservations(true) | Effect::ReturnToSpot(true)))
     }
 }
 

@@ -211,6 +211,7 @@ fn words<'a>(first: &'a Entry, all: &[&Entry], last_quoted: &mut &'a str) -> Opt
                 dollars(sum(costs))
             )
         }
+        Event::Return(told) => super::returning::step(told),
         Event::JournalDamaged { why } => {
             format!("The stored journal could not be read, and was replaced: {why}")
         }

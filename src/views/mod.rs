@@ -7,6 +7,7 @@ pub mod html;
 mod next;
 pub mod plan;
 pub mod reorder;
+pub mod returning;
 pub mod status_page;
 mod term_colour;
 pub mod terminal;

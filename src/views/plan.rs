@@ -1,7 +1,7 @@
 //! `plan` for a terminal: the ranking, and one group's account.
 
 use super::{
-    badges, next,
+    badges, next, returning,
     terminal::{Screen, Style, WIDTH, or_dash},
 };
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
     ranking::{
         decision::Decision,
         placement::{Fit, Host},
+        returning::Outlook,
         traits::Traits,
     },
 };
@@ -33,7 +34,7 @@ pub enum Detail {
     Terms,
 }
 
-pub fn ranking(screen: &mut Screen, decision: &Decision, detail: Detail) {
+pub fn ranking(screen: &mut Screen, decision: &Decision, outlook: Option<&Outlook>, detail: Detail) {
     let Decision { snapshot, settings, ranking, .. } = decision;
     for sentence in next::sentences(decision, snapshot.now) {
         screen.hanging(sentence.text, sentence.is_unusual.then_some(Style::Caution));
@@ -56,6 +57,7 @@ pub fn ranking(screen: &mut Screen, decision: &Decision, detail: Detail) {
         Detail::Terms => ranking.holds.iter().map(|hold| with_time_left(hold, snapshot.now)).collect(),
     };
     screen.list("Holds", holds.into_iter().map(short), None);
+    outlook.into_iter().for_each(|outlook| returning::show(screen, outlook, decision.names()));
     let assumed = ranking.missing_data();
     let shown = if detail == Detail::Terms { usize::MAX } else { ASSUMPTIONS_SHOWN };
     let more = (assumed.len() > shown).then(|| format!("and {} more", assumed.len() - shown));

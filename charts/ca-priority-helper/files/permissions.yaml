@@ -1,11 +1,16 @@
 # Made from src/cluster/permission.rs by `make generated`.
-- {"access":"watch-nodes","apiGroup":"","name":null,"nameFlag":null,"namespaced":false,"resource":"nodes","verbs":["list","watch"]}
-- {"access":"watch-output","apiGroup":"","name":null,"nameFlag":"output-configmap","namespaced":true,"resource":"configmaps","verbs":["list","watch"]}
-- {"access":"write-output","apiGroup":"","name":null,"nameFlag":"output-configmap","namespaced":true,"resource":"configmaps","verbs":["get","create","patch"]}
-- {"access":"watch-hints","apiGroup":"","name":null,"nameFlag":"hints-configmap","namespaced":true,"resource":"configmaps","verbs":["list","watch"]}
-- {"access":"create-hints","apiGroup":"","name":null,"nameFlag":"hints-configmap","namespaced":true,"resource":"configmaps","verbs":["get","create","patch"]}
-- {"access":"hold-lease","apiGroup":"coordination.k8s.io","name":"cluster-autoscaler-priority-helper-leader-lease","nameFlag":null,"namespaced":true,"resource":"leases","verbs":["get","list","watch","create","patch"]}
-- {"access":"create-events","apiGroup":"","name":null,"nameFlag":null,"namespaced":true,"resource":"events","verbs":["create"]}
-- {"access":"watch-status","apiGroup":"","name":null,"nameFlag":"status-configmap","namespaced":true,"resource":"configmaps","verbs":["list","watch"]}
-- {"access":"watch-pods","apiGroup":"","name":null,"nameFlag":null,"namespaced":false,"resource":"pods","verbs":["list","watch"]}
-- {"access":"keep-journal","apiGroup":"","name":null,"nameFlag":"journal-configmap","namespaced":true,"resource":"configmaps","verbs":["get","create","patch"]}
+- {"access":"watch-nodes","apiGroup":"","forReturn":false,"name":null,"nameFlag":null,"namespaced":false,"resource":"nodes","verbs":["list","watch"]}
+- {"access":"watch-output","apiGroup":"","forReturn":false,"name":null,"nameFlag":"output-configmap","namespaced":true,"resource":"configmaps","verbs":["list","watch"]}
+- {"access":"write-output","apiGroup":"","forReturn":false,"name":null,"nameFlag":"output-configmap","namespaced":true,"resource":"configmaps","verbs":["get","create","patch"]}
+- {"access":"watch-hints","apiGroup":"","forReturn":false,"name":null,"nameFlag":"hints-configmap","namespaced":true,"resource":"configmaps","verbs":["list","watch"]}
+- {"access":"create-hints","apiGroup":"","forReturn":false,"name":null,"nameFlag":"hints-configmap","namespaced":true,"resource":"configmaps","verbs":["get","create","patch"]}
+- {"access":"hold-lease","apiGroup":"coordination.k8s.io","forReturn":false,"name":"cluster-autoscaler-priority-helper-leader-lease","nameFlag":null,"namespaced":true,"resource":"leases","verbs":["get","list","watch","create","patch"]}
+- {"access":"create-events","apiGroup":"","forReturn":false,"name":null,"nameFlag":null,"namespaced":true,"resource":"events","verbs":["create"]}
+- {"access":"watch-status","apiGroup":"","forReturn":false,"name":null,"nameFlag":"status-configmap","namespaced":true,"resource":"configmaps","verbs":["list","watch"]}
+- {"access":"watch-pods","apiGroup":"","forReturn":false,"name":null,"nameFlag":null,"namespaced":false,"resource":"pods","verbs":["list","watch"]}
+- {"access":"keep-journal","apiGroup":"","forReturn":false,"name":null,"nameFlag":"journal-configmap","namespaced":true,"resource":"configmaps","verbs":["get","create","patch"]}
+- {"access":"cordon-nodes","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"nodes","verbs":["get","patch"]}
+- {"access":"evict-pods","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"pods/eviction","verbs":["create"]}
+- {"access":"list-budgets","apiGroup":"policy","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"poddisruptionbudgets","verbs":["list"]}
+- {"access":"list-volumes","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"persistentvolumes","verbs":["list"]}
+- {"access":"keep-placeholders","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":true,"resource":"pods","verbs":["list","create","delete"]}

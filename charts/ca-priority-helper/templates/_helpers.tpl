@@ -34,6 +34,11 @@ metadata:
 {{- .Values.serviceAccount.name | default (include "helper.fullname" .) -}}
 {{- end -}}
 
+{{- define "helper.placeholderNamespace" -}}
+{{- $own := printf "%s-placeholders" (include "helper.fullname" . | trunc 50) -}}
+{{- get .Values.flags "placeholder-namespace" | default (.Values.returnToSpot).namespace | default $own -}}
+{{- end -}}
+
 {{/* Every flag that the controller gets, as JSON: the chart's own, with the user's on top. */}}
 {{- define "helper.flags" -}}
 {{- $flags := dict
@@ -54,6 +59,14 @@ metadata:
     {{- fail "set either hints or flags.hints-configmap, not both" -}}
   {{- end -}}
   {{- $_ := set $flags "hints-configmap" (include "helper.fullname" .) -}}
+{{- end -}}
+{{- if (.Values.returnToSpot).enabled -}}
+  {{- $_ := set $flags "return-to-spot" true -}}
+  {{- $_ := set $flags "placeholder-namespace" (include "helper.placeholderNamespace" .) -}}
+  {{- $_ := set $flags "placeholder-priority-class" (printf "%s-%s-placeholder" (include "helper.fullname" .) .Release.Namespace) -}}
+  {{- with .Values.returnToSpot.image }}{{ $_ := set $flags "placeholder-image" . }}{{ end -}}
+{{- else if and .Values.rbac.create (eq (toString (get .Values.flags "return-to-spot")) "true") -}}
+  {{- fail "flags.return-to-spot would have no permissions; set returnToSpot.enabled=true" -}}
 {{- end -}}
 {{- range $name, $value := .Values.flags -}}
   {{- $_ := set $flags $name $value -}}

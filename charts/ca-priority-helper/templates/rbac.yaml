@@ -1,9 +1,9 @@
-{{/* The rules of files/permissions.yaml that this release needs. Takes root and namespaced. */}}
+{{/* The rules of files/permissions.yaml that this release needs. Takes root, namespaced and, optionally, forReturn. */}}
 {{- define "helper.rules" }}
 {{- $flags := include "helper.flags" .root | fromJson }}
 {{- $unused := dict "create-hints" (not (empty .root.Values.hints)) "watch-pods" (eq (toString (get $flags "watch-pods")) "false") }}
 {{- range .root.Files.Get "files/permissions.yaml" | fromYamlArray }}
-{{- if and (eq .namespaced $.namespaced) (not (get $unused .access)) }}
+{{- if and (eq .namespaced $.namespaced) (eq .forReturn (not (empty $.forReturn))) (not (get $unused .access)) }}
 - apiGroups: [{{ quote .apiGroup }}]
   resources: [{{ .resource }}]
   {{- with .name | default (get $flags (toString .nameFlag)) }}

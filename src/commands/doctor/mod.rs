@@ -5,12 +5,13 @@ mod autoscaler;
 mod autoscaler_flags;
 mod aws;
 mod config_maps;
+mod moves;
 mod permissions;
 
 use crate::{
     aws::{Aws, AwsError},
     cluster::{Cluster, ConfigMap},
-    model::{Settings, ShortNames, TagFilter},
+    model::{ReturnSettings, Settings, ShortNames, TagFilter},
     sources::{advisor::Location, price_file::PriceFile},
 };
 use std::fmt::Display;
@@ -28,6 +29,7 @@ pub struct Subject<'a> {
     pub settings: Settings,
     pub watch_pods: bool,
     pub is_dry_run: bool,
+    pub returning: ReturnSettings,
     pub advisor: &'a Location,
     pub on_demand_prices: Option<&'a PriceFile>,
     pub service_account: Option<&'a str>,
@@ -79,6 +81,7 @@ pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
                 config_maps::other_writers(&subject.output, subject.is_dry_run),
             ]);
             checks.extend(config_maps::journal(cluster.config_map(subject.journal_configmap).await));
+            checks.extend(moves::examine(cluster, &subject.returning).await);
             checks.extend(autoscaler::examine(cluster, &subject, groups.as_deref()).await);
             checks.extend(accelerators::taints(cluster, groups.as_deref().unwrap_or_default()).await);
         }

@@ -12,7 +12,7 @@ pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, hints_exist: bool
         Access::CreateHints => !hints_exist,
         Access::WatchStatus => subject.settings.learns_from_failures(),
         Access::WatchPods => subject.watch_pods && subject.settings.preset == Preset::Balanced,
-        _ => true,
+        other => subject.returning.is_on || !Access::FOR_RETURN.contains(other),
     };
     let needed: Vec<_> = Access::VARIANTS.iter().copied().filter(is_needed).collect();
     let by_target = needed.chunk_by(|a, b| a.rule().1 == b.rule().1);
@@ -29,7 +29,12 @@ async fn check(cluster: &Cluster, subject: &Subject<'_>, accesses: &[Access]) ->
         Target::JournalConfigmap => Some(subject.journal_configmap),
         _ => None,
     };
-    let permission = first.permission(&cluster.namespace, config_map);
+    let namespace = if *first == Access::KeepPlaceholders {
+        &subject.returning.placeholder_namespace
+    } else {
+        &cluster.namespace
+    };
+    let permission = first.permission(namespace, config_map);
     let object = permission.name.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
     let name = format!("permissions on {}{object}", permission.resource);
     let verbs: Vec<_> = accesses.iter().flat_map(|access| access.rule().0).copied().collect();
@@ -51,6 +56,7 @@ async fn check(cluster: &Cluster, subject: &Subject<'_>, accesses: &[Access]) ->
         match first {
             Access::WatchPods => Verdict::Warn.on(name, format!("{who} may not {denied}, so groups are ranked for an assumed mix of pods; {fix}, or set --watch-pods=false")),
             Access::KeepJournal => Verdict::Warn.on(name, format!("{who} may not {denied}, so the journal is lost at each restart; {fix}")),
+            _ if Access::FOR_RETURN.contains(first) => Verdict::Fail.on(name, format!("{who} may not {permission}, so no node returns to spot; set returnToSpot.enabled in the chart")),
             _ => Verdict::Fail.on(name, format!("{who} may not {denied}; {fix}")),
         }
     })

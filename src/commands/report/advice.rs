@@ -2,8 +2,11 @@
 
 use super::{HOURS_PER_MONTH, dearest_first, facts::Facts};
 use crate::{
-    model::{GroupName, Market, Residents, numbers::sum},
-    ranking::drain::{Blocker, Planner, Relocation, Running},
+    model::{GroupName, Market, Residents, ReturnSettings, numbers::sum},
+    ranking::{
+        drain::{Blocker, Planner, Purpose, Relocation, Running},
+        returning::{NodeOutlook, Outlook},
+    },
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,23 +24,33 @@ pub struct Advice {
     pub monthly_saving: f64,
 }
 
-/// An on-demand node, or a spot one for which there is a cheaper group.
-#[derive(Serialize)]
-pub struct NodeAdvice {
-    pub node: String,
-    pub group: GroupName,
-    pub to: Option<GroupName>,
-    pub new_nodes: Option<u32>,
-    pub monthly_saving: Option<f64>,
-    pub blocked_by: Option<String>,
+fn residents<'a>(facts: &'a Facts, nobody: &'a Residents) -> impl Fn(&str) -> Option<&'a Residents> {
+    move |name| facts.pods.as_ref().map(|_| facts.residents.get(name).unwrap_or(nobody))
 }
 
-pub fn advice(facts: &Facts) -> (Vec<Advice>, Vec<NodeAdvice>) {
-    let nodes = facts.nodes.iter().flatten().map(|facts| (&*facts.name, &facts.node));
+fn running(facts: &Facts) -> Vec<Running<'_>> {
+    Running::all(
+        facts.nodes.iter().flatten().map(|facts| (&*facts.name, &facts.node)),
+        &facts.decision.snapshot.groups,
+    )
+}
+
+pub fn return_to_spot(facts: &Facts, settings: &ReturnSettings) -> Outlook {
+    let (mut nodes, nobody) = (running(facts), Residents::default());
+    nodes.retain(|running| running.market == Some(Market::OnDemand));
+    let verdicts = Planner::new(&facts.decision, Purpose::Return { least_age: settings.least_age })
+        .judge_all(nodes, residents(facts, &nobody));
+    Outlook {
+        enabled: settings.is_on,
+        nodes: verdicts.into_iter().map(|(running, verdict)| NodeOutlook::new(&running, verdict)).collect(),
+    }
+}
+
+/// Also gives each on-demand node, and each spot one for which there is a cheaper group.
+pub fn advice(facts: &Facts) -> (Vec<Advice>, Vec<NodeOutlook>) {
     let nobody = Residents::default();
-    let residents = |name: &str| facts.pods.as_ref().map(|_| facts.residents.get(name).unwrap_or(&nobody));
-    let mut verdicts = Planner::new(&facts.decision)
-        .judge_all(Running::all(nodes, &facts.decision.snapshot.groups), residents);
+    let mut verdicts = Planner::new(&facts.decision, Purpose::DrainByHand)
+        .judge_all(running(facts), residents(facts, &nobody));
     verdicts.retain(|(running, verdict)| {
         running.market == Some(Market::OnDemand)
             || !matches!(verdict, Err(Blocker::NothingBetter | Blocker::UnknownPrice))
@@ -65,15 +78,8 @@ pub fn advice(facts: &Facts) -> (Vec<Advice>, Vec<NodeAdvice>) {
     let mut groups: Vec<_> = facts.decision.ranking.groups.iter().filter_map(of_group).collect();
     groups.sort_by(|a, b| dearest_first(Some(a.monthly_saving), Some(b.monthly_saving)));
 
-    let of_node = |(running, verdict): &(Running, Result<Relocation, Blocker>)| NodeAdvice {
-        node: running.name.to_owned(),
-        group: running.group.name.clone(),
-        to: verdict.as_ref().ok().map(|one| one.to.clone()),
-        new_nodes: verdict.as_ref().ok().map(|one| one.new_nodes),
-        monthly_saving: verdict.as_ref().ok().map(|one| one.hourly_saving() * HOURS_PER_MONTH),
-        blocked_by: verdict.as_ref().err().map(ToString::to_string),
-    };
-    let mut nodes: Vec<_> = verdicts.iter().map(of_node).collect();
+    let mut nodes: Vec<_> =
+        verdicts.into_iter().map(|(running, verdict)| NodeOutlook::new(&running, verdict)).collect();
     nodes.sort_by(|a, b| {
         dearest_first(a.monthly_saving.or(Some(0.0)), b.monthly_saving.or(Some(0.0)))
             .then_with(|| natord::compare(&a.node, &b.node))

@@ -16,9 +16,12 @@ mod tables;
 mod view;
 pub mod vpas;
 
-use crate::model::{
-    HOURS_PER_MONTH, Market, Region, ShortNames,
-    numbers::{ratio, sum},
+use crate::{
+    model::{
+        HOURS_PER_MONTH, Market, Region, ReturnSettings, ShortNames,
+        numbers::{ratio, sum},
+    },
+    ranking::returning::{NodeOutlook, Outlook},
 };
 use facts::Facts;
 use serde::Serialize;
@@ -30,6 +33,7 @@ pub struct Options {
     pub since: jiff::SignedDuration,
     pub high_utilization: f64,
     pub low_utilization: f64,
+    pub returning: ReturnSettings,
 }
 
 #[derive(Serialize)]
@@ -50,7 +54,8 @@ pub struct Report {
     health: health::Health,
     right_sizing: Vec<right_sizing::Recommendation>,
     advice: Vec<advice::Advice>,
-    drain: Vec<advice::NodeAdvice>,
+    drain: Vec<NodeOutlook>,
+    return_to_spot: Outlook,
     #[serde(skip)]
     names: ShortNames,
 }
@@ -112,6 +117,7 @@ impl Report {
             names: ShortNames::new(&facts.decision.snapshot.groups),
             advice,
             drain,
+            return_to_spot: advice::return_to_spot(facts, &options.returning),
             nodes,
         }
     }

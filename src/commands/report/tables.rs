@@ -10,7 +10,10 @@ use crate::{
         Resources,
         text::{counted, rough, some_of},
     },
-    views::terminal::{dollars, or_dash, percent},
+    views::{
+        returning,
+        terminal::{dollars, or_dash, percent},
+    },
 };
 
 pub struct Table {
@@ -180,7 +183,12 @@ impl Report {
                 self.drain.iter().filter_map(|one| Some((one, one.to.as_ref()?))),
                 |(one, to)| {
                     let to = format!("{to} ({})", counted(one.new_nodes.unwrap_or(1) as usize, "node"));
-                    vec![one.node.clone(), one.group.to_string(), to, or_dash(one.monthly_saving, dollars)]
+                    vec![
+                        one.node.to_string(),
+                        one.group.to_string(),
+                        to,
+                        or_dash(one.monthly_saving, dollars),
+                    ]
                 },
             ),
             table("Right-sizing", &sizing, &self.right_sizing, |one| {
@@ -211,10 +219,16 @@ impl Report {
                 "Nodes that cannot move",
                 &["NODE", "GROUP", "WHY"],
                 self.drain.iter().filter_map(|one| Some((one, one.blocked_by.clone()?))),
-                |(one, why)| vec![one.node.clone(), one.group.to_string(), why],
+                |(one, why)| vec![one.node.to_string(), one.group.to_string(), why],
             ),
         ];
-        tables.map(|table| Table { leads: true, ..table }).into()
+        let returns = table(
+            returning::title(&self.return_to_spot),
+            &returning::HEADINGS,
+            returning::rows(&self.return_to_spot, &self.names),
+            |row| row,
+        );
+        tables.into_iter().chain([returns]).map(|table| Table { leads: true, ..table }).collect()
     }
 
     fn cost_tables(&self) -> Vec<Table> {

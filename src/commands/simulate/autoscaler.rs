@@ -7,12 +7,9 @@ use super::{
     ranker::Ranker,
     setup::{Offer, Setup},
 };
-use crate::{
-    model::{GroupName, Market, Resources, Spec},
-    ranking::snapshot::Snapshot,
-};
+use crate::model::{GroupName, Market, Resources, Spec};
 use serde::Serialize;
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 pub const SCAN_INTERVAL: Seconds = 10;
 /// It lists groups once a minute, and only then reads a failed activity.
@@ -51,7 +48,7 @@ struct Backoff {
 
 pub struct Autoscaler<'a> {
     setup: &'a Setup<'a>,
-    ranker: Ranker,
+    pub ranker: Ranker,
     random: fastrand::Rng,
     shortfalls: Vec<Shortfall>,
     backoffs: BTreeMap<usize, Backoff>,
@@ -115,14 +112,7 @@ impl<'a> Autoscaler<'a> {
         !noticed.is_empty()
     }
 
-    /// The highest priority, then the least waste, then chance.
-    fn choose(
-        &mut self,
-        kinds: &[usize],
-        fleet: &Fleet,
-        cloud: &mut Cloud,
-        now: Seconds,
-    ) -> Option<(&'a Offer, usize)> {
+    pub fn show_backoffs(&self, cloud: &mut Cloud, now: Seconds) {
         for (group, backoff) in &self.backoffs {
             cloud.record_backoff(
                 *group,
@@ -132,16 +122,19 @@ impl<'a> Autoscaler<'a> {
                 backoff.timed_out,
             );
         }
+    }
+
+    /// The highest priority, then the least waste, then chance.
+    fn choose(
+        &mut self,
+        kinds: &[usize],
+        fleet: &Fleet,
+        cloud: &mut Cloud,
+        now: Seconds,
+    ) -> Option<(&'a Offer, usize)> {
+        self.show_backoffs(cloud, now);
         let snapshot = &cloud.snapshot;
-        let priorities = self.ranker.priorities(|| Snapshot {
-            nodes: Arc::new(fleet.joined(&snapshot.groups, now)),
-            demand: Arc::new(if self.setup.scenario.watch_pods {
-                fleet.ledger.demand(snapshot.now)
-            } else {
-                Default::default()
-            }),
-            ..snapshot.clone()
-        });
+        let priorities = self.ranker.priorities(|| fleet.as_seen(snapshot, now));
         let priority = |offer: &Offer| priorities.get(offer.group).copied().flatten();
         let room = |offer: &Offer| {
             snapshot.groups.get(offer.group).map_or(0, |group| group.room(&snapshot.catalog)) as usize
@@ -186,7 +179,10 @@ impl<'a> Autoscaler<'a> {
                         self.setup.hosts.get(offer.group).and_then(|host| host.room(&pool.instance_type));
                     let (allocatable, ready_at) = (room.unwrap_or(offer.template), now + BOOT_TIME);
                     let units = cloud.snapshot.catalog.spec(&pool.instance_type).map_or(0.0, Spec::capacity);
+                    fleet.nodes_launched += 1;
                     fleet.nodes.push(Node {
+                        id: fleet.nodes_launched,
+                        is_cordoned: false,
                         group: offer.group,
                         pool,
                         units,

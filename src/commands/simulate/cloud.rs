@@ -122,7 +122,8 @@ impl<'a> Cloud<'a> {
     fn is_dry(&self, pool: &Pool, now: Seconds) -> bool {
         let Scenario { dry_percent, availability, .. } = self.setup.scenario;
         let zone = self.zones.iter().position(|zone| *zone == pool.zone).unwrap_or(0);
-        self.draw(pool, now, Question::IsDry) < *dry_percent
+        self.setup.scenario.last_drought(now).is_some_and(|(_, end)| now < end)
+            || self.draw(pool, now, Question::IsDry) < *dry_percent
             || availability.is_dry(self.mixed(pool.instance_type.bytes().map(u64::from)), zone, now)
     }
 

@@ -3,7 +3,7 @@
 use super::{Seconds, setup::Setup, workload::Pod};
 use crate::{
     model::{Group, NodeCount, Pool, Resources},
-    ranking::{demand::Ledger, estimate::Alternative},
+    ranking::{demand::Ledger, estimate::Alternative, snapshot::Snapshot},
 };
 use std::collections::BTreeMap;
 
@@ -11,6 +11,8 @@ use std::collections::BTreeMap;
 pub const BOOT_TIME: Seconds = 60;
 
 pub struct Node {
+    pub id: usize,
+    pub is_cordoned: bool,
     pub group: usize,
     pub pool: Pool,
     pub units: f64,
@@ -25,6 +27,10 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn takes_pods(&self, now: Seconds) -> bool {
+        self.ready_at <= now && !self.is_cordoned
+    }
+
     /// The larger of its requested CPU and memory shares, as the autoscaler measures it.
     pub fn utilisation(&self) -> f64 {
         let [cpu, memory] = self.free.shares_of(self.allocatable);
@@ -42,13 +48,22 @@ pub struct Fleet<'a> {
     pub waits: Vec<Seconds>,
     /// Pods whose time was up before they had a node.
     pub never_placed: usize,
+    pub nodes_launched: usize,
 }
 
 impl<'a> Fleet<'a> {
     pub fn new(setup: &'a Setup<'a>) -> Self {
         let mut ledger = Ledger::default();
         setup.snapshot.demand.daemons.iter().for_each(|daemon| _ = ledger.see_daemon(daemon.clone()));
-        Self { setup, nodes: Vec::new(), pending: Vec::new(), ledger, waits: Vec::new(), never_placed: 0 }
+        Self {
+            setup,
+            nodes: Vec::new(),
+            pending: Vec::new(),
+            ledger,
+            waits: Vec::new(),
+            never_placed: 0,
+            nodes_launched: 0,
+        }
     }
 
     /// Puts each pending and each new pod on the emptiest ready node that can take it, as the scheduler does.
@@ -60,7 +75,7 @@ impl<'a> Fleet<'a> {
             let emptiness = |node: &Node| node.free.shares_of(node.allocatable).iter().sum::<f64>();
             let nodes = self.nodes.iter_mut().take_while(|_| is_worth_a_look);
             let fitting = nodes.filter(|node| {
-                node.ready_at <= now && node.free.holds(request) && menu.runs_on(pod.kind, node.group)
+                node.takes_pods(now) && node.free.holds(request) && menu.runs_on(pod.kind, node.group)
             });
             if let Some(node) = fitting.max_by(|a, b| emptiness(a).total_cmp(&emptiness(b))) {
                 node.free -= request;
@@ -77,30 +92,38 @@ impl<'a> Fleet<'a> {
     }
 
     fn end_wait(&mut self, pod: Pod, was_waiting: bool, now: Seconds) {
-        self.waits.push(now - pod.arrives);
+        // An evicted pod that finds a node at once has not waited for capacity, and nor has a placeholder.
+        let is_first_start =
+            self.setup.workload.pods.get(pod.id).is_some_and(|original| original.arrives == pod.arrives);
+        if !self.setup.menu.is_placeholder(pod.kind) && (is_first_start || was_waiting) {
+            self.waits.push(now - pod.arrives);
+        }
         if let Some(kind) = self.setup.menu.kinds.get(pod.kind).filter(|_| was_waiting) {
             self.ledger.leave(&kind.shape, self.setup.time(pod.arrives), self.setup.time(now));
         }
     }
 
-    /// Ends the pods whose time is up.
-    pub fn finish_pods(&mut self, now: Seconds) {
+    /// Takes pods off their nodes, or out of the queue.
+    pub fn remove_pods(&mut self, is_meant: impl Fn(&Pod) -> bool, now: Seconds) -> Vec<Pod> {
+        let mut removed = Vec::new();
         for node in &mut self.nodes {
-            for pod in node.pods.extract_if(.., |pod| pod.leaves <= now) {
+            for pod in node.pods.extract_if(.., |pod| is_meant(pod)) {
                 node.free += self.setup.menu.request(pod.kind);
+                removed.push(pod);
             }
         }
-        for pod in self.pending.extract_if(.., |pod| pod.leaves <= now).collect::<Vec<_>>() {
-            self.never_placed += 1;
+        for pod in self.pending.extract_if(.., |pod| is_meant(pod)).collect::<Vec<_>>() {
+            self.never_placed += usize::from(!self.setup.menu.is_placeholder(pod.kind));
             self.end_wait(pod, true, now);
         }
+        removed
     }
 
     /// Removes a node if all its pods fit on the others.
     pub fn drain(&mut self, index: usize, now: Seconds) -> Option<Node> {
         let menu = &self.setup.menu;
         let others =
-            self.nodes.iter().enumerate().filter(|(other, node)| *other != index && node.ready_at <= now);
+            self.nodes.iter().enumerate().filter(|(other, node)| *other != index && node.takes_pods(now));
         let mut room: Vec<_> = others.map(|(other, node)| (other, node.group, node.free)).collect();
         let mut place = |pod: &Pod| {
             let request = menu.request(pod.kind);
@@ -120,11 +143,30 @@ impl<'a> Fleet<'a> {
     }
 
     pub fn running_units(&self) -> f64 {
-        self.nodes.iter().map(|node| node.allocatable.units() - node.free.units()).sum()
+        let menu = &self.setup.menu;
+        self.nodes
+            .iter()
+            .flat_map(|node| &node.pods)
+            .filter(|pod| !menu.is_placeholder(pod.kind))
+            .map(|pod| menu.request(pod.kind).units())
+            .sum()
+    }
+
+    pub fn as_seen(&self, snapshot: &Snapshot, now: Seconds) -> Snapshot {
+        let demand = if self.setup.scenario.watch_pods {
+            self.ledger.demand(snapshot.now)
+        } else {
+            Default::default()
+        };
+        Snapshot {
+            nodes: self.joined(&snapshot.groups, now).into(),
+            demand: demand.into(),
+            ..snapshot.clone()
+        }
     }
 
     /// The helper only sees a node once it has joined.
-    pub fn joined(&self, groups: &[Group], now: Seconds) -> Vec<NodeCount> {
+    fn joined(&self, groups: &[Group], now: Seconds) -> Vec<NodeCount> {
         let mut counts: BTreeMap<(usize, &Pool), u32> = BTreeMap::new();
         for node in self.nodes.iter().filter(|node| node.ready_at <= now) {
             *counts.entry((node.group, &node.pool)).or_default() += 1;

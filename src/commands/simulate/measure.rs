@@ -1,6 +1,6 @@
 //! The figures by which strategies are compared.
 
-use super::{Seconds, autoscaler::Try, cloud::Cloud, fleet::Fleet};
+use super::{Seconds, autoscaler::Try, cloud::Cloud, fleet::Fleet, mover::Tally};
 use crate::model::{
     HOURS_PER_MONTH, Market, Pool,
     numbers::{ratio, sum},
@@ -9,6 +9,7 @@ use serde::Serialize;
 use std::collections::BTreeMap;
 
 pub const SAMPLE_INTERVAL: Seconds = 60;
+const TWO_HOURS: Seconds = 7200;
 const TRIES_LISTED: usize = 50;
 const POINTS_PLOTTED: usize = 120;
 
@@ -33,6 +34,9 @@ pub struct Outcome {
     pub pods_never_placed: usize,
     pub failed_tries: usize,
     pub first_on_demand_try_seconds: Option<Seconds>,
+    /// Of what droughts left on demand, the share of the cost that was gone two hours after them.
+    pub fallback_gone: Option<f64>,
+    pub returns: Option<Tally>,
     pub first_tries: Vec<Try>,
     pub timeline: Vec<Sample>,
 }
@@ -58,7 +62,12 @@ pub struct Sample {
 }
 
 #[derive(Default)]
-pub struct Meter(Vec<Sample>);
+pub struct Meter {
+    samples: Vec<Sample>,
+    /// The hourly cost of the on-demand nodes that droughts left: at their ends, and two hours later.
+    fallback: [f64; 2],
+    fallback_at_last_end: f64,
+}
 
 impl Meter {
     pub fn sample(&mut self, fleet: &Fleet, cloud: &Cloud, now: Seconds, is_grown: bool) {
@@ -92,11 +101,34 @@ impl Meter {
         let share = |units: f64| ratio(units, sample.units).unwrap_or(0.0);
         (sample.largest_pool, sample.largest_zone) =
             (share(pools.into_values().fold(0.0, f64::max)), share(zones.into_values().fold(0.0, f64::max)));
-        self.0.push(sample);
+        self.samples.push(sample);
+    }
+
+    pub fn follow_fallback(
+        &mut self,
+        fleet: &Fleet,
+        cloud: &Cloud,
+        drought: Option<(Seconds, Seconds)>,
+        now: Seconds,
+    ) {
+        let Some((start, end)) = drought.map(|(start, end)| (start, end.next_multiple_of(SAMPLE_INTERVAL)))
+        else {
+            return;
+        };
+        // What is bought while the last holds run out counts against the second figure.
+        let bought =
+            fleet.nodes.iter().filter(|node| node.pool.market == Market::OnDemand && node.ready_at >= start);
+        let cost = || sum(bought.filter_map(|node| cloud.price(node.group, &node.pool)));
+        if now == end {
+            self.fallback_at_last_end = cost();
+        } else if now == end + TWO_HOURS {
+            self.fallback = [self.fallback[0] + self.fallback_at_last_end, self.fallback[1] + cost()];
+        }
     }
 
     pub fn finish(self, name: &'static str, fleet: Fleet, mut tries: Vec<Try>, now: Seconds) -> Outcome {
-        let grown: Vec<_> = self.0.iter().filter(|sample| sample.is_grown && sample.nodes > 0).collect();
+        let grown: Vec<_> =
+            self.samples.iter().filter(|sample| sample.is_grown && sample.nodes > 0).collect();
 
         let total = |of: fn(&Sample) -> f64| sum(grown.iter().map(|sample| of(sample)));
         let mean = |of| ratio(total(of), grown.len() as f64);
@@ -113,8 +145,8 @@ impl Meter {
             largest_pool: mean(|sample| sample.largest_pool),
             largest_zone: mean(|sample| sample.largest_zone),
             cost_per_requested_unit: ratio(
-                sum(self.0.iter().map(|s| s.hourly_cost)),
-                sum(self.0.iter().map(|s| s.requested_units)),
+                sum(self.samples.iter().map(|s| s.hourly_cost)),
+                sum(self.samples.iter().map(|s| s.requested_units)),
             ),
             estimated_monthly_saving: mean(|sample| sample.estimated_saving * HOURS_PER_MONTH)
                 .filter(|_| fleet.nodes.iter().any(|node| node.instead.is_some())),
@@ -126,8 +158,15 @@ impl Meter {
                 .iter()
                 .find(|attempt| attempt.market == Market::OnDemand)
                 .map(|attempt| attempt.at_seconds),
+            fallback_gone: ratio(self.fallback[1], self.fallback[0]).map(|left| 1.0 - left),
+            returns: None,
             first_tries: tries.drain(..).take(TRIES_LISTED).collect(),
-            timeline: self.0.iter().step_by(self.0.len().div_ceil(POINTS_PLOTTED).max(1)).cloned().collect(),
+            timeline: self
+                .samples
+                .iter()
+                .step_by(self.samples.len().div_ceil(POINTS_PLOTTED).max(1))
+                .cloned()
+                .collect(),
         }
     }
 }

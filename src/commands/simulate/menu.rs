@@ -2,7 +2,9 @@
 
 use super::{Scenario, Shape, pick_weighted};
 use crate::{
-    model::{ARCH_LABEL, Arch, Demand, OS_LABEL, PodShape, Requirement, Resources},
+    model::{
+        ARCH_LABEL, Arch, Demand, OS_LABEL, PLACEHOLDER_KEY, PodShape, Requirement, Resources, Toleration,
+    },
     ranking::placement::Host,
 };
 use serde::Serialize;
@@ -38,6 +40,7 @@ pub struct Kind {
     /// By the index of the group in the snapshot.
     pub runs_on: Vec<bool>,
     weight: f64,
+    pub is_placeholder: bool,
 }
 
 pub struct Menu {
@@ -93,8 +96,28 @@ impl Menu {
                 .collect(),
             shape,
             weight,
+            is_placeholder: false,
         };
         shapes.map(kind).filter(|kind| kind.weight > 0.0 && kind.runs_on.contains(&true)).collect()
+    }
+
+    /// Gives each kind a twin that runs only on spot, at the same distance in the list.
+    pub fn add_placeholders(&mut self, is_spot: &[bool]) {
+        let twin = |kind: &Kind| {
+            let mut shape = (*kind.shape).clone();
+            shape.tolerations.push(Toleration { key: Some(PLACEHOLDER_KEY.into()), ..Toleration::default() });
+            let runs_on = kind.runs_on.iter().zip(is_spot).map(|(runs, is_spot)| *runs && *is_spot).collect();
+            Kind { shape: shape.into(), request: kind.request, runs_on, weight: 0.0, is_placeholder: true }
+        };
+        self.kinds.extend(self.kinds.iter().map(twin).collect::<Vec<_>>());
+    }
+
+    pub fn placeholder_of(&self, kind: usize) -> usize {
+        kind + self.kinds.len() / 2
+    }
+
+    pub fn is_placeholder(&self, kind: usize) -> bool {
+        self.kinds.get(kind).is_some_and(|kind| kind.is_placeholder)
     }
 
     /// The kind at `share`, from 0 to 1, of the way through the weights.

@@ -10,6 +10,7 @@ mod fleet;
 pub mod history;
 mod measure;
 mod menu;
+mod mover;
 mod ranker;
 mod run;
 mod setup;
@@ -21,17 +22,19 @@ mod workload;
 pub use menu::PodMix;
 
 use crate::{
-    model::{Preset, Settings, ShortNames},
+    model::{Preset, ReturnSettings, Settings, ShortNames},
     ranking::{baseline, snapshot::Snapshot},
 };
 use history::History;
 use measure::Outcome;
+use mover::Mover;
 use ranker::Ranker;
 use serde::Serialize;
 use setup::Setup;
 use std::sync::Arc;
 
 const YOURS: &str = "yours";
+const RETURNING: &str = "return to spot";
 const ORIGINAL: &str = "original table";
 const STATIC: &str = "static spot-first";
 
@@ -65,10 +68,24 @@ pub struct Scenario {
     pub dry_percent: u8,
     /// Of the dry pools, those whose launches report no failure, so that the autoscaler times out.
     pub silent_percent: u8,
+    /// How long all spot is dry each day.
+    pub daily_drought_seconds: Seconds,
+    #[serde(skip)]
+    pub returning: ReturnSettings,
     #[serde(skip)]
     pub history: History,
     #[serde(skip)]
     pub availability: availability::Availability,
+}
+
+impl Scenario {
+    /// The start and the end of the latest daily drought to have begun.
+    fn last_drought(&self, now: Seconds) -> Option<(Seconds, Seconds)> {
+        const FIRST_AT: Seconds = 2 * 3600;
+        const DAY: Seconds = 24 * 3600;
+        let start = FIRST_AT + now.checked_sub(FIRST_AT)? / DAY * DAY;
+        (self.daily_drought_seconds > 0).then_some((start, start + self.daily_drought_seconds))
+    }
 }
 
 #[derive(Serialize)]
@@ -105,6 +122,8 @@ pub fn compare(
     let original = baseline::original(snapshot).map(|table| (ORIGINAL, Ranker::fixed(table)));
     let presets = [Preset::Classic, Preset::Balanced].map(Settings::of);
 
+    let returning =
+        scenario.returning.is_on.then(|| (RETURNING, Ranker::helper(own.clone(), snapshot.hints.clone())));
     let own = (!snapshot.hints.is_empty() || !presets.contains(own))
         .then(|| (YOURS, Ranker::helper(own.clone(), snapshot.hints.clone())));
     let [classic, balanced] = presets.map(|preset| Ranker::helper(preset, Arc::default()));
@@ -116,10 +135,11 @@ pub fn compare(
     ];
     let run = |(name, ranker)| {
         starting(name);
-        run::run(name, ranker, &setup)
+        run::run(name, ranker, (name == RETURNING).then(|| Mover::new(&setup)), &setup)
     };
 
-    let strategies: Vec<_> = strategies.into_iter().chain(own).chain(original).map(run).collect();
+    let strategies: Vec<_> =
+        strategies.into_iter().chain(own).chain(returning).chain(original).map(run).collect();
     let Setup { offers, left_out, menu, workload, .. } = setup;
     let cheapest = cheapest_first(&strategies).first().map(|outcome| outcome.name);
     Ok(Comparison {

@@ -13,7 +13,7 @@ use crate::{
 use std::sync::Arc;
 
 pub struct Ranker {
-    helper: Option<(Settings, Arc<Hints>)>,
+    pub helper: Option<(Settings, Arc<Hints>)>,
     document: String,
     priorities: Priorities,
     /// What the helper saw and decided at the last scale-up.

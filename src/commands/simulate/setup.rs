@@ -59,7 +59,7 @@ impl<'a> Setup<'a> {
             unusable(host)
                 .or((host.traits.has_accelerators() && !wants_accelerators).then_some("accelerators"))
         };
-        let menu = Menu::new(
+        let mut menu = Menu::new(
             &snapshot.demand,
             scenario,
             &hosts.iter().map(|host| unusable(host).is_none().then_some(host)).collect::<Vec<_>>(),
@@ -81,6 +81,9 @@ impl<'a> Setup<'a> {
         let node_units = ratio(offers.iter().map(|offer| offer.template.units()).sum(), offers.len() as f64)
             .unwrap_or(0.0);
         let workload = Workload::draw(scenario, &menu, node_units);
+        menu.add_placeholders(
+            &snapshot.groups.iter().map(|group| group.on_demand_percent() == 0).collect::<Vec<_>>(),
+        );
         Ok(Self {
             snapshot,
             scenario,

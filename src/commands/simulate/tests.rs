@@ -30,6 +30,8 @@ fn scenario(shape: Shape, minutes: u64) -> Scenario {
         duration_seconds: minutes * 60,
         dry_percent,
         silent_percent: 0,
+        daily_drought_seconds: 0,
+        returning: ReturnSettings::default(),
         history: History::default(),
         availability: Default::default(),
     }
@@ -163,4 +165,27 @@ fn the_estimated_saving_is_near_the_true_one_and_has_its_sign() {
             outcome.name
         );
     }
+}
+
+#[test]
+fn after_a_drought_the_return_to_spot_takes_the_fallback_away_and_lowers_the_bill() {
+    let returning = ReturnSettings { is_on: true, concurrency: 10, ..ReturnSettings::default() };
+    let scenario =
+        Scenario { daily_drought_seconds: 2 * 3600, returning, ..scenario(Shape::Trickle, 7 * 60) };
+    let strategies =
+        compare(&twelve_spot_groups(), &Settings::default(), scenario, |_| {}).unwrap().strategies;
+    let [.., off, on] = &strategies[..] else { unreachable!() };
+    let tally = on.returns.unwrap();
+    assert!(
+        tally.finished > 0 && tally.evictions > tally.finished && on.pods_never_placed == 0,
+        "{} moves",
+        tally.finished
+    );
+    assert!(
+        on.fallback_gone > Some(0.8) && off.fallback_gone < Some(0.5),
+        "{:?} and {:?}",
+        on.fallback_gone,
+        off.fallback_gone
+    );
+    assert!(on.monthly_cost < off.monthly_cost);
 }

@@ -1,7 +1,7 @@
 //! A comparison as a terminal table and as a page with plots.
 
 use super::{
-    Comparison, ORIGINAL, STATIC, Shape, YOURS, cheapest_first,
+    Comparison, ORIGINAL, RETURNING, STATIC, Shape, YOURS, cheapest_first,
     measure::{Outcome, Sample},
 };
 use crate::{
@@ -33,7 +33,7 @@ const KEY: &str = "These figures are simulated, at list prices. A MONTH is the b
     RISK is the share of capacity interrupted in a month, by the advisor's bands. WAIT is a pod's mean wait for a node. \
     FAILED counts scale-ups that met a dry pool. POOL and ZONE are the largest one's share of the capacity.";
 /// Earlier lines are wider, so that one which a later line covers still shows at its edges.
-const LINE_WIDTHS: [f64; 6] = [7.0, 5.8, 4.6, 3.4, 2.2, 1.0];
+const LINE_WIDTHS: [f64; 7] = [7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0];
 
 impl Comparison {
     fn title(&self) -> String {
@@ -118,6 +118,27 @@ impl Comparison {
         ))
     }
 
+    fn returns(&self) -> Option<String> {
+        let named = |name| self.strategies.iter().find(|outcome| outcome.name == name);
+        let (on, off) = (named(RETURNING)?, named(YOURS).or(named("balanced"))?);
+        let tally = on.returns?;
+        let gone = on.fallback_gone.zip(off.fallback_gone).map(|(on, off)| {
+            format!(
+                ". Two hours after a drought, {} of its on-demand cost was gone, against {} without",
+                percent(on),
+                percent(off)
+            )
+        });
+        Some(format!(
+            "{RETURNING} is {} with moves: {} finished and {} were undone, with {}{}",
+            off.name,
+            tally.finished,
+            tally.undone,
+            counted(tally.evictions, "eviction"),
+            gone.unwrap_or_default()
+        ))
+    }
+
     fn remarks(&self) -> Vec<String> {
         let fallback = |outcome: &Outcome| match outcome.first_on_demand_try_seconds {
             Some(at) => format!("{} first tried on-demand after {at}s", outcome.name),
@@ -147,6 +168,7 @@ impl Comparison {
         ));
         remarks.extend(self.strategies.iter().any(|outcome| outcome.name == YOURS).then(|| format!("{YOURS} has the snapshot's settings and hints, and any flags given; the presets have their defaults")));
         remarks.extend(self.yours_against_original());
+        remarks.extend(self.returns());
         remarks.extend(
             (!self.scenario.watch_pods)
                 .then(|| "the helper did not see the pods (--watch-pods=false)".to_owned()),

@@ -19,6 +19,9 @@ const MAX_PODS_PER_NODE: usize = 30;
 pub struct Pod {
     /// Its place in the menu.
     pub kind: usize,
+    /// A placeholder has that of the pod that it stands for.
+    pub id: usize,
+    /// For a pod that was evicted, when its replacement came.
     pub arrives: Seconds,
     /// Fixed, so that a pod which waited longer is not billed for longer.
     pub leaves: Seconds,
@@ -44,7 +47,7 @@ impl Draw<'_> {
         let (kind, before) = (self.menu.pick(self.random.f64()), self.pods.len());
         for _ in 0..replicas {
             let lifetime = (-(1.0 - self.random.f64()).ln() * mean_hours * HOUR) as Seconds;
-            self.pods.push(Pod { kind, arrives, leaves: arrives + SETTLING + lifetime });
+            self.pods.push(Pod { kind, id: self.pods.len(), arrives, leaves: arrives + SETTLING + lifetime });
         }
         self.pods.get(before..).unwrap_or_default()
     }

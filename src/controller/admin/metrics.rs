@@ -3,7 +3,7 @@
 use crate::{
     controller::{leader::Role, overview::Overview},
     model::{Cause, GroupName, Market, Ranking, State},
-    ranking::{decision::Decision, paid},
+    ranking::{decision::Decision, paid, returning::Step},
 };
 pub use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 use prometheus_client::{
@@ -36,6 +36,7 @@ pub fn encode(overview: &Overview) -> Result<String, fmt::Error> {
         scrape.costs(overview, &decision);
     }
     scrape.journal(overview);
+    scrape.returns(overview);
     let mut registry = Registry::with_prefix("ca_priority_helper");
     registry.register_collector(Box::new(scrape));
     let mut text = String::new();
@@ -161,6 +162,24 @@ impl Scrape {
             "What those cost an hour beyond spot.",
             balance.fallback_hourly_extra_cost,
         );
+    }
+
+    fn returns(&mut self, overview: &Overview) {
+        let returns = overview.returns.borrow();
+        let count = |step: &Step| {
+            (vec![("step", step.to_string())], returns.steps.get(step).copied().unwrap_or(0) as f64)
+        };
+        self.add(
+            "return_steps_total",
+            "Steps that returns to spot have reached.",
+            Step::VARIANTS.iter().map(count),
+        );
+        self.one(
+            "return_evictions_total",
+            "Pods that returns to spot have evicted.",
+            returns.evictions as f64,
+        );
+        self.one("returning_nodes", "Nodes that this process is moving.", returns.moving.len() as f64);
     }
 
     fn ranking(&mut self, ranking: &Ranking) {

@@ -7,7 +7,7 @@ mod renderer;
 use crate::{
     controller::overview::Overview,
     ranking::decision::Explanation,
-    views::status_page::{self, ControllerView, Freshness, SourceView},
+    views::status_page::{self, ControllerView, Freshness, ReturnView, SourceView},
 };
 use axum::{
     Router,
@@ -114,7 +114,7 @@ async fn page(state: Rendered, Query(query): Query<PageQuery>) -> Response {
 }
 
 fn view(overview: &Overview) -> ControllerView {
-    let publication = overview.publication.borrow().clone();
+    let (publication, returns) = (overview.publication.borrow().clone(), overview.returns.borrow().clone());
     let sources = overview
         .board
         .read()
@@ -143,6 +143,7 @@ fn view(overview: &Overview) -> ControllerView {
         publish_problem: publication.problem,
         sources,
         changes: publication.changes.into(),
+        return_to_spot: ReturnView { outlook: returns.outlook, pause: returns.pause, moving: returns.moving },
         other_choices: overview.other_choices.borrow().clone(),
     }
 }

@@ -1,46 +1,36 @@
 //! Which running nodes could be replaced by cheaper ones. Whatever is unknown counts against a move.
 
 mod blocker;
+mod running;
 mod site;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 pub use blocker::Blocker;
+pub use running::Running;
 
-use super::{decision::Decision, paid, placement::Host, snapshot::Snapshot, traits::Traits};
-use crate::model::{Group, GroupName, Market, Membership, Node, Os, Pool, Preset, Residents, State};
+use super::{
+    decision::Decision, demand::is_stuck, paid, placement::Host, snapshot::Snapshot, traits::Traits,
+};
+use crate::model::{
+    Group, GroupName, Market, Os, PLACEHOLDER_KEY, PodShape, Pool, Preset, Requirement, Residents, State,
+    shifted,
+};
 use blocker::Refusal;
 use foldhash::HashMap;
+use jiff::{SignedDuration, Timestamp};
 use site::{Load, Site};
 
 /// A move disturbs pods, so it must save at least this share of the node's cost.
 const LEAST_SAVING: f64 = 0.2;
+const TARGETS_KEPT: usize = 6;
 
-/// A node of a ranked group.
-#[derive(Clone)]
-pub struct Running<'a> {
-    pub name: &'a str,
-    pub node: &'a Node,
-    pub group: &'a Group,
-    pub market: Option<Market>,
-    is_market_guessed: bool,
-}
-
-impl<'a> Running<'a> {
-    pub fn all(nodes: impl Iterator<Item = (&'a str, &'a Node)>, groups: &'a [Group]) -> Vec<Self> {
-        let mut nodes: Vec<_> = nodes.collect();
-        nodes.sort_by_key(|(name, node)| (node.created, *name));
-        let facts: Vec<_> = nodes.iter().map(|(_, node)| *node).collect();
-        let membership = Membership::new(groups).knowing(facts.iter().copied());
-        let running = |((name, node), (market, is_market_guessed))| {
-            Some(Self { name, node, group: membership.group_of(node)?, market, is_market_guessed })
-        };
-        nodes.into_iter().zip(membership.markets_of(&facts)).filter_map(running).collect()
-    }
-
-    pub fn pool(&self) -> Option<Pool> {
-        self.node.pool(self.market)
-    }
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Advice for a person, to any cheaper group.
+    DrainByHand,
+    /// From on-demand to spot, with nobody watching.
+    Return { least_age: SignedDuration },
 }
 
 /// Costs are after discounts.
@@ -50,6 +40,9 @@ pub struct Relocation {
     pub new_nodes: u32,
     pub hourly_cost: f64,
     pub hourly_cost_there: f64,
+    /// For a return: every group that would do, and what keeps a placeholder on those.
+    pub targets: Vec<GroupName>,
+    pub only_on: Vec<Requirement>,
 }
 
 impl Relocation {
@@ -63,6 +56,7 @@ pub type Verdict = Result<Relocation, Blocker>;
 /// Judges nodes one after another, so that no two count on the same room.
 pub struct Planner<'a> {
     snapshot: &'a Snapshot,
+    purpose: Purpose,
     /// In the ranking's order.
     sites: Vec<Site<'a>>,
     places: HashMap<&'a GroupName, usize>,
@@ -79,7 +73,7 @@ pub struct Screened<'s, 'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(Decision { snapshot, ranking, .. }: &'a Decision) -> Self {
+    pub fn new(Decision { snapshot, ranking, .. }: &'a Decision, purpose: Purpose) -> Self {
         let mut traits: HashMap<_, _> =
             Traits::of_all(snapshot, Preset::Balanced).map(|traits| (&traits.group.name, traits)).collect();
         let site = |ranked: &'a crate::model::RankedGroup| {
@@ -87,7 +81,7 @@ impl<'a> Planner<'a> {
         };
         let sites: Vec<_> = ranking.groups.iter().filter_map(site).collect();
         let places = sites.iter().enumerate().map(|(place, site)| (&site.ranked.name, place)).collect();
-        Self { snapshot, sites, places, added: HashMap::default(), removed: HashMap::default() }
+        Self { snapshot, purpose, sites, places, added: HashMap::default(), removed: HashMap::default() }
     }
 
     fn site(&self, group: &GroupName) -> Option<&Site<'a>> {
@@ -95,7 +89,7 @@ impl<'a> Planner<'a> {
     }
 
     /// All that can be told without reading the node's pods.
-    pub fn screen(&self, running: &Running) -> Result<Screened<'_, 'a>, Blocker> {
+    pub fn screen(&self, running: &Running, now: Timestamp) -> Result<Screened<'_, 'a>, Blocker> {
         let Running { node, group, .. } = running;
         let (own, pool) = self.site(&group.name).zip(running.pool()).ok_or(Blocker::UnknownPrice)?;
         let os = node.os.unwrap_or(own.host.traits.os);
@@ -108,6 +102,7 @@ impl<'a> Planner<'a> {
                 || ranked.would_outrank(own.ranked);
             (ranked.class, site.host.traits.os) == (Some(class), os)
                 && ranks_above
+                && (self.purpose == Purpose::DrainByHand || ranked.on_demand_percent == 0)
                 && ranked.unit_price.is_some_and(|price| price * units <= hourly_cost * (1.0 - LEAST_SAVING))
         };
         let better: Vec<_> = self.sites.iter().filter(is_better).collect();
@@ -115,7 +110,11 @@ impl<'a> Planner<'a> {
             self.size(group).saturating_sub(group.weight(&pool.instance_type, &self.snapshot.catalog));
         let is_on_demand = pool.market == Market::OnDemand;
         let blockers = [
-            (Blocker::NothingBetter, better.is_empty()),
+            (Blocker::Moving, node.is_moving),
+            (
+                Blocker::NothingBetter,
+                better.is_empty() || (self.purpose != Purpose::DrainByHand && !is_on_demand),
+            ),
             (Blocker::UnknownMarket, running.is_market_guessed),
             (Blocker::ScaleDownDisabled, node.is_scale_down_disabled),
             (Blocker::Cordoned, node.is_cordoned),
@@ -125,6 +124,10 @@ impl<'a> Planner<'a> {
                 is_on_demand && (size_after < group.purchase.on_demand_base || group.purchase.is_blended()),
             ),
             (Blocker::Reserved, is_on_demand && self.may_be_reserved(own, os, &pool)),
+            (
+                Blocker::TooYoung,
+                matches!(self.purpose, Purpose::Return { least_age } if node.created.is_none_or(|created| shifted(created, least_age) > now)),
+            ),
         ];
         blockers
             .into_iter()
@@ -163,15 +166,17 @@ impl<'a> Planner<'a> {
             .saturating_sub(self.added.get(&group.name).copied().unwrap_or(0))
     }
 
-    pub fn judge(&self, running: &Running, residents: Option<&Residents>) -> Verdict {
-        let Screened { pool, hourly_cost, better } = self.screen(running)?;
+    pub fn judge(&self, running: &Running, residents: Option<&Residents>, now: Timestamp) -> Verdict {
+        let Screened { pool, hourly_cost, better } = self.screen(running, now)?;
         let residents = residents.ok_or(Blocker::UnknownPods)?;
-        let anchored = residents
-            .pods
-            .iter()
-            .find_map(|pod| Some((pod, pod.anchor.filter(|anchor| anchor.stops_a_drain_by_hand())?)));
+        let is_return = self.purpose != Purpose::DrainByHand;
+        let anchored = residents.pods.iter().find_map(|pod| {
+            Some((pod, pod.anchor.filter(|anchor| is_return || anchor.stops_a_drain_by_hand())?))
+        });
         if let Some((pod, anchor)) = anchored {
             return Err(Blocker::Pod(pod.name.clone(), anchor));
+        } else if is_return && residents.pods.is_empty() {
+            return Err(Blocker::Empty);
         }
         let of_group = self.site(&running.group.name).map(|own| own.host.traits.taints()).unwrap_or_default();
         let taints = [of_group, &running.node.offer.taints].concat();
@@ -179,18 +184,43 @@ impl<'a> Planner<'a> {
         let relocation = |site: &Site| {
             let new_nodes = site.nodes_for(&load)?;
             let hourly_cost_there = site.ranked.hourly_price.ok_or(Refusal::Unsure)? * f64::from(new_nodes);
-            match site.ranked.demoted_by() {
+            // A return waits until nothing at all is wrong with the group.
+            match site.ranked.demoted_by().or(site
+                .ranked
+                .holds
+                .first()
+                .filter(|_| is_return)
+                .map(|hold| &**hold))
+            {
+                _ if is_return && site.spot_label().is_none() => Err(Refusal::NoSpotLabel),
                 _ if hourly_cost_there > hourly_cost * (1.0 - LEAST_SAVING) => Err(Refusal::SavesTooLittle),
                 _ if self.room(site) < new_nodes => Err(Refusal::Full),
                 Some(hold) => Err(Refusal::Held(hold.cause)),
-                None => {
-                    Ok(Relocation { to: site.ranked.name.clone(), new_nodes, hourly_cost, hourly_cost_there })
-                }
+                None => Ok(Relocation {
+                    to: site.ranked.name.clone(),
+                    new_nodes,
+                    hourly_cost,
+                    hourly_cost_there,
+                    targets: Vec::new(),
+                    only_on: Vec::new(),
+                }),
             }
         };
         let mut closest: Option<(&Site, Refusal)> = None;
-        for site in better {
+        for site in better.iter().copied() {
             match relocation(site) {
+                Ok(first) if is_return => {
+                    let others = better
+                        .iter()
+                        .copied()
+                        .filter(|other| other.spot_label() == site.spot_label() && relocation(other).is_ok());
+                    return self.as_return(
+                        running,
+                        first,
+                        &others.take(TARGETS_KEPT).collect::<Vec<_>>(),
+                        now,
+                    );
+                }
                 Ok(relocation) => return Ok(relocation),
                 Err(refusal) if closest.as_ref().is_none_or(|(_, closest)| refusal > *closest) => {
                     closest = Some((site, refusal))
@@ -203,9 +233,47 @@ impl<'a> Planner<'a> {
         }))
     }
 
-    /// Counts the move as made.
-    pub fn book(&mut self, running: &Running, relocation: &Relocation) {
-        *self.added.entry(relocation.to.clone()).or_default() += relocation.new_nodes;
+    pub fn is_opted_in(&self, group: &GroupName) -> bool {
+        self.site(group).is_some_and(|own| own.ranked.returns_to_spot)
+    }
+
+    fn as_return(&self, running: &Running, first: Relocation, sites: &[&Site], now: Timestamp) -> Verdict {
+        let targets: Vec<_> = sites.iter().map(|site| site.ranked.name.clone()).collect();
+        if !self.is_opted_in(&running.group.name) {
+            Err(Blocker::NotOptedIn(first.hourly_saving()))
+        } else if self.do_others_wait_for(&targets, now) {
+            Err(Blocker::OthersWaiting)
+        } else {
+            Ok(Relocation { targets, only_on: site::only_on(sites), ..first })
+        }
+    }
+
+    /// Their scale-up comes first, and they would take the room that is made.
+    pub fn do_others_wait_for(&self, targets: &[GroupName], now: Timestamp) -> bool {
+        let is_placeholder = |shape: &PodShape| {
+            shape.tolerations.iter().any(|one| one.key.as_deref() == Some(PLACEHOLDER_KEY))
+        };
+        let mut others = self
+            .snapshot
+            .demand
+            .waiting
+            .iter()
+            .filter(|pods| !is_stuck(pods.since, now) && !is_placeholder(&pods.shape));
+        others.any(|pods| {
+            targets
+                .iter()
+                .filter_map(|group| self.site(group))
+                .any(|site| site.host.fit(&pods.shape).is_possible())
+        })
+    }
+
+    pub fn is_any_held(&self, targets: &[GroupName]) -> bool {
+        targets.iter().any(|group| self.site(group).is_none_or(|site| !site.ranked.holds.is_empty()))
+    }
+
+    /// Counts a move as made.
+    pub fn book(&mut self, running: &Running, to: &GroupName, new_nodes: u32) {
+        *self.added.entry(to.clone()).or_default() += new_nodes;
         let weight = running
             .node
             .instance_type
@@ -235,8 +303,8 @@ impl<'a> Planner<'a> {
     ) -> Vec<(Running<'r>, Verdict)> {
         let mut verdicts = Vec::new();
         for running in self.in_order(nodes) {
-            let verdict = self.judge(&running, residents(running.name));
-            verdict.iter().for_each(|relocation| self.book(&running, relocation));
+            let verdict = self.judge(&running, residents(running.name), self.snapshot.now);
+            verdict.iter().for_each(|relocation| self.book(&running, &relocation.to, relocation.new_nodes));
             verdicts.push((running, verdict));
         }
         verdicts

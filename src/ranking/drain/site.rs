@@ -2,13 +2,17 @@
 
 use super::blocker::Refusal;
 use crate::{
-    model::{InstanceType, PodShape, RankedGroup, Residents, Resources, Taint},
+    model::{
+        ARCH_LABEL, InstanceType, KOPS_SPOT_LABEL, MARKET_LABELS, Market, OS_LABEL, PodShape, RankedGroup,
+        Requirement, Residents, Resources, Taint,
+    },
     ranking::{
         packing,
         placement::{Fit, Host, Obstacle},
+        traits::LabelValues,
     },
 };
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const SYSTEM_TAINT: &str = "CriticalAddonsOnly";
 
@@ -54,6 +58,17 @@ impl<'a> Site<'a> {
         Self { ranked, host, least_room }
     }
 
+    /// The label that keeps a pod on spot nodes such as its own.
+    pub fn spot_label(&self) -> Option<Requirement> {
+        MARKET_LABELS.into_iter().chain([KOPS_SPOT_LABEL]).find_map(|key| match self.host.traits.label(key) {
+            LabelValues::OneOf(values) => values
+                .first()
+                .filter(|value| Market::of_label(value) == Some(Market::Spot))
+                .map(|value| Requirement::equals(key, value)),
+            _ => None,
+        })
+    }
+
     pub fn nodes_for(&self, load: &Load) -> Result<u32, Refusal> {
         let traits = &self.host.traits;
         if !load.suits(traits.taints()) {
@@ -93,4 +108,25 @@ impl<'a> Site<'a> {
             Ok(for_others.fold(packed, f64::max) as u32)
         }
     }
+}
+
+/// What a node of one of these groups has, and an on-demand or foreign one does not. They share one spot label.
+pub fn only_on(sites: &[&Site]) -> Vec<Requirement> {
+    /// A longer list, as of a group that selects by attributes, narrows little.
+    const TYPES_LISTED: usize = 40;
+    let types: BTreeSet<_> = sites.iter().flat_map(|site| site.ranked.types.iter()).collect();
+    let of_types = Requirement {
+        values: types.iter().map(|name| (***name).into()).collect(),
+        ..Requirement::equals("node.kubernetes.io/instance-type", "")
+    };
+    let first = sites.first();
+    let requirements = [
+        first.and_then(|site| site.spot_label()),
+        first
+            .and_then(|site| site.ranked.class)
+            .map(|class| Requirement::equals(ARCH_LABEL, class.arch.into())),
+        first.map(|site| Requirement::equals(OS_LABEL, site.host.traits.os.into())),
+        (types.len() <= TYPES_LISTED).then_some(of_types),
+    ];
+    requirements.into_iter().flatten().collect()
 }

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 pub struct Case {
     pub snapshot: Snapshot,
-    nodes: Vec<(String, Node, Residents)>,
+    pub nodes: Vec<(String, Node, Residents)>,
+    purpose: Purpose,
 }
 
 pub fn pod(millicpu: u64, gib: u64) -> PodShape {
@@ -43,7 +44,7 @@ impl Case {
             Arc::new(snapshot.groups.iter().filter(|group| group.desired > 0).map(seen).collect());
         let prices = Arc::make_mut(&mut snapshot.catalog.on_demand_prices);
         prices.insert(Os::Windows, prices[&Os::Linux].clone());
-        Self { snapshot, nodes: Vec::new() }
+        Self { snapshot, nodes: Vec::new(), purpose: Purpose::DrainByHand }
     }
 
     pub fn edit(mut self, part_of_name: &str, edit: impl Fn(&mut Group)) -> Self {
@@ -71,7 +72,13 @@ impl Case {
         let name = PodName { namespace: "a".into(), name: "b".into() };
         let pods = pods
             .iter()
-            .map(|shape| Resident { name: name.clone(), shape: shape.clone().into(), anchor: None })
+            .map(|shape| Resident {
+                name: name.clone(),
+                shape: shape.clone().into(),
+                anchor: None,
+                uid: PodUid::default(),
+                origin: PodOrigin::default(),
+            })
             .collect();
         self.nodes.push((
             format!("node-{}", self.nodes.len()),
@@ -92,7 +99,7 @@ impl Case {
                 .names()
                 .within(verdict.map_or_else(|blocker| blocker.to_string(), |to| format!("to {}", to.to)))
         };
-        Planner::new(&decision).judge_all(running, residents).into_iter().map(told).collect()
+        Planner::new(&decision, self.purpose).judge_all(running, residents).into_iter().map(told).collect()
     }
 
     #[track_caller]
@@ -175,4 +182,54 @@ fn a_held_group_is_no_target() {
         .node(FALLBACK, &[pod(1000, 2)])
         .edit("-spot-", |group| group.stopped = Some(Stopped::LaunchSuspended));
     case.says("it is held (launches suspended)");
+}
+
+#[test]
+fn a_return_has_further_blockers() {
+    const RULE: &str = "rules: [{match: {market: on-demand}, returnToSpot: true}]";
+    let least_age = SignedDuration::from_mins(30);
+    let case = |edit: fn(&mut Case)| {
+        let mut case = Case {
+            purpose: Purpose::Return { least_age },
+            ..Case::new().hints(RULE).node(FALLBACK, &[pod(1000, 2)])
+        };
+        edit(&mut case);
+        case
+    };
+    fn wait(case: &mut Case, shape: PodShape) {
+        Arc::make_mut(&mut case.snapshot.demand).waiting.push(WaitingPods {
+            shape: shape.into(),
+            count: 1,
+            since: case.snapshot.now,
+        });
+    }
+    case(|_| {}).says("to spot-");
+    case(|_| {}).hints("").says("no returnToSpot rule selects its group; moving it would save $");
+    case(|_| {})
+        .hints("rules: [{match: {}, returnToSpot: true}, {match: {name: fallback}, returnToSpot: false}]")
+        .says("no returnToSpot rule");
+    case(|case| case.nodes[0].1.created = Some(case.snapshot.now - SignedDuration::from_mins(29)))
+        .says("younger than");
+    case(|case| case.nodes[0].2.pods.clear()).says("no pod to move");
+    case(|case| case.nodes[0].2.pods[0].anchor = Some(Anchor::SystemPod)).says("kube-system");
+    case(|case| wait(case, pod(500, 1))).says("other pods are waiting");
+    case(|case| wait(case, tolerating(Some(PLACEHOLDER_KEY), pod(500, 1)))).says("to spot-");
+    case(|case| {
+        Arc::make_mut(&mut case.snapshot.node_traits).values_mut().for_each(|traits| traits.labels.clear())
+    })
+    .says("no label marks");
+    let reserve = |case: &mut Case| {
+        let node = &case.nodes[0].1;
+        let (instance_type, zone) = node.instance_type.clone().zip(node.zone.clone()).unwrap();
+        case.snapshot.reservations = Arc::new(vec![Reservation {
+            instance_type,
+            zone,
+            os: Os::Linux,
+            available: 0,
+            id: None,
+            must_be_named: false,
+            placement_group: None,
+        }]);
+    };
+    case(reserve).says("capacity reservation");
 }

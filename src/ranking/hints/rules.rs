@@ -16,7 +16,7 @@ use wildmatch::WildMatch;
 
 /// A glob keeps each character in four bytes.
 const BYTES_PER_CHARACTER: usize = 4;
-const RULE_KEYS: [&str; 10] = [
+const RULE_KEYS: [&str; 11] = [
     "match",
     "bonus",
     "malus",
@@ -25,10 +25,11 @@ const RULE_KEYS: [&str; 10] = [
     "enabled",
     "os",
     "useReservations",
+    "returnToSpot",
     "until",
     "proportional",
 ];
-const EFFECTS: &str = "bonus, malus, priority, discount, enabled, os or useReservations";
+const EFFECTS: &str = "bonus, malus, priority, discount, enabled, os, useReservations or returnToSpot";
 const MATCH_KEYS: [&str; 9] =
     ["name", "nodegroup", "tags", "instanceType", "zone", "market", "arch", "os", "accelerator"];
 
@@ -59,6 +60,7 @@ pub enum Effect {
     Enabled(bool),
     Os(Os),
     UseReservations(bool),
+    ReturnToSpot(bool),
 }
 
 /// All must hold. Each lists alternatives; an empty list is no condition.
@@ -182,6 +184,7 @@ fn read_rule(node: &Node, number: usize, names: Names) -> Result<Rule, Fault> {
             "useReservations" => {
                 effects.push(Effect::UseReservations(word(value, "true or false", boolean)?))
             }
+            "returnToSpot" => effects.push(Effect::ReturnToSpot(word(value, "true or false", boolean)?)),
             "os" => effects.push(Effect::Os(word(value, "linux or windows", |os| os.parse().ok())?)),
             _ => effects.push(Effect::Discount(read_discount(value)?)),
         }

@@ -4,7 +4,7 @@ use crate::model::{GroupName, InstanceId, InstanceType, Market, NodeName, Zone};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -43,6 +43,7 @@ pub enum Event {
         launched: Timestamp,
         extra_cost: f64,
     },
+    Return(Box<Return>),
     JournalDamaged {
         why: Box<str>,
     },
@@ -66,6 +67,21 @@ pub struct Launch {
     pub hourly_saving: Option<f64>,
     /// The nodes of one scale-up share it.
     pub choice: Arc<Choice>,
+}
+
+/// One step of a return to spot.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Return {
+    pub node: NodeName,
+    pub step: SmolStr,
+    pub to: Option<GroupName>,
+    pub hourly_saving: Option<f64>,
+    pub evictions: u32,
+    /// Why it was undone.
+    pub why: Option<Box<str>>,
+    pub backs_off: bool,
+    pub evicting_from: Option<Timestamp>,
+    pub hops: BTreeMap<String, u8>,
 }
 
 /// The ranking at the moment of a launch, among the groups that its pods could use.

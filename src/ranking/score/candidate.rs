@@ -74,6 +74,7 @@ impl<'a> Candidate<'a> {
                 warnings: group.steering().warnings.clone(),
                 class: host.traits.class,
                 uses_reservations: group.steering().use_reservations,
+                returns_to_spot: false,
                 entry: Entry::None,
             },
             host,
@@ -153,6 +154,7 @@ impl<'a> Candidate<'a> {
         for rule in self.steering_rules() {
             match rule.effect {
                 Effect::Enabled(is_enabled) => disabled_by = (!is_enabled).then_some(&rule.summary),
+                Effect::ReturnToSpot(returns) => self.ranked.returns_to_spot = returns,
                 Effect::UseReservations(uses_them) => self.ranked.uses_reservations = uses_them,
                 _ => {}
             }

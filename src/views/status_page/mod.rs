@@ -1,9 +1,11 @@
 //! The page at `/`. It is whole without JavaScript, which only refreshes it in place.
 
+mod moves;
 mod rows;
 mod sources;
 mod timeline;
 
+pub use moves::ReturnView;
 pub use sources::{Freshness, SourceView};
 pub use timeline::timeline;
 
@@ -32,6 +34,7 @@ pub struct ControllerView {
     pub publish_problem: Option<String>,
     pub sources: Vec<SourceView>,
     pub changes: Vec<Change>,
+    pub return_to_spot: ReturnView,
     /// Only in a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub other_choices: Option<Vec<OtherChoice>>,
@@ -64,6 +67,7 @@ pub fn page(
                         @if let Some(decision) = decision {
                             (shadow(decision, controller))
     (holds(decision, now))
+                        (moves::card(&controller.return_to_spot, controller.leader.as_ref() == Some(&controller.identity), decision.names()))
                             (notes("Hint problems", &decision.snapshot.hints.problems))
                             (notes("Warnings", decision.ranking.warnings().map(|text| decision.names().within(text))))
                             (card("Ranking", rows::ranking(decision, filter)))

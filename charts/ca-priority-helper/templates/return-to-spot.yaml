@@ -1,0 +1,70 @@
+{{- $flags := include "helper.flags" . | fromJson }}
+{{- $name := printf "%s-%s-return" (include "helper.fullname" .) .Release.Namespace }}
+{{- $isOn := (.Values.returnToSpot).enabled }}
+{{- /* Turned off in the middle of a move, the permissions stay for one more upgrade, so that it can be undone. */}}
+{{- if and (not $isOn) .Values.rbac.create .Release.IsUpgrade (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $name) }}
+  {{- range (lookup "v1" "Node" "" "").items }}
+    {{- if hasKey (.metadata.annotations | default dict) "ca-priority-helper/return" }}{{ $isOn = true }}{{ end }}
+  {{- end }}
+{{- end }}
+
+{{- if $isOn }}
+{{- $namespace := include "helper.placeholderNamespace" . }}
+{{- if or (hasPrefix "kube-" $namespace) (has $namespace (list "default" .Release.Namespace $flags.namespace)) }}
+  {{- fail "placeholders need a namespace of their own: whoever may create pods in a namespace can use its Secrets and accounts" }}
+{{- end }}
+{{- $account := include "helper.serviceAccount" . }}
+{{- if .Values.returnToSpot.createNamespace }}
+---
+apiVersion: v1
+kind: Namespace
+{{ include "helper.metadata" (dict "root" . "name" $namespace "clusterWide" true "labels" (dict "pod-security.kubernetes.io/enforce" "restricted")) }}
+{{- end }}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+{{ include "helper.metadata" (dict "root" . "name" (printf "%s-%s-placeholder" (include "helper.fullname" .) .Release.Namespace) "clusterWide" true) }}
+description: Placeholders never displace a pod. This is the lowest priority for which the autoscaler still adds a node.
+value: -10
+preemptionPolicy: Never
+{{- if .Values.rbac.create }}
+{{- $subjects := list (dict "kind" "ServiceAccount" "name" $account "namespace" .Release.Namespace) }}
+{{- include "helper.role" (dict "root" . "kind" "ClusterRole" "name" $name "subjects" $subjects "rules" (include "helper.rules" (dict "root" . "namespaced" false "forReturn" true))) }}
+{{- include "helper.role" (dict "root" . "kind" "Role" "name" $name "namespace" $namespace "subjects" $subjects "rules" (include "helper.rules" (dict "root" . "namespaced" true "forReturn" true))) }}
+{{- end }}
+{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "helper.metadata" (dict "root" . "name" $name "clusterWide" true) }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+  matchConditions:
+    - name: is-the-helper
+      expression: {{ printf "request.userInfo.username == 'system:serviceaccount:%s:%s'" .Release.Namespace $account | quote }}
+  variables:
+    - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
+    - {name: after, expression: "object.metadata.?annotations.orValue({})"}
+  validations:
+    - message: ca-priority-helper may change only a node's cordon and its own annotations
+      expression: >-
+        {{- range list "metadata.?labels" "metadata.?ownerReferences" "metadata.?finalizers" "spec.?taints" "spec.?providerID" "spec.?podCIDR" "spec.?podCIDRs" "spec.?configSource" }}
+        object.{{ . }} == oldObject.{{ . }} &&
+        {{- end }}
+        variables.after.all(key, key.startsWith('ca-priority-helper/') || (key in variables.before && variables.before[key] == variables.after[key])) &&
+        variables.before.all(key, key.startsWith('ca-priority-helper/') || key in variables.after)
+    - message: ca-priority-helper may cordon or uncordon only a node that it is moving
+      expression: >-
+        object.spec.?unschedulable.orValue(false) == oldObject.spec.?unschedulable.orValue(false) ||
+        'ca-priority-helper/return' in variables.before
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "helper.metadata" (dict "root" . "name" $name "clusterWide" true) }}
+spec:
+  policyName: {{ quote $name }}
+  validationActions: [Deny]
+{{- end }}
+{{- end }}

@@ -1,0 +1,56 @@
+//! The flags behind `ReturnSettings`. Each is optional, so that it can override the controller's.
+
+use super::values;
+use crate::model::{ReturnSettings, Window};
+use clap::{Args, value_parser};
+use jiff::SignedDuration;
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Return to spot")]
+pub struct ReturnFlags {
+    /// Move the pods of on-demand nodes back to spot, for groups that a returnToSpot rule selects; this evicts pods [default: false]
+    #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    return_to_spot: Option<bool>,
+    /// The least age of a node that is moved [default: 30m]
+    #[arg(long, value_name = "DURATION", value_parser = values::signed_duration)]
+    return_after: Option<SignedDuration>,
+    /// How many nodes move at once, up to 50; a move lasts until its node is removed [default: 1]
+    #[arg(long, value_name = "NODES", value_parser = value_parser!(u32).range(1..=50))]
+    return_concurrency: Option<u32>,
+    /// Start moves only at this time of day in UTC, such as 22:00-06:00 [default: any]
+    #[arg(long, value_name = "FROM-TO")]
+    return_window: Option<Window>,
+    /// How long to wait for room on spot; every other wait of a move is a multiple of it [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = values::interval)]
+    return_timeout: Option<std::time::Duration>,
+    /// The namespace for placeholder pods, which should hold nothing else [default: ca-priority-helper-placeholders]
+    #[arg(long, value_name = "NAME", value_parser = values::object_name)]
+    placeholder_namespace: Option<String>,
+    /// The image of a placeholder [default: registry.k8s.io/pause:3.10]
+    #[arg(long, value_name = "IMAGE")]
+    placeholder_image: Option<String>,
+    /// A PriorityClass that keeps placeholders from preempting other pods; the chart makes one [default: none]
+    #[arg(long, value_name = "NAME", value_parser = values::object_name)]
+    placeholder_priority_class: Option<String>,
+}
+
+impl ReturnFlags {
+    pub fn over(&self, stored: Option<&ReturnSettings>) -> ReturnSettings {
+        let (flags, stored) = (self.clone(), stored.cloned().unwrap_or_default());
+        ReturnSettings {
+            is_on: flags.return_to_spot.unwrap_or(stored.is_on),
+            least_age: flags.return_after.unwrap_or(stored.least_age),
+            concurrency: flags.return_concurrency.unwrap_or(stored.concurrency),
+            window: flags.return_window.or(stored.window),
+            timeout: flags
+                .return_timeout
+                .and_then(|timeout| timeout.try_into().ok())
+                .unwrap_or(stored.timeout),
+            placeholder_namespace: flags.placeholder_namespace.unwrap_or(stored.placeholder_namespace),
+            placeholder_image: flags.placeholder_image.unwrap_or(stored.placeholder_image),
+            placeholder_priority_class: flags
+                .placeholder_priority_class
+                .or(stored.placeholder_priority_class),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Finds the cordons and placeholders that a crash left in the middle of a return to spot.
+
+use super::{Check, Verdict};
+use crate::{
+    cluster::{Cluster, NodeObject, objects},
+    model::{
+        MOVE_ANNOTATION, NodeName, PLACEHOLDER_KEY, ReturnSettings, shifted,
+        text::{counted, some_of},
+    },
+    ranking::returning::{Move, Step},
+};
+use jiff::Timestamp;
+use std::collections::{BTreeMap, BTreeSet};
+
+const NAME: &str = "return to spot";
+
+/// Says nothing where it is off and has left nothing.
+pub async fn examine(cluster: &Cluster, settings: &ReturnSettings) -> Vec<Check> {
+    let mut moves: BTreeMap<NodeName, Option<Move>> = BTreeMap::new();
+    let listing = objects::list(cluster, objects::NODES, |node: NodeObject| {
+        moves.extend(
+            node.metadata
+                .annotation(MOVE_ANNOTATION)
+                .map(|note| (node.metadata.name().into(), Move::parse(note))),
+        );
+    });
+    if let Err(error) = listing.await {
+        return Vec::from_iter(settings.is_on.then(|| Verdict::NotRun.on(NAME, error)));
+    }
+    let is_attended = |state: &Option<Move>| {
+        state.as_ref().is_some_and(|state| {
+            settings.is_on
+                && shifted(state.since, state.longest_wait(settings.timeout).saturating_mul(2))
+                    > Timestamp::now()
+        })
+    };
+    let mut checks = Vec::new();
+    for (node, state) in moves.iter().filter(|(_, state)| !is_attended(state)) {
+        let uncordon = if state.as_ref().is_none_or(|state| state.step >= Step::Cordoned) {
+            format!("kubectl uncordon {node}; ")
+        } else {
+            String::new()
+        };
+        let fix = format!(
+            "start the controller with its permissions, or run: {uncordon}kubectl annotate node {node} {MOVE_ANNOTATION}-"
+        );
+        checks.push(Verdict::Fail.on(NAME, format!("node {node} was left in the middle of a move; {fix}")));
+    }
+    let namespaces: BTreeSet<_> = moves
+        .values()
+        .flatten()
+        .map(|state| &state.placeholder_namespace)
+        .chain([&settings.placeholder_namespace])
+        .collect();
+    for namespace in namespaces {
+        let placeholders = cluster.placeholders(namespace).await.unwrap_or_default();
+        let left = placeholders.iter().filter(|(node, _)| !moves.get(node).is_some_and(is_attended)).count();
+        let fix = format!("run: kubectl -n {namespace} delete pods -l {PLACEHOLDER_KEY}");
+        checks.extend(
+            (left > 0).then(|| {
+                Verdict::Fail.on(NAME, format!("{} left behind; {fix}", counted(left, "placeholder")))
+            }),
+        );
+    }
+    if checks.is_empty() && settings.is_on {
+        let now = if moves.is_empty() {
+            "no node is moving".to_owned()
+        } else {
+            format!("moving {}", some_of(moves.keys(), 3))
+        };
+        checks.push(Verdict::Pass.on(NAME, format!("nothing was left behind; {now}")));
+    }
+    checks
+}

@@ -1,0 +1,104 @@
+//! What a user can set about the return to spot.
+
+use jiff::{SignedDuration, Timestamp, civil::Time, tz::TimeZone};
+use serde::{Deserialize, Serialize};
+use std::{fmt, str::FromStr};
+
+/// On a node that is being moved. It holds the whole state of the move.
+pub const MOVE_ANNOTATION: &str = "ca-priority-helper/return";
+/// The label of a placeholder, and a toleration by which it is known among the waiting pods.
+pub const PLACEHOLDER_KEY: &str = "ca-priority-helper/placeholder";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReturnSettings {
+    pub is_on: bool,
+    pub least_age: SignedDuration,
+    pub concurrency: u32,
+    pub window: Option<Window>,
+    /// For making room. Every other wait is a multiple of it.
+    pub timeout: SignedDuration,
+    pub placeholder_namespace: String,
+    pub placeholder_image: String,
+    pub placeholder_priority_class: Option<String>,
+}
+
+impl Default for ReturnSettings {
+    fn default() -> Self {
+        Self {
+            is_on: false,
+            least_age: SignedDuration::from_mins(30),
+            concurrency: 1,
+            window: None,
+            timeout: SignedDuration::from_mins(10),
+            placeholder_namespace: "ca-priority-helper-placeholders".to_owned(),
+            placeholder_image: "registry.k8s.io/pause:3.10".to_owned(),
+            placeholder_priority_class: None,
+        }
+    }
+}
+
+/// A part of each day, in UTC. It may span midnight.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    from: Time,
+    to: Time,
+}
+
+impl Window {
+    pub fn is_open(self, now: Timestamp) -> bool {
+        let time = TimeZone::UTC.to_datetime(now).time();
+        if self.from < self.to {
+            (self.from..self.to).contains(&time)
+        } else {
+            !(self.to..self.from).contains(&time)
+        }
+    }
+}
+
+impl FromStr for Window {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let time = |text: &str| Time::strptime("%H:%M", text.trim().replace("24:00", "00:00")).ok();
+        let window = text
+            .split_once(['-', '–'])
+            .and_then(|(from, to)| Some(Self { from: time(from)?, to: time(to)? }));
+        window
+            .filter(|window| window.from != window.to)
+            .ok_or("give two different times of day in UTC, such as 22:00-06:00")
+    }
+}
+
+impl fmt::Display for Window {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{} UTC", self.from.strftime("%H:%M"), self.to.strftime("%H:%M"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_window_may_span_midnight() {
+        let times = ["00:00", "05:59", "06:00", "21:59", "22:00"]
+            .map(|time| format!("2027-01-01T{time}Z").parse().unwrap());
+        for (text, open) in [
+            ("22:00-06:00", [1, 1, 0, 0, 1]),
+            ("6:00 - 22:00", [0, 0, 1, 1, 0]),
+            ("22:00-24:00", [0, 0, 0, 0, 1]),
+        ] {
+            assert_eq!(
+                times.map(|time| u8::from(text.parse::<Window>().unwrap().is_open(time))),
+                open,
+                "{text}"
+            );
+        }
+        assert!(
+            ["", "22-6", "10:00-10:00", "25:00-01:00", "22:00-06:00 CET"]
+                .iter()
+                .all(|text| text.parse::<Window>().is_err())
+        );
+    }
+}

@@ -1,0 +1,30 @@
+//! A node with its group and its market.
+
+use crate::model::{Group, Market, Membership, Node, Pool};
+
+/// A node of a ranked group.
+#[derive(Clone)]
+pub struct Running<'a> {
+    pub name: &'a str,
+    pub node: &'a Node,
+    pub group: &'a Group,
+    pub market: Option<Market>,
+    pub is_market_guessed: bool,
+}
+
+impl<'a> Running<'a> {
+    pub fn all(nodes: impl Iterator<Item = (&'a str, &'a Node)>, groups: &'a [Group]) -> Vec<Self> {
+        let mut nodes: Vec<_> = nodes.collect();
+        nodes.sort_by_key(|(name, node)| (node.created, *name));
+        let facts: Vec<_> = nodes.iter().map(|(_, node)| *node).collect();
+        let membership = Membership::new(groups).knowing(facts.iter().copied());
+        let running = |((name, node), (market, is_market_guessed))| {
+            Some(Self { name, node, group: membership.group_of(node)?, market, is_market_guessed })
+        };
+        nodes.into_iter().zip(membership.markets_of(&facts)).filter_map(running).collect()
+    }
+
+    pub fn pool(&self) -> Option<Pool> {
+        self.node.pool(self.market)
+    }
+}
