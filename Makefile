@@ -8,7 +8,7 @@ export RECORDED_DATA
 
 demo: toolchain
 	cargo build --locked --bins --example demo
-	@if scripts/tools.sh kube-apiserver etcd; then \
+	@if scripts/tools.sh kube-apiserver kube-scheduler kube-controller-manager etcd; then \
 		cargo run --locked --quiet --example demo; \
 	else \
 		echo "No API server can be had here, so this is the built-in fleet alone (plan --demo):"; \
@@ -16,7 +16,7 @@ demo: toolchain
 	fi
 
 test: toolchain
-	scripts/tools.sh kube-apiserver etcd kubectl helm promtool chromium actionlint
+	scripts/tools.sh kube-apiserver kube-scheduler kube-controller-manager etcd kubectl helm promtool chromium actionlint
 	.tools/bin/actionlint .github/workflows/*.yaml
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings

@@ -9,7 +9,7 @@ mkdir -p "$tools/bin"
 
 conda_package() {
   case $1 in
-    kube-apiserver) echo kubernetes-server ;;
+    kube-apiserver | kube-scheduler | kube-controller-manager) echo kubernetes-server ;;
     kubectl) echo kubernetes-client ;;
     helm) echo kubernetes-helm ;;
     etcd | actionlint) echo "$1" ;;
@@ -36,6 +36,10 @@ find_installed() {
 from_conda() {
   local package installer
   package=$(conda_package "$1")
+  if [ -x "$tools/$package/bin/$1" ]; then
+    ln -sf "$tools/$package/bin/$1" "$tools/bin/$1"
+    return
+  fi
   installer=$(first_on_path micromamba mamba conda) || {
     echo "$1 is missing. Put it on PATH or in KUBEBUILDER_ASSETS, or install micromamba, mamba or conda to have it fetched (package $package)." >&2
     return 1

@@ -47,7 +47,7 @@ pub async fn start_as_pod(rig: &mut Rig) -> Helper {
     Helper::start(rig.bare().args(args)).await
 }
 
-async fn may(kube: &Kube, verb: &str, resource: &str, name: &str) -> bool {
+pub async fn may(kube: &Kube, verb: &str, resource: &str, name: &str) -> bool {
     let group = if resource == "leases" { "coordination.k8s.io" } else { "" };
     let attributes = json!({"verb": verb, "group": group, "resource": resource, "name": name, "namespace": kube.namespace});
     let review = json!({"spec": {"user": format!("system:serviceaccount:{}:{RELEASE}", kube.namespace), "resourceAttributes": attributes}});
@@ -164,6 +164,11 @@ async fn optional_parts_render_and_wrong_values_are_refused() {
         ("region=a", "set clusterName"),
         ("clusterName=a,flags.base-priorty=1", "base-priorty"),
         ("clusterName=a,image.digest=abc", "digest"),
+        ("clusterName=a,flags.return-to-spot=true", "returnToSpot.enabled"),
+        (
+            "clusterName=a,returnToSpot.enabled=true,returnToSpot.namespace=kube-system",
+            "namespace of their own",
+        ),
         ("clusterName=a,flags.failure-hold=10", "failure-hold"),
         ("clusterName=a,flags.leader-elect=false", "replicaCount=1"),
         ("clusterName=a,hints.bonus=x,flags.hints-configmap=y", "not both"),

@@ -21,6 +21,7 @@ mod publishing;
 mod recorded;
 mod report;
 mod report_prices;
+mod return_to_spot;
 mod status_page;
 mod steering;
 #[allow(dead_code, reason = "the demo and the benchmarks use the rest")]

@@ -49,6 +49,7 @@ impl Drop for Guard {
 }
 
 pub struct ControlPlane {
+    workers: Vec<Guard>,
     api_server: Option<Guard>,
     _etcd: Guard,
     _cleanup: Guard,
@@ -118,6 +119,7 @@ impl ControlPlane {
         }
         let etcd = Guard::server(&dir, "etcd", &etcd_flags);
         let mut plane = Self {
+            workers: Vec::new(),
             api_server: None,
             _etcd: etcd,
             _cleanup: cleanup,
@@ -135,6 +137,23 @@ impl ControlPlane {
         self.users_given += 1;
         assert!(self.users_given <= HELPER_USERS);
         helper_user(self.users_given - 1)
+    }
+
+    /// The real scheduler, and the controllers behind Deployments and disruption budgets.
+    pub fn start_workers(&mut self) {
+        let kubeconfig = self.dir.join("admin.kubeconfig");
+        fs::write(&kubeconfig, self.kubeconfig(ADMIN_TOKEN)).unwrap();
+        let flags = [
+            format!("--kubeconfig={}", kubeconfig.display()),
+            "--secure-port=0".to_owned(),
+            "--leader-elect=false".to_owned(),
+        ];
+        let controllers =
+            [&flags[..], &["--controllers=deployment,replicaset,disruption".to_owned()]].concat();
+        self.workers = vec![
+            Guard::server(&self.dir, "kube-scheduler", &flags),
+            Guard::server(&self.dir, "kube-controller-manager", &controllers),
+        ];
     }
 
     pub fn stop_api_server(&mut self) {

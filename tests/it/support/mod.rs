@@ -6,6 +6,7 @@ pub mod control_plane;
 pub mod fleet;
 pub mod helper;
 pub mod kube;
+pub mod machines;
 pub mod ranking;
 pub mod rig;
 

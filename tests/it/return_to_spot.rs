@@ -1,0 +1,314 @@
+//! The return to spot, as the chart's account, with the real scheduler and controller manager.
+
+use crate::{
+    chart::{CHART, helm, may},
+    drain,
+    support::{
+        aws::World,
+        ensure, eventually,
+        helper::{Helper, run},
+        kube::JOURNAL,
+        machines::{Machines, Spot, items},
+        rig::Rig,
+    },
+};
+use serde_json::{Value, json};
+
+const ACCOUNT: &str = "x-ca-priority-helper";
+const PLACEHOLDERS: &str = "/api/v1/namespaces/x-ca-priority-helper-placeholders/pods";
+const RULE: &str = "- {match: {market: on-demand}, returnToSpot: true}";
+const VALUES: &str = "clusterName=prod,flags.return-after=0s,flags.return-timeout=150s,flags.failure-poll-interval=500ms,\
+    flags.asg-discoverer-refresh-interval=1s,flags.leader-elect-lease-duration=5s,flags.leader-elect-renew-deadline=4s,flags.leader-elect-retry-period=500ms";
+
+async fn installed() -> Rig {
+    let mut rig = Rig::alone(World::small()).await;
+    rig.plane().start_workers();
+    helm(Some(&rig), &format!("install x {CHART} --set {VALUES},returnToSpot.enabled=true,replicaCount=0"))
+        .await
+        .ok();
+    rig.act_as(ACCOUNT).await;
+    rig.hints(json!({"rules": RULE})).await;
+    rig
+}
+
+/// With the Deployment's own arguments.
+async fn start(rig: &Rig, extra: &[&str]) -> Helper {
+    let deployment = rig.kube.get(&rig.kube.in_namespace("apps/v1", &format!("deployments/{ACCOUNT}"))).await;
+    let args: Vec<String> =
+        serde_json::from_value(deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone())
+            .unwrap();
+    Helper::start(rig.bare().args(args).args(extra)).await
+}
+
+/// Without the journal, the next controller has nothing to back off from.
+async fn forget(rig: &Rig, mut helper: Helper) {
+    assert!(helper.stop().await.success());
+    rig.kube.delete(&rig.kube.config_map_path(JOURNAL)).await;
+}
+
+async fn placeholders_exist(rig: &Rig) -> Vec<Value> {
+    eventually("the placeholders", async || {
+        Some(items(&rig.kube, PLACEHOLDERS).await).filter(|pods| pods.len() == 3).ok_or(String::new())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn fallback_nodes_return_one_at_a_time_and_the_deployment_keeps_its_budget() {
+    let rig = installed().await;
+    let machines = Machines::new(&rig);
+    machines
+        .during(async {
+            let nodes = machines.fallback(2).await;
+            let mut off = start(&rig, &["--return-to-spot=false"]).await;
+            off.reaches("in_sync", 1.0).await;
+            let plan = rig.run(&["plan"]).await.ok();
+            assert!(
+                plan.contains("Return to spot (off") && plan.contains("would move to spot-m5-a"),
+                "{plan}"
+            );
+            off.stop().await;
+            assert!(!rig.writes().iter().any(|(_, resource, ..)| resource == "nodes" || resource == "pods"));
+
+            let mut helper = start(&rig, &[]).await;
+            helper.logs("Making room on spot-m5-a").await;
+            helper.reaches(r#"return_steps_total{step="finished"}"#, 1.0).await;
+            assert!(helper.log().split("is gone").next().unwrap().matches("Making room").count() == 1);
+            helper.reaches(r#"return_steps_total{step="finished"}"#, 2.0).await;
+            futures::future::join_all(nodes.iter().map(|node| machines.gone(node))).await;
+            machines.settled(6).await;
+            assert!((5..=6).contains(&machines.fewest_ready.get()));
+            assert_eq!(helper.metric("return_evictions_total").await, Some(6.0));
+            assert!(helper.get("/").await.1.contains("is gone, which saves about $88.18 a month"));
+            helper.stop().await;
+
+            for reason in ["Started", "Cordoned", "Evicting", "Emptied", "Finished"] {
+                assert_eq!(rig.kube.events(&format!("Return{reason}")).await.len(), 2, "{reason}");
+            }
+            let history = rig.run(&["history", "-o", "json"]).await.json();
+            assert_eq!(
+                history["events"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .filter(|event| event["kind"] == "return")
+                    .count(),
+                10
+            );
+            assert!(
+                !rig.writes()
+                    .iter()
+                    .any(|(verb, _, name, _)| verb == "delete" && !name.starts_with("room-for-"))
+            );
+        })
+        .await;
+}
+
+#[tokio::test]
+async fn a_move_whose_leader_is_killed_at_any_step_is_finished_by_the_next() {
+    let rig = installed().await;
+    let machines = Machines::new(&rig);
+    machines
+        .during(async {
+            for line in ["Making room", "is cordoned", "evicted default/web", "is empty after"] {
+                machines.removes_nodes.set(false);
+                let node = machines.fallback(1).await.remove(0);
+                let first = start(&rig, &[]).await;
+                first.logs(line).await;
+                first.signal("KILL");
+                let second = start(&rig, &[]).await;
+                second.reaches("leader", 1.0).await;
+                machines.removes_nodes.set(true);
+                machines.gone(&node).await;
+                machines.settled(3).await;
+                assert!(machines.fewest_ready.get() >= 2 && !second.log().contains("undone"), "{line}");
+                forget(&rig, second).await;
+            }
+        })
+        .await;
+}
+
+#[tokio::test]
+async fn where_spot_is_dry_or_runs_dry_in_mid_move_every_pod_goes_on_running() {
+    let rig = installed().await;
+    let machines = Machines::new(&rig);
+    machines
+        .during(async {
+            machines.fallback(1).await;
+            let pods = machines.settled(3).await;
+            for (spot, flag, why) in [
+                (Spot::Silent, "--return-timeout=4s", "not ready in time"),
+                (Spot::Dry, "--v=0", "a hold began"),
+            ] {
+                machines.spot.set(spot);
+                let helper = start(&rig, &[flag]).await;
+                helper.logs(why).await;
+                helper.logs("paused: a move was undone").await;
+                forget(&rig, helper).await;
+                assert_eq!(machines.settled(3).await, pods);
+            }
+
+            rig.aws.world().activities.clear();
+            machines.spot.set(Spot::Plenty);
+            machines.starts_replacements.set(false);
+            let helper = start(&rig, &[]).await;
+            helper.logs("evicted default/web").await;
+            rig.kube.delete("/api/v1/nodes?labelSelector=eks.amazonaws.com/capacityType=SPOT").await;
+            helper.logs("a node that was to take its pods has gone").await;
+            machines.settled(3).await;
+            assert_eq!(
+                (machines.fewest_ready.get(), helper.metric("return_evictions_total").await),
+                (2, Some(1.0))
+            );
+        })
+        .await;
+}
+
+#[tokio::test]
+async fn stopping_turning_off_or_a_lost_permission_leaves_nothing_and_anothers_cordon_stays() {
+    let rig = installed().await;
+    let machines = Machines::new(&rig);
+    machines
+        .during(async {
+            let node = machines.fallback(1).await.remove(0);
+            let is_cordoned = async || {
+                rig.kube.get(&format!("/api/v1/nodes/{node}")).await["spec"]["unschedulable"] == true
+            };
+            machines.spot.set(Spot::Silent);
+            let helper = start(&rig, &[]).await;
+            let spec = placeholders_exist(&rig).await[0]["spec"].take();
+            assert_eq!(
+                (&spec["automountServiceAccountToken"], &spec["preemptionPolicy"]),
+                (&json!(false), &json!("Never"))
+            );
+            forget(&rig, helper).await;
+            assert!(items(&rig.kube, PLACEHOLDERS).await.is_empty());
+            machines.settled(3).await;
+
+            let helper = start(&rig, &[]).await;
+            placeholders_exist(&rig).await;
+            drop(helper);
+            let found = run(rig
+                .command(&["doctor", "--return-to-spot=false"])
+                .env("KUBECONFIG", rig.kubeconfig("admin")))
+            .await;
+            found.fails(1, "3 placeholders left behind");
+            found.fails(1, "was left in the middle of a move");
+            helm(Some(&rig), &format!("upgrade x {CHART} --set {VALUES},replicaCount=0")).await.ok();
+            let helper = start(&rig, &[]).await;
+            helper.logs("was turned off").await;
+            machines.settled(3).await;
+            forget(&rig, helper).await;
+
+            helm(
+                Some(&rig),
+                &format!("upgrade x {CHART} --set {VALUES},returnToSpot.enabled=true,replicaCount=0"),
+            )
+            .await
+            .ok();
+            machines.spot.set(Spot::Plenty);
+            machines.starts_replacements.set(false);
+            let helper = start(&rig, &[]).await;
+            helper.logs("evicted default/web").await;
+            helper.signal("STOP");
+            for verb in ["uncordon", "cordon"] {
+                rig.kubectl(&[verb, &node]).await.ok();
+            }
+            helper.signal("CONT");
+            helper.logs("someone else cordoned").await;
+            forget(&rig, helper).await;
+            assert!(is_cordoned().await);
+            rig.kubectl(&["uncordon", &node]).await.ok();
+            machines.starts_replacements.set(true);
+
+            machines.fallback(1).await;
+            machines.spot.set(Spot::Silent);
+            let helper = start(&rig, &[]).await;
+            placeholders_exist(&rig).await;
+            let role =
+                format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{ACCOUNT}-kube-system-return");
+            let mut rules = rig.kube.get(&role).await["rules"].take();
+            rules.as_array_mut().unwrap().retain(|rule| rule["resources"][0] != "pods/eviction");
+            rig.kube.patch(&role, &json!({"rules": rules})).await;
+            machines.spot.set(Spot::Plenty);
+            helper.logs("undone after 0 evictions: Kubernetes denied create pods/eviction").await;
+            machines.settled(3).await;
+            forget(&rig, helper).await;
+            start(&rig, &[]).await.logs("paused: Kubernetes denied create pods/eviction").await;
+            machines.settled(3).await;
+        })
+        .await;
+}
+
+#[tokio::test]
+async fn the_account_may_change_only_the_cordon_and_its_own_annotations_and_only_while_it_is_on() {
+    let mut rig = Rig::alone(World::small()).await;
+    helm(Some(&rig), &format!("install x {CHART} --set clusterName=prod,returnToSpot.enabled=true"))
+        .await
+        .ok();
+    rig.act_as(ACCOUNT).await;
+    rig.kube.add_nodes([json!({"metadata": {"name": "a", "annotations": {"theirs": "1"}}})]).await;
+    let kubeconfig = format!("--kubeconfig={}", rig.kubeconfig(&rig.token).display());
+    let patch = async |patch: Value| {
+        rig.kubectl(&[&kubeconfig, "patch", "node", "a", "--type=merge", "-p", &patch.to_string()]).await
+    };
+    eventually("the policy", async || {
+        ensure(
+            patch(json!({"metadata": {"labels": {"a": fastrand::u32(..).to_string()}}}))
+                .await
+                .err
+                .contains("may change only"),
+            (),
+        )
+    })
+    .await;
+    for change in [
+        json!({"spec": {"taints": []}}),
+        json!({"spec": {"providerID": "other"}}),
+        json!({"metadata": {"annotations": {"theirs": null}}}),
+        json!({"metadata": {"annotations": {"theirs": "2"}}}),
+        json!({"metadata": {"finalizers": ["example.com/a"]}}),
+    ] {
+        patch(change).await.fails(1, "may change only");
+    }
+    patch(json!({"spec": {"unschedulable": true}})).await.fails(1, "only a node that it is moving");
+    patch(json!({"metadata": {"annotations": {"ca-priority-helper/return": "{}"}}})).await.ok();
+    patch(json!({"spec": {"unschedulable": true}})).await.ok();
+    patch(json!({"spec": {"unschedulable": null}, "metadata": {"annotations": {"ca-priority-helper/return": null}}})).await.ok();
+
+    rig.kubectl(&[&kubeconfig, "-n", "x-ca-priority-helper-placeholders", "run", "root", "--image=i"])
+        .await
+        .fails(1, "PodSecurity");
+    assert!(!may(&rig.kube, "create", "pods", "").await && !may(&rig.kube, "delete", "pods", "a").await);
+    helm(Some(&rig), &format!("upgrade x {CHART} --set clusterName=prod")).await.ok();
+    eventually("the permissions to go", async || ensure(!may(&rig.kube, "patch", "nodes", "a").await, ()))
+        .await;
+}
+
+#[tokio::test]
+async fn each_blocker_leaves_its_node_alone_and_is_shown() {
+    let rig = Rig::new(World::small()).await;
+    drain::plant(&rig).await;
+    rig.hints(json!({"rules": RULE})).await;
+    let namespace = format!("--placeholder-namespace={}", rig.kube.namespace);
+    let flags = ["--return-after=0s", "--return-concurrency=50", &namespace];
+    for command in ["plan", "report"] {
+        drain::assert_verdicts(
+            &rig.run(&[&[command, "-o", "json"], &flags[..]].concat()).await.json()["return_to_spot"]["nodes"],
+        );
+    }
+    let helper = rig.controller(&[&["--return-to-spot"], &flags[..]].concat()).await;
+    helper.reaches("returning_nodes", 4.0).await;
+    let nodes = items(&rig.kube, "/api/v1/nodes").await;
+    let moving =
+        nodes.iter().filter(|node| node["metadata"]["annotations"]["ca-priority-helper/return"].is_string());
+    assert_eq!(
+        Vec::from_iter(moving.map(|node| &node["metadata"]["name"])),
+        ["in-b", "listed", "plain", "vouched"]
+    );
+    let page = helper.get("/").await.1;
+    assert!(
+        drain::cases().iter().all(|(.., reason)| reason.starts_with("spot-") || page.contains(reason)),
+        "{page}"
+    );
+}
