@@ -7,9 +7,11 @@ mod support;
 use serde_json::json;
 use support::{
     ago,
+    aws::World,
     control_plane::ControlPlane,
     fleet::{self, DRY},
     helper::Helper,
+    machines::Machines,
     ranking::Ranking,
     rig::Rig,
 };
@@ -38,6 +40,37 @@ impl Demo {
         self.ranking = new;
         println!("   The autoscaler would now grow {}.", self.best());
     }
+}
+
+async fn return_to_spot() {
+    println!(
+        "\n6. In a second cluster, with the real scheduler, a shortage has left three pods on an on-demand node."
+    );
+    println!("   The controller runs with --return-to-spot and a returnToSpot rule:");
+    let mut rig = Rig::on(ControlPlane::start(false).await, "kube-system", World::small()).await;
+    rig.plane().start_workers();
+    rig.kube
+        .create("/api/v1/namespaces", &json!({"metadata": {"name": "ca-priority-helper-placeholders"}}))
+        .await;
+    rig.hints(json!({"rules": "- {match: {market: on-demand}, returnToSpot: true}"})).await;
+    let machines = Machines::new(&rig);
+    let story = async {
+        machines.fallback(1).await;
+        let mut helper = rig
+            .controller(&[
+                "--return-to-spot",
+                "--return-after=0s",
+                "--return-timeout=3m",
+                "--asg-discoverer-refresh-interval=1s",
+            ])
+            .await;
+        helper.logs("is gone").await;
+        helper.stop().await;
+    };
+    machines.during(story).await;
+    println!("\n   $ ca-priority-helper history");
+    rig.run(&["history"]).await.ok().lines().for_each(|line| println!("   {line}"));
+    println!("\n   At least {} of the 3 pods were ready throughout.", machines.fewest_ready.get());
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -86,5 +119,6 @@ async fn main() {
         println!("   {message}");
     }
     drop(demo);
+    return_to_spot().await;
     println!("\nEverything is stopped and removed.");
 }
