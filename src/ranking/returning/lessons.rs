@@ -38,7 +38,7 @@ pub(super) fn replaces(pod: PodOrigin, hops: &Hops, evicting_from: Option<Timest
 
 impl Lessons {
     pub fn of(entries: &[Entry], timeout: SignedDuration, now: Timestamp) -> Self {
-        let (mut lessons, mut in_a_row) = (Self::default(), 0);
+        let (mut lessons, mut in_a_row) = (Self::default(), 0_u32);
         let after = |time, times: i32, doublings: u32| {
             shifted(time, timeout.saturating_mul(times << doublings.min(MOST_DOUBLINGS)))
         };
@@ -48,7 +48,10 @@ impl Lessons {
             if told.backs_off {
                 let (undone, until) = lessons.resting.entry(told.node.clone()).or_insert((0, *time));
                 (*until, *undone) = (after(*time, NODE_REST, *undone), *undone + 1);
-                (lessons.paused_until, in_a_row) = (Some(after(*time, 1, in_a_row)), in_a_row + 1);
+                // No move starts in a pause, so those undone during one ran side by side: one failure.
+                in_a_row += u32::from(lessons.paused_until.is_none_or(|until| until <= *time));
+                let pause = after(*time, 1, in_a_row.saturating_sub(1));
+                lessons.paused_until = lessons.paused_until.max(Some(pause));
             } else if step == Some(Step::Finished) {
                 in_a_row = 0;
             }

@@ -255,6 +255,9 @@ fn undone_moves_back_off_ever_longer_and_a_pod_moves_at_most_twice_in_an_hour() 
         );
     }
 
+    let side_by_side = [0, 0, 1, 2].map(|minutes| entry(minutes, Step::Undone, None, Some(Undo::NoRoom)));
+    assert_eq!(Lessons::of(&side_by_side, TIMEOUT, at(2)).paused_until, Some(at(12)));
+
     let replacement = Residents {
         pods: vec![Resident { origin: PodOrigin { owner: Some(7), created: start }, ..resident(5) }],
         ..Residents::default()
