@@ -39,7 +39,7 @@ pub struct SimulateFlags {
     /// The chance that a spot pool is dry in any one hour [default: 0; 100 for dry-spot]
     #[arg(long, value_name = "PERCENT", value_parser = value_parser!(u8).range(..=100))]
     dry_percent: Option<u8>,
-    /// How long all spot is dry each day, from the third hour of the run on
+    /// How long all spot is dry each day, the first time 9 hours into the run
     #[arg(long, value_name = "DURATION", value_parser = values::duration, default_value = "0s")]
     daily_drought: Duration,
     /// The share of dry pools that report no failure, so that the autoscaler waits 15 minutes

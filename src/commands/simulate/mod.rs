@@ -81,7 +81,8 @@ pub struct Scenario {
 impl Scenario {
     /// The start and the end of the latest daily drought to have begun.
     fn last_drought(&self, now: Seconds) -> Option<(Seconds, Seconds)> {
-        const FIRST_AT: Seconds = 2 * 3600;
+        // While demand rises: a drought in which no node is needed buys no on-demand.
+        const FIRST_AT: Seconds = 9 * 3600;
         const DAY: Seconds = 24 * 3600;
         let start = FIRST_AT + now.checked_sub(FIRST_AT)? / DAY * DAY;
         (self.daily_drought_seconds > 0).then_some((start, start + self.daily_drought_seconds))

@@ -171,7 +171,7 @@ fn the_estimated_saving_is_near_the_true_one_and_has_its_sign() {
 fn after_a_drought_the_return_to_spot_takes_the_fallback_away_and_lowers_the_bill() {
     let returning = ReturnSettings { is_on: true, concurrency: 10, ..ReturnSettings::default() };
     let scenario =
-        Scenario { daily_drought_seconds: 2 * 3600, returning, ..scenario(Shape::Trickle, 7 * 60) };
+        Scenario { daily_drought_seconds: 2 * 3600, returning, ..scenario(Shape::Growth, 14 * 60) };
     let strategies =
         compare(&twelve_spot_groups(), &Settings::default(), scenario, |_| {}).unwrap().strategies;
     let [.., off, on] = &strategies[..] else { unreachable!() };
