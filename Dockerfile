@@ -23,6 +23,8 @@ RUN --mount=type=cache,id=ca-priority-helper-crates,target=/usr/local/cargo/regi
 
 FROM gcr.io/distroless/cc-debian13:nonroot
 COPY --from=build /ca-priority-helper /usr/local/bin/ca-priority-helper
+# glibc otherwise keeps freed memory apart for each thread.
+ENV MALLOC_ARENA_MAX=1
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["/usr/local/bin/ca-priority-helper"]

@@ -90,6 +90,8 @@ impl Rig {
     /// The binary with this rig's endpoints in its environment, and no arguments.
     pub fn bare(&self) -> Command {
         let mut command = helper::isolated();
+        // As in the image.
+        command.env("MALLOC_ARENA_MAX", "1");
         command.env("KUBECONFIG", self.kubeconfig(&self.token)).env("AWS_REGION", &self.aws.world().region);
         command
             .env("AWS_ENDPOINT_URL", &self.aws.url)
