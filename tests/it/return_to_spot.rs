@@ -73,7 +73,8 @@ async fn fallback_nodes_return_one_at_a_time_and_the_deployment_keeps_its_budget
             let mut helper = start(&rig, &[]).await;
             helper.logs("Making room on spot-m5-a").await;
             helper.reaches(r#"return_steps_total{step="finished"}"#, 1.0).await;
-            assert!(helper.log().split("is gone").next().unwrap().matches("Making room").count() == 1);
+            let log = helper.log();
+            assert_eq!(log.split("is gone").next().unwrap().matches("Making room").count(), 1, "{log}");
             helper.reaches(r#"return_steps_total{step="finished"}"#, 2.0).await;
             futures::future::join_all(nodes.iter().map(|node| machines.gone(node))).await;
             machines.settled(6).await;

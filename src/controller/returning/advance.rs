@@ -56,8 +56,11 @@ impl Mover {
     async fn read(&mut self, name: &NodeName) -> Result<Option<MovingNode>, KubeError> {
         match self.cluster.moving_node(name).await? {
             Some(node) if node.note.is_some() => {
-                self.moves.entry(name.clone()).or_default().state =
-                    node.note.as_deref().and_then(Move::parse);
+                let known = &mut self.moves.entry(name.clone()).or_default().state;
+                // The latest eviction is not stored yet, and the node can go before it is.
+                let counted = known.as_ref().map_or(0, |state| state.evictions);
+                *known = node.note.as_deref().and_then(Move::parse);
+                known.iter_mut().for_each(|state| state.evictions = state.evictions.max(counted));
                 return Ok(Some(node));
             }
             Some(_) => self.delete_placeholders(name).await?,
@@ -156,11 +159,14 @@ impl Mover {
                     && membership.market_of(node, membership.group_of(node)) == Some(Market::Spot)
             })
         };
+        let is_just_emptied = state.step == Step::Evicting && pods.residents.pods.is_empty();
         let seen = Seen {
             now,
             cordon: node.cordon,
             // An instance leaves its group before its node goes.
-            is_wanted: own.map_or(state.step == Step::Emptied, |own| planner.is_opted_in(&own.group.name)),
+            is_wanted: own.map_or(state.step == Step::Emptied || is_just_emptied, |own| {
+                planner.is_opted_in(&own.group.name)
+            }),
             blocker: own.and_then(|own| planner.screen(own, now).err()),
             is_target_held: planner.is_any_held(&state.targets),
             are_sources_fresh,

@@ -182,7 +182,10 @@ impl Move {
     }
 
     fn evict(&self, seen: &Seen, timeout: SignedDuration) -> Result<Action, Undo> {
-        still_movable(seen)?;
+        // Once it is empty, the autoscaler may already have shrunk its group.
+        if !seen.residents.is_empty() {
+            still_movable(seen)?;
+        }
         let awaits_replacement = self.awaits_replacement(seen, timeout)?;
         let is_overdue = self.is_overdue(seen, self.longest_wait(timeout));
         let evictions = self.pods.len().saturating_sub(seen.residents.len()) as u32;

@@ -278,3 +278,17 @@ fn undone_moves_back_off_ever_longer_and_a_pod_moves_at_most_twice_in_an_hour() 
         [true, false]
     );
 }
+
+#[test]
+fn a_group_that_shrinks_right_after_the_last_eviction_does_not_undo_the_move() {
+    let mut world = World::new();
+    for _ in 0..100 {
+        world.blocker = world.residents.is_empty().then_some(Blocker::AtMinimum);
+        let running = |one: &mut Placeholder| one.runs_on = Some("spot-node".into());
+        world.placeholders.iter_mut().for_each(running);
+        world.had_room.extend(world.placeholders.iter().map(|one| one.for_pod.clone()));
+        world.unplaced.clear();
+        world.tick();
+    }
+    assert_eq!((world.state().map(|state| state.step), world.undone), (Some(Step::Emptied), None));
+}
