@@ -73,11 +73,15 @@ impl<'a> Fleet<'a> {
         for (pod, was_waiting) in waiting.chain(arriving.map(|pod| (pod, false))) {
             let (request, is_worth_a_look) = (menu.request(pod.kind), !without_room.contains(&pod.kind));
             let emptiness = |node: &Node| node.free.shares_of(node.allocatable).iter().sum::<f64>();
-            let nodes = self.nodes.iter_mut().take_while(|_| is_worth_a_look);
-            let fitting = nodes.filter(|node| {
+            let nodes = self.nodes.iter().enumerate().take_while(|_| is_worth_a_look);
+            let fitting = nodes.filter(|(_, node)| {
                 node.takes_pods(now) && node.free.holds(request) && menu.runs_on(pod.kind, node.group)
             });
-            if let Some(node) = fitting.max_by(|a, b| emptiness(a).total_cmp(&emptiness(b))) {
+            let emptiest = fitting
+                .max_by(|(_, a), (_, b)| emptiness(a).total_cmp(&emptiness(b)))
+                .map(|(index, _)| index);
+            let chosen = emptiest.or_else(|| is_worth_a_look.then(|| self.preempt_for(pod, now))?);
+            if let Some(node) = chosen.and_then(|index| self.nodes.get_mut(index)) {
                 node.free -= request;
                 node.pods.push(pod);
                 self.end_wait(pod, was_waiting, now);
@@ -89,6 +93,28 @@ impl<'a> Fleet<'a> {
                 self.ledger.arrive(kind.shape.clone(), self.setup.time(pod.arrives));
             }
         }
+    }
+
+    /// Placeholders have the lowest priority, so a pod without room displaces them. Gives the node's index.
+    fn preempt_for(&mut self, pod: Pod, now: Seconds) -> Option<usize> {
+        let menu = &self.setup.menu;
+        let (request, is_placeholder) = (menu.request(pod.kind), |pod: &Pod| menu.is_placeholder(pod.kind));
+        let could_take_it = |node: &Node| {
+            let held = node.pods.iter().filter(|pod| is_placeholder(pod)).map(|pod| menu.request(pod.kind));
+            node.takes_pods(now)
+                && menu.runs_on(pod.kind, node.group)
+                && held.chain([node.free]).sum::<Resources>().holds(request)
+        };
+        let (index, node) = self
+            .nodes
+            .iter_mut()
+            .enumerate()
+            .find(|(_, node)| !is_placeholder(&pod) && could_take_it(node))?;
+        while !node.free.holds(request) {
+            let victim = node.pods.remove(node.pods.iter().rposition(is_placeholder)?);
+            node.free += menu.request(victim.kind);
+        }
+        Some(index)
     }
 
     fn end_wait(&mut self, pod: Pod, was_waiting: bool, now: Seconds) {
