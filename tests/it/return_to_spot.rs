@@ -6,6 +6,7 @@ use crate::{
     support::{
         aws::World,
         ensure, eventually,
+        fleet::pod,
         helper::{Helper, run},
         kube::JOURNAL,
         machines::{Machines, Spot, items},
@@ -161,6 +162,41 @@ async fn where_spot_is_dry_or_runs_dry_in_mid_move_every_pod_goes_on_running() {
                 (machines.fewest_ready.get(), helper.metric("return_evictions_total").await),
                 (2, Some(1.0))
             );
+        })
+        .await;
+}
+
+#[tokio::test]
+async fn room_that_a_workload_takes_in_mid_move_is_made_again_before_the_next_eviction() {
+    let rig = installed().await;
+    let machines = Machines::new(&rig);
+    machines
+        .during(async {
+            let node = machines.fallback(1).await.remove(0);
+            machines.starts_replacements.set(false);
+            let helper = start(&rig, &[]).await;
+            helper.logs("evicted default/web").await;
+            let (held, pods) = (items(&rig.kube, PLACEHOLDERS).await, "/api/v1/namespaces/default/pods");
+            assert_eq!(held.len(), 2);
+
+            machines.spot.set(Spot::Silent);
+            let mut spec = pod("2500m", "1Gi")["spec"].take();
+            spec["nodeSelector"] = json!({"kubernetes.io/hostname": held[0]["spec"]["nodeName"]});
+            rig.kube.create(pods, &json!({"metadata": {"name": "intruder"}, "spec": spec})).await;
+            eventually("new placeholders that wait", async || {
+                let again = items(&rig.kube, PLACEHOLDERS).await;
+                ensure(again.len() == 2 && again.iter().all(|pod| pod["spec"]["nodeName"].is_null()), again)
+            })
+            .await;
+            machines.starts_replacements.set(true);
+            machines.budget_is_free().await;
+            assert_eq!(helper.metric("return_evictions_total").await, Some(1.0));
+
+            machines.spot.set(Spot::Plenty);
+            machines.gone(&node).await;
+            rig.kube.delete(&format!("{pods}/intruder")).await;
+            machines.settled(3).await;
+            assert!(machines.fewest_ready.get() == 2 && !helper.log().contains("undone"), "{}", helper.log());
         })
         .await;
 }

@@ -245,20 +245,15 @@ impl<'a> Mover<'a> {
         let node = fleet.nodes.iter().find(|node| node.id == id);
         let action =
             node.map_or(Action::Undo(Undo::NodeWent), |node| self.next(node, &entry, fleet, planner, now));
-        let among = |wanted: &[Resident]| {
-            Vec::from_iter(
-                node.iter()
-                    .flat_map(|node| &node.pods)
-                    .filter(|pod| wanted.iter().any(|one| one.uid.parse() == Ok(pod.id)))
-                    .copied(),
-            )
-        };
+
         let (state, held) = &mut entry;
         let mut is_over = false;
         match action {
             Action::Wait => {}
-            Action::CreatePlaceholders(pods) => {
-                let pods = among(&pods);
+            Action::CreatePlaceholders(lacking) => {
+                let is_meant = |pod: &&Pod| lacking.iter().any(|one| one.uid.parse() == Ok(pod.id));
+                let pods: Vec<_> =
+                    node.iter().flat_map(|node| &node.pods).filter(is_meant).copied().collect();
                 held.extend(pods.iter().map(|pod| pod.id));
                 fleet.schedule(
                     pods.iter().map(|pod| Pod {
@@ -276,12 +271,15 @@ impl<'a> Mover<'a> {
                     self.tell(id, Step::Emptied, state, None, now);
                 }
             }
-            Action::DeletePlaceholders => {
-                drop(fleet.remove_pods(|pod| menu.is_placeholder(pod.kind) && held.contains(&pod.id), now))
+            Action::DeletePlaceholders(spent) => {
+                let is_spent = |id: &mut usize| spent.iter().any(|one| one.for_pod.parse() == Ok(*id));
+                let spent: Vec<_> = held.extract_if(.., is_spent).collect();
+                fleet.remove_pods(|pod| menu.is_placeholder(pod.kind) && spent.contains(&pod.id), now);
             }
-            Action::EvictOne(pods) => {
-                let first = among(&pods).first().map(|pod| (pod.id, pod.kind));
-                let evicted = fleet.remove_pods(|pod| Some((pod.id, pod.kind)) == first, now);
+            Action::Evict(leaving) => {
+                let is_meant =
+                    |pod: &Pod| !menu.is_placeholder(pod.kind) && leaving.uid.parse() == Ok(pod.id);
+                let evicted = fleet.remove_pods(is_meant, now);
                 self.tally.evictions += evicted.len();
                 fleet.schedule(evicted.into_iter().map(|pod| Pod { arrives: now, ..pod }), now);
             }

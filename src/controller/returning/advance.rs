@@ -3,7 +3,7 @@
 use super::{Mover, TICKS_KEPT};
 use crate::{
     cluster::{KubeError, MovingNode},
-    model::{Market, Membership, Node, NodeName, Placeholder, PodOrigin, Residents},
+    model::{Market, Membership, Node, NodeName, Placeholder, PodOrigin, Resident, Residents},
     ranking::{
         decision::Decision,
         drain::Running,
@@ -187,12 +187,13 @@ impl Mover {
         decision: &Decision,
         lessons: &Lessons,
     ) -> Result<(), KubeError> {
-        let began = Instant::now();
         let pods = self.pods(&node.name, state).await?;
         let mut action = self.decide(node, state, &pods, decision, lessons);
         let commits = matches!(&action, Action::Undo(Undo::Blocked(_)))
-            || matches!(&action, Action::Advance(next) if next.step != state.step && next.step <= Step::Evicting);
-        if commits && self.surroundings.take_if(|(at, _)| *at < began).is_some() {
+            || matches!(&action, Action::Advance(next) if next.step == Step::Cordoned || next.leaving != state.leaving);
+        let tick = self.tick();
+        // What is hard to take back is decided again, on budgets as they are now.
+        if commits && self.surroundings.take_if(|(at, _)| at.elapsed() > tick).is_some() {
             let pods = self.pods(&node.name, state).await?;
             action = self.decide(node, state, &pods, decision, lessons);
         }
@@ -205,22 +206,24 @@ impl Mover {
                 }
             }
             Action::Advance(next) => self.store(node, *next).await?,
-            Action::DeletePlaceholders => self.delete_placeholders(&node.name).await?,
-            Action::EvictOne(pods) => {
-                for pod in pods {
-                    if self.leads() && self.cluster.evict(&pod).await? {
-                        tracing::info!("return to spot: evicted {} from {}", pod.name, node.name);
-                        self.moves
-                            .get_mut(&node.name)
-                            .and_then(|known| known.state.as_mut())
-                            .into_iter()
-                            .for_each(|state| state.evictions += 1);
-                        self.publish(|returns| returns.evictions += 1);
-                        break;
-                    }
+            Action::DeletePlaceholders(spent) => {
+                for placeholder in &spent {
+                    self.cluster.delete_placeholder(&state.placeholder_namespace, placeholder).await?;
                 }
             }
+            Action::Evict(pod) => self.evict(&node.name, &pod).await?,
             Action::Undo(why) => self.undo(node, why).await?,
+        }
+        Ok(())
+    }
+
+    async fn evict(&mut self, node: &NodeName, pod: &Resident) -> Result<(), KubeError> {
+        if self.cluster.evict(pod).await? {
+            tracing::info!("return to spot: evicted {} from {node}", pod.name);
+            if let Some(state) = self.moves.get_mut(node).and_then(|known| known.state.as_mut()) {
+                state.evictions += 1;
+            }
+            self.publish(|returns| returns.evictions += 1);
         }
         Ok(())
     }

@@ -2,10 +2,11 @@
 
 use super::{Hops, Lessons, Move, Step};
 use crate::{
-    model::{Anchor, NodeName, Placeholder, PodOrigin, Resident, shifted},
+    model::{Anchor, NodeName, Placeholder, PodOrigin, PodUid, Resident, shifted},
     ranking::drain::Blocker,
 };
 use jiff::{SignedDuration, Timestamp};
+use std::collections::BTreeSet;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cordon {
@@ -33,15 +34,48 @@ pub struct Seen<'a> {
     pub lessons: &'a Lessons,
 }
 
+impl Seen<'_> {
+    fn placeholder(&self, pod: &Resident) -> Option<&Placeholder> {
+        self.placeholders.iter().find(|one| one.for_pod == pod.uid)
+    }
+
+    /// The nodes that hold room, if they do for every pod.
+    fn rooms(&self) -> Option<BTreeSet<NodeName>> {
+        self.residents
+            .iter()
+            .map(|pod| self.placeholder(pod)?.runs_on.clone().filter(self.is_usable))
+            .collect()
+    }
+
+    /// The rooms if the move may go on, else what to do meanwhile.
+    fn ready_rooms(&self) -> Result<BTreeSet<NodeName>, Action> {
+        let lacking: Vec<_> =
+            self.residents.iter().filter(|pod| self.placeholder(pod).is_none()).cloned().collect();
+        match self.rooms() {
+            _ if !self.are_sources_fresh => Err(Action::Wait),
+            _ if !lacking.is_empty() => Err(Action::CreatePlaceholders(lacking)),
+            Some(rooms) if !self.do_others_wait => Ok(rooms),
+            _ => Err(Action::Wait),
+        }
+    }
+
+    /// The largest pod with budget left. Small ones come last, since they fit into whatever remains.
+    fn next_to_leave(&self) -> Option<PodUid> {
+        let size = |pod: &Resident| pod.shape.requests.resources();
+        let with_budget = self.residents.iter().filter(|pod| pod.anchor.is_none());
+        with_budget.min_by(|a, b| size(b).by_size(&size(a))).map(|pod| pod.uid.clone())
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Action {
     Wait,
     CreatePlaceholders(Vec<Resident>),
     /// Stores a new state. From `Cordoned` on, the node is cordoned in the same write.
     Advance(Box<Move>),
-    DeletePlaceholders,
-    /// The first of these that its budget allows, and no other.
-    EvictOne(Vec<Resident>),
+    DeletePlaceholders(Vec<Placeholder>),
+    /// If its budget allows.
+    Evict(Resident),
     Undo(Undo),
 }
 
@@ -128,24 +162,13 @@ impl Move {
         } else if self.is_overdue(seen, limit) || seen.placeholders.iter().any(|one| one.has_failed) {
             return Err(Undo::NoRoom);
         }
-        let placeholder = |pod: &Resident| seen.placeholders.iter().find(|one| one.for_pod == pod.uid);
-        let lacking: Vec<_> =
-            seen.residents.iter().filter(|pod| placeholder(pod).is_none()).cloned().collect();
-        let rooms = seen
-            .residents
-            .iter()
-            .map(|pod| placeholder(pod)?.runs_on.clone().filter(seen.is_usable))
-            .collect::<Option<_>>();
-        let has_budget = seen.residents.iter().all(|pod| pod.anchor.is_none());
-        Ok(match rooms {
-            _ if !seen.are_sources_fresh => Action::Wait,
-            _ if !lacking.is_empty() => Action::CreatePlaceholders(lacking),
-            _ if seen.do_others_wait || !has_budget => Action::Wait,
-            None => Action::Wait,
-            Some(_) if self.step == Step::MakingRoom => {
+        Ok(match seen.ready_rooms() {
+            Err(meanwhile) => meanwhile,
+            Ok(_) if seen.residents.iter().any(|pod| pod.anchor.is_some()) => Action::Wait,
+            Ok(_) if self.step == Step::MakingRoom => {
                 Action::Advance(self.advanced(Step::Cordoned, seen).into())
             }
-            Some(rooms) => {
+            Ok(rooms) => {
                 let mut hops = Hops::new();
                 for (owner, pod) in
                     seen.residents.iter().filter_map(|pod| Some((owner_key(pod.origin)?, pod)))
@@ -158,6 +181,7 @@ impl Move {
                     Self {
                         pods,
                         rooms,
+                        leaving: seen.next_to_leave(),
                         hops,
                         evicting_from: Some(seen.now),
                         ..self.advanced(Step::Evicting, seen)
@@ -181,6 +205,7 @@ impl Move {
         }
     }
 
+    /// Each pod's room is held until its turn. Freed all at once, it would be taken in another pattern, and leave some pod out.
     fn evict(&self, seen: &Seen, timeout: SignedDuration) -> Result<Action, Undo> {
         // Once it is empty, the autoscaler may already have shrunk its group.
         if !seen.residents.is_empty() {
@@ -189,22 +214,41 @@ impl Move {
         let awaits_replacement = self.awaits_replacement(seen, timeout)?;
         let is_overdue = self.is_overdue(seen, self.longest_wait(timeout));
         let evictions = self.pods.len().saturating_sub(seen.residents.len()) as u32;
+        let is_leaving = |uid: &PodUid| self.leaving.as_ref() == Some(uid);
+        let is_spent = |one: &&Placeholder| {
+            one.has_failed
+                || is_leaving(&one.for_pod)
+                || seen.residents.iter().all(|pod| pod.uid != one.for_pod)
+        };
+        let spent: Vec<_> = seen.placeholders.iter().filter(is_spent).cloned().collect();
+        let leaving = seen.residents.iter().find(|pod| is_leaving(&pod.uid));
+        let lacks_room = leaving.is_none() && seen.rooms().is_none();
         if seen.residents.iter().any(|pod| !self.pods.contains(&pod.uid)) {
             Err(Undo::NewPod)
-        } else if !seen.placeholders.is_empty() && !is_overdue {
-            Ok(Action::DeletePlaceholders)
+        } else if !spent.is_empty() && !is_overdue {
+            Ok(Action::DeletePlaceholders(spent))
         } else if seen.residents.is_empty() {
             Ok(Action::Advance(Self { evictions, ..self.advanced(Step::Emptied, seen) }.into()))
         } else if evictions > self.evictions {
             Ok(Action::Advance(Self { evictions, ..self.advanced(Step::Evicting, seen) }.into()))
         } else if !self.rooms.iter().all(seen.is_usable) {
             Err(Undo::RoomLost)
+        } else if lacks_room && seen.is_target_held {
+            Err(Undo::Held)
         } else if is_overdue {
-            Err(Undo::EvictionRefused)
+            Err(if lacks_room { Undo::NoRoom } else { Undo::EvictionRefused })
         } else if awaits_replacement || !seen.are_sources_fresh {
             Ok(Action::Wait)
+        } else if let Some(pod) = leaving {
+            Ok(Action::Evict(pod.clone()))
         } else {
-            Ok(Action::EvictOne(seen.residents.to_vec()))
+            Ok(match (seen.ready_rooms(), seen.next_to_leave()) {
+                (Err(meanwhile), _) => meanwhile,
+                (_, None) => Action::Wait,
+                (Ok(rooms), leaving) => {
+                    Action::Advance(Self { rooms, leaving, ..self.advanced(Step::Evicting, seen) }.into())
+                }
+            })
         }
     }
 

@@ -60,8 +60,10 @@ pub struct Move {
     pub targets: Vec<GroupName>,
     pub only_on: Vec<Requirement>,
     pub placeholder_namespace: String,
-    /// Set as evictions begin: the pods for which room exists, and the nodes that have it.
+    /// Set as evictions begin: the pods for which room was made.
     pub pods: BTreeSet<PodUid>,
+    /// The pod whose turn it is, and the nodes that held room for it and the rest when its turn came.
+    pub leaving: Option<PodUid>,
     pub rooms: BTreeSet<NodeName>,
     pub evicting_from: Option<Timestamp>,
     pub hops: Hops,
@@ -81,6 +83,7 @@ impl Move {
             only_on: relocation.only_on,
             placeholder_namespace: placeholder_namespace.to_owned(),
             pods: BTreeSet::new(),
+            leaving: None,
             rooms: BTreeSet::new(),
             evicting_from: None,
             hops: Hops::new(),

@@ -21,7 +21,7 @@ struct World {
     residents: Vec<Resident>,
     placeholders: Vec<Placeholder>,
     unplaced: Vec<PodOrigin>,
-    /// Pods for which a placeholder has run on the spot node.
+    /// Pods for which a placeholder has run on the spot node, and was not preempted before their turn.
     had_room: BTreeSet<PodUid>,
     evicted: Vec<PodUid>,
     undone: Option<Undo>,
@@ -108,15 +108,15 @@ impl World {
                     has_failed: false,
                 }))
             }
-            Action::DeletePlaceholders => self.placeholders.clear(),
+            Action::DeletePlaceholders(spent) => self.placeholders.retain(|one| !spent.contains(one)),
             Action::Advance(state) => {
                 assert_ne!(self.cordon, Cordon::SomeoneElses);
                 (self.stored, self.cordon) = (Some(state.to_text()), Cordon::Ours);
             }
-            Action::EvictOne(pods) => {
-                assert!(pods.iter().all(|pod| self.had_room.contains(&pod.uid)), "no room was made");
+            Action::Evict(pod) => {
+                assert!(self.had_room.contains(&pod.uid), "no room was made");
                 assert!(
-                    self.has_spot && self.placeholders.is_empty(),
+                    self.has_spot && self.placeholders.iter().all(|one| one.for_pod != pod.uid),
                     "the room is not there, or is still taken"
                 );
                 assert!(
@@ -126,9 +126,14 @@ impl World {
                         && self.blocker.is_none()
                         && self.unplaced.is_empty()
                 );
-                assert!(pods.iter().all(|pod| pod.anchor.is_none()));
+                assert!(
+                    self.residents
+                        .iter()
+                        .all(|pod| pod.anchor.is_none_or(|anchor| anchor == Anchor::NoBudgetLeft))
+                );
                 if self.has_budget {
-                    self.evicted.push(self.residents.remove(0).uid);
+                    self.residents.retain(|one| one.uid != pod.uid);
+                    self.evicted.push(pod.uid);
                     self.unplaced.push(PodOrigin { owner: Some(7), created: self.now });
                 }
             }
@@ -142,6 +147,20 @@ impl World {
             self.had_room.insert(placeholder.for_pod.clone());
         }
         self.unplaced.retain(|_| self.is_room_stolen || !self.has_spot);
+    }
+
+    fn preempt(&mut self) {
+        let leaving = self.state().and_then(|state| state.leaving);
+        if let Some(lost) = self.placeholders.pop().filter(|one| Some(&one.for_pod) != leaving.as_ref()) {
+            self.had_room.remove(&lost.for_pod);
+        }
+    }
+
+    fn run_for(&mut self, ticks: usize) {
+        for _ in 0..ticks {
+            self.schedule();
+            self.tick();
+        }
     }
 
     fn run_to(&mut self, step: Step) {
@@ -159,6 +178,43 @@ fn a_move_makes_room_cordons_evicts_and_waits_for_the_autoscaler() {
     assert_eq!((world.placeholders.len(), world.cordon, world.evicted.len()), (3, Cordon::Ours, 0));
     world.run_to(Step::Emptied);
     assert_eq!((world.placeholders.len(), world.state().unwrap().evictions), (0, 3));
+}
+
+#[test]
+fn the_largest_pod_with_budget_goes_first_while_the_others_rooms_stay_held() {
+    let mut world = World::new();
+    world.residents[1].shape = PodShape::plain(300, 100).into();
+    world.residents[2].shape = PodShape::plain(200, 100).into();
+    world.run_to(Step::Evicting);
+    world.residents[2].anchor = Some(Anchor::NoBudgetLeft);
+    world.run_for(30);
+    assert_eq!(world.evicted, ["1".into(), "0".into()]);
+    assert_eq!(Vec::from_iter(world.placeholders.iter().map(|one| &*one.for_pod)), ["2"]);
+}
+
+#[test]
+fn room_that_is_preempted_or_runs_out_is_made_again_before_the_next_eviction() {
+    let faults: [fn(&mut World); 2] = [World::preempt, |w| w.placeholders[2].has_failed = true];
+    for fault in faults {
+        for (comes_back, is_held, why, evicted) in [
+            (true, false, Undo::NotRemoved, 3),
+            (false, false, Undo::NoRoom, 1),
+            (false, true, Undo::Held, 1),
+        ] {
+            let mut world = World::new();
+            world.run_to(Step::Evicting);
+            fault(&mut world);
+            world.is_held = is_held;
+            while world.undone.is_none() {
+                world.unplaced.clear();
+                if comes_back {
+                    world.schedule();
+                }
+                world.tick();
+            }
+            assert_eq!((world.undone, world.evicted.len()), (Some(why), evicted));
+        }
+    }
 }
 
 #[test]
@@ -208,7 +264,7 @@ fn whatever_happens_no_pod_is_evicted_before_its_room_exists_and_every_move_ends
                 2 => world.do_others_wait ^= true,
                 3 => world.has_budget ^= true,
                 4 => world.residents.push(resident(10 + tick)),
-                5 => drop(world.placeholders.pop()),
+                5 => world.preempt(),
                 6 => world.is_room_stolen ^= true,
                 7 => world.now += SignedDuration::from_secs(random.i64(0..200)),
                 8 => world

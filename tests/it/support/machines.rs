@@ -168,13 +168,18 @@ impl<'a> Machines<'a> {
             kube.create("/apis/policy/v1/namespaces/default/poddisruptionbudgets", &budget).await;
         }
         self.settled(count * 3).await;
+        self.budget_is_free().await;
+        self.fewest_ready.set(count * 3);
+        names
+    }
+
+    pub async fn budget_is_free(&self) {
         eventually("the budget", async || {
-            let budget = kube.get("/apis/policy/v1/namespaces/default/poddisruptionbudgets/web").await;
+            let budget =
+                self.rig.kube.get("/apis/policy/v1/namespaces/default/poddisruptionbudgets/web").await;
             ensure(budget["status"]["disruptionsAllowed"] == 1, budget)
         })
         .await;
-        self.fewest_ready.set(count * 3);
-        names
     }
 
     /// Waits until that many pods run, with no placeholder, state or cordon left. Gives the pods' uids.
