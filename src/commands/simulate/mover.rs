@@ -30,6 +30,8 @@ const SURVEY_INTERVAL: Seconds = 30;
 pub struct Tally {
     pub finished: usize,
     pub undone: usize,
+    /// Of those undone: because an evicted pod found no node.
+    pub left_a_pod_pending: usize,
     pub evictions: usize,
 }
 
@@ -288,6 +290,7 @@ impl<'a> Mover<'a> {
                 fleet.remove_pods(|pod| menu.is_placeholder(pod.kind) && held.contains(&pod.id), now);
                 let is_finished = why == Undo::NodeWent && state.has_evicted_all();
                 *if is_finished { &mut self.tally.finished } else { &mut self.tally.undone } += 1;
+                self.tally.left_a_pod_pending += usize::from(why == Undo::PodsPending);
                 self.tell(
                     id,
                     if is_finished { Step::Finished } else { Step::Undone },

@@ -182,10 +182,11 @@ fn after_a_drought_the_return_to_spot_takes_the_fallback_away_and_lowers_the_bil
         tally.finished
     );
     assert!(
-        on.fallback_gone > Some(0.8) && off.fallback_gone < Some(0.5),
+        on.fallback_gone > Some(0.95) && off.fallback_gone < Some(0.5),
         "{:?} and {:?}",
         on.fallback_gone,
         off.fallback_gone
     );
     assert!(on.monthly_cost < off.monthly_cost);
+    assert_eq!(tally.left_a_pod_pending, 0);
 }

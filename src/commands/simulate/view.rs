@@ -130,10 +130,11 @@ impl Comparison {
             )
         });
         Some(format!(
-            "{RETURNING} is {} with moves: {} finished and {} were undone, with {}{}",
+            "{RETURNING} is {} with moves: {} finished and {} were undone ({} for a pod left pending), with {}{}",
             off.name,
             tally.finished,
             tally.undone,
+            tally.left_a_pod_pending,
             counted(tally.evictions, "eviction"),
             gone.unwrap_or_default()
         ))
