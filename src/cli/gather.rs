@@ -108,8 +108,7 @@ impl LiveNodes {
     pub async fn outlook(&self, decision: &Decision) -> Outlook {
         let _progress = output::progress("reading pods");
         let nodes = self.board.read().nodes.clone();
-        let running =
-            drain::Running::all(nodes.iter().map(|(name, node)| (&**name, node)), &decision.snapshot.groups);
+        let running = drain::Running::among(&nodes, &decision.snapshot.groups);
         let planner = Planner::new(decision, Purpose::Return { least_age: self.returning.least_age });
         Outlook {
             enabled: self.returning.is_on,

@@ -31,15 +31,17 @@ struct NodeTaint {
     effect: SmolStr,
 }
 
-/// One copy of each label and each size, for all the nodes that have it.
+/// One copy of each label, each set of labels and each size, for all the nodes that have it.
 #[derive(Default)]
 pub struct OfferPool {
     labels: BTreeSet<Label>,
+    label_sets: BTreeSet<Arc<Vec<Label>>>,
     sizes: BTreeSet<Arc<Amounts>>,
 }
 
 impl OfferPool {
     pub fn drop_unused(&mut self) {
+        self.label_sets.retain(|set| Arc::strong_count(set) > 1);
         self.labels.retain(|label| Arc::strong_count(label) > 1);
         self.sizes.retain(|size| Arc::strong_count(size) > 1);
     }
@@ -113,8 +115,10 @@ impl NodeObject {
         let labels = self.metadata.labels().filter(|(key, _)| !OWN_LABELS.contains(key));
         let allocatable = Some(self.status.allocatable.amounts(f64::floor))
             .filter(|room| room.millicpu > 0 && room.mib > 0 && room.pods > 0);
+        let labels =
+            labels.map(|(key, value)| shared(&mut pool.labels, (key.into(), value.into()))).collect();
         NodeOffer {
-            labels: labels.map(|(key, value)| shared(&mut pool.labels, (key.into(), value.into()))).collect(),
+            labels: shared(&mut pool.label_sets, labels),
             taints: self.lasting_taints(),
             allocatable: allocatable.map(|room| shared(&mut pool.sizes, room)),
         }

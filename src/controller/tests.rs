@@ -201,7 +201,7 @@ async fn a_burst_of_nodes_is_scored_once_in_two_write_intervals_and_its_last_nod
         controller
             .overview
             .board
-            .update(Source::Nodes, |inputs| inputs.nodes.insert(name, Node::default()).is_none());
+            .update(Source::Nodes, |inputs| inputs.nodes.insert(name, Node::default().into()).is_none());
         sleep(SECOND / 10).await;
     }
     sleep(SECOND * 60).await;

@@ -7,7 +7,9 @@ use super::{
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
+
+pub type NodesByName = std::collections::HashMap<Box<str>, Arc<Node>>;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {

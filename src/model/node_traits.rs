@@ -104,7 +104,7 @@ impl Amounts {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeOffer {
     /// Sorted by key.
-    pub labels: Vec<Label>,
+    pub labels: Arc<Vec<Label>>,
     pub taints: Vec<Taint>,
     /// `None` until the kubelet has reported it.
     pub allocatable: Option<Arc<Amounts>>,
@@ -129,11 +129,11 @@ impl SharedTraits {
     }
 
     pub(super) fn of_first(offer: &NodeOffer) -> Self {
-        Self { labels: offer.labels.clone(), taints: offer.taints.clone(), ..Self::default() }
+        Self { labels: offer.labels.to_vec(), taints: offer.taints.clone(), ..Self::default() }
     }
 
     pub(super) fn add(&mut self, instance_type: Option<&InstanceType>, offer: &NodeOffer) {
-        if self.labels != offer.labels {
+        if self.labels != *offer.labels {
             let is_in = |labels: &[Label], label: &Label| {
                 labels.iter().any(|other| Arc::ptr_eq(other, label)) || labels.binary_search(label).is_ok()
             };

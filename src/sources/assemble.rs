@@ -43,7 +43,7 @@ impl Assembler {
             region: self.region.clone(),
 
             nodes: self.nodes.at(inputs.revision(&[Source::Groups, Source::Nodes]), || {
-                count_nodes(inputs.nodes.values(), &inputs.facts.groups)
+                count_nodes(inputs.nodes(), &inputs.facts.groups)
             }),
 
             activities: self

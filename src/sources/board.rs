@@ -9,7 +9,7 @@ use crate::{
     ranking::{demand::Ledger, record::Record, snapshot::Snapshot},
 };
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::Duration,
 };
@@ -36,7 +36,7 @@ pub struct Inputs {
     pub ledger: Ledger,
     /// Derived from groups and nodes, for the price sources as well as for snapshots.
     node_traits: Derived<BTreeMap<GroupName, SharedTraits>>,
-    pub nodes: HashMap<Box<str>, Node>,
+    pub nodes: NodesByName,
     /// Nodes that joined since the groups source last looked.
     pub arrivals: Vec<Node>,
     pub hints_exist: bool,
@@ -49,9 +49,13 @@ pub struct Inputs {
 }
 
 impl Inputs {
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> + Clone {
+        self.nodes.values().map(Arc::as_ref)
+    }
+
     /// The facts, with what each group's nodes have in common.
     pub fn with_node_traits(&self) -> Snapshot {
-        let derive = || shared_traits(self.nodes.values(), &self.facts.groups);
+        let derive = || shared_traits(self.nodes(), &self.facts.groups);
         Snapshot {
             node_traits: self.node_traits.at(self.revision(&[Source::Groups, Source::Nodes]), derive),
             ..self.facts.clone()

@@ -3,16 +3,15 @@
 use super::{Board, Inputs, watch};
 use crate::{
     cluster::{Change, NodeObject, OfferPool, Watch},
-    model::{Node, Source},
+    model::{Node, NodesByName, Source},
 };
 use futures::future::BoxFuture;
-use std::collections::HashMap;
 
 /// Bounds the list while nothing drains it. One node of an unknown group is enough to cause a listing.
 const MAX_ARRIVALS: usize = 1000;
 
 pub fn task(board: &Board, nodes: Watch<NodeObject>) -> BoxFuture<'static, ()> {
-    let (mut listing, mut offers) = (HashMap::new(), OfferPool::default());
+    let (mut listing, mut offers) = (NodesByName::new(), OfferPool::default());
     watch::task(board, Source::Nodes, nodes, move |board, change| {
         let mut facts_of = |node: &NodeObject| Node { offer: node.offer(&mut offers), ..node.facts() };
         match change {
@@ -21,7 +20,12 @@ pub fn task(board: &Board, nodes: Watch<NodeObject>) -> BoxFuture<'static, ()> {
                 return None;
             }
             Change::Listed(node) => {
-                listing.extend(node.is_counted().then(|| (node.metadata.name().into(), facts_of(&node))));
+                if node.is_counted() {
+                    let (name, facts) = (node.metadata.name(), facts_of(&node));
+                    // Most nodes are unchanged, so a relisting needs no second copy of the fleet.
+                    let known = board.read().nodes.get(name).filter(|known| ***known == facts).cloned();
+                    listing.insert(name.into(), known.unwrap_or_else(|| facts.into()));
+                }
                 return None;
             }
             Change::ListingEnded => {
@@ -29,7 +33,7 @@ pub fn task(board: &Board, nodes: Watch<NodeObject>) -> BoxFuture<'static, ()> {
             }
             Change::Applied(node) if node.is_counted() => board.update(Source::Nodes, |inputs| {
                 let facts = facts_of(&node);
-                let is_news = inputs.nodes.get(node.metadata.name()) != Some(&facts);
+                let is_news = inputs.nodes.get(node.metadata.name()).is_none_or(|old| **old != facts);
                 if is_news {
                     // A new label or size does not make it a new node, so it causes no listing of the groups.
                     if inputs.nodes.get(node.metadata.name()).is_none_or(|old| {
@@ -37,7 +41,7 @@ pub fn task(board: &Board, nodes: Watch<NodeObject>) -> BoxFuture<'static, ()> {
                     }) {
                         arrive(inputs, &facts);
                     }
-                    inputs.nodes.insert(node.metadata.name().into(), facts);
+                    inputs.nodes.insert(node.metadata.name().into(), facts.into());
                 }
                 is_news
             }),
@@ -50,7 +54,7 @@ pub fn task(board: &Board, nodes: Watch<NodeObject>) -> BoxFuture<'static, ()> {
     })
 }
 
-fn replace_all(inputs: &mut Inputs, listing: HashMap<Box<str>, Node>) -> bool {
+fn replace_all(inputs: &mut Inputs, listing: NodesByName) -> bool {
     let before = std::mem::take(&mut inputs.nodes);
     if inputs.has_loaded(Source::Nodes) {
         listing

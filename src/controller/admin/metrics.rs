@@ -129,7 +129,7 @@ impl Scrape {
     }
 
     fn costs(&mut self, overview: &Overview, decision: &Decision) {
-        let costs = paid::by_group_and_market(overview.board.read().nodes.values(), &decision.snapshot);
+        let costs = paid::by_group_and_market(overview.board.read().nodes(), &decision.snapshot);
         let sample = |((group, market), cost): ((&GroupName, Market), f64)| {
             (vec![("group", group.to_string()), ("market", market.to_string())], cost)
         };

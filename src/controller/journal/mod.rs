@@ -169,8 +169,8 @@ impl<S: JournalStore> Keeper<S> {
             let inputs = board.read();
             let nodes = shared
                 .journal
-                .node_changes(inputs.nodes.iter().map(|(name, node)| (&**name, node)), |name| {
-                    inputs.nodes.get(name)
+                .node_changes(inputs.nodes.iter().map(|(name, node)| (&**name, &**node)), |name| {
+                    inputs.nodes.get(name).map(Arc::as_ref)
                 });
             drop(inputs);
             shared.is_current = is_current;

@@ -3,7 +3,7 @@
 use super::{Mover, TICKS_KEPT};
 use crate::{
     cluster::{KubeError, MovingNode},
-    model::{Market, Membership, Node, NodeName, Placeholder, PodOrigin, Resident, Residents},
+    model::{Market, Membership, NodeName, Placeholder, PodOrigin, Resident, Residents},
     ranking::{
         decision::Decision,
         drain::Running,
@@ -11,6 +11,7 @@ use crate::{
     },
 };
 use jiff::Timestamp;
+use std::sync::Arc;
 use tokio::time::Instant;
 
 /// What is read afresh for each step.
@@ -140,14 +141,12 @@ impl Mover {
     ) -> Action {
         let mut nodes = self.opted_in_nodes(decision);
         // The move's own marks are no blockers.
-        for (_, own) in nodes.iter_mut().filter(|(name, _)| **name == *node.name) {
-            *own = Node { is_moving: false, is_cordoned: false, ..own.clone() };
+        if let Some(own) = nodes.get_mut(&*node.name).map(Arc::make_mut) {
+            (own.is_moving, own.is_cordoned) = (false, false);
         }
-        let running =
-            Running::all(nodes.iter().map(|(name, node)| (&**name, node)), &decision.snapshot.groups);
-        let (own, mut planner, now) =
-            (running.iter().find(|one| one.name == &*node.name), self.planner(decision), Timestamp::now());
-        self.book_moves(&mut planner, &running, &node.name);
+        let running = Running::among(&nodes, &decision.snapshot.groups);
+        let own = running.iter().find(|one| one.name == &*node.name);
+        let (planner, now) = (self.planner(decision, &running, Some(&node.name)), Timestamp::now());
         if let Some(own) = own {
             self.moves.entry(node.name.clone()).or_default().group = Some(own.group.name.clone());
         }

@@ -3,7 +3,7 @@
 use super::{Known, Mover, TICKS_KEPT};
 use crate::{
     cluster::{Access, KubeError},
-    model::{Market, Membership, Node, NodeName},
+    model::{Market, Membership, Node, NodeName, NodesByName},
     ranking::{
         decision::Decision,
         drain::{Planner, Purpose, Relocation, Running},
@@ -31,12 +31,8 @@ impl SurveyState {
 }
 
 impl Mover {
-    pub(super) fn planner<'a>(&self, decision: &'a Decision) -> Planner<'a> {
-        Planner::new(decision, Purpose::Return { least_age: self.settings.least_age })
-    }
-
-    /// Copies only the nodes of groups that a rule selects, and those that are moving.
-    pub(super) fn opted_in_nodes(&self, decision: &Decision) -> Vec<(Box<str>, Node)> {
+    /// The nodes of groups that a rule selects, and those that are moving.
+    pub(super) fn opted_in_nodes(&self, decision: &Decision) -> NodesByName {
         let groups: BTreeSet<_> = decision
             .ranking
             .groups
@@ -57,9 +53,15 @@ impl Mover {
             .collect()
     }
 
-    /// Counts every move under way but that of `except`.
-    pub(super) fn book_moves(&self, planner: &mut Planner, running: &[Running], except: &str) {
-        for one in running.iter().filter(|one| one.name != except) {
+    /// It counts every move under way but that of `except`.
+    pub(super) fn planner<'a>(
+        &self,
+        decision: &'a Decision,
+        running: &[Running],
+        except: Option<&str>,
+    ) -> Planner<'a> {
+        let mut planner = Planner::new(decision, Purpose::Return { least_age: self.settings.least_age });
+        for one in running.iter().filter(|one| Some(one.name) != except) {
             if let Some(state) = self.moves.get(one.name).and_then(|known| known.state.as_ref()) {
                 planner.book(
                     one,
@@ -68,6 +70,7 @@ impl Mover {
                 );
             }
         }
+        planner
     }
 
     fn pause(&self, decision: &Decision, lessons: &Lessons) -> Option<String> {
@@ -105,11 +108,8 @@ impl Mover {
             return;
         }
         let nodes = self.opted_in_nodes(decision);
-        let (running, mut planner) = (
-            Running::all(nodes.iter().map(|(name, node)| (&**name, node)), &decision.snapshot.groups),
-            self.planner(decision),
-        );
-        self.book_moves(&mut planner, &running, "");
+        let running = Running::among(&nodes, &decision.snapshot.groups);
+        let planner = self.planner(decision, &running, None);
         let outlooks = survey(&self.cluster, planner, running, lessons, self.survey.skip).await;
         self.survey = SurveyState {
             made_at: Some(Instant::now()),

@@ -1,6 +1,6 @@
 //! A node with its group and its market.
 
-use crate::model::{Group, Market, Membership, Node, Pool};
+use crate::model::{Group, Market, Membership, Node, NodesByName, Pool};
 
 /// A node of a ranked group.
 #[derive(Clone)]
@@ -22,6 +22,10 @@ impl<'a> Running<'a> {
             Some(Self { name, node, group: membership.group_of(node)?, market, is_market_guessed })
         };
         nodes.into_iter().zip(membership.markets_of(&facts)).filter_map(running).collect()
+    }
+
+    pub fn among(nodes: &'a NodesByName, groups: &'a [Group]) -> Vec<Self> {
+        Self::all(nodes.iter().map(|(name, node)| (&**name, &**node)), groups)
     }
 
     pub fn pool(&self) -> Option<Pool> {
