@@ -207,44 +207,45 @@ impl<'a> Planner<'a> {
             }
         };
         let mut closest: Option<(&Site, Refusal)> = None;
-        for site in better.iter().copied() {
-            match relocation(site) {
-                Ok(first) if is_return => {
-                    let others = better
-                        .iter()
-                        .copied()
-                        .filter(|other| other.spot_label() == site.spot_label() && relocation(other).is_ok());
-                    return self.as_return(
-                        running,
-                        first,
-                        &others.take(TARGETS_KEPT).collect::<Vec<_>>(),
-                        now,
-                    );
+        let mut usable = better.iter().filter_map(|site| match relocation(site) {
+            Ok(relocation) => Some((*site, relocation)),
+            Err(refusal) => {
+                if closest.as_ref().is_none_or(|(_, closest)| refusal > *closest) {
+                    closest = Some((site, refusal));
                 }
-                Ok(relocation) => return Ok(relocation),
-                Err(refusal) if closest.as_ref().is_none_or(|(_, closest)| refusal > *closest) => {
-                    closest = Some((site, refusal))
-                }
-                Err(_) => {}
+                None
+            }
+        });
+        let Some((first, at_first)) = usable.next() else {
+            return Err(closest.map_or(Blocker::NothingBetter, |(site, refusal)| {
+                Blocker::Target(site.ranked.name.clone(), refusal)
+            }));
+        };
+        let others = usable.filter(|(other, _)| !is_return || other.spot_label() == first.spot_label());
+        let (mut sites, mut cheapest) = (vec![first], at_first);
+        // The ranking is not yet for these pods. Once they wait, it turns to a size that suits them, within the user's tier.
+        let tier = |site: &Site| site.ranked.tier.as_ref().map(|tier| tier.priority);
+        for (other, there) in others.take(TARGETS_KEPT - 1) {
+            sites.push(other);
+            if tier(other) == tier(first) && there.hourly_cost_there < cheapest.hourly_cost_there {
+                cheapest = there;
             }
         }
-        Err(closest.map_or(Blocker::NothingBetter, |(site, refusal)| {
-            Blocker::Target(site.ranked.name.clone(), refusal)
-        }))
+        if is_return { self.as_return(running, cheapest, &sites, now) } else { Ok(cheapest) }
     }
 
     pub fn is_opted_in(&self, group: &GroupName) -> bool {
         self.site(group).is_some_and(|own| own.ranked.returns_to_spot)
     }
 
-    fn as_return(&self, running: &Running, first: Relocation, sites: &[&Site], now: Timestamp) -> Verdict {
+    fn as_return(&self, running: &Running, best: Relocation, sites: &[&Site], now: Timestamp) -> Verdict {
         let targets: Vec<_> = sites.iter().map(|site| site.ranked.name.clone()).collect();
         if !self.is_opted_in(&running.group.name) {
-            Err(Blocker::NotOptedIn(first.hourly_saving()))
+            Err(Blocker::NotOptedIn(best.hourly_saving()))
         } else if self.do_others_wait_for(&targets, now) {
             Err(Blocker::OthersWaiting)
         } else {
-            Ok(Relocation { targets, only_on: site::only_on(sites), ..first })
+            Ok(Relocation { targets, only_on: site::only_on(sites), ..best })
         }
     }
 
