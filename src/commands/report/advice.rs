@@ -4,7 +4,7 @@ use super::{HOURS_PER_MONTH, dearest_first, facts::Facts};
 use crate::{
     model::{GroupName, Market, Residents, ReturnSettings, numbers::sum},
     ranking::{
-        drain::{Blocker, Planner, Purpose, Relocation, Running},
+        drain::{Blocker, Planner, Purpose, Relocation, Running, Verdict},
         returning::{NodeOutlook, Outlook},
     },
 };
@@ -78,11 +78,15 @@ pub fn advice(facts: &Facts) -> (Vec<Advice>, Vec<NodeOutlook>) {
     let mut groups: Vec<_> = facts.decision.ranking.groups.iter().filter_map(of_group).collect();
     groups.sort_by(|a, b| dearest_first(Some(a.monthly_saving), Some(b.monthly_saving)));
 
-    let mut nodes: Vec<_> =
-        verdicts.into_iter().map(|(running, verdict)| NodeOutlook::new(&running, verdict)).collect();
-    nodes.sort_by(|a, b| {
-        dearest_first(a.monthly_saving.or(Some(0.0)), b.monthly_saving.or(Some(0.0)))
-            .then_with(|| natord::compare(&a.node, &b.node))
+    // Of those that stay, the on-demand ones come first, and among them those with a reason that the user could act on.
+    let interest = |(running, verdict): &(Running, Verdict)| {
+        (running.market == Some(Market::Spot), *verdict == Err(Blocker::NothingBetter))
+    };
+    let saving = |verdict: &Verdict| Some(verdict.as_ref().map_or(0.0, Relocation::hourly_saving));
+    verdicts.sort_by(|a, b| {
+        dearest_first(saving(&a.1), saving(&b.1))
+            .then(interest(a).cmp(&interest(b)))
+            .then_with(|| natord::compare(a.0.name, b.0.name))
     });
-    (groups, nodes)
+    (groups, verdicts.into_iter().map(|(running, verdict)| NodeOutlook::new(&running, verdict)).collect())
 }
