@@ -24,7 +24,7 @@ use std::{
 
 /// A longer name gets a line of its own.
 const NAME_WIDTH: usize = 32;
-const LEAST_FOR_NOTES: usize = 28;
+const LEAST_FOR_NOTES: usize = 20;
 const INDENT: &str = "          ";
 const ASSUMPTIONS_SHOWN: usize = 5;
 
