@@ -79,7 +79,12 @@ pub fn balance(balance: &Balance) -> Vec<String> {
         an_hour(extra),
         dollars(extra * HOURS_PER_MONTH)
     );
-    [estimate].into_iter().chain((balance.fallback_nodes > 0).then_some(fallback)).collect()
+    let has_fallback = balance.fallback_nodes > 0;
+    let caveat = (has_fallback && hourly < 0.0 && balance.against != Baseline::DryRun).then(|| {
+        "The estimate counts them as a loss, even where that table would have left their pods waiting."
+            .to_owned()
+    });
+    [estimate].into_iter().chain(has_fallback.then_some(fallback)).chain(caveat).collect()
 }
 
 fn headline(incident: &Incident) -> String {
