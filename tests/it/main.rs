@@ -9,6 +9,7 @@ mod demand;
 mod discovery;
 mod doctor;
 mod drain;
+mod eks_fleet;
 mod failover;
 mod failures;
 mod fallback;

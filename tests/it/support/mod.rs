@@ -3,6 +3,7 @@
 pub mod aws;
 pub mod browser;
 pub mod control_plane;
+pub mod eks_fleet;
 pub mod fleet;
 pub mod helper;
 pub mod kube;
