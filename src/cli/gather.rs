@@ -9,6 +9,7 @@ use crate::{
         decision::Decision,
         drain::{self, Planner, Purpose},
         hints::Hints,
+        record::Discovery,
         returning::{Lessons, Outlook},
         snapshot::{Snapshot, SnapshotFile},
     },
@@ -93,7 +94,11 @@ pub async fn live(flags: &Shared) -> anyhow::Result<(SnapshotFile, LiveNodes)> {
     let (file, board) = live.read(flags).await?;
     match file.inputs.gaps.iter().find(|(source, _)| source.is_required()) {
         Some((_, why)) => bail!("{why}"),
-        None => Ok((file, LiveNodes { returning: live.returning(flags), cluster: live.cluster, board })),
+        None => {
+            let (returning, journal_configmap) =
+                (live.returning(flags), flags.journal_configmap(live.discovery()).to_owned());
+            Ok((file, LiveNodes { cluster: live.cluster, board, journal_configmap, returning }))
+        }
     }
 }
 
@@ -101,18 +106,30 @@ pub async fn live(flags: &Shared) -> anyhow::Result<(SnapshotFile, LiveNodes)> {
 pub struct LiveNodes {
     cluster: Cluster,
     board: Board,
+    journal_configmap: String,
     pub returning: ReturnSettings,
 }
 
 impl LiveNodes {
+    /// Without a journal that can be read, no back-off is known.
+    async fn lessons(&self, now: jiff::Timestamp) -> Option<Lessons> {
+        let stored = self.cluster.config_map(&self.journal_configmap).await.ok()??;
+        Some(Lessons::of(
+            &sources::stored_journal::decode(&stored).ok()??.entries,
+            self.returning.timeout,
+            now,
+        ))
+    }
+
     pub async fn outlook(&self, decision: &Decision) -> Outlook {
         let _progress = output::progress("reading pods");
         let nodes = self.board.read().nodes.clone();
         let running = drain::Running::among(&nodes, &decision.snapshot.groups);
         let planner = Planner::new(decision, Purpose::Return { least_age: self.returning.least_age });
+        let lessons = self.lessons(decision.snapshot.now).await.unwrap_or_default();
         Outlook {
             enabled: self.returning.is_on,
-            nodes: survey(&self.cluster, planner, running, &Lessons::default(), 0).await,
+            nodes: survey(&self.cluster, planner, running, &lessons, 0).await,
         }
     }
 }
@@ -136,8 +153,12 @@ impl Live {
         }
     }
 
+    fn discovery(&self) -> Option<&Discovery> {
+        Some(&self.running.as_ref().ok()?.as_ref()?.discovery)
+    }
+
     pub fn returning(&self, flags: &Shared) -> ReturnSettings {
-        flags.returning(self.running.as_ref().ok().and_then(|running| Some(&running.as_ref()?.discovery)))
+        flags.returning(self.discovery())
     }
 
     fn no_tags(&self) -> String {
@@ -149,7 +170,7 @@ impl Live {
         let running = self.running.as_ref().ok().and_then(Option::as_ref);
         let settings = settings(flags, running);
         let mut tasks = Tasks::default();
-        let board = match flags.discovery(running.map(|running| &running.discovery)) {
+        let board = match flags.discovery(self.discovery()) {
             Some(discovery) => sources::spawn(
                 &mut tasks,
                 &self.aws,

@@ -146,6 +146,13 @@ async fn where_spot_is_dry_or_runs_dry_in_mid_move_every_pod_goes_on_running() {
                 let helper = start(&rig, &[flag]).await;
                 helper.logs(why).await;
                 helper.logs("paused: a move was undone").await;
+                if spot == Spot::Dry {
+                    eventually("plan to know of the back-off", async || {
+                        let plan = rig.run(&["plan"]).await.ok();
+                        ensure(plan.contains("stays: its last move was undone"), plan)
+                    })
+                    .await;
+                }
                 forget(&rig, helper).await;
                 assert_eq!(machines.settled(3).await, pods);
             }
