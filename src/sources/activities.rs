@@ -16,12 +16,20 @@ use tokio::time::Instant;
 const OVERLAP: SignedDuration = SignedDuration::from_mins(5);
 /// After the account-wide call times out, it is left alone for this long.
 const FALLBACK_TIME: Duration = Duration::from_secs(300);
+/// With polls further apart than this, as in a command that reads once, older pages are not put off until the next.
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(300);
 const MAX_FALLBACK_GROUPS: usize = 10;
 /// The newest come first, so what is cut is the oldest.
 const MAX_PAGES: usize = 50;
 const MAX_UNREAD: usize = 8;
 /// Each poll reads only so many older pages, so that the next poll of new ones is not late.
 const OLDER_PAGES_PER_POLL: usize = 5;
+
+#[derive(PartialEq)]
+enum Listing {
+    CaughtUp,
+    Throttled,
+}
 
 pub struct Poller {
     aws: Aws,
@@ -49,8 +57,12 @@ impl Poller {
         }
     }
 
-    async fn account_wide(&mut self, horizon: Timestamp, found: &mut Vec<Activity>) -> Result<(), AwsError> {
-        let began = Timestamp::now();
+    async fn account_wide(
+        &mut self,
+        horizon: Timestamp,
+        found: &mut Vec<Activity>,
+    ) -> Result<Listing, AwsError> {
+        let (began, mut listing) = (Timestamp::now(), Listing::CaughtUp);
         // An unfinished launch may yet be cancelled, and keeps the start time that it has.
         let oldest_unfinished =
             self.seen.values().filter(|(_, unfinished)| *unfinished).map(|(start, _)| *start).min();
@@ -66,7 +78,8 @@ impl Poller {
                 Ok(None) => break,
                 // The newest have been read, and starting again from the first page would only be throttled again.
                 Err(error @ AwsError::Throttled { .. })
-                    if self.interval < FALLBACK_TIME && found.last().is_some_and(|last| last.is_finished) =>
+                    if self.interval < LONGEST_DEFERRAL
+                        && found.last().is_some_and(|last| last.is_finished) =>
                 {
                     if self.unread.is_empty() {
                         tracing::warn!(
@@ -75,6 +88,7 @@ impl Poller {
                     }
                     self.unread.push(pages.rest);
                     self.unread.drain(..self.unread.len().saturating_sub(MAX_UNREAD));
+                    listing = Listing::Throttled;
                     break;
                 }
                 Err(error) => return Err(error),
@@ -94,7 +108,7 @@ impl Poller {
         self.seen.retain(|_, (_, unfinished)| !*unfinished);
         self.seen.extend(found.iter().map(|a| (a.id.clone(), (a.event.at, a.outcome == Outcome::Launching))));
         self.complete_at = Some(began);
-        Ok(())
+        Ok(listing)
     }
 
     async fn read_older(&mut self, found: &mut Vec<Activity>) {
@@ -168,11 +182,11 @@ impl Polled for Poller {
         let mut outcome = Ok(());
         self.fallback_until.take_if(|until| *until <= Instant::now());
         if self.fallback_until.is_none() {
-            let unread = self.unread.len();
-            outcome = self.account_wide(horizon, &mut found).await;
-            if outcome.is_ok() && self.unread.len() == unread {
+            let listing = self.account_wide(horizon, &mut found).await;
+            if listing.as_ref().is_ok_and(|listing| *listing == Listing::CaughtUp) {
                 self.read_older(&mut found).await;
             }
+            outcome = listing.map(drop);
             if matches!(outcome, Err(AwsError::TimedOut { .. })) {
                 tracing::warn!(
                     "listing the account's scaling activities timed out; polling only the groups that are scaling for 5 minutes"
