@@ -87,6 +87,7 @@ pub enum Reach {
     Quota(Market, BTreeSet<Quota>),
     Subnet(SubnetId),
     Pools(Pools),
+    /// Must stay last: `Holds::on` counts on that order.
     Group(GroupName),
 }
 

@@ -76,8 +76,10 @@ impl Holds {
                 group.subnets.contains(subnet) && (is_its_only_one || group.subnets.iter().all(is_full))
             }
         };
-        self.by_reach
-            .values()
+        // Holds on one group sort last, and a large fleet can have thousands.
+        let shared = self.by_reach.values().take_while(|hold| !matches!(hold.reach, Reach::Group(_)));
+        shared
+            .chain(self.by_reach.get(&Reach::Group(group.name.clone())))
             .filter(|hold| reaches(hold) && group.types.iter().any(|t| hold.reach.has_type(t)))
             .collect()
     }
