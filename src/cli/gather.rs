@@ -94,42 +94,27 @@ pub async fn live(flags: &Shared) -> anyhow::Result<(SnapshotFile, LiveNodes)> {
     let (file, board) = live.read(flags).await?;
     match file.inputs.gaps.iter().find(|(source, _)| source.is_required()) {
         Some((_, why)) => bail!("{why}"),
-        None => {
-            let (returning, journal_configmap) =
-                (live.returning(flags), flags.journal_configmap(live.discovery()).to_owned());
-            Ok((file, LiveNodes { cluster: live.cluster, board, journal_configmap, returning }))
-        }
+        None => Ok((file, LiveNodes { returning: live.returning(flags), live, board })),
     }
 }
 
 /// What a snapshot leaves out.
 pub struct LiveNodes {
-    cluster: Cluster,
+    live: Live,
     board: Board,
-    journal_configmap: String,
     pub returning: ReturnSettings,
 }
 
 impl LiveNodes {
-    /// Without a journal that can be read, no back-off is known.
-    async fn lessons(&self, now: jiff::Timestamp) -> Option<Lessons> {
-        let stored = self.cluster.config_map(&self.journal_configmap).await.ok()??;
-        Some(Lessons::of(
-            &sources::stored_journal::decode(&stored).ok()??.entries,
-            self.returning.timeout,
-            now,
-        ))
-    }
-
-    pub async fn outlook(&self, decision: &Decision) -> Outlook {
+    pub async fn outlook(&self, flags: &Shared, decision: &Decision) -> Outlook {
         let _progress = output::progress("reading pods");
         let nodes = self.board.read().nodes.clone();
         let running = drain::Running::among(&nodes, &decision.snapshot.groups);
         let planner = Planner::new(decision, Purpose::Return { least_age: self.returning.least_age });
-        let lessons = self.lessons(decision.snapshot.now).await.unwrap_or_default();
+        let lessons = self.live.lessons(flags).await;
         Outlook {
             enabled: self.returning.is_on,
-            nodes: survey(&self.cluster, planner, running, &lessons, 0).await,
+            nodes: survey(&self.live.cluster, planner, running, &lessons, 0).await,
         }
     }
 }
@@ -159,6 +144,14 @@ impl Live {
 
     pub fn returning(&self, flags: &Shared) -> ReturnSettings {
         flags.returning(self.discovery())
+    }
+
+    /// Without a journal that can be read, no back-off is known.
+    pub async fn lessons(&self, flags: &Shared) -> Lessons {
+        let stored = self.cluster.config_map(flags.journal_configmap(self.discovery())).await.ok().flatten();
+        let journal = stored.and_then(|stored| sources::stored_journal::decode(&stored).ok()?);
+        let entries = journal.map(|journal| journal.entries).unwrap_or_default();
+        Lessons::of(&entries, self.returning(flags).timeout, jiff::Timestamp::now())
     }
 
     fn no_tags(&self) -> String {

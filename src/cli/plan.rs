@@ -79,7 +79,7 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
     let order = live.as_ref().map(|live| Reorder::between(live, &decision.ranking));
     let return_to_spot =
         match nodes.filter(|_| flags.output != Format::Yaml && !flags.diff && group.is_none()) {
-            Some(nodes) => Some(nodes.outlook(&decision).await),
+            Some(nodes) => Some(nodes.outlook(&flags.shared, &decision).await),
             None => None,
         };
     match flags.output {

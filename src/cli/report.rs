@@ -67,6 +67,7 @@ pub async fn report(flags: &ReportFlags) -> anyhow::Result<()> {
     let reading = |part: &str| progress.set_message(format!("reading {part}"));
     let report = Report::new(
         &collect::facts(&live.aws, &live.cluster, decision, has_price_file, &options, reading).await,
+        &live.lessons(&flags.shared).await,
         &options,
     );
     drop(progress);

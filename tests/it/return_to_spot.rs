@@ -152,6 +152,9 @@ async fn where_spot_is_dry_or_runs_dry_in_mid_move_every_pod_goes_on_running() {
                         ensure(plan.contains("stays: its last move was undone"), plan)
                     })
                     .await;
+                    let report = rig.run(&["report", "-o", "json"]).await.json();
+                    let why = &report["return_to_spot"]["nodes"][0]["blocked_by"];
+                    assert!(why.as_str().unwrap().starts_with("its last move was undone"), "{why}");
                 }
                 forget(&rig, helper).await;
                 assert_eq!(machines.settled(3).await, pods);

@@ -5,7 +5,7 @@ use crate::{
     model::{GroupName, Market, Residents, ReturnSettings, numbers::sum},
     ranking::{
         drain::{Blocker, Planner, Purpose, Relocation, Running, Verdict},
-        returning::{NodeOutlook, Outlook},
+        returning::{Lessons, NodeOutlook, Outlook},
     },
 };
 use serde::Serialize;
@@ -35,11 +35,12 @@ fn running(facts: &Facts) -> Vec<Running<'_>> {
     )
 }
 
-pub fn return_to_spot(facts: &Facts, settings: &ReturnSettings) -> Outlook {
+pub fn return_to_spot(facts: &Facts, settings: &ReturnSettings, lessons: &Lessons) -> Outlook {
     let (mut nodes, nobody) = (running(facts), Residents::default());
     nodes.retain(|running| running.market == Some(Market::OnDemand));
+    let backs_off = |node: &str| lessons.rests(node).or_else(|| lessons.circles(facts.residents.get(node)?));
     let verdicts = Planner::new(&facts.decision, Purpose::Return { least_age: settings.least_age })
-        .judge_all(nodes, residents(facts, &nobody));
+        .judge_all(nodes, residents(facts, &nobody), backs_off);
     Outlook {
         enabled: settings.is_on,
         nodes: verdicts.into_iter().map(|(running, verdict)| NodeOutlook::new(&running, verdict)).collect(),
@@ -49,8 +50,11 @@ pub fn return_to_spot(facts: &Facts, settings: &ReturnSettings) -> Outlook {
 /// Also gives each on-demand node, and each spot one for which there is a cheaper group.
 pub fn advice(facts: &Facts) -> (Vec<Advice>, Vec<NodeOutlook>) {
     let nobody = Residents::default();
-    let mut verdicts = Planner::new(&facts.decision, Purpose::DrainByHand)
-        .judge_all(running(facts), residents(facts, &nobody));
+    let mut verdicts = Planner::new(&facts.decision, Purpose::DrainByHand).judge_all(
+        running(facts),
+        residents(facts, &nobody),
+        |_| None,
+    );
     verdicts.retain(|(running, verdict)| {
         running.market == Some(Market::OnDemand)
             || !matches!(verdict, Err(Blocker::NothingBetter | Blocker::UnknownPrice))

@@ -21,7 +21,7 @@ use crate::{
         HOURS_PER_MONTH, Market, Region, ReturnSettings, ShortNames,
         numbers::{ratio, sum},
     },
-    ranking::returning::{NodeOutlook, Outlook},
+    ranking::returning::{Lessons, NodeOutlook, Outlook},
 };
 use facts::Facts;
 use serde::Serialize;
@@ -74,7 +74,7 @@ struct Totals {
 }
 
 impl Report {
-    pub fn new(facts: &Facts, options: &Options) -> Self {
+    pub fn new(facts: &Facts, lessons: &Lessons, options: &Options) -> Self {
         let mut nodes = nodes::rows(facts);
         let placed = allocation::place(facts, &nodes);
         let allocation = allocation::allocate(&placed, options);
@@ -117,7 +117,7 @@ impl Report {
             names: ShortNames::new(&facts.decision.snapshot.groups),
             advice,
             drain,
-            return_to_spot: advice::return_to_spot(facts, &options.returning),
+            return_to_spot: advice::return_to_spot(facts, &options.returning, lessons),
             nodes,
         }
     }

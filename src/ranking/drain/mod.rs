@@ -297,14 +297,17 @@ impl<'a> Planner<'a> {
         nodes
     }
 
+    /// A node that `veto` blocks takes no room from the others.
     pub fn judge_all<'r>(
         mut self,
         nodes: Vec<Running<'r>>,
         residents: impl Fn(&str) -> Option<&'r Residents>,
+        veto: impl Fn(&str) -> Option<Blocker>,
     ) -> Vec<(Running<'r>, Verdict)> {
         let mut verdicts = Vec::new();
         for running in self.in_order(nodes) {
-            let verdict = self.judge(&running, residents(running.name), self.snapshot.now);
+            let verdict = veto(running.name)
+                .map_or_else(|| self.judge(&running, residents(running.name), self.snapshot.now), Err);
             verdict.iter().for_each(|relocation| self.book(&running, &relocation.to, relocation.new_nodes));
             verdicts.push((running, verdict));
         }

@@ -99,7 +99,11 @@ impl Case {
                 .names()
                 .within(verdict.map_or_else(|blocker| blocker.to_string(), |to| format!("to {}", to.to)))
         };
-        Planner::new(&decision, self.purpose).judge_all(running, residents).into_iter().map(told).collect()
+        Planner::new(&decision, self.purpose)
+            .judge_all(running, residents, |_| None)
+            .into_iter()
+            .map(told)
+            .collect()
     }
 
     #[track_caller]
