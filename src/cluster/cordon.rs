@@ -63,8 +63,7 @@ impl Cluster {
 
     /// False where its budget does not allow that now, or it has gone.
     pub async fn evict(&self, pod: &Resident) -> Result<bool, KubeError> {
-        // The other client would retry a refusal by itself, long after the decision.
-        let pods = Api::<api::Pod>::namespaced(self.watch_client.clone(), &pod.name.namespace);
+        let pods = Api::<api::Pod>::namespaced(self.eviction_client.clone(), &pod.name.namespace);
         // A StatefulSet's next pod has the same name.
         let preconditions = Some(Preconditions { uid: Some(pod.uid.to_string()), resource_version: None });
         let params = EvictParams {

@@ -54,6 +54,9 @@ pub struct Cluster {
     client: Client,
     /// It does not retry by itself, since a watch that is being retried would pass for a quiet one.
     watch_client: Client,
+    /// It does not retry a refusal long after the decision. Nor has it the watches' timer, which
+    /// runs on while a connection is idle, and so could cut a request off at any moment.
+    eviction_client: Client,
     pub namespace: String,
 }
 
@@ -87,9 +90,13 @@ impl Cluster {
 
     fn open(config: Config, namespace: String) -> anyhow::Result<Self> {
         let client = |config| Client::try_from(config).context("cannot use the Kubernetes configuration");
-        let mut for_watches = config.clone();
-        (for_watches.default_retry, for_watches.read_timeout) = (false, Some(WATCH_SILENCE));
-        Ok(Self { client: client(config.clone())?, watch_client: client(for_watches)?, config, namespace })
+        let without_retry = |read_timeout| {
+            let mut config = config.clone();
+            (config.default_retry, config.read_timeout) = (false, read_timeout);
+            client(config)
+        };
+        let (watch_client, eviction_client) = (without_retry(Some(WATCH_SILENCE))?, without_retry(None)?);
+        Ok(Self { client: client(config.clone())?, watch_client, eviction_client, config, namespace })
     }
 
     fn namespaced<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {

@@ -13,6 +13,7 @@ use crate::{
         rig::Rig,
     },
 };
+use futures::FutureExt;
 use serde_json::{Value, json};
 
 const ACCOUNT: &str = "x-ca-priority-helper";
@@ -207,6 +208,34 @@ async fn room_that_a_workload_takes_in_mid_move_is_made_again_before_the_next_ev
             rig.kube.delete(&format!("{pods}/intruder")).await;
             machines.settled(3).await;
             assert!(machines.fewest_ready.get() == 2 && !helper.log().contains("undone"), "{}", helper.log());
+        })
+        .await;
+}
+
+/// An eviction that is cut off can still use up the budget, for two minutes.
+#[tokio::test]
+async fn an_eviction_that_takes_longer_than_a_watch_may_be_silent_is_not_cut_off() {
+    let rig = installed().await;
+    let machines = Machines::new(&rig);
+    let mute = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    // They are called in turn, so each eviction takes 24 s.
+    let webhooks = ["a", "b", "c"].map(|name| {
+        json!({
+            "name": format!("{name}.example.com"),
+            "clientConfig": {"url": format!("https://{}", mute.local_addr().unwrap())},
+            "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods/eviction"]}],
+            "timeoutSeconds": 8, "failurePolicy": "Ignore", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        })
+    });
+    let slow = json!({"metadata": {"name": "slow"}, "webhooks": webhooks});
+    rig.kube.create("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", &slow).await;
+    machines
+        .during(async {
+            machines.fallback(1).await;
+            let helper = start(&rig, &[]).await;
+            helper.logs("evicted default/web").await;
+            assert!(mute.accept().now_or_never().is_some(), "no webhook was called");
+            assert!(!helper.log().contains("pods/eviction"), "{}", helper.log());
         })
         .await;
 }
