@@ -10,7 +10,7 @@ pub use tell::Returns;
 
 use super::{events::Recorder, overview::Overview};
 use crate::{
-    cluster::{Cluster, Surroundings},
+    cluster::{Cluster, KubeError, Surroundings},
     model::{GroupName, NodeName, ReturnSettings},
     ranking::returning::{Lessons, Move, Undo},
 };
@@ -113,9 +113,10 @@ impl Mover {
         self.publish(|_| {});
     }
 
-    fn report(&mut self, outcome: Result<(), crate::cluster::KubeError>) {
-        // A node that changed between reading and writing is simply read again.
-        if let Some(error) = outcome.err().filter(|error| !error.has_code(409)).map(|error| error.to_string())
+    fn report(&mut self, outcome: Result<(), KubeError>) {
+        // A node that changed or went between reading and writing is simply read again.
+        let is_overtaken = |error: &KubeError| error.has_code(409) || error.has_code(404);
+        if let Some(error) = outcome.err().filter(|error| !is_overtaken(error)).map(|error| error.to_string())
             && self.last_error.replace(error.clone()).as_ref() != Some(&error)
         {
             tracing::warn!("return to spot: {error}; retrying");
