@@ -4,6 +4,7 @@ use crate::{
     chart::{CHART, helm, may},
     drain,
     support::{
+        DEADLINE,
         aws::World,
         ensure, eventually,
         fleet::pod,
@@ -214,7 +215,7 @@ async fn room_that_a_workload_takes_in_mid_move_is_made_again_before_the_next_ev
 
 /// An eviction that is cut off can still use up the budget, for two minutes.
 #[tokio::test]
-async fn an_eviction_that_takes_longer_than_a_watch_may_be_silent_is_not_cut_off() {
+async fn a_slow_eviction_is_not_cut_off_and_does_not_keep_a_stopping_leader_from_undoing() {
     let rig = installed().await;
     let machines = Machines::new(&rig);
     let mute = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -232,10 +233,15 @@ async fn an_eviction_that_takes_longer_than_a_watch_may_be_silent_is_not_cut_off
     machines
         .during(async {
             machines.fallback(1).await;
-            let helper = start(&rig, &[]).await;
+            let mut helper = start(&rig, &[]).await;
             helper.logs("evicted default/web").await;
-            assert!(mute.accept().now_or_never().is_some(), "no webhook was called");
-            assert!(!helper.log().contains("pods/eviction"), "{}", helper.log());
+            let calls: Vec<_> = std::iter::from_fn(|| mute.accept().now_or_never()).collect();
+            assert!(!calls.is_empty() && !helper.log().contains("pods/eviction"), "{}", helper.log());
+
+            let _next_eviction = tokio::time::timeout(DEADLINE, mute.accept()).await.unwrap();
+            assert!(helper.stop().await.success());
+            assert!(helper.log().contains("the controller is stopping"), "{}", helper.log());
+            machines.settled(3).await;
         })
         .await;
 }

@@ -23,6 +23,8 @@ use tokio::{
 
 /// A survey, or a listing of budgets and volumes, is good for so many ticks.
 const TICKS_KEPT: u32 = 15;
+/// At a stop, calls under way get this long. The rest of the pod's grace is for undoing.
+const LAST_LOOK: Duration = Duration::from_secs(3);
 
 pub struct Mover {
     cluster: Cluster,
@@ -67,7 +69,11 @@ impl Mover {
     /// Returns once `stop` is set and every move is undone. No successor is counted on.
     pub async fn run(mut self, mut stop: watch::Receiver<bool>) {
         while timeout(self.tick(), stop.wait_for(|stop| *stop)).await.is_err() {
-            self.look().await;
+            let is_too_slow = async {
+                _ = stop.wait_for(|stop| *stop).await;
+                tokio::time::sleep(LAST_LOOK).await;
+            };
+            tokio::select! { () = self.look() => {}, () = is_too_slow => {} }
         }
         self.adopt_moves();
         while self.leads() && !self.moves.is_empty() {
