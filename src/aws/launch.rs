@@ -13,6 +13,8 @@ use std::fmt;
 const CONFIGURATIONS_PER_CALL: usize = 50;
 
 const MAX_ACCOUNT_WIDE_PAGES: usize = 4;
+pub(super) const LATEST: &str = "$Latest";
+pub(super) const DEFAULT: &str = "$Default";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LaunchRef {
@@ -32,7 +34,7 @@ impl LaunchRef {
         let template = named(spec.launch_template_id())
             .map(Template::Id)
             .or(named(spec.launch_template_name()).map(Template::Name))?;
-        Some(Self::Template(template, named(spec.version()).unwrap_or_else(|| "$Default".to_owned())))
+        Some(Self::Template(template, named(spec.version()).unwrap_or_else(|| DEFAULT.to_owned())))
     }
 
     /// A numbered version and a launch configuration never change.

@@ -3,7 +3,7 @@
 use super::{
     Aws, AwsError, CONCURRENT_CALLS,
     images::Images,
-    launch::{Image, Launch, LaunchRef, Template},
+    launch::{DEFAULT, Image, LATEST, Launch, LaunchRef, Listing, Template},
     requirements::Selections,
 };
 use futures::{StreamExt, stream};
@@ -41,7 +41,7 @@ impl LaunchCache {
     pub(super) async fn refresh(&mut self, aws: &Aws, mut due: BTreeSet<LaunchRef>) -> Result<(), AwsError> {
         self.launches.retain(|reference, _| due.contains(reference));
         self.selections.forget_old();
-        for reference in self.confirmed(aws).await {
+        for reference in self.refresh_in_bulk(aws).await {
             due.remove(&reference);
         }
         let (templates, configurations): (Vec<_>, Vec<_>) =
@@ -70,49 +70,49 @@ impl LaunchCache {
         templates
     }
 
-    /// The known references that need no call of their own this time.
-    async fn confirmed(&mut self, aws: &Aws) -> BTreeSet<LaunchRef> {
-        let is_fresh = |(reference, (_, read_at)): &(&LaunchRef, &(Launch, Instant))| {
-            !reference.can_move() && read_at.elapsed() < FIXED_LIFETIME
-        };
-        let mut confirmed: BTreeSet<_> =
-            self.launches.iter().filter(is_fresh).map(|(reference, _)| reference.clone()).collect();
-        let known: Vec<_> = self
-            .launches
-            .keys()
-            .filter_map(|reference| match reference {
-                LaunchRef::Template(template, version) => Some((template.clone(), version.clone())),
-                LaunchRef::Configuration(_) => None,
-            })
-            .collect();
-        let is_known = |wanted: &Template| known.iter().any(|(template, _)| template == wanted);
-        for alias in ["$Latest", "$Default"] {
-            // The latest versions also show whether the templates of numbered ones are still there.
-            let numbered = known
-                .iter()
-                .filter_map(|(template, version)| Some((template, version, version.parse::<i64>().ok()?)));
-            let numbered: Vec<_> = numbered.filter(|_| alias == "$Latest").collect();
-            if numbered.is_empty()
-                && known.iter().filter(|(_, version)| version == alias).count() <= FEW_TEMPLATES
-            {
+    /// Reads many templates in one listing where that saves calls. Gives the references that need no call of their own.
+    async fn refresh_in_bulk(&mut self, aws: &Aws) -> BTreeSet<LaunchRef> {
+        let mut current = self.fixed_and_fresh();
+        for alias in [LATEST, DEFAULT] {
+            if !self.is_worth_listing(alias) {
                 continue;
             }
+            let is_known = |wanted: &Template| self.templates().any(|(template, _)| template == wanted);
             let listing = aws.templates_at(alias, is_known).await;
-            for (template, version, number) in numbered.into_iter().filter(|_| listing.is_whole) {
-                if !listing.versions.iter().any(|(listed, latest, _)| listed == template && *latest >= number)
-                {
-                    confirmed.remove(&LaunchRef::Template(template.clone(), version.clone()));
-                }
+            if alias == LATEST {
+                current.retain(|reference| !is_gone(reference, &listing));
             }
             for (template, _, launch) in listing.versions {
                 let reference = LaunchRef::Template(template, alias.to_owned());
                 if let Some(kept) = self.launches.get_mut(&reference) {
                     *kept = (launch, Instant::now());
-                    confirmed.insert(reference);
+                    current.insert(reference);
                 }
             }
         }
-        confirmed
+        current
+    }
+
+    fn fixed_and_fresh(&self) -> BTreeSet<LaunchRef> {
+        self.launches
+            .iter()
+            .filter(|(reference, (_, read_at))| !reference.can_move() && read_at.elapsed() < FIXED_LIFETIME)
+            .map(|(reference, _)| reference.clone())
+            .collect()
+    }
+
+    fn is_worth_listing(&self, alias: &str) -> bool {
+        // The latest versions also show whether the templates of numbered ones are still there.
+        let checks_numbered =
+            alias == LATEST && self.templates().any(|(_, version)| version.parse::<i64>().is_ok());
+        checks_numbered || self.templates().filter(|(_, version)| *version == alias).count() > FEW_TEMPLATES
+    }
+
+    fn templates(&self) -> impl Iterator<Item = (&Template, &str)> {
+        self.launches.keys().filter_map(|reference| match reference {
+            LaunchRef::Template(template, version) => Some((template, version.as_str())),
+            LaunchRef::Configuration(_) => None,
+        })
     }
 
     /// Reads the images of the templates, and `others`. One that stays unknown is guessed at by its name.
@@ -138,4 +138,11 @@ impl LaunchCache {
         let resolved = in_templates().map(|(image, _)| self.aliases.get(image).unwrap_or(image).as_str());
         self.images.refresh(aws, resolved.chain(others).collect()).await;
     }
+}
+
+/// Whether a whole listing of the latest versions leaves no place for this numbered one.
+fn is_gone(reference: &LaunchRef, latest: &Listing) -> bool {
+    let LaunchRef::Template(template, version) = reference else { return false };
+    let Ok(number) = version.parse::<i64>() else { return false };
+    latest.is_whole && !latest.versions.iter().any(|(listed, last, _)| listed == template && *last >= number)
 }
