@@ -128,6 +128,14 @@ fn nodes_are_removed_when_demand_falls_and_growth_stops_at_the_maximum_size() {
 }
 
 #[test]
+fn a_bill_that_cannot_be_compared_with_the_static_one_says_why() {
+    for (shape, is_blank) in [(Shape::DrySpot, true), (Shape::Growth, false)] {
+        let comparison = compare(&twelve_spot_groups(), &Settings::default(), scenario(shape, 20), |_| {});
+        assert_eq!(comparison.unwrap().page().contains("VS STATIC is blank"), is_blank);
+    }
+}
+
+#[test]
 fn balanced_buys_cheaper_than_a_static_table_and_spreads_wider() {
     let [fixed, least_waste, _, balanced] =
         outcomes(&twelve_spot_groups(), Scenario { nodes: 100, ..scenario(Shape::Growth, 0) });

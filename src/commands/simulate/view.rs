@@ -162,6 +162,11 @@ impl Comparison {
                 self.strategies.iter().filter(|outcome| outcome.pods_never_placed > 0).map(stalled).collect()
             }
         };
+        let is_not_compared =
+            |outcome: &Outcome| outcome.monthly_cost.is_some() && self.against_static(outcome).is_none();
+        remarks.extend(self.strategies.iter().any(is_not_compared).then(|| {
+            format!("VS STATIC is blank where a strategy and {STATIC} did not place the same number of pods")
+        }));
         remarks.push(format!(
             "every strategy was given the same {}: {}",
             counted(self.pods, "pod"),
