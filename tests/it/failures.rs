@@ -256,6 +256,26 @@ async fn a_throttled_first_read_is_resumed_after_the_new_failures() {
 }
 
 #[tokio::test]
+async fn a_throttled_call_ends_its_poll_however_long_the_backlog() {
+    let rig = Rig::new(fleet()).await;
+    rig.aws.fail(ACTIVITIES, Fault::ThrottleLaterPages);
+    let (_helper, _) = rig.publishing(&FAST).await;
+    // Each batch is over a page, and there are more of them than the backlog holds.
+    for batch in 0..12 {
+        {
+            let (mut world, at) = (rig.aws.world(), ago(60 - batch));
+            (0..101)
+                .for_each(|_| _ = world.activity("floor", at, "Successful", "Terminating EC2 instance: i-1"));
+        }
+        rig.aws.more_calls(ACTIVITIES, 3).await;
+    }
+    let throttled: Vec<_> =
+        rig.aws.calls_of(ACTIVITIES).iter().map(|call| call.params.contains_key("NextToken")).collect();
+    assert!(throttled.iter().filter(|was| **was).count() >= 12, "{throttled:?}");
+    assert!(!throttled.windows(2).any(|pair| pair == [true, true]), "{throttled:?}");
+}
+
+#[tokio::test]
 async fn a_restart_that_cannot_read_activities_keeps_the_holds() {
     let rig = Rig::new(fleet()).await;
     rig.aws.world().fail_launch("spot-r5-a", ago(60), DRY);
