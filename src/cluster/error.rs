@@ -38,6 +38,11 @@ impl KubeError {
     pub fn has_code(&self, wanted: u16) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }
+
+    /// The object changed or went between reading and writing, so it must be read again.
+    pub fn is_overtaken(&self) -> bool {
+        self.has_code(409) || self.has_code(404)
+    }
 }
 
 /// Makes one request, with a deadline.

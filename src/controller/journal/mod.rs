@@ -236,7 +236,7 @@ impl<S: JournalStore> Keeper<S> {
 
     async fn save(&mut self) {
         let mut outcome = self.write().await;
-        if matches!(&outcome, Err(Trouble::Kube(error)) if error.has_code(409) || error.has_code(404)) {
+        if matches!(&outcome, Err(Trouble::Kube(error)) if error.is_overtaken()) {
             self.version = None;
             outcome = self.write().await;
         }

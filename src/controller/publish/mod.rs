@@ -183,7 +183,7 @@ impl<S: OutputStore> Publisher<S> {
                     self.live.written(resource_version, document);
                     return Ok(WriteOutcome::Written);
                 }
-                Err(error) if retries > 0 && (error.has_code(409) || error.has_code(404)) => {
+                Err(error) if retries > 0 && error.is_overtaken() => {
                     self.live.take_from_reply(self.store.read().await?);
                     retries -= 1;
                 }

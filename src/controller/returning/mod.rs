@@ -120,9 +120,9 @@ impl Mover {
     }
 
     fn report(&mut self, outcome: Result<(), KubeError>) {
-        // A node that changed or went between reading and writing is simply read again.
-        let is_overtaken = |error: &KubeError| error.has_code(409) || error.has_code(404);
-        if let Some(error) = outcome.err().filter(|error| !is_overtaken(error)).map(|error| error.to_string())
+        // The next look reads the node again.
+        if let Some(error) =
+            outcome.err().filter(|error| !error.is_overtaken()).map(|error| error.to_string())
             && self.last_error.replace(error.clone()).as_ref() != Some(&error)
         {
             tracing::warn!("return to spot: {error}; retrying");
