@@ -38,7 +38,7 @@ fn running(facts: &Facts) -> Vec<Running<'_>> {
 pub fn return_to_spot(facts: &Facts, settings: &ReturnSettings, lessons: &Lessons) -> Outlook {
     let (mut nodes, nobody) = (running(facts), Residents::default());
     nodes.retain(|running| running.market == Some(Market::OnDemand));
-    let backs_off = |node: &str| lessons.rests(node).or_else(|| lessons.circles(facts.residents.get(node)?));
+    let backs_off = |node: &str| lessons.forbids(node, facts.residents.get(node));
     let verdicts = Planner::new(&facts.decision, Purpose::Return { least_age: settings.least_age })
         .judge_all(nodes, residents(facts, &nobody), backs_off);
     Outlook {

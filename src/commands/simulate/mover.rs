@@ -182,7 +182,7 @@ impl<'a> Mover<'a> {
             };
             let residents = self.residents(node);
             if let (None, Ok(relocation)) = (
-                lessons.rests(running.name).or(lessons.circles(&residents)),
+                lessons.forbids(running.name, Some(&residents)),
                 planner.judge(&running, Some(&residents), time),
             ) {
                 planner.book(&running, &relocation.to, relocation.new_nodes);

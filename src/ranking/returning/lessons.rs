@@ -75,6 +75,10 @@ impl Lessons {
             .unwrap_or(0)
     }
 
+    pub fn forbids(&self, node: &str, residents: Option<&Residents>) -> Option<Blocker> {
+        self.rests(node).or_else(|| self.circles(residents?))
+    }
+
     pub fn rests(&self, node: &str) -> Option<Blocker> {
         self.resting.get(node).map(|(_, until)| Blocker::BackingOff(*until))
     }
