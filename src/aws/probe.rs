@@ -1,6 +1,6 @@
 //! The smallest harmless form of each call, to find out whether it is allowed.
 
-use super::{Action, Aws, AwsError, Pace};
+use super::{Action, Aws, AwsError, Pace, launch::DEFAULT};
 use crate::model::{Os, Products};
 use aws_sdk_ec2::types::{
     ArchitectureType, InstanceRequirementsRequest, MemoryMiBRequest, VCpuCountRangeRequest,
@@ -29,7 +29,7 @@ impl Aws {
             }
             Action::DescribeInstanceTypes => self.specs(&["m5.large".into()]).await.map(drop),
             Action::DescribeLaunchTemplateVersions => {
-                let request = ec2.describe_launch_template_versions().versions("$Default").max_results(1);
+                let request = ec2.describe_launch_template_versions().versions(DEFAULT).max_results(1);
                 self.call(action, request.send()).await.map(drop)
             }
             Action::DescribeSpotPriceHistory => self.spot_prices(&products).await.map(drop),
