@@ -64,7 +64,7 @@ async fn a_shortage_is_explained_and_only_nodes_that_can_move_are_advised() {
     assert!(history.contains("counts them as a loss"), "{history}");
     assert!(why.contains("od-sp ranked higher, but was at its maximum") && why.contains("AWS said"), "{why}");
 
-    rig.aws.world().activities.clear();
+    rig.erase_activities().await;
     rig.kube.delete(&rig.kube.in_namespace("v1", "pods?fieldSelector=spec.nodeName=")).await;
     let report = rig.run(&["report", "--return-after=0s", "-o", "json"]).await.json();
 

@@ -162,7 +162,7 @@ async fn where_spot_is_dry_or_runs_dry_in_mid_move_every_pod_goes_on_running() {
                 assert_eq!(machines.settled(3).await, pods);
             }
 
-            rig.aws.world().activities.clear();
+            rig.erase_activities().await;
             machines.spot.set(Spot::Plenty);
             machines.starts_replacements.set(false);
             let helper = start(&rig, &[]).await;

@@ -151,6 +151,18 @@ impl Rig {
         self.kube.set_data(HINTS, data).await;
     }
 
+    /// The annotation has them too, and counts where it is read before AWS answers.
+    pub async fn erase_activities(&self) {
+        const INPUTS: &str = "ca-priority-helper/inputs";
+        self.aws.world().activities.clear();
+        let output = self.kube.config_map(OUTPUT).await;
+        let mut inputs: Value =
+            serde_json::from_str(output["metadata"]["annotations"][INPUTS].as_str().unwrap()).unwrap();
+        inputs.as_object_mut().unwrap().remove("activities").unwrap();
+        let patch = json!({"metadata": {"annotations": {INPUTS: inputs.to_string()}}});
+        self.kube.patch(&self.kube.config_map_path(OUTPUT), &patch).await;
+    }
+
     /// Edits a hint that moves no group, and returns the ranking without it once it has landed.
     ///
     /// It proves that hints get through, and that the controller has handled all that came before.
