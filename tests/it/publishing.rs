@@ -41,10 +41,17 @@ async fn a_node_a_hint_a_price_a_band_and_a_new_group_each_move_the_ranking() {
         rig.publishing(&["--pricer-refresh-interval=300ms", "--spot-advisor-refresh-interval=300ms"]).await;
     assert!(first.above("spot-m5-a", "spot-m5-b"));
 
-    let nodes = rig.aws.world().launch("spot-m5-a", 6);
+    let (nodes, launched) = (rig.aws.world().launch("spot-m5-a", 6), std::time::Instant::now());
     rig.kube.add_nodes(nodes).await;
     rig.until("nodes to count", |ranking| ranking.above("spot-m5-b", "spot-m5-a")).await;
     assert!(helper.logs("cause=nodes").await.contains("spot-m5-a 1100 -> "));
+    // New nodes bring on a listing of the groups, which would otherwise share a write with a later step.
+    eventually("the groups to be listed again", async || {
+        let since_launch = launched.elapsed().as_secs_f64();
+        let age = helper.metric(r#"source_age_seconds{source="groups"}"#).await;
+        ensure(age.is_some_and(|age| age < since_launch), age)
+    })
+    .await;
 
     rig.hints(json!({"bonus": "5000: ['^od-']"})).await;
     rig.until("the hint", |ranking| ranking.above("od-m5-a", "spot-m5-b")).await;
