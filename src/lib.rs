@@ -7,7 +7,10 @@
 //! controller   commands    decide, publish, lead, serve   |  doctor, report, simulate
 //! sources      views       one task for each input        |  terminal and HTML, and their wording
 //! aws          cluster     the calls; SDK and kube types stop here
-//! ranking                  hints, snapshot, score, document, decision: no I/O and no clock
+//!                          ---- below this line there is no I/O and no clock ----
+//! journal                  what happened, and what it is estimated to have saved
+//! moves                    what may be evicted, which nodes are worth moving, and the steps of a move
+//! ranking                  hints, snapshot, score, document, decision
 //! model                    plain data
 //! ```
 //!
@@ -20,7 +23,9 @@ mod cli;
 mod cluster;
 mod commands;
 mod controller;
+mod journal;
 mod model;
+mod moves;
 mod ranking;
 mod sources;
 mod views;

@@ -5,12 +5,14 @@ use crate::{
     aws::Aws,
     cluster::{Cluster, KubeError},
     model::{ReturnSettings, Settings, Source, text},
+    moves::{
+        Lessons, Outlook,
+        drain::{self, Planner, Purpose},
+    },
     ranking::{
         decision::Decision,
-        drain::{self, Planner, Purpose},
         hints::Hints,
         record::Discovery,
-        returning::{Lessons, Outlook},
         snapshot::{Snapshot, SnapshotFile},
     },
     sources::{self, Assembler, Board, Intervals, Waiting, file, survey::survey, tasks::Tasks},

@@ -2,8 +2,8 @@
 
 use super::{flags::Shared, output, running::Running, values};
 use crate::{
+    journal::{HEARTBEAT, Journal},
     model::{shifted, text::closest},
-    ranking::journal::{HEARTBEAT, Journal},
     sources::stored_journal,
     views,
 };

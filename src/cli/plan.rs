@@ -11,12 +11,12 @@ use crate::{
         RankedGroup, aliases,
         text::{closest, some_of},
     },
+    moves::Outlook,
     ranking::{
         decision::{Decision, Explanation},
         document::Reading,
         record,
         reorder::Reorder,
-        returning::Outlook,
     },
     views::{self, Move, plan::Detail},
 };

@@ -3,7 +3,7 @@
 use super::{Access, Cluster, KubeError, MANAGER, request};
 use crate::{
     model::{MOVE_ANNOTATION, NodeName, Resident},
-    ranking::returning::{Cordon, Move, Step},
+    moves::{Cordon, Move, Step},
 };
 use k8s_openapi::api::core::v1 as api;
 use kube::{

@@ -3,7 +3,7 @@
 use super::{Access, Cluster, KubeError, request};
 use crate::{
     model::{NodeName, PLACEHOLDER_KEY, Placeholder, PodUid, Resident, ReturnSettings, TaintEffect},
-    ranking::returning::Move,
+    moves::Move,
 };
 use k8s_openapi::api::core::v1 as api;
 use kube::{

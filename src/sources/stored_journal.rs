@@ -1,6 +1,6 @@
 //! The journal as its ConfigMap holds it: gzipped JSON, beside a format version in plain text.
 
-use crate::{cluster::ConfigMap, ranking::journal::Journal};
+use crate::{cluster::ConfigMap, journal::Journal};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use std::io::{self, BufReader, BufWriter, Read};
 

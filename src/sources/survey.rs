@@ -3,9 +3,9 @@
 use crate::{
     cluster::Cluster,
     model::{Market, Residents},
-    ranking::{
+    moves::{
+        Lessons, NodeOutlook,
         drain::{Blocker, Planner, Running},
-        returning::{Lessons, NodeOutlook},
     },
 };
 use jiff::Timestamp;

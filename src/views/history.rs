@@ -2,14 +2,14 @@
 
 use super::terminal::{Screen, Style, dollars};
 use crate::{
+    journal::{
+        Balance, Baseline, Entry, Event,
+        story::{History, Incident},
+    },
     model::{
         Cause, HOURS_PER_MONTH, ShortNames,
         numbers::sum,
         text::{counted, some_of},
-    },
-    ranking::journal::{
-        Balance, Baseline, Entry, Event,
-        story::{History, Incident},
     },
 };
 use jiff::{SignedDuration, Timestamp};

@@ -9,10 +9,10 @@ use crate::{
         Cause, Demand, Hold, RankedGroup, Reason,
         text::{clipped, counted, one_line, rough, some_of},
     },
+    moves::Outlook,
     ranking::{
         decision::Decision,
         placement::{Fit, Host},
-        returning::Outlook,
         traits::Traits,
     },
 };

@@ -2,16 +2,13 @@
 
 use super::terminal::{Screen, Style, dollars};
 use crate::{
+    journal::Return,
     model::{
         HOURS_PER_MONTH, ShortNames,
         numbers::sum,
         text::{counted, some_of},
     },
-    ranking::{
-        drain::Blocker,
-        journal::Return,
-        returning::{NodeOutlook, Outlook, Step},
-    },
+    moves::{NodeOutlook, Outlook, Step, drain::Blocker},
 };
 use std::{cmp::Reverse, collections::BTreeMap};
 

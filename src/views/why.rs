@@ -5,8 +5,8 @@ use super::{
     terminal::{Screen, Style, dollars, or_dash},
 };
 use crate::{
+    journal::{Account, Choice, Entry, Journal, Launch, hours},
     model::HOURS_PER_MONTH,
-    ranking::journal::{Account, Choice, Entry, Journal, Launch, hours},
 };
 
 fn reasons(group: &str, choice: &Choice) -> Vec<String> {

@@ -5,11 +5,13 @@ use regex::Regex;
 use std::{collections::BTreeSet, fs, path::Path};
 
 /// From the top down.
-const LEVELS: [&[&str]; 6] = [
+const LEVELS: [&[&str]; 8] = [
     &["cli"],
     &["controller", "commands"],
     &["sources", "views"],
     &["aws", "cluster"],
+    &["journal"],
+    &["moves"],
     &["ranking"],
     &["model"],
 ];

@@ -7,7 +7,7 @@ use crate::{
         MOVE_ANNOTATION, NodeName, PLACEHOLDER_KEY, ReturnSettings, shifted,
         text::{counted, some_of},
     },
-    ranking::returning::{Move, Step},
+    moves::{Move, Step},
 };
 use jiff::Timestamp;
 use std::collections::{BTreeMap, BTreeSet};

@@ -3,9 +3,9 @@
 use super::{HOURS_PER_MONTH, dearest_first, facts::Facts};
 use crate::{
     model::{GroupName, Market, Residents, ReturnSettings, numbers::sum},
-    ranking::{
+    moves::{
+        Lessons, NodeOutlook, Outlook,
         drain::{Blocker, Planner, Purpose, Relocation, Running, Verdict},
-        returning::{Lessons, NodeOutlook, Outlook},
     },
 };
 use serde::Serialize;

@@ -21,7 +21,7 @@ use crate::{
         HOURS_PER_MONTH, Market, Region, ReturnSettings, ShortNames,
         numbers::{ratio, sum},
     },
-    ranking::returning::{Lessons, NodeOutlook, Outlook},
+    moves::{Lessons, NodeOutlook, Outlook},
 };
 use facts::Facts;
 use serde::Serialize;

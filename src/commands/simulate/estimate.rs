@@ -2,12 +2,9 @@
 
 use super::{cloud::Cloud, fleet::Node, setup::Setup};
 use crate::{
+    journal::estimate::{Bought, Estimator, Shifts},
     model::Ranking,
-    ranking::{
-        estimate::{Bought, Estimator, Shifts},
-        score::Workloads,
-        snapshot::Snapshot,
-    },
+    ranking::{score::Workloads, snapshot::Snapshot},
 };
 
 /// For the nodes from `first_new` on, which one scale-up has just bought.

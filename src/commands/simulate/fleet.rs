@@ -2,8 +2,9 @@
 
 use super::{Seconds, setup::Setup, workload::Pod};
 use crate::{
+    journal::estimate::Alternative,
     model::{Group, NodeCount, Pool, Resources},
-    ranking::{demand::Ledger, estimate::Alternative, snapshot::Snapshot},
+    ranking::{demand::Ledger, snapshot::Snapshot},
 };
 use std::collections::BTreeMap;
 

@@ -9,15 +9,13 @@ use super::{
     workload::Pod,
 };
 use crate::{
+    journal::{Entry, Event, Return},
     model::{self, Market, NodeName, Placeholder, PodOrigin, Resident, Residents, SharedTraits},
-    ranking::{
-        decision::Decision,
+    moves::{
+        Action, Cordon, Lessons, Move, Seen, Step, Undo,
         drain::{Planner, Purpose, Running},
-        hints::Effect,
-        journal::{Entry, Event, Return},
-        returning::{Action, Cordon, Lessons, Move, Seen, Step, Undo},
-        snapshot::Snapshot,
     },
+    ranking::{decision::Decision, hints::Effect, snapshot::Snapshot},
 };
 use serde::Serialize;
 use std::{collections::BTreeMap, sync::Arc};

@@ -3,7 +3,8 @@
 use crate::{
     controller::{leader::Role, overview::Overview},
     model::{Cause, GroupName, Market, Ranking, State},
-    ranking::{decision::Decision, paid, returning::Step},
+    moves::Step,
+    ranking::{decision::Decision, paid},
 };
 pub use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 use prometheus_client::{

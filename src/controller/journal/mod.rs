@@ -12,7 +12,7 @@ pub use store::{JournalStore, KubeJournal};
 use super::{leader::Role, overview::Overview};
 use crate::{
     cluster::KubeError,
-    ranking::journal::{Baseline, Entry, Event, HEARTBEAT, Journal, Moments},
+    journal::{Baseline, Entry, Event, HEARTBEAT, Journal, Moments},
     sources::stored_journal::{self, Unreadable},
 };
 use jiff::Timestamp;

@@ -4,11 +4,8 @@ use super::{Mover, TICKS_KEPT};
 use crate::{
     cluster::{KubeError, MovingNode},
     model::{Market, Membership, NodeName, Placeholder, PodOrigin, Resident, Residents},
-    ranking::{
-        decision::Decision,
-        drain::Running,
-        returning::{Action, Lessons, Move, Seen, Step, Undo},
-    },
+    moves::{Action, Lessons, Move, Seen, Step, Undo, drain::Running},
+    ranking::decision::Decision,
 };
 use jiff::Timestamp;
 use std::sync::Arc;

@@ -4,11 +4,11 @@ use super::{Known, Mover, TICKS_KEPT};
 use crate::{
     cluster::{Access, KubeError},
     model::{Market, Membership, Node, NodeName, NodesByName},
-    ranking::{
-        decision::Decision,
+    moves::{
+        Cordon, Lessons, Move, Step,
         drain::{Planner, Purpose, Relocation, Running},
-        returning::{Cordon, Lessons, Move, Step},
     },
+    ranking::decision::Decision,
     sources::survey::{next_skip, survey},
 };
 use jiff::Timestamp;

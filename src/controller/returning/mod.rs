@@ -12,7 +12,7 @@ use super::{events::Recorder, overview::Overview};
 use crate::{
     cluster::{Cluster, KubeError, Surroundings},
     model::{GroupName, NodeName, ReturnSettings},
-    ranking::returning::{Lessons, Move, Undo},
+    moves::{Lessons, Move, Undo},
 };
 use jiff::Timestamp;
 use std::{collections::BTreeMap, time::Duration};

@@ -3,11 +3,9 @@
 use super::Mover;
 use crate::{
     controller::events::EventReason,
+    journal::{Entry, Event, Return},
     model::NodeName,
-    ranking::{
-        journal::{Entry, Event, Return},
-        returning::{Outlook, Step, Undo},
-    },
+    moves::{Outlook, Step, Undo},
     views,
 };
 use jiff::Timestamp;

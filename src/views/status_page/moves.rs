@@ -1,8 +1,9 @@
 //! The return to spot on the status page.
 
 use crate::{
+    journal::Return,
     model::ShortNames,
-    ranking::{journal::Return, returning::Outlook},
+    moves::Outlook,
     views::{html, returning},
 };
 use maud::{Markup, html};

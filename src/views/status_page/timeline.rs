@@ -1,8 +1,8 @@
 //! The journal on the status page: the sums, and the latest lines.
 
 use crate::{
+    journal::Journal,
     model::shifted,
-    ranking::journal::Journal,
     views::{
         history::{self, Chapter},
         html::card,

@@ -1,10 +1,7 @@
 //! What to do next with one move. It looks only at what is seen now, so any process can carry on from any step.
 
-use super::{Hops, Lessons, Move, Step};
-use crate::{
-    model::{Anchor, NodeName, Placeholder, PodOrigin, PodUid, Resident, shifted},
-    ranking::drain::Blocker,
-};
+use super::{Hops, Lessons, Move, Step, drain::Blocker};
+use crate::model::{Anchor, NodeName, Placeholder, PodOrigin, PodUid, Resident, shifted};
 use jiff::{SignedDuration, Timestamp};
 use std::collections::BTreeSet;
 

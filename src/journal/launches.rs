@@ -1,14 +1,14 @@
 //! Opens an account for each new node, and closes it when the node goes.
 
-use super::{Account, Baseline, Entry, Event, Journal, Moments, hours, occasion::Occasion};
+use super::{
+    Account, Baseline, Entry, Event, Journal, Moments,
+    estimate::{Estimator, Shifts},
+    hours,
+    occasion::Occasion,
+};
 use crate::{
     model::{Group, LAUNCHES_PER_GROUP, Membership, Node, NodeName, numbers::rounded, shifted},
-    ranking::{
-        baseline,
-        decision::Decision,
-        estimate::{Estimator, Shifts},
-        snapshot::Snapshot,
-    },
+    ranking::{baseline, decision::Decision, snapshot::Snapshot},
 };
 use jiff::{SignedDuration, Timestamp};
 

@@ -1,5 +1,6 @@
 //! The return to spot, as decisions alone: the state of a move, what to do next, and what earlier moves teach.
 
+pub mod drain;
 mod lessons;
 mod machine;
 mod outlook;
@@ -10,8 +11,11 @@ pub use lessons::Lessons;
 pub use machine::{Action, Cordon, Seen, Undo};
 pub use outlook::{NodeOutlook, Outlook};
 
-use super::{drain::Relocation, journal::Return};
-use crate::model::{GroupName, NodeName, PodUid, Requirement};
+use crate::{
+    journal::Return,
+    model::{GroupName, NodeName, PodUid, Requirement},
+};
+use drain::Relocation;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};

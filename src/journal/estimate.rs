@@ -1,13 +1,15 @@
 //! What another table, with least-waste, would have bought in place of a node.
 
-use super::{
-    next::Audience,
-    placement::Host,
-    score::{Workload, Workloads},
-    snapshot::Snapshot,
-    traits::Traits,
+use crate::{
+    model::{DemandBasis, GroupName, InstanceType, Preset, RankedGroup, Ranking, numbers::sum},
+    ranking::{
+        next::Audience,
+        placement::Host,
+        score::{Workload, Workloads},
+        snapshot::Snapshot,
+        traits::Traits,
+    },
 };
-use crate::model::{DemandBasis, GroupName, InstanceType, Preset, RankedGroup, Ranking, numbers::sum};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 

@@ -1,12 +1,9 @@
 //! The machine against a small model of a cluster, in which time moves only when the test says so.
 
-use super::*;
+use super::{drain::Blocker, *};
 use crate::{
+    journal::{Entry, Event},
     model::*,
-    ranking::{
-        drain::Blocker,
-        journal::{Entry, Event},
-    },
 };
 use jiff::SignedDuration;
 

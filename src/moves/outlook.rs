@@ -1,9 +1,7 @@
 //! What would return to spot, and what blocks the rest. This is its JSON form too.
 
-use crate::{
-    model::{GroupName, HOURS_PER_MONTH, NodeName},
-    ranking::drain::{Running, Verdict},
-};
+use super::drain::{Running, Verdict};
+use crate::model::{GroupName, HOURS_PER_MONTH, NodeName};
 use serde::Serialize;
 
 #[derive(Clone, Default, Serialize)]

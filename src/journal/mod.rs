@@ -2,6 +2,7 @@
 //! which takes it over records nothing twice.
 
 mod entry;
+pub mod estimate;
 mod launches;
 mod moments;
 mod observe;
@@ -14,12 +15,12 @@ pub use entry::*;
 pub use launches::NodeChanges;
 pub use moments::Moments;
 
-use super::estimate::Alternative;
 use crate::model::{
     GroupName, NodeName, ShortNames,
     numbers::{rounded, sum},
     shifted,
 };
+use estimate::Alternative;
 use jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

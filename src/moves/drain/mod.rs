@@ -9,12 +9,14 @@ pub mod tests;
 pub use blocker::Blocker;
 pub use running::Running;
 
-use super::{
-    decision::Decision, demand::is_stuck, paid, placement::Host, snapshot::Snapshot, traits::Traits,
-};
-use crate::model::{
-    Group, GroupName, Market, Os, PLACEHOLDER_KEY, PodShape, Pool, Preset, Requirement, Residents, State,
-    shifted,
+use crate::{
+    model::{
+        Group, GroupName, Market, Os, PLACEHOLDER_KEY, PodShape, Pool, Preset, Requirement, Residents, State,
+        shifted,
+    },
+    ranking::{
+        decision::Decision, demand::is_stuck, paid, placement::Host, snapshot::Snapshot, traits::Traits,
+    },
 };
 use blocker::Refusal;
 use foldhash::HashMap;

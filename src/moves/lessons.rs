@@ -1,12 +1,9 @@
 //! What earlier moves forbid. It is read from the journal, so a new leader backs off as the old one would.
 
-use super::{Hops, Step, machine::owner_key};
+use super::{Hops, Step, drain::Blocker, machine::owner_key};
 use crate::{
+    journal::{Entry, Event},
     model::{NodeName, PodOrigin, Residents, shifted},
-    ranking::{
-        drain::Blocker,
-        journal::{Entry, Event},
-    },
 };
 use jiff::{SignedDuration, Timestamp};
 use std::collections::BTreeMap;

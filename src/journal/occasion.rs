@@ -2,18 +2,13 @@
 
 use super::{
     Choice, Held, Launch, Rival,
+    estimate::{Alternative, Bought, Estimator, Shifts},
     launches::{Arrival, ONE_SECOND},
     moments::{Moment, Standing},
 };
 use crate::{
     model::{Cause, DemandBasis, Group, GroupName, Market, numbers::rounded, shifted, text::clipped},
-    ranking::{
-        baseline::Priorities,
-        estimate::{Alternative, Bought, Estimator, Shifts},
-        paid,
-        score::Workloads,
-        snapshot::Snapshot,
-    },
+    ranking::{baseline::Priorities, paid, score::Workloads, snapshot::Snapshot},
 };
 use foldhash::HashMap;
 use jiff::Timestamp;
