@@ -5,6 +5,7 @@ TEST_THREADS ?= 6
 # Public recordings that are not in the repository. The tests that read them are ignored without them.
 RECORDED_DATA ?= ../shared/data
 export RECORDED_DATA
+# AUTOSCALER may name a cluster-autoscaler binary. The tests that run it are ignored without one.
 
 demo: toolchain
 	cargo build --locked --bins --example demo
@@ -20,7 +21,9 @@ test: toolchain
 	.tools/bin/actionlint .github/workflows/*.yaml
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
-	cargo test --locked -- --test-threads=$(TEST_THREADS) $(if $(wildcard $(RECORDED_DATA)/.),--include-ignored)
+	cargo test --locked -- --test-threads=$(TEST_THREADS)
+	$(if $(wildcard $(RECORDED_DATA)/.),cargo test --locked --test it -- --ignored recorded::)
+	$(if $(AUTOSCALER),cargo test --locked --test it -- --ignored real_autoscaler::)
 
 bench: toolchain
 	scripts/tools.sh kube-apiserver etcd

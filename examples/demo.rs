@@ -70,7 +70,7 @@ async fn return_to_spot() {
     machines.during(story).await;
     println!("\n   $ ca-priority-helper history");
     rig.run(&["history"]).await.ok().lines().for_each(|line| println!("   {line}"));
-    println!("\n   At least {} of the 3 pods were ready throughout.", machines.fewest_ready.get());
+    println!("\n   At least {} of the 3 pods were ready throughout.", machines.worst("web").fewest_ready);
 }
 
 #[tokio::main(flavor = "current_thread")]

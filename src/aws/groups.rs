@@ -179,6 +179,8 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
         Some((o.instance_type()?.into(), o.weighted_capacity()?.parse().ok()?))
     };
 
+    let is_suspended =
+        |process| asg.suspended_processes().iter().any(|one| one.process_name() == Some(process));
     let group = Group {
         name: named(asg.auto_scaling_group_name())?,
         zones: asg.availability_zones().iter().map(|zone| zone.as_str().into()).collect(),
@@ -206,13 +208,11 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
         capacity_unit: asg.desired_capacity_type().and_then(|unit| unit.parse().ok()),
         is_mixed: policy.is_some(),
         rebalances: asg.capacity_rebalance() == Some(true),
+        is_zone_balancing_suspended: is_suspended("AZRebalance"),
         stopped: if asg.status().is_some_and(|status| !status.is_empty()) {
             Some(Stopped::Deleting)
         } else {
-            asg.suspended_processes()
-                .iter()
-                .any(|p| p.process_name() == Some("Launch"))
-                .then_some(Stopped::LaunchSuspended)
+            is_suspended("Launch").then_some(Stopped::LaunchSuspended)
         },
         ..Group::default()
     };

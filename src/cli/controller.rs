@@ -8,7 +8,7 @@ use super::{
 use crate::{
     aws::Aws,
     controller::{self, Config, Mode, leader::Timings},
-    sources::Intervals,
+    sources::{Intervals, SourceConfig},
 };
 use anyhow::bail;
 
@@ -37,7 +37,10 @@ pub async fn run(shared: &Shared, flags: &ControllerFlags) -> anyhow::Result<()>
         bail!(Usage("--placeholder-namespace must be a namespace of its own: the right to create pods in a system one is as good as cluster-admin".to_owned()));
     }
     let config = Config {
-        sources: shared.sources(discovery, intervals),
+        sources: SourceConfig {
+            moves_nodes: discovery.returning.is_on && !flags.dry_run,
+            ..shared.sources(discovery, intervals)
+        },
         settings,
         listen: flags.listen,
         mode: mode(flags)?,

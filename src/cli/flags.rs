@@ -140,6 +140,7 @@ impl Shared {
             advisor: self.spot_advisor_url.clone(),
             on_demand_prices: self.on_demand_prices.clone(),
             intervals,
+            moves_nodes: false,
         }
     }
 }

@@ -3,10 +3,10 @@
 use super::{Usage, flags::Shared, output, running::Running};
 use crate::{
     aws::Aws,
-    cluster::{Cluster, KubeError},
+    cluster::{Cluster, KubeError, objects::Scope},
     model::{ReturnSettings, Settings, Source, text},
     moves::{
-        Lessons, Outlook,
+        Backoffs, EvictionPolicy, Outlook,
         drain::{self, Planner, Purpose},
     },
     ranking::{
@@ -15,7 +15,7 @@ use crate::{
         record::Discovery,
         snapshot::{Snapshot, SnapshotFile},
     },
-    sources::{self, Assembler, Board, Intervals, Waiting, file, survey::survey, tasks::Tasks},
+    sources::{self, Assembler, Board, Intervals, Waiting, file, tasks::Tasks},
 };
 use anyhow::{Context, bail};
 use clap::Args;
@@ -112,11 +112,24 @@ impl LiveNodes {
         let _progress = output::progress("reading pods");
         let nodes = self.board.read().nodes.clone();
         let running = drain::Running::among(&nodes, &decision.snapshot.groups);
-        let planner = Planner::new(decision, Purpose::Return { least_age: self.returning.least_age });
-        let lessons = self.live.lessons(flags).await;
+        // Reservations are no input to this ranking unless a rule asks, but a move must spare their nodes.
+        let mut snapshot = decision.snapshot.clone();
+        self.live.add_reservations(&mut snapshot).await;
+        let decision = Decision::new(snapshot, decision.settings.clone());
+        let planner = Planner::new(&decision, Purpose::Return { least_age: self.returning.least_age });
+        let (cluster, backoffs) = (&self.live.cluster, self.live.backoffs(flags).await);
+        let mut state = None;
+        if planner.needs_pods(&running)
+            && let Ok(pods) = cluster.pods(Scope::All).await
+        {
+            state = Some(cluster.state_around(pods.into()).await.0);
+        }
+        let (timeout, now) = (self.returning.timeout, decision.snapshot.now);
+        let policy =
+            state.as_ref().map(|state| EvictionPolicy::new(state, &backoffs.awaited, None, timeout, now));
         Outlook {
             enabled: self.returning.is_on,
-            nodes: survey(&self.live.cluster, planner, running, &lessons, 0).await,
+            nodes: planner.outlooks(running, policy.as_ref(), &backoffs),
         }
     }
 }
@@ -149,11 +162,20 @@ impl Live {
     }
 
     /// Without a journal that can be read, no back-off is known.
-    pub async fn lessons(&self, flags: &Shared) -> Lessons {
+    pub async fn backoffs(&self, flags: &Shared) -> Backoffs {
         let stored = self.cluster.config_map(flags.journal_configmap(self.discovery())).await.ok().flatten();
         let journal = stored.and_then(|stored| sources::stored_journal::decode(&stored).ok()?);
-        let entries = journal.map(|journal| journal.entries).unwrap_or_default();
-        Lessons::of(&entries, self.returning(flags).timeout, jiff::Timestamp::now())
+        journal
+            .map(|journal| journal.backoffs(self.returning(flags).timeout, jiff::Timestamp::now()))
+            .unwrap_or_default()
+    }
+
+    /// The source reads them only where a tag or rule asks. Advice needs them always.
+    pub async fn add_reservations(&self, snapshot: &mut Snapshot) {
+        match self.aws.reservations().await {
+            Ok(reservations) => snapshot.reservations = Arc::new(reservations),
+            Err(error) => drop(snapshot.gaps.insert(Source::Reservations, error.to_string())),
+        }
     }
 
     fn no_tags(&self) -> String {

@@ -60,14 +60,15 @@ pub async fn report(flags: &ReportFlags) -> anyhow::Result<()> {
         low_utilization,
         returning: live.returning(&flags.shared),
     };
-    let (file, _) = live.read(&flags.shared).await?;
+    let (mut file, _) = live.read(&flags.shared).await?;
+    live.add_reservations(&mut file.inputs).await;
     let progress = output::progress("reading");
     let (decision, has_price_file) =
         (Decision::new(file.inputs, file.settings), flags.shared.on_demand_prices.is_some());
     let reading = |part: &str| progress.set_message(format!("reading {part}"));
     let report = Report::new(
         &collect::facts(&live.aws, &live.cluster, decision, has_price_file, &options, reading).await,
-        &live.lessons(&flags.shared).await,
+        &live.backoffs(&flags.shared).await,
         &options,
     );
     drop(progress);

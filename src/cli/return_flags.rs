@@ -14,7 +14,7 @@ pub struct ReturnFlags {
     /// The least age of a node that is moved [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = values::signed_duration)]
     return_after: Option<SignedDuration>,
-    /// How many nodes move at once, up to 50; a move lasts until its node is removed [default: 1]
+    /// How many nodes move at once, up to 50; a node that is empty and waits to be removed does not count [default: 1]
     #[arg(long, value_name = "NODES", value_parser = value_parser!(u32).range(1..=50))]
     return_concurrency: Option<u32>,
     /// Start moves only at this time of day in UTC, such as 22:00-06:00 [default: any]

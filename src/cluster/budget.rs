@@ -1,42 +1,43 @@
-//! PodDisruptionBudgets: which pods each covers, and whether it allows an eviction now.
+//! PodDisruptionBudgets, and the label selectors that they and pods have.
 
-use super::{Meta, Slim};
-use crate::model::Requirement;
+use super::Slim;
+use crate::model::{Budget, LabelSelector, Requirement};
 use serde::Deserialize;
 use smol_str::SmolStr;
 use std::collections::BTreeMap;
 
-pub type Budget = Slim<BudgetSpec, BudgetStatus>;
+pub type BudgetObject = Slim<BudgetSpec, BudgetStatus>;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct BudgetSpec {
-    /// An absent one selects nothing, and an empty one everything.
     selector: Option<Selector>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Selector {
+pub(super) struct Selector {
     match_labels: BTreeMap<SmolStr, SmolStr>,
     match_expressions: Vec<Requirement>,
+}
+
+impl Selector {
+    pub(super) fn slim(&self) -> LabelSelector {
+        let labels = self.match_labels.iter().map(|(key, value)| Requirement::equals(key, value));
+        LabelSelector(labels.chain(self.match_expressions.iter().cloned()).collect())
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BudgetStatus {
-    pub disruptions_allowed: i32,
+    disruptions_allowed: i32,
 }
 
-impl Budget {
-    /// For a pod of its own namespace.
-    pub fn covers(&self, pod: &Meta) -> bool {
-        self.spec.selector.as_ref().is_some_and(|selector| {
-            selector.match_labels.iter().all(|(key, value)| pod.label(key) == Some(value))
-                && selector
-                    .match_expressions
-                    .iter()
-                    .all(|wanted| wanted.accepts(pod.label(&wanted.key)) != Some(false))
-        })
+impl BudgetObject {
+    /// `None` for a budget without a selector, which covers no pod.
+    pub fn slim(&self) -> Option<Budget> {
+        let selector = self.spec.selector.as_ref()?.slim();
+        Some(Budget { selector, allows_an_eviction: self.status.disruptions_allowed > 0 })
     }
 }

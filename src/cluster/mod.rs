@@ -13,10 +13,11 @@ pub mod objects;
 mod permission;
 mod placeholder;
 mod pod;
-mod residents;
 mod resource_list;
 mod review;
+mod running_pod;
 mod slim;
+mod state;
 mod volume;
 mod watch;
 
@@ -29,9 +30,9 @@ pub use lease::{LeaseRecord, Sickness};
 pub use lease_store::LeaseStore;
 pub use node::{NodeObject, OfferPool};
 pub use permission::{Access, Permission, Target};
-pub use pod::{ContainerStatus, Pod, Unplaced, UnplacedPod};
-pub use residents::Surroundings;
+pub use pod::{ContainerStatus, PodObject, Unplaced, UnplacedPod};
 pub use resource_list::ResourceList;
+pub use running_pod::{WatchedPod, workload_of};
 pub use slim::{Meta, Slim};
 pub use watch::{Change, WATCH_SILENCE, Watch};
 

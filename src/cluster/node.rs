@@ -1,8 +1,12 @@
 //! What a node's labels say, whichever tool made it.
 
-use super::{Access, Cluster, Slim, Watch, resource_list::ResourceList, slim::SlimKind};
+use super::{
+    Access, Cluster, Slim, Watch, pod::Condition, resource_list::ResourceList,
+    running_pod::forbids_disruption, slim::SlimKind,
+};
 use crate::model::{
-    Amounts, KOPS_SPOT_LABEL, Label, MARKET_LABELS, MOVE_ANNOTATION, Market, Node, NodeOffer, OS_LABEL, Taint,
+    Amounts, KOPS_SPOT_LABEL, Label, MARKET_LABELS, MOVE_ANNOTATION, Market, Node, NodeOffer, OS_LABEL,
+    SCALE_DOWN_DISABLED, SCALE_DOWN_PAUSED, Taint,
 };
 use kube::{Api, runtime::watcher};
 use serde::Deserialize;
@@ -21,6 +25,7 @@ pub type NodeObject = Slim<NodeSpec, NodeStatus>;
 #[serde(default)]
 pub struct NodeStatus {
     pub allocatable: ResourceList,
+    conditions: Vec<Condition>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -47,7 +52,7 @@ impl OfferPool {
     }
 }
 
-pub(super) fn shared<T: Ord>(pool: &mut BTreeSet<Arc<T>>, value: T) -> Arc<T> {
+fn shared<T: Ord>(pool: &mut BTreeSet<Arc<T>>, value: T) -> Arc<T> {
     pool.get(&value).cloned().unwrap_or_else(|| {
         let new = Arc::new(value);
         pool.insert(new.clone());
@@ -97,18 +102,22 @@ impl NodeObject {
             || self.spec.provider_id.starts_with("eks-hybrid:")
     }
 
+    /// Those that keep pods away.
+    fn taints(&self) -> impl Iterator<Item = Taint> {
+        self.spec.taints.iter().filter_map(|NodeTaint { key, value, effect }| {
+            Some(Taint { key: key.clone(), value: value.clone(), effect: effect.parse().ok()? })
+        })
+    }
+
     fn lasting_taints(&self) -> Vec<Taint> {
-        let taint = |taint: &NodeTaint| {
-            Some(Taint {
-                key: taint.key.clone(),
-                value: taint.value.clone(),
-                effect: taint.effect.parse().ok()?,
-            })
-        };
-        let mut taints: Vec<_> =
-            self.spec.taints.iter().filter_map(taint).filter(|taint| !taint.is_passing()).collect();
+        let mut taints: Vec<_> = self.taints().filter(|taint| !taint.is_passing()).collect();
         taints.sort();
         taints
+    }
+
+    fn is_unhealthy(&self) -> bool {
+        self.status.conditions.iter().any(|one| one.r#type == "Ready" && one.status != "True")
+            || self.taints().any(|taint| taint.is_passing())
     }
 
     pub fn offer(&self, pool: &mut OfferPool) -> NodeOffer {
@@ -133,6 +142,7 @@ impl NodeObject {
             self.spec.provider_id.strip_prefix("aws:///").and_then(|path| path.split_once('/')).unzip();
         let zone = first(&["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"]).or(zone);
         let labelled = MARKET_LABELS.iter().find_map(|key| Market::of_label(self.metadata.label(key)?));
+        let paused_by = self.metadata.annotation(SCALE_DOWN_PAUSED);
         let is_kops_spot = first(&[KOPS_SPOT_LABEL]) == Some("true");
         Node {
             instance: instance.filter(|id| id.starts_with("i-")).map(Into::into),
@@ -151,14 +161,15 @@ impl NodeObject {
                 || first(&["eks.amazonaws.com/compute-type"]) == Some("auto"),
             os: self.metadata.label(OS_LABEL).and_then(|os| os.parse().ok()),
             created: self.metadata.created(),
-            is_moving: self.metadata.annotation(MOVE_ANNOTATION).is_some(),
+            move_annotation: self.metadata.annotation(MOVE_ANNOTATION).map(Into::into),
             is_cordoned: self.spec.unschedulable
-                || self.metadata.is_being_deleted()
+                || self.metadata.deleted_at().is_some()
                 || self.spec.taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler"),
-            is_scale_down_disabled: self
-                .metadata
-                .annotation("cluster-autoscaler.kubernetes.io/scale-down-disabled")
-                == Some("true"),
+            is_unhealthy: self.is_unhealthy(),
+            is_scale_down_disabled: self.metadata.annotation(SCALE_DOWN_DISABLED) == Some("true")
+                && paused_by.is_none(),
+            scale_down_paused_by: paused_by.map(Into::into),
+            do_not_disrupt: forbids_disruption(&self.metadata),
             offer: NodeOffer { taints: self.lasting_taints(), ..NodeOffer::default() },
         }
     }

@@ -16,9 +16,19 @@ pub const NODES: Collection = ("v1", "nodes");
 pub const PODS: Collection = ("v1", "pods");
 pub const BUDGETS: Collection = ("policy/v1", "poddisruptionbudgets");
 pub const VOLUMES: Collection = ("v1", "persistentvolumes");
+pub const REPLICA_SETS: Collection = ("apps/v1", "replicasets");
+pub const STATEFUL_SETS: Collection = ("apps/v1", "statefulsets");
 pub const NODE_METRICS: Collection = ("metrics.k8s.io/v1beta1", "nodes");
 pub const POD_METRICS: Collection = ("metrics.k8s.io/v1beta1", "pods");
 pub const VPAS: Collection = ("autoscaling.k8s.io/v1", "verticalpodautoscalers");
+
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    All,
+    Namespace(&'a str),
+    /// For pods. The API server may scan every pod for it, so it is not for routine use.
+    Node(&'a str),
+}
 
 /// Hands over each object in all namespaces. Only one page is in memory at a time.
 pub async fn list<T: Clone + DeserializeOwned>(
@@ -26,19 +36,24 @@ pub async fn list<T: Clone + DeserializeOwned>(
     collection: Collection,
     each: impl FnMut(T),
 ) -> Result<(), KubeError> {
-    list_selected(cluster, collection, ListParams::default(), each).await
+    list_in(cluster, collection, Scope::All, each).await
 }
 
-pub(super) async fn list_selected<T: Clone + DeserializeOwned>(
+pub(super) async fn list_in<T: Clone + DeserializeOwned>(
     cluster: &Cluster,
     (api, plural): Collection,
-    selection: ListParams,
+    scope: Scope<'_>,
     mut each: impl FnMut(T),
 ) -> Result<(), KubeError> {
     let (root, api_group) = api.split_once('/').map_or(("api", ""), |(group, _)| ("apis", group));
-    let (path, permission) =
-        (format!("/{root}/{api}/{plural}"), Permission::cluster_wide(&["list"], api_group, plural));
-    let mut params = selection.limit(PAGE_SIZE);
+    let (permission, all) =
+        (Permission::cluster_wide(&["list"], api_group, plural), ListParams::default().limit(PAGE_SIZE));
+    let (within, mut params) = match scope {
+        Scope::All => (String::new(), all),
+        Scope::Namespace(namespace) => (format!("namespaces/{namespace}/"), all),
+        Scope::Node(node) => (String::new(), all.fields(&format!("spec.nodeName={node}"))),
+    };
+    let path = format!("/{root}/{api}/{within}{plural}");
     loop {
         let fetch = async {
             cluster

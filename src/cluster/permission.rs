@@ -23,6 +23,8 @@ pub enum Access {
     EvictPods,
     ListBudgets,
     ListVolumes,
+    ListReplicaSets,
+    ListStatefulSets,
     KeepPlaceholders,
 }
 
@@ -41,13 +43,27 @@ pub enum Target {
     Evictions,
     Budgets,
     Volumes,
+    ReplicaSets,
+    StatefulSets,
     Placeholders,
 }
 
 impl Access {
     /// The chart grants these only where the return to spot is turned on.
-    pub const FOR_RETURN: [Self; 5] =
-        [Self::CordonNodes, Self::EvictPods, Self::ListBudgets, Self::ListVolumes, Self::KeepPlaceholders];
+    pub const FOR_RETURN: [Self; 7] = [
+        Self::CordonNodes,
+        Self::EvictPods,
+        Self::ListBudgets,
+        Self::ListVolumes,
+        Self::ListReplicaSets,
+        Self::ListStatefulSets,
+        Self::KeepPlaceholders,
+    ];
+
+    /// Moves work without these, but then cannot tell a workload that was scaled down from one that lacks a pod.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::ListReplicaSets | Self::ListStatefulSets)
+    }
 
     pub fn rule(self) -> (&'static [&'static str], Target) {
         const WATCH: &[&str] = &["list", "watch"];
@@ -65,6 +81,8 @@ impl Access {
             Self::EvictPods => (&["create"], Target::Evictions),
             Self::ListBudgets => (&["list"], Target::Budgets),
             Self::ListVolumes => (&["list"], Target::Volumes),
+            Self::ListReplicaSets => (&["list"], Target::ReplicaSets),
+            Self::ListStatefulSets => (&["list"], Target::StatefulSets),
             Self::KeepPlaceholders => (&["list", "create", "delete"], Target::Placeholders),
             Self::HoldLease => (&["get", "list", "watch", "create", "patch"], Target::Lease),
             Self::CreateEvents => (&["create"], Target::Events),
@@ -82,6 +100,8 @@ impl Access {
             Target::Evictions => of("", "pods/eviction"),
             Target::Budgets => of("policy", "poddisruptionbudgets"),
             Target::Volumes => of("", "persistentvolumes"),
+            Target::ReplicaSets => of("apps", "replicasets"),
+            Target::StatefulSets => of("apps", "statefulsets"),
             Target::Placeholders => of("", "pods").within(namespace, None),
             Target::Events => of("", "events").within(namespace, None),
             Target::Lease => of("coordination.k8s.io", "leases").within(namespace, Some(LEASE_NAME)),

@@ -1,7 +1,7 @@
 //! The fields of a pod that are read: its requests, where it may run, and its state.
 
 use super::{Access, Cluster, Slim, Watch, resource_list::ResourceList, slim::SlimKind, volume::Volume};
-use crate::model::{Amounts, PodOrigin, PodShape, Requirement, Resources, Toleration};
+use crate::model::{Amounts, PodShape, Requirement, Resources, Toleration};
 use jiff::Timestamp;
 use kube::{Api, runtime::watcher};
 use serde::{Deserialize, de::IgnoredAny};
@@ -16,17 +16,18 @@ const LEAST_PRIORITY: i32 = -10;
 /// Bounds what one pod adds to the annotation. Longer constraints count as unknown.
 const MAX_CONSTRAINT_BYTES: usize = 2048;
 
-pub type Pod = Slim<PodSpec, PodStatus>;
+pub type PodObject = Slim<PodObjectSpec, PodStatus>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct PodSpec {
+pub struct PodObjectSpec {
     pub node_name: Option<String>,
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
     overhead: ResourceList,
     resources: Requirements,
-    priority: i32,
+    pub(super) priority: i32,
+    pub(super) termination_grace_period_seconds: Option<i64>,
     node_selector: BTreeMap<SmolStr, SmolStr>,
     affinity: Affinity,
     tolerations: Vec<PodToleration>,
@@ -36,7 +37,7 @@ pub struct PodSpec {
     scheduler_name: SmolStr,
 }
 
-impl SlimKind for PodSpec {
+impl SlimKind for PodObjectSpec {
     const GROUP: &str = "";
     const VERSION: &str = "v1";
     const KIND: &str = "Pod";
@@ -90,6 +91,14 @@ struct Affinity {
 struct NodeAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     required: NodeSelector,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Vec<PreferredTerm>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct PreferredTerm {
+    preference: NodeSelectorTerm,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -126,11 +135,18 @@ pub struct PodStatus {
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Condition {
-    r#type: SmolStr,
-    status: SmolStr,
-    reason: SmolStr,
-    last_transition_time: Option<Timestamp>,
+pub(super) struct Condition {
+    pub r#type: SmolStr,
+    pub status: SmolStr,
+    pub reason: SmolStr,
+    pub last_transition_time: Option<Timestamp>,
+}
+
+impl PodStatus {
+    /// The condition of this type, if it is true.
+    pub(super) fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|one| one.r#type == name && one.status == "True")
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -156,7 +172,7 @@ impl Container {
     }
 }
 
-impl PodSpec {
+impl PodObjectSpec {
     /// As the scheduler counts: an init container runs beside the sidecars that started before
     /// it, the containers beside all sidecars, and the larger need wins.
     pub fn requests(&self) -> ResourceList {
@@ -175,6 +191,10 @@ impl PodSpec {
         running.merge(&self.resources.requests, |_, of_whole_pod| of_whole_pod);
         running.merge(&self.overhead, add);
         running
+    }
+
+    pub(super) fn preferences(&self) -> impl Iterator<Item = &Requirement> {
+        self.affinity.node_affinity.preferred.iter().flat_map(|term| &term.preference.match_expressions)
     }
 
     pub(super) fn depends_on_other_pods(&self) -> bool {
@@ -270,7 +290,7 @@ impl Cluster {
     /// The API server does the selecting, so a running pod costs the helper nothing.
     pub fn watch_unplaced_pods(&self) -> Watch<UnplacedPod> {
         let config = watcher::Config::default().fields("spec.nodeName=").page_size(PAGE_SIZE);
-        let keep = |pod: Pod| UnplacedPod {
+        let keep = |pod: PodObject| UnplacedPod {
             uid: pod.metadata.uid().into(),
             state: state(&pod).unwrap_or(Unplaced::Other),
         };
@@ -283,24 +303,17 @@ impl Cluster {
     }
 }
 
-fn digest(uid: &str) -> u32 {
+pub(super) fn digest(uid: &str) -> u32 {
     Sha256::digest(uid).iter().take(4).fold(0, |id, byte| id << 8 | u32::from(*byte))
 }
 
-impl Pod {
-    pub(super) fn origin(&self) -> PodOrigin {
-        PodOrigin {
-            owner: self.metadata.controller_uid().map(digest),
-            created: self.metadata.created().unwrap_or_default(),
-        }
-    }
-
-    pub(super) fn is_over(&self) -> bool {
-        self.metadata.is_being_deleted() || matches!(&*self.status.phase, "Succeeded" | "Failed")
+impl PodObject {
+    pub fn has_finished(&self) -> bool {
+        matches!(&*self.status.phase, "Succeeded" | "Failed")
     }
 }
 
-fn state(pod @ Pod { metadata, spec, status }: &Pod) -> Option<Unplaced> {
+fn state(pod @ PodObject { metadata, spec, status }: &PodObject) -> Option<Unplaced> {
     if let Some(uid) = metadata.owner_uid("DaemonSet") {
         let id = digest(uid);
         // The DaemonSet controller puts the name of one node in place of the pod's own affinity.
@@ -316,6 +329,9 @@ fn state(pod @ Pod { metadata, spec, status }: &Pod) -> Option<Unplaced> {
         .find(|c| (&*c.r#type, &*c.status, &*c.reason) == ("PodScheduled", "False", "Unschedulable"))?;
     let since = unschedulable.last_transition_time.or(metadata.created())?;
 
-    (!pod.is_over() && spec.priority >= LEAST_PRIORITY && status.nominated_node_name.is_empty())
-        .then(|| Unplaced::Waiting { shape: spec.shape(), since })
+    (!pod.has_finished()
+        && metadata.deleted_at().is_none()
+        && spec.priority >= LEAST_PRIORITY
+        && status.nominated_node_name.is_empty())
+    .then(|| Unplaced::Waiting { shape: spec.shape(), since })
 }

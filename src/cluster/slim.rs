@@ -84,21 +84,17 @@ impl Meta {
         self.0.uid.as_deref().unwrap_or_default()
     }
 
-    pub fn is_being_deleted(&self) -> bool {
-        self.0.deletion_timestamp.is_some()
+    /// For an object that is being deleted: when its grace period ends.
+    pub fn deleted_at(&self) -> Option<jiff::Timestamp> {
+        self.0.deletion_timestamp.as_ref().map(|time| time.0)
     }
 
     pub fn owner_uid(&self, kind: &str) -> Option<&str> {
         self.0.owner_references.as_deref()?.iter().find(|owner| owner.kind == kind).map(|owner| &*owner.uid)
     }
 
-    pub fn controller_uid(&self) -> Option<&str> {
-        self.0
-            .owner_references
-            .as_deref()?
-            .iter()
-            .find(|owner| owner.controller == Some(true))
-            .map(|owner| &*owner.uid)
+    pub(super) fn controller(&self) -> Option<&OwnerReference> {
+        self.0.owner_references.as_deref()?.iter().find(|owner| owner.controller == Some(true))
     }
 
     pub fn labels(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -111,8 +107,7 @@ impl Meta {
 
     /// The kind and name of what controls the object.
     pub fn owner(&self) -> Option<(&str, &str)> {
-        let owners = self.0.owner_references.as_deref()?;
-        let owner = owners.iter().find(|owner| owner.controller == Some(true)).or(owners.first())?;
+        let owner = self.controller().or(self.0.owner_references.as_deref()?.first())?;
         Some((&owner.kind, &owner.name))
     }
 

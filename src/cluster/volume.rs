@@ -1,7 +1,7 @@
 //! Where a pod's volumes tie it to.
 
 use super::{Slim, pod::NodeSelector};
-use crate::model::Requirement;
+use crate::model::{PodVolume, Requirement};
 use serde::{Deserialize, de::IgnoredAny};
 use smol_str::SmolStr;
 
@@ -14,7 +14,8 @@ pub struct Volume {
     empty_dir: Option<EmptyDir>,
     host_path: Option<IgnoredAny>,
     persistent_volume_claim: Option<Claim>,
-    pub aws_elastic_block_store: Option<IgnoredAny>,
+    ephemeral: Option<IgnoredAny>,
+    aws_elastic_block_store: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -35,8 +36,13 @@ impl Volume {
         self.host_path.is_some() || self.empty_dir.as_ref().is_some_and(|dir| dir.medium != "Memory")
     }
 
-    pub fn claim(&self) -> Option<&SmolStr> {
-        self.persistent_volume_claim.as_ref().map(|claim| &claim.claim_name)
+    /// `None` for a volume that any node can mount, such as a ConfigMap.
+    pub fn tie(&self) -> Option<PodVolume> {
+        let claim =
+            self.persistent_volume_claim.as_ref().map(|claim| PodVolume::Claim(claim.claim_name.clone()));
+        claim
+            .or(self.ephemeral.map(|_| PodVolume::Ephemeral))
+            .or(self.aws_elastic_block_store.map(|_| PodVolume::InlineEbs))
     }
 }
 

@@ -97,7 +97,10 @@ impl<Clock: Fn() -> Timestamp> Decider<Clock> {
             .health
             .iter()
             .filter(|(source, health)| self.revisions.get(source) != Some(&health.revision));
-        changed.map(|(source, _)| *source).filter(|source| *source != Source::Output).collect()
+        changed
+            .map(|(source, _)| *source)
+            .filter(|source| *source != Source::Output && source.bears_on_the_ranking())
+            .collect()
     }
 
     fn due_at(&self, changed: &[Source]) -> Instant {

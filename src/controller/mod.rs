@@ -25,7 +25,7 @@ mod tests;
 use crate::{
     aws::Aws,
     cluster::Cluster,
-    model::Settings,
+    model::{Install, Settings},
     sources::{self, SourceConfig, tasks::Tasks},
 };
 use anyhow::Context;
@@ -128,6 +128,7 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
         overview.clone(),
         discovery.returning.clone(),
         events::Recorder::new(&cluster, &output_configmap, &overview.identity),
+        Install::of(&cluster.namespace, &output_configmap),
     );
     let stop_moving = watch::Sender::new(false);
     let stopping = stop_moving.subscribe();

@@ -5,6 +5,7 @@ mod entry;
 pub mod estimate;
 mod launches;
 mod moments;
+mod moves;
 mod observe;
 mod occasion;
 pub mod story;
@@ -15,10 +16,13 @@ pub use entry::*;
 pub use launches::NodeChanges;
 pub use moments::Moments;
 
-use crate::model::{
-    GroupName, NodeName, ShortNames,
-    numbers::{rounded, sum},
-    shifted,
+use crate::{
+    model::{
+        GroupName, NodeName, ShortNames,
+        numbers::{rounded, sum},
+        shifted,
+    },
+    moves::Backoffs,
 };
 use estimate::Alternative;
 use jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
@@ -50,6 +54,9 @@ pub struct Journal {
     /// So that it can be read without asking AWS.
     #[serde(default)]
     pub names: ShortNames,
+    /// Kept apart from the entries, so that a busy hour cannot push it out. `None` until a move has needed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backoffs: Option<Backoffs>,
     seen: observe::Seen,
 }
 
@@ -130,6 +137,7 @@ impl Journal {
             accounts: BTreeMap::new(),
             baseline: Baseline::default(),
             names: ShortNames::default(),
+            backoffs: None,
             seen: Default::default(),
         }
     }

@@ -1,6 +1,6 @@
 //! What pods ask for, as shapes and counts. Nothing here names a pod or its workload.
 
-use super::{Amounts, Taint, TaintEffect};
+use super::{Amounts, PLACEHOLDER_KEY, Taint, TaintEffect};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -62,6 +62,14 @@ pub struct PodShape {
 }
 
 impl PodShape {
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.tolerates(taint))
+    }
+
+    pub fn is_placeholder(&self) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.key.as_deref() == Some(PLACEHOLDER_KEY))
+    }
+
     /// A pod that runs on any node without a taint.
     pub fn plain(millicpu: u64, mib: u64) -> Self {
         Self { requests: Amounts { millicpu, mib, pods: 1, ..Amounts::default() }, ..Self::default() }

@@ -37,6 +37,9 @@ pub struct Group {
     /// Capacity Rebalancing is on.
     #[serde(default)]
     pub rebalances: bool,
+    /// `AZRebalance` is suspended, so AWS terminates no instance to even out its zones.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_zone_balancing_suspended: bool,
     /// The group or its template opts out of open capacity reservations.
     #[serde(default)]
     pub avoids_reservations: bool,

@@ -38,10 +38,12 @@ name_type! {
     GroupName,
     /// An EKS node group's name, which is not the name of its Auto Scaling group.
     NodeGroupName,
+    /// One install of the helper: the namespace and name of the ConfigMap that it writes.
+    Install,
     NodeName, PodUid, InstanceType, InstanceId,
     PlacementGroup,
-Region,
-ReservationId,
+    Region,
+    ReservationId,
     SubnetId,
     Zone,
 }
@@ -59,6 +61,12 @@ pub enum Market {
 impl std::borrow::Borrow<str> for NodeName {
     fn borrow(&self) -> &str {
         self
+    }
+}
+
+impl Install {
+    pub fn of(namespace: &str, output_configmap: &str) -> Self {
+        Self(format!("{namespace}/{output_configmap}").into())
     }
 }
 

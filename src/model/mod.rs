@@ -1,7 +1,9 @@
 //! Plain data that every other room shares. No I/O, no clock, no client types.
 
 mod advantage;
+mod autoscaler;
 mod catalog;
+mod cluster_state;
 mod demand;
 mod failures;
 mod group;
@@ -11,10 +13,10 @@ mod instance;
 mod node;
 mod node_traits;
 pub mod numbers;
+mod pod;
 pub mod quantity;
 mod ranking;
 mod reservation;
-mod resident;
 mod resources;
 mod returning;
 mod scored_pods;
@@ -27,7 +29,9 @@ mod term;
 pub mod text;
 
 pub use advantage::*;
+pub use autoscaler::*;
 pub use catalog::*;
+pub use cluster_state::*;
 pub use demand::*;
 pub use failures::*;
 pub use group::*;
@@ -36,9 +40,9 @@ pub use ids::*;
 pub use instance::*;
 pub use node::*;
 pub use node_traits::*;
+pub use pod::*;
 pub use ranking::*;
 pub use reservation::*;
-pub use resident::*;
 pub use resources::*;
 pub use returning::*;
 pub use scored_pods::*;

@@ -1,8 +1,8 @@
 //! The few facts kept of each node, and the counts that scoring reads.
 
 use super::{
-    Group, GroupName, InstanceId, InstanceType, Market, NodeGroupName, NodeOffer, Os, Pool, SharedTraits,
-    Zone,
+    Group, GroupName, Install, InstanceId, InstanceType, Market, NodeGroupName, NodeOffer, Os, PodShape,
+    Pool, SharedTraits, Zone,
 };
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
@@ -27,13 +27,24 @@ pub struct Node {
     pub created: Option<Timestamp>,
     /// It takes no new pods, or is being removed.
     pub is_cordoned: bool,
+    /// It is not Ready, or has a taint such as `unreachable`, `disk-pressure` or that of a spot interruption.
+    pub is_unhealthy: bool,
+    /// By its user, and not by a move.
     pub is_scale_down_disabled: bool,
-    /// It carries the state of a return to spot.
-    pub is_moving: bool,
+    pub scale_down_paused_by: Option<Install>,
+    /// It has Karpenter's annotation `do-not-disrupt`.
+    pub do_not_disrupt: bool,
+    /// The state of the move that it is in.
+    pub move_annotation: Option<Box<str>>,
     pub offer: NodeOffer,
 }
 
 impl Node {
+    /// Whether its state and its taints let it take such a pod.
+    pub fn takes(&self, pod: &PodShape) -> bool {
+        !self.is_cordoned && !self.is_unhealthy && self.offer.taints.iter().all(|taint| pod.tolerates(taint))
+    }
+
     pub fn pool(&self, market: Option<Market>) -> Option<Pool> {
         Some(Pool { market: market?, instance_type: self.instance_type.clone()?, zone: self.zone.clone()? })
     }

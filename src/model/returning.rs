@@ -6,8 +6,14 @@ use std::{fmt, str::FromStr};
 
 /// On a node that is being moved. It holds the whole state of the move.
 pub const MOVE_ANNOTATION: &str = "ca-priority-helper/return";
+/// On a node whose `scale-down-disabled` annotation an install has set, and must remove again. It names the install.
+pub const SCALE_DOWN_PAUSED: &str = "ca-priority-helper/scale-down-paused";
+pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 /// The label of a placeholder, and a toleration by which it is known among the waiting pods.
 pub const PLACEHOLDER_KEY: &str = "ca-priority-helper/placeholder";
+/// How long an emptied node may stay, as a multiple of the timeout. The autoscaler needs ten quiet
+/// minutes to remove it, and each scale-up starts those again.
+pub const REMOVAL_WAIT: i32 = 6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -35,6 +41,12 @@ impl Default for ReturnSettings {
             placeholder_image: "registry.k8s.io/pause:3.10".to_owned(),
             placeholder_priority_class: None,
         }
+    }
+}
+
+impl ReturnSettings {
+    pub fn longest_wait_for_removal(&self) -> SignedDuration {
+        self.timeout.saturating_mul(REMOVAL_WAIT)
     }
 }
 

@@ -31,6 +31,8 @@ pub enum Source {
     Activities,
     AutoscalerStatus,
     Pods,
+    /// All pods, for moves. The ranking reads only those of `Pods`, which have no node.
+    RunningPods,
     /// The published ConfigMap itself, watched for drift.
     Output,
 }
@@ -39,6 +41,10 @@ impl Source {
     /// Whether no ranking can be published without it.
     pub fn is_required(self) -> bool {
         matches!(self, Self::Groups | Self::Nodes | Self::Hints | Self::Output)
+    }
+
+    pub fn bears_on_the_ranking(self) -> bool {
+        self != Self::RunningPods
     }
 
     /// Whether a release before this one had no permission for it, so that a denial must raise no alarm.

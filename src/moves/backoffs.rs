@@ -1,90 +1,145 @@
-//! What earlier moves forbid. It is read from the journal, so a new leader backs off as the old one would.
+//! What earlier moves forbid. The journal stores it, so a new leader backs off as the old one would.
 
-use super::{Hops, Step, drain::Blocker, machine::owner_key};
-use crate::{
-    journal::{Entry, Event},
-    model::{NodeName, PodOrigin, Residents, shifted},
-};
+use super::{Eviction, Hops, Step};
+use crate::model::{ClusterState, NodeName, Pod, shifted};
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// The scheduler may put an evicted pod on another on-demand node, so one more move is allowed.
 const MOST_HOPS: u8 = 2;
-/// These are multiples of the timeout.
-const NODE_REST: i32 = 6;
+/// These three are multiples of the timeout.
+const NODE_PAUSE: i32 = 6;
 const HOP_MEMORY: i32 = 6;
-const MEMORY: i32 = 300;
+const FAILURE_MEMORY: i32 = 300;
 const MOST_DOUBLINGS: u32 = 4;
-const ONE_SECOND: SignedDuration = SignedDuration::from_secs(1);
 
-#[derive(Default)]
-pub struct Lessons {
-    /// After a move was undone, no other starts before this.
-    pub paused_until: Option<Timestamp>,
-    resting: BTreeMap<NodeName, (u32, Timestamp)>,
-    /// Of recent moves: whose pods they evicted, from when, and until when replacements could appear.
-    evictions: Vec<(Hops, Option<Timestamp>, Timestamp)>,
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Backoffs {
+    /// After a move was undone, no other starts for a while.
+    all_nodes: Option<Backoff>,
+    nodes: BTreeMap<NodeName, Backoff>,
+    recent_moves: Vec<RecentMove>,
+    /// Evictions that their workloads have not made up for. They outlast the moves that made them.
+    pub awaited: Vec<Eviction>,
 }
 
-/// How often the pod's forebears were moved, if it replaces a pod of a move.
-pub(super) fn replaces(pod: PodOrigin, hops: &Hops, evicting_from: Option<Timestamp>) -> Option<u8> {
-    hops.get(&owner_key(pod)?)
-        .copied()
-        .filter(|_| evicting_from.is_some_and(|from| shifted(pod.created, ONE_SECOND) >= from))
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Eq, Ord, Serialize, Deserialize)]
+struct Backoff {
+    until: Timestamp,
+    failures: u32,
 }
 
-impl Lessons {
-    pub fn of(entries: &[Entry], timeout: SignedDuration, now: Timestamp) -> Self {
-        let (mut lessons, mut in_a_row) = (Self::default(), 0_u32);
-        let after = |time, times: i32, doublings: u32| {
-            shifted(time, timeout.saturating_mul(times << doublings.min(MOST_DOUBLINGS)))
-        };
-        for Entry { time, event, .. } in entries.iter().filter(|entry| after(entry.time, MEMORY, 0) > now) {
-            let Event::Return(told) = event else { continue };
-            let step = told.step.parse().ok();
-            if told.backs_off {
-                let (undone, until) = lessons.resting.entry(told.node.clone()).or_insert((0, *time));
-                (*until, *undone) = (after(*time, NODE_REST, *undone), *undone + 1);
-                // No move starts in a pause, so those undone during one ran side by side: one failure.
-                in_a_row += u32::from(lessons.paused_until.is_none_or(|until| until <= *time));
-                let pause = after(*time, 1, in_a_row.saturating_sub(1));
-                lessons.paused_until = lessons.paused_until.max(Some(pause));
-            } else if step == Some(Step::Finished) {
-                in_a_row = 0;
-            }
-            let has_just_evicted =
-                step == Some(Step::Emptied) || (step == Some(Step::Undone) && told.evicting_from.is_some());
-            if has_just_evicted && after(*time, HOP_MEMORY, 0) > now {
-                lessons.evictions.push((told.hops.clone(), told.evicting_from, shifted(*time, timeout / 5)));
+impl Backoff {
+    /// Each further failure doubles the pause, up to 16 times its first length.
+    fn after_failure(self, first_length: SignedDuration, now: Timestamp) -> Self {
+        let length = first_length.saturating_mul(1 << self.failures.min(MOST_DOUBLINGS));
+        Self { until: shifted(now, length), failures: self.failures.saturating_add(1) }
+    }
+}
+
+/// Whose pods a move evicted, and in which time their replacements were created.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct RecentMove {
+    hops: Hops,
+    from: Timestamp,
+    until: Timestamp,
+}
+
+/// The key of a pod's controller in `Hops`.
+pub(super) fn controller_key(pod: &Pod) -> Option<String> {
+    pod.spec.controller.as_ref().map(|controller| format!("{:08x}", controller.id))
+}
+
+/// If the pod replaces one that a move evicted: how many moves in a row have displaced it and its forerunners.
+pub(super) fn hops_as_replacement(pod: &Pod, hops: &Hops, evicting_from: Timestamp) -> Option<u8> {
+    // A pod's time is cut to whole seconds.
+    let is_newer = shifted(pod.created, SignedDuration::from_secs(1)) >= evicting_from;
+    hops.get(&controller_key(pod).filter(|_| is_newer)?).copied()
+}
+
+impl Backoffs {
+    /// Takes in that a move has reached a step. `evicted` is whose pods it has evicted, and since when.
+    pub fn note_step(
+        &mut self,
+        node: &NodeName,
+        step: Step,
+        has_failed: bool,
+        evicted: Option<(&Hops, Timestamp)>,
+        timeout: SignedDuration,
+        now: Timestamp,
+    ) {
+        self.expire(timeout, now);
+        if let Some((hops, from)) = evicted.filter(|_| matches!(step, Step::Emptied | Step::Undone)) {
+            self.recent_moves.push(RecentMove { hops: hops.clone(), from, until: shifted(now, timeout / 5) });
+        }
+        if has_failed {
+            self.note_failure(node, timeout, now);
+        } else if step == Step::Finished {
+            self.all_nodes.iter_mut().for_each(|backoff| backoff.failures = 0);
+        }
+    }
+
+    fn note_failure(&mut self, node: &NodeName, timeout: SignedDuration, now: Timestamp) {
+        let of_node = self.nodes.entry(node.clone()).or_default();
+        *of_node = of_node.after_failure(timeout.saturating_mul(NODE_PAUSE), now);
+        let mut of_all = self.all_nodes.unwrap_or_default();
+        // No move starts during a pause, so those that fail during one ran side by side, and count once.
+        of_all.failures = of_all.failures.saturating_sub(u32::from(of_all.until > now));
+        self.all_nodes = self.all_nodes.max(Some(of_all.after_failure(timeout, now)));
+    }
+
+    /// Keeps the latest eviction of each workload.
+    pub fn await_evictions<'a>(&mut self, evictions: impl IntoIterator<Item = &'a Eviction>) {
+        for eviction in evictions {
+            match self.awaited.iter_mut().find(|known| known.workload == eviction.workload) {
+                Some(known) if known.at < eviction.at => *known = eviction.clone(),
+                Some(_) => {}
+                None => self.awaited.push(eviction.clone()),
             }
         }
-        lessons.paused_until.take_if(|until| *until <= now);
-        lessons.resting.retain(|_, (_, until)| *until > now);
-        lessons
     }
 
-    pub(super) fn hops(&self, pod: PodOrigin) -> u8 {
-        self.evictions
-            .iter()
-            .filter(|(.., until)| pod.created <= *until)
-            .filter_map(|(hops, from, _)| replaces(pod, hops, *from))
-            .max()
-            .unwrap_or(0)
+    /// Forgets the evictions that have been made up for, and whatever else has run out.
+    pub fn catch_up(&mut self, cluster: &ClusterState, timeout: SignedDuration, now: Timestamp) {
+        self.awaited.retain(|eviction| !eviction.is_made_up_for(cluster, timeout, now));
+        self.expire(timeout, now);
     }
 
-    pub fn forbids(&self, node: &str, residents: Option<&Residents>) -> Option<Blocker> {
-        self.rests(node).or_else(|| self.circles(residents?))
+    pub fn expire(&mut self, timeout: SignedDuration, now: Timestamp) {
+        let is_older = |time, times| shifted(time, timeout.saturating_mul(times)) <= now;
+        self.all_nodes.take_if(|backoff| is_older(backoff.until, FAILURE_MEMORY));
+        self.nodes.retain(|_, backoff| !is_older(backoff.until, FAILURE_MEMORY));
+        self.recent_moves.retain(|recent| !is_older(recent.until, HOP_MEMORY));
     }
 
-    pub fn rests(&self, node: &str) -> Option<Blocker> {
-        self.resting.get(node).map(|(_, until)| Blocker::BackingOff(*until))
+    /// Keeps the stricter of the two in every respect.
+    pub fn merge(&mut self, other: Self) {
+        self.all_nodes = self.all_nodes.max(other.all_nodes);
+        for (node, backoff) in other.nodes {
+            let own = self.nodes.entry(node).or_default();
+            *own = backoff.max(*own);
+        }
+        self.recent_moves.retain(|recent| !other.recent_moves.contains(recent));
+        self.recent_moves.extend(other.recent_moves);
+        self.await_evictions(&other.awaited);
     }
 
-    pub fn circles(&self, residents: &Residents) -> Option<Blocker> {
-        residents
-            .pods
-            .iter()
-            .find(|pod| self.hops(pod.origin) >= MOST_HOPS)
-            .map(|pod| Blocker::MovedTwice(pod.name.clone()))
+    pub fn paused_until(&self, now: Timestamp) -> Option<Timestamp> {
+        self.all_nodes.map(|backoff| backoff.until).filter(|until| *until > now)
+    }
+
+    pub fn node_paused_until(&self, node: &str, now: Timestamp) -> Option<Timestamp> {
+        self.nodes.get(node).map(|backoff| backoff.until).filter(|until| *until > now)
+    }
+
+    pub(super) fn hops(&self, pod: &Pod) -> u8 {
+        let recent = self.recent_moves.iter().filter(|recent| pod.created <= recent.until);
+        recent.filter_map(|recent| hops_as_replacement(pod, &recent.hops, recent.from)).max().unwrap_or(0)
+    }
+
+    pub fn was_moved_twice(&self, pod: &Pod) -> bool {
+        self.hops(pod) >= MOST_HOPS
     }
 }

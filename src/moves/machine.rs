@@ -1,9 +1,15 @@
 //! What to do next with one move. It looks only at what is seen now, so any process can carry on from any step.
 
-use super::{Hops, Lessons, Move, Step, drain::Blocker};
-use crate::model::{Anchor, NodeName, Placeholder, PodOrigin, PodUid, Resident, shifted};
+use super::{
+    Backoffs, Departure, Eviction, EvictionBlocker, EvictionPolicy, Hops, Move, NodePods, PodToMove, Step,
+    Undo,
+    backoffs::{controller_key, hops_as_replacement},
+    drain::Blocker,
+    workload::turn_length,
+};
+use crate::model::{NodeName, Placeholder, Pod, PodName, PodShape, PodState, shifted};
 use jiff::{SignedDuration, Timestamp};
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cordon {
@@ -13,7 +19,8 @@ pub enum Cordon {
 }
 
 pub struct Seen<'a> {
-    pub now: Timestamp,
+    pub policy: &'a EvictionPolicy<'a>,
+    pub backoffs: &'a Backoffs,
     pub cordon: Cordon,
     /// The flag is on, and a rule selects the node's group.
     pub is_wanted: bool,
@@ -22,32 +29,59 @@ pub struct Seen<'a> {
     pub is_target_held: bool,
     pub are_sources_fresh: bool,
     pub do_others_wait: bool,
-    pub residents: &'a [Resident],
+    pub pods: &'a NodePods,
     pub placeholders: &'a [Placeholder],
-    /// Whether a node is there, is spot, and takes pods.
-    pub is_usable: &'a dyn Fn(&NodeName) -> bool,
-    /// The cluster's pods that have no node.
-    pub unplaced: &'a [PodOrigin],
-    pub lessons: &'a Lessons,
+    /// A pod that the scheduler would be allowed to delete, to make room for a placeholder.
+    pub preemptible: Option<&'a PodName>,
+    /// Whether a node is there, is spot, is Ready, and would take such a pod.
+    pub takes: &'a dyn Fn(&NodeName, &PodShape) -> bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    Wait,
+    CreatePlaceholders(Vec<PodToMove>),
+    /// Stores a new state. From `Cordoned` on, the node is cordoned in the same write.
+    Advance(Box<Move>),
+    DeletePlaceholders(Vec<Placeholder>),
+    /// If it is not evicted, the caller stores `Move::not_evicted`.
+    Evict(Arc<Pod>),
+    Undo(Undo),
+}
+
+impl From<Move> for Action {
+    fn from(next: Move) -> Self {
+        Self::Advance(Box::new(next))
+    }
 }
 
 impl Seen<'_> {
-    fn placeholder(&self, pod: &Resident) -> Option<&Placeholder> {
-        self.placeholders.iter().find(|one| one.for_pod == pod.uid)
+    fn now(&self) -> Timestamp {
+        self.policy.now
+    }
+
+    fn timeout(&self) -> SignedDuration {
+        self.policy.timeout
+    }
+
+    fn is_past(&self, time: Timestamp, length: SignedDuration) -> bool {
+        self.now() > shifted(time, length)
+    }
+
+    fn placeholder(&self, of: &PodToMove) -> Option<&Placeholder> {
+        self.placeholders.iter().find(|one| one.for_pod == of.pod.uid)
     }
 
     /// The nodes that hold room, if they do for every pod.
     fn rooms(&self) -> Option<BTreeSet<NodeName>> {
-        self.residents
-            .iter()
-            .map(|pod| self.placeholder(pod)?.runs_on.clone().filter(self.is_usable))
-            .collect()
+        let room = |pod| self.placeholder(pod)?.runs_on.clone().filter(|node| (self.takes)(node, &pod.shape));
+        self.pods.to_move.iter().map(room).collect()
     }
 
     /// The rooms if the move may go on, else what to do meanwhile.
     fn ready_rooms(&self) -> Result<BTreeSet<NodeName>, Action> {
-        let lacking: Vec<_> =
-            self.residents.iter().filter(|pod| self.placeholder(pod).is_none()).cloned().collect();
+        let lacking =
+            Vec::from_iter(self.pods.to_move.iter().filter(|pod| self.placeholder(pod).is_none()).cloned());
         match self.rooms() {
             _ if !self.are_sources_fresh => Err(Action::Wait),
             _ if !lacking.is_empty() => Err(Action::CreatePlaceholders(lacking)),
@@ -56,218 +90,230 @@ impl Seen<'_> {
         }
     }
 
-    /// The largest pod with budget left. Small ones come last, since they fit into whatever remains.
-    fn next_to_leave(&self) -> Option<PodUid> {
-        let size = |pod: &Resident| pod.shape.requests.resources();
-        let with_budget = self.residents.iter().filter(|pod| pod.anchor.is_none());
-        with_budget.min_by(|a, b| size(b).by_size(&size(a))).map(|pod| pod.uid.clone())
+    /// The largest pod that may go now. Small ones come last, since they fit into whatever remains.
+    fn next_to_leave(&self) -> Option<&Arc<Pod>> {
+        let size = |pod: &PodToMove| pod.shape.requests.resources();
+        let free_to_go = self.pods.to_move.iter().filter(|pod| pod.blockers.is_empty());
+        free_to_go.min_by(|a, b| size(b).by_size(&size(a))).map(|next| &next.pod)
+    }
+
+    /// Blockers that pass are only waited for, since this very move causes some of them.
+    fn still_movable(&self) -> Result<(), Undo> {
+        let lasting = self.pods.to_move.iter().find_map(|one| {
+            let blocker = one.blockers.iter().find(|blocker| !blocker.is_passing())?;
+            Some(Blocker::Pod(one.pod.name.clone(), blocker.clone()))
+        });
+        self.blocker.clone().or(lasting).map_or(Ok(()), |blocker| Err(Undo::Blocked(blocker)))
+    }
+
+    fn room_can_be_made(&self) -> Result<(), Undo> {
+        match self.preemptible {
+            Some(victim) => Err(Undo::CouldPreempt(victim.clone())),
+            None if self.is_target_held => Err(Undo::Held),
+            None => Ok(()),
+        }
+    }
+
+    fn no_pod_is_stuck_terminating(&self) -> Result<(), Undo> {
+        let is_stuck = |pod: &&Arc<Pod>| matches!(pod.state, PodState::Terminating { grace_ends } if self.is_past(grace_ends, self.timeout() / 2));
+        self.pods
+            .terminating
+            .iter()
+            .find(is_stuck)
+            .map_or(Ok(()), |pod| Err(Undo::StuckTerminating(pod.name.clone())))
     }
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Action {
-    Wait,
-    CreatePlaceholders(Vec<Resident>),
-    /// Stores a new state. From `Cordoned` on, the node is cordoned in the same write.
-    Advance(Box<Move>),
-    DeletePlaceholders(Vec<Placeholder>),
-    /// If its budget allows.
-    Evict(Resident),
-    Undo(Undo),
-}
-
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Undo {
-    #[error("the return to spot was turned off for it")]
-    TurnedOff,
-    #[error("the controller is stopping")]
-    Stopping,
-    #[error("its stored state cannot be read")]
-    Unreadable,
-    #[error("someone else cordoned or uncordoned it")]
-    CordonChanged,
-    #[error("{0}")]
-    Blocked(Blocker),
-    #[error("a hold began on the spot groups")]
-    Held,
-    #[error("the room on spot was not ready in time")]
-    NoRoom,
-    #[error("a node that was to take its pods has gone")]
-    RoomLost,
-    #[error("a pod arrived for which no room was made")]
-    NewPod,
-    #[error("an evicted pod found no node")]
-    PodsPending,
-    #[error("no eviction was allowed for too long")]
-    EvictionRefused,
-    #[error("the autoscaler did not remove it")]
-    NotRemoved,
-    #[error("it went before it was emptied")]
-    NodeWent,
-    #[error("{0}")]
-    Refused(String),
-}
-
-impl Undo {
-    /// Whether trying again at once would likely end the same way.
-    pub fn backs_off(&self) -> bool {
-        !matches!(self, Self::TurnedOff | Self::Stopping | Self::Unreadable | Self::NodeWent)
+impl PodToMove {
+    fn awaits_a_sibling(&self) -> bool {
+        self.blockers.iter().any(|blocker| matches!(blocker, EvictionBlocker::AwaitsReplacement(_)))
     }
-}
-
-pub(super) fn owner_key(origin: PodOrigin) -> Option<String> {
-    origin.owner.map(|owner| format!("{owner:08x}"))
 }
 
 impl Move {
-    /// `timeout` is the time allowed for making room.
-    pub fn next(&self, seen: &Seen, timeout: SignedDuration) -> Action {
+    pub fn next(&self, seen: &Seen) -> Action {
         let expected = if self.step == Step::MakingRoom { Cordon::None } else { Cordon::Ours };
+        let counted = self.brought_up_to_date(seen);
         let outcome = match self.step {
             _ if !seen.is_wanted => Err(Undo::TurnedOff),
             _ if seen.cordon != expected => Err(Undo::CordonChanged),
-            Step::MakingRoom | Step::Cordoned => self.make_room(seen, self.longest_wait(timeout)),
-            Step::Evicting => self.evict(seen, timeout),
-            _ => self.await_removal(seen, timeout),
+            _ if counted != *self => Ok(counted.into()),
+            Step::MakingRoom | Step::Cordoned => self.make_room(seen),
+            Step::Evicting => self.evict(seen),
+            _ => self.await_removal(seen),
         };
         outcome.unwrap_or_else(Action::Undo)
     }
 
-    /// How long its step may go without progress.
-    pub fn longest_wait(&self, timeout: SignedDuration) -> SignedDuration {
-        match self.step {
-            Step::MakingRoom => timeout,
-            // The autoscaler would remove a new node that stays empty for ten minutes.
-            Step::Cordoned | Step::Evicting => timeout / 2,
-            // It needs ten quiet minutes, and each scale-up starts those again.
-            _ => timeout.saturating_mul(6),
+    /// Counts the pods that have left, and drops the evictions that have been made up for.
+    fn brought_up_to_date(&self, seen: &Seen) -> Self {
+        let (cluster, now) = (seen.policy.cluster, seen.now());
+        let mut next = self.after_departures(|uid| Departure::of(uid, &cluster.pods, &cluster.pods), now);
+        let is_settled = |eviction: &mut Eviction| {
+            seen.are_sources_fresh && eviction.is_made_up_for(cluster, seen.timeout(), now)
+        };
+        let settled: Vec<_> = next.awaited.extract_if(.., is_settled).collect();
+        if self.step == Step::Evicting && settled.iter().any(|eviction| !next.pods.contains(&eviction.pod)) {
+            next.since = now;
         }
+        next
     }
 
-    fn is_overdue(&self, seen: &Seen, limit: SignedDuration) -> bool {
-        seen.now > shifted(self.since, limit)
+    fn is_overdue(&self, seen: &Seen) -> bool {
+        seen.is_past(self.since, self.longest_wait(seen.timeout()))
     }
 
     fn advanced(&self, step: Step, seen: &Seen) -> Self {
-        Self { step, since: seen.now, ..self.clone() }
+        Self { step, since: seen.now(), ..self.clone() }
     }
 
-    fn make_room(&self, seen: &Seen, limit: SignedDuration) -> Result<Action, Undo> {
-        still_movable(seen)?;
-        if seen.is_target_held {
-            return Err(Undo::Held);
-        } else if self.is_overdue(seen, limit) || seen.placeholders.iter().any(|one| one.has_failed) {
+    fn make_room(&self, seen: &Seen) -> Result<Action, Undo> {
+        seen.still_movable()?;
+        seen.room_can_be_made()?;
+        if self.is_overdue(seen) || seen.placeholders.iter().any(|one| one.has_failed) {
             return Err(Undo::NoRoom);
         }
+        // Another move's eviction is waited for later, pod by pod. Any other shortfall keeps this move from going on.
+        let is_short = |pod: &PodToMove| !pod.blockers.is_empty() && !pod.awaits_a_sibling();
+        let pods = seen.pods.to_move.iter().map(|one| one.pod.uid.clone()).collect();
         Ok(match seen.ready_rooms() {
             Err(meanwhile) => meanwhile,
-            Ok(_) if seen.residents.iter().any(|pod| pod.anchor.is_some()) => Action::Wait,
+            Ok(_) if seen.pods.to_move.iter().any(is_short) => Action::Wait,
             Ok(_) if self.step == Step::MakingRoom => {
-                Action::Advance(self.advanced(Step::Cordoned, seen).into())
+                Self { pods, ..self.advanced(Step::Cordoned, seen) }.into()
             }
             Ok(rooms) => {
-                let mut hops = Hops::new();
-                for (owner, pod) in
-                    seen.residents.iter().filter_map(|pod| Some((owner_key(pod.origin)?, pod)))
-                {
-                    let most = hops.entry(owner).or_default();
-                    *most = seen.lessons.hops(pod.origin).saturating_add(1).max(*most);
-                }
-                let pods = seen.residents.iter().map(|pod| pod.uid.clone()).collect();
-                Action::Advance(
-                    Self {
-                        pods,
-                        rooms,
-                        leaving: seen.next_to_leave(),
-                        hops,
-                        evicting_from: Some(seen.now),
-                        ..self.advanced(Step::Evicting, seen)
-                    }
-                    .into(),
-                )
+                let (hops, evicting_from) = (hops_after_this_move(seen), Some(seen.now()));
+                Self { pods, rooms, hops, evicting_from, ..self.advanced(Step::Evicting, seen) }.into()
             }
         })
     }
 
+    /// Each pod's room is held until its turn. Freed all at once, it would be taken in another pattern, and leave some pod out.
+    fn evict(&self, seen: &Seen) -> Result<Action, Undo> {
+        let is_replacement_unplaced = self.is_replacement_unplaced(seen)?;
+        self.replacements_are_on_time(seen)?;
+        seen.no_pod_is_stuck_terminating()?;
+        // Once no pod is left to evict, the autoscaler may already have shrunk the node's group.
+        if !seen.pods.to_move.is_empty() {
+            seen.still_movable()?;
+            self.no_pod_has_arrived(seen)?;
+            self.rooms_are_usable(seen)?;
+        }
+        let spent = self.spent_placeholders(seen);
+        if spent.is_empty() && seen.pods.to_move.is_empty() && seen.pods.terminating.is_empty() {
+            return Ok(self.advanced(Step::Emptied, seen).into());
+        }
+        let lacks_room = self.leaving.is_none() && seen.rooms().is_none();
+        if lacks_room {
+            seen.room_can_be_made()?;
+        } else if self.waits_for_pods(seen) && seen.is_past(self.since, seen.timeout() / 10) {
+            return Ok(self.advanced(Step::Evicting, seen).into());
+        }
+        if self.is_overdue(seen) {
+            return Err(if lacks_room { Undo::NoRoom } else { Undo::EvictionRefused });
+        }
+        Ok(match seen.pods.to_move.iter().find(|one| self.leaving.as_ref() == Some(&one.pod.uid)) {
+            _ if !spent.is_empty() => Action::DeletePlaceholders(spent),
+            Some(leaving) => self.finish_turn(leaving, seen),
+            None if is_replacement_unplaced => Action::Wait,
+            None => self.begin_turn(seen),
+        })
+    }
+
+    /// Whether it waits only for pods to stop or start, which have deadlines of their own.
+    fn waits_for_pods(&self, seen: &Seen) -> bool {
+        let is_for_an_eviction_made = |one: &PodToMove| {
+            let eviction = seen.policy.awaited_for(&one.pod).filter(|_| one.awaits_a_sibling());
+            eviction.is_some_and(|eviction| !self.pods.contains(&eviction.pod))
+        };
+        let is_any_awaited =
+            !seen.pods.terminating.is_empty() || seen.pods.to_move.iter().any(is_for_an_eviction_made);
+        is_any_awaited && seen.next_to_leave().is_none()
+    }
+
+    /// Stores which pod is next, and how many Ready pods its workload has, before anything is done to it.
+    fn begin_turn(&self, seen: &Seen) -> Action {
+        let was_just_refused =
+            self.turn_began.is_some_and(|at| !seen.is_past(at, turn_length(seen.timeout())));
+        let (rooms, pod) = match (seen.ready_rooms(), seen.next_to_leave()) {
+            (Err(meanwhile), _) => return meanwhile,
+            (Ok(rooms), Some(pod)) if !was_just_refused => (rooms, pod),
+            _ => return Action::Wait,
+        };
+        let mut next = self.not_evicted(&pod.uid);
+        next.awaited.extend(pod.workload().map(|workload| Eviction {
+            workload: workload.clone(),
+            pod: pod.uid.clone(),
+            at: seen.now(),
+            ready_before: seen.policy.readiness(workload).ready,
+            grace: pod.spec.grace,
+        }));
+        Self { rooms, leaving: Some(pod.uid.clone()), turn_began: Some(seen.now()), ..next }.into()
+    }
+
+    /// The pod's placeholder is gone by now. If the eviction cannot follow at once, the turn ends and room is made again.
+    fn finish_turn(&self, leaving: &PodToMove, seen: &Seen) -> Action {
+        let is_on_time = self.turn_began.is_some_and(|at| !seen.is_past(at, turn_length(seen.timeout())));
+        if is_on_time && seen.are_sources_fresh && leaving.blockers.is_empty() {
+            Action::Evict(leaving.pod.clone())
+        } else {
+            // It stays in `awaited`, since an earlier leader's eviction of it may still take effect.
+            Self { leaving: None, ..self.clone() }.into()
+        }
+    }
+
+    fn spent_placeholders(&self, seen: &Seen) -> Vec<Placeholder> {
+        let is_spent = |one: &&Placeholder| {
+            one.has_failed || self.leaving.as_ref() == Some(&one.for_pod) || !self.pods.contains(&one.for_pod)
+        };
+        seen.placeholders.iter().filter(is_spent).cloned().collect()
+    }
+
+    fn no_pod_has_arrived(&self, seen: &Seen) -> Result<(), Undo> {
+        let has_room = |one: &PodToMove| self.pods.contains(&one.pod.uid);
+        if seen.pods.to_move.iter().all(has_room) { Ok(()) } else { Err(Undo::NewPod) }
+    }
+
+    fn rooms_are_usable(&self, seen: &Seen) -> Result<(), Undo> {
+        // Only the state of the nodes is checked here. Each pod is held against their taints before its turn.
+        let any_pod = PodShape { tolerations: vec![Default::default()], ..PodShape::default() };
+        if self.rooms.iter().all(|node| (seen.takes)(node, &any_pod)) { Ok(()) } else { Err(Undo::RoomLost) }
+    }
+
+    fn replacements_are_on_time(&self, seen: &Seen) -> Result<(), Undo> {
+        let late = self.made_evictions().find(|eviction| seen.now() > eviction.due(seen.timeout()));
+        late.map_or(Ok(()), |eviction| Err(Undo::NotReplaced(eviction.workload.clone())))
+    }
+
     /// Whether a pod that replaces an evicted one has no node yet. One that stays so ends the move.
-    fn awaits_replacement(&self, seen: &Seen, timeout: SignedDuration) -> Result<bool, Undo> {
-        let is_replacement =
-            |pod: &&PodOrigin| super::lessons::replaces(**pod, &self.hops, self.evicting_from).is_some();
-        match seen.unplaced.iter().filter(is_replacement).map(|pod| pod.created).min() {
-            // A pod's time is cut to whole seconds, so the shortest timeouts still leave it some.
-            Some(oldest) if seen.now > shifted(oldest, (timeout / 20).max(SignedDuration::from_secs(3))) => {
-                Err(Undo::PodsPending)
-            }
+    fn is_replacement_unplaced(&self, seen: &Seen) -> Result<bool, Undo> {
+        let is_replacement = |pod: &&Arc<Pod>| {
+            self.evicting_from.is_some_and(|from| hops_as_replacement(pod, &self.hops, from).is_some())
+        };
+        let unplaced = seen.policy.cluster.pods.without_node().iter().filter(|pod| !pod.is_terminating());
+        match unplaced.filter(is_replacement).map(|pod| pod.created).min() {
+            Some(oldest) if seen.is_past(oldest, turn_length(seen.timeout())) => Err(Undo::PodsPending),
             oldest => Ok(oldest.is_some()),
         }
     }
 
-    /// Each pod's room is held until its turn. Freed all at once, it would be taken in another pattern, and leave some pod out.
-    fn evict(&self, seen: &Seen, timeout: SignedDuration) -> Result<Action, Undo> {
-        // Once it is empty, the autoscaler may already have shrunk its group.
-        if !seen.residents.is_empty() {
-            still_movable(seen)?;
-        }
-        let awaits_replacement = self.awaits_replacement(seen, timeout)?;
-        let is_overdue = self.is_overdue(seen, self.longest_wait(timeout));
-        let evictions = self.pods.len().saturating_sub(seen.residents.len()) as u32;
-        let is_leaving = |uid: &PodUid| self.leaving.as_ref() == Some(uid);
-        let is_spent = |one: &&Placeholder| {
-            one.has_failed
-                || is_leaving(&one.for_pod)
-                || seen.residents.iter().all(|pod| pod.uid != one.for_pod)
-        };
-        let spent: Vec<_> = seen.placeholders.iter().filter(is_spent).cloned().collect();
-        let leaving = seen.residents.iter().find(|pod| is_leaving(&pod.uid));
-        let lacks_room = leaving.is_none() && seen.rooms().is_none();
-        if seen.residents.iter().any(|pod| !self.pods.contains(&pod.uid)) {
-            Err(Undo::NewPod)
-        } else if !spent.is_empty() && !is_overdue {
-            Ok(Action::DeletePlaceholders(spent))
-        } else if seen.residents.is_empty() {
-            Ok(Action::Advance(Self { evictions, ..self.advanced(Step::Emptied, seen) }.into()))
-        } else if evictions > self.evictions {
-            Ok(Action::Advance(Self { evictions, ..self.advanced(Step::Evicting, seen) }.into()))
-        } else if !self.rooms.iter().all(seen.is_usable) {
-            Err(Undo::RoomLost)
-        } else if lacks_room && seen.is_target_held {
-            Err(Undo::Held)
-        } else if is_overdue {
-            Err(if lacks_room { Undo::NoRoom } else { Undo::EvictionRefused })
-        } else if awaits_replacement || !seen.are_sources_fresh {
-            Ok(Action::Wait)
-        } else if let Some(pod) = leaving {
-            Ok(Action::Evict(pod.clone()))
-        } else {
-            Ok(match (seen.ready_rooms(), seen.next_to_leave()) {
-                (Err(meanwhile), _) => meanwhile,
-                (_, None) => Action::Wait,
-                (Ok(rooms), leaving) => {
-                    Action::Advance(Self { rooms, leaving, ..self.advanced(Step::Evicting, seen) }.into())
-                }
-            })
-        }
-    }
-
-    fn await_removal(&self, seen: &Seen, timeout: SignedDuration) -> Result<Action, Undo> {
+    fn await_removal(&self, seen: &Seen) -> Result<Action, Undo> {
         // Later pods of the same controllers wait for reasons of their own.
-        if !self.is_overdue(seen, timeout / 2) {
-            self.awaits_replacement(seen, timeout)?;
+        if self.made_evictions().next().is_some() && !seen.is_past(self.since, seen.timeout() / 2) {
+            self.is_replacement_unplaced(seen)?;
         }
-        if !seen.residents.is_empty() {
-            Err(Undo::NewPod)
-        } else if self.is_overdue(seen, self.longest_wait(timeout)) {
-            Err(Undo::NotRemoved)
-        } else {
-            Ok(Action::Wait)
-        }
+        self.replacements_are_on_time(seen)?;
+        self.no_pod_has_arrived(seen)?;
+        if self.is_overdue(seen) { Err(Undo::NotRemoved) } else { Ok(Action::Wait) }
     }
 }
 
-/// A budget that is used up is only waited for, since this very move uses it.
-fn still_movable(seen: &Seen) -> Result<(), Undo> {
-    let anchored = seen.residents.iter().find_map(|pod| {
-        Some(Blocker::Pod(pod.name.clone(), pod.anchor.filter(|anchor| *anchor != Anchor::NoBudgetLeft)?))
-    });
-    seen.blocker.clone().or(anchored).map_or(Ok(()), |blocker| Err(Undo::Blocked(blocker)))
+fn hops_after_this_move(seen: &Seen) -> Hops {
+    let mut hops = Hops::new();
+    for (key, one) in seen.pods.to_move.iter().filter_map(|one| Some((controller_key(&one.pod)?, one))) {
+        let most = hops.entry(key).or_default();
+        *most = seen.backoffs.hops(&one.pod).saturating_add(1).max(*most);
+    }
+    hops
 }

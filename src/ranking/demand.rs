@@ -62,6 +62,10 @@ impl Ledger {
 
     /// Weights are faded by when pods began to wait, not by a clock, so that two replicas reach the same ones.
     fn remember(&mut self, shape: Arc<PodShape>, count: f64, since: Timestamp) {
+        // A placeholder asks for spot and for particular types, which says nothing about later pods.
+        if shape.is_placeholder() {
+            return;
+        }
         let faded = |from: Timestamp, to: Timestamp| {
             0.5_f64.powf(to.duration_since(from).as_secs_f64() / MEMORY_HALF_LIFE.as_secs_f64())
         };
@@ -166,6 +170,23 @@ mod tests {
             ledger.leave(&shape(millicpu), at(since), at(left));
         }
         assert_eq!((remembered(&ledger), ledger.waiting.len()), (vec![(1, 1.5), (2, 1.0)], 0));
+    }
+
+    #[test]
+    fn placeholders_count_while_they_wait_and_are_not_remembered() {
+        let toleration = crate::model::Toleration {
+            key: Some(crate::model::PLACEHOLDER_KEY.into()),
+            ..Default::default()
+        };
+        let (mut ledger, placeholder) = (
+            Ledger::default(),
+            Arc::new(PodShape { tolerations: vec![toleration], ..PodShape::plain(1, 1) }),
+        );
+        ledger.arrive(placeholder.clone(), at(0));
+        let stored = ledger.demand(at(0));
+        ledger.leave(&placeholder, at(0), at(1));
+        ledger.resume(&stored, at(1));
+        assert_eq!((stored.waiting.len(), remembered(&ledger)), (1, vec![]));
     }
 
     #[test]

@@ -132,9 +132,7 @@ impl<'a> Host<'a> {
     where
         'a: 's,
     {
-        let is_tolerated =
-            |taint: &&Taint| pod.tolerations.iter().any(|toleration| toleration.tolerates(taint));
-        let taints = match self.traits.taints().iter().find(|taint| !is_tolerated(taint)) {
+        let taints = match self.traits.taints().iter().find(|taint| !pod.tolerates(taint)) {
             Some(taint) => Fit::No(Obstacle::Taint(taint)),
             None if self.traits.is_incomplete() => Fit::Unknown,
             None => Fit::Yes,

@@ -39,6 +39,7 @@ pub struct Inputs {
     pub nodes: NodesByName,
     /// Nodes that joined since the groups source last looked.
     pub arrivals: Vec<Node>,
+    pub running_pods: RunningPods,
     pub hints_exist: bool,
     /// The groups that the autoscaler is growing.
     pub scaling: BTreeSet<GroupName>,
@@ -46,6 +47,14 @@ pub struct Inputs {
     /// The last readable annotation. It outlives the ConfigMap.
     pub record: Option<Record>,
     pub health: BTreeMap<Source, Health>,
+}
+
+#[derive(Default)]
+pub struct RunningPods {
+    pub pods: Arc<Pods>,
+    pub changed_at: Option<tokio::time::Instant>,
+    /// While the watch lists them again, some are as old as the moment at which it lost track.
+    pub is_listing: bool,
 }
 
 impl Inputs {
@@ -88,7 +97,7 @@ impl Inputs {
     pub fn unloaded(&self) -> impl Iterator<Item = (Source, Option<&FetchError>)> {
         self.health
             .iter()
-            .filter(|(_, health)| !health.has_loaded)
+            .filter(|(source, health)| !health.has_loaded && source.bears_on_the_ranking())
             .map(|(source, health)| (*source, health.error.as_ref()))
     }
 }
@@ -145,6 +154,17 @@ impl Board {
     /// Applies an edit that has no bearing on the ranking, so no revision grows.
     pub(super) fn note(&self, edit: impl FnOnce(&mut Inputs)) {
         self.0.send_modify(edit);
+    }
+
+    /// It signals nothing, since running pods change all the time and have no bearing on the ranking.
+    pub(super) fn edit_running_pods(&self, is_listing: bool, edit: impl FnOnce(&mut Arc<Pods>) -> bool) {
+        self.0.send_if_modified(|Inputs { running_pods, .. }| {
+            running_pods.is_listing = is_listing;
+            if edit(&mut running_pods.pods) {
+                running_pods.changed_at = Some(tokio::time::Instant::now());
+            }
+            false
+        });
     }
 
     pub fn set<T: PartialEq>(

@@ -17,8 +17,8 @@ pub mod price_file;
 mod prices;
 mod published;
 mod reservations;
+mod running_pods;
 pub mod stored_journal;
-pub mod survey;
 pub mod table;
 pub mod tasks;
 #[cfg(test)]
@@ -50,6 +50,8 @@ pub struct SourceConfig {
     pub advisor: advisor::Location,
     pub on_demand_prices: Option<price_file::PriceFile>,
     pub intervals: Intervals,
+    /// Only a controller that moves nodes watches every pod.
+    pub moves_nodes: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -99,6 +101,8 @@ fn task(
         Source::Activities | Source::AutoscalerStatus if !settings.learns_from_failures() => return None,
         Source::Pods if !discovery.watches_pods(settings) => return None,
         Source::Pods => pods::task(board, cluster.watch_unplaced_pods()),
+        Source::RunningPods if !config.moves_nodes => return None,
+        Source::RunningPods => running_pods::task(board, cluster.watch_pods()),
         Source::Groups => {
             poll::task(board, source, groups::Groups::new(aws, &discovery.tags, intervals.groups))
         }

@@ -54,3 +54,38 @@ pub fn encode(journal: &mut Journal) -> io::Result<Vec<u8>> {
     }
     Err(io::Error::other("it is too large even with no entries"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use jiff::{SignedDuration, Timestamp};
+    use k8s_openapi::ByteString;
+
+    fn holding(bytes: Vec<u8>) -> ConfigMap {
+        let mut config_map = ConfigMap::default();
+        config_map.data.insert(VERSION.0.to_owned(), VERSION.1.to_owned());
+        config_map.binary_data.insert(KEY.to_owned(), bytes);
+        config_map
+    }
+
+    #[test]
+    fn the_back_offs_of_a_first_journal_are_kept_when_its_entries_are_pushed_out() {
+        let mut stored: serde_json::Value =
+            serde_json::from_str(include_str!("../../tests/data/journal-v1.json")).unwrap();
+        let ByteString(bytes) = serde_json::from_value(stored["binaryData"][KEY].take()).unwrap();
+        let mut journal = decode(&holding(bytes)).unwrap().unwrap();
+        let (undone, timeout) =
+            ("2026-12-29T11:33:14.298699533Z".parse::<Timestamp>().unwrap(), SignedDuration::from_mins(10));
+        let pauses = |journal: &Journal| {
+            let backoffs = journal.backoffs(timeout, undone);
+            (backoffs.paused_until(undone), backoffs.node_paused_until("i-07fe527b84345dc4b", undone))
+        };
+        let expected = (Some(undone + timeout), Some(undone + timeout * 6));
+        assert_eq!((journal.entries.len(), pauses(&journal)), (16, expected));
+
+        journal.backoffs = Some(journal.backoffs(timeout, undone));
+        journal.fold(0.0);
+        let journal = decode(&holding(encode(&mut journal).unwrap())).unwrap().unwrap();
+        assert_eq!((journal.entries.len(), pauses(&journal)), (0, expected));
+    }
+}

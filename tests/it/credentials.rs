@@ -5,6 +5,7 @@ use crate::support::{
     ensure, eventually,
     helper::{self, Helper},
     rig::Rig,
+    tls_acceptor,
 };
 use std::sync::{Arc, Mutex};
 use tokio::{
@@ -12,7 +13,6 @@ use tokio::{
     net::{TcpListener, TcpStream},
     process::Command,
 };
-use tokio_rustls::{TlsAcceptor, rustls};
 
 fn without_keys(rig: &Rig) -> Command {
     let mut command = rig.command(&["--asg-discoverer-refresh-interval=300ms"]);
@@ -94,15 +94,7 @@ async fn serve<F: Future<Output = ()> + Send + 'static>(
 /// Puts TLS in front of the stand-in. Gives the port and the certificate's file.
 async fn tls_front(rig: &Rig) -> (u16, String) {
     let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let key = rustls::pki_types::PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-    let config =
-        rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.cert.der().clone()], key)
-            .unwrap();
-    let (acceptor, backend) = (TlsAcceptor::from(Arc::new(config)), rig.aws.url.replace("http://", ""));
+    let (acceptor, backend) = (tls_acceptor(&identity), rig.aws.url.replace("http://", ""));
     let port = serve(move |stream| {
         let (acceptor, backend) = (acceptor.clone(), backend.clone());
         async move {

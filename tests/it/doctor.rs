@@ -271,3 +271,29 @@ async fn an_accelerator_group_without_a_taint_is_warned_of() {
     rig.kube.add_nodes(nodes).await;
     finds(rig.run(&["doctor"]).await, 0, &[]);
 }
+
+#[tokio::test]
+async fn each_autoscaler_setting_that_defeats_a_move_is_named_only_where_moves_are_on() {
+    let rig = healthy().await;
+    let class = json!({"metadata": {"name": rig.kube.namespace}, "value": -10, "preemptionPolicy": "Never"});
+    rig.kube.create("/apis/scheduling.k8s.io/v1/priorityclasses", &class).await;
+    let class = format!("--placeholder-priority-class={}", rig.kube.namespace);
+    let with_moves = ["doctor", "--return-to-spot", &class];
+    finds(rig.run(&with_moves).await, 0, &[]);
+    for (flag, finding) in [
+        ("--scale-down-enabled=false", "FAIL  autoscaler's scale-down"),
+        ("--scale-down-unneeded-time=1h30m", "FAIL  autoscaler's unneeded time"),
+        ("--scale-down-delay-after-add=60m", "FAIL  autoscaler's delay after add"),
+        ("--expendable-pods-priority-cutoff=-9", "FAIL  autoscaler's priority cutoff"),
+    ] {
+        autoscaler(&rig, &[flag]).await;
+        finds(rig.run(&with_moves).await, 1, &[finding]);
+        finds(rig.run(&["doctor"]).await, 0, &[]);
+    }
+    autoscaler(&rig, &["--expendable-pods-priority-cutoff", "-9"]).await;
+    finds(rig.run(&with_moves).await, 1, &["FAIL  autoscaler's priority cutoff"]);
+    autoscaler(&rig, &["--scale-down-unneeded-time=20m"]).await;
+    let tag = "k8s.io/cluster-autoscaler/node-template/autoscaling-options/scaledownunneededtime";
+    rig.aws.world().tag("od-m5-a", tag, "2h0m0s");
+    finds(rig.run(&with_moves).await, 1, &["FAIL  autoscaler's unneeded time: od-m5-a is tagged"]);
+}

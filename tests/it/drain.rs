@@ -1,72 +1,139 @@
 //! What keeps a node's pods where they are, as `report` reads it from a real API server.
 
-use crate::support::{aws::World, fleet, rig::Rig};
+use crate::support::{ago, aws::World, fleet, kubelet, rig::Rig};
 use serde_json::{Value, json};
 
-/// A node's name, its pod's spec and annotations, and the group that it moves to or why it stays.
-pub fn cases() -> Vec<(&'static str, Value, Value, &'static str)> {
-    let safe = |value| json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": value});
-    let scratch = json!({"volumes": [{"name": "scratch", "emptyDir": {}}]});
-    let claim = |name| json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]});
+/// A node's name, what sets its pod apart, and the group that it moves to or why it stays.
+pub fn cases() -> Vec<(&'static str, Value, &'static str)> {
+    let spec = |spec| json!({"spec": spec});
+    let annotated = |key: &str, value, mut pod: Value| {
+        pod["metadata"]["annotations"] = json!({key: value});
+        pod
+    };
+    let safe = |value, pod| annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", value, pod);
+    let owned_by = |api, kind, name| {
+        let owner = json!({"apiVersion": api, "kind": kind, "name": name, "uid": name, "controller": true});
+        json!({"metadata": {"ownerReferences": [owner]}})
+    };
+    let scratch = || spec(json!({"volumes": [{"name": "scratch", "emptyDir": {}}]}));
+    let claim =
+        |name| spec(json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}));
     let apart = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "apart"}}}]);
+    let prefers = |operator, value| {
+        let market =
+            json!({"key": "eks.amazonaws.com/capacityType", "operator": operator, "values": [value]});
+        let terms = json!([{"weight": 1, "preference": {"matchExpressions": [market]}}]);
+        spec(
+            json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}}}),
+        )
+    };
+    let local_disk = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "local", "resources": {"requests": {"storage": "1Gi"}}});
     let none = || json!({});
     vec![
-        ("plain", none(), none(), "spot-m5-"),
-        ("bare", none(), none(), "has no controller"),
-        ("unsafe", none(), safe("false"), "safe-to-evict=false"),
-        ("scratch", scratch.clone(), none(), "has local storage"),
-        ("vouched", scratch.clone(), safe("true"), "spot-m5-"),
+        ("plain", none(), "spot-m5-"),
+        ("bare", json!({"metadata": {"ownerReferences": []}}), "has no controller"),
+        ("unsafe", safe("false", none()), "safe-to-evict=false"),
+        ("on-completion", safe("on-completion", none()), "safe-to-evict=on-completion"),
+        ("do-not-disrupt", annotated("karpenter.sh/do-not-disrupt", "true", none()), "do-not-disrupt"),
+        ("alone", none(), "is the only replica"),
+        ("alone-but-safe", safe("true", none()), "spot-m5-"),
+        ("job", owned_by("batch/v1", "Job", "job"), "holds a running Job"),
+        ("job-but-safe", safe("true", owned_by("batch/v1", "Job", "safe")), "spot-m5-"),
+        ("workflow", owned_by("argoproj.io/v1alpha1", "Workflow", "workflow"), "custom controller"),
+        ("kruise", owned_by("apps.kruise.io/v1beta1", "StatefulSet", "kruise"), "custom controller"),
+        ("likes-on-demand", prefers("In", "ON_DEMAND"), "prefers on-demand"),
+        ("dislikes-spot", prefers("NotIn", "SPOT"), "prefers on-demand"),
+        ("likes-spot", prefers("In", "SPOT"), "spot-m5-"),
+        ("slow-to-stop", spec(json!({"terminationGracePeriodSeconds": 7200})), "grace period of 2h"),
+        ("sibling-down", none(), "has 1 of 2 pods Ready"),
+        ("scratch", scratch(), "has local storage"),
+        ("vouched", safe("true", scratch()), "spot-m5-"),
         (
             "listed",
-            scratch,
-            json!({"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "scratch"}),
+            annotated("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes", "scratch", scratch()),
             "spot-m5-",
         ),
-        ("in-b", claim("us-east-1b"), none(), "spot-m5-b"),
-        ("in-c", claim("us-east-1c"), none(), "ask for another topology.ebs.csi.aws.com/zone"),
-        ("unbound", claim("other"), none(), "zone is unknown"),
+        (
+            "ephemeral",
+            spec(
+                json!({"volumes": [{"name": "disk", "ephemeral": {"volumeClaimTemplate": {"spec": local_disk}}}]}),
+            ),
+            "generic ephemeral volume",
+        ),
+        ("in-b", claim("us-east-1b"), "spot-m5-b"),
+        ("in-c", claim("us-east-1c"), "ask for another topology.ebs.csi.aws.com/zone"),
+        ("unbound", claim("other"), "zone is unknown"),
         (
             "apart",
-            json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}}),
-            none(),
+            spec(
+                json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}}),
+            ),
             "required pod affinity",
         ),
-        ("own-scheduler", json!({"schedulerName": "batch"}), none(), "another scheduler"),
+        ("own-scheduler", spec(json!({"schedulerName": "batch"})), "another scheduler"),
         (
             "on-demand",
-            json!({"nodeSelector": {"eks.amazonaws.com/capacityType": "ON_DEMAND"}}),
-            none(),
+            spec(json!({"nodeSelector": {"eks.amazonaws.com/capacityType": "ON_DEMAND"}})),
             "ask for another eks.amazonaws.com/capacityType",
         ),
-        ("budgeted", none(), none(), "no disruption budget left"),
-        ("kept", none(), none(), "scale-down-disabled"),
-        ("cordoned", none(), none(), "it is cordoned"),
+        ("budgeted", none(), "no disruption budget left"),
+        ("heavy-daemons", none(), "DaemonSets alone"),
+        ("kept", none(), "scale-down-disabled"),
+        ("cordoned", none(), "it is cordoned"),
     ]
 }
 
+/// The nodes of the cases that can move.
+pub fn movable() -> Vec<&'static str> {
+    let cases = cases().into_iter().filter(|(.., verdict)| verdict.starts_with("spot-"));
+    let mut names: Vec<_> = cases.map(|(name, ..)| name).collect();
+    names.sort();
+    names
+}
+
+/// Creates a pod that has been running on `node` for a while.
+pub async fn run_on(rig: &Rig, node: &str, mut pod: Value, is_ready: bool) {
+    pod["spec"]["nodeName"] = json!(node);
+    let created = rig.kube.create(&rig.kube.in_namespace("v1", "pods"), &pod).await;
+    rig.kube.merge_status(&kubelet::path_of(&created), &kubelet::running(is_ready, ago(600))).await;
+}
+
+pub fn pod_of(kind: &str, name: &str, cpu: &str) -> Value {
+    let mut pod = fleet::pod(cpu, "1Gi");
+    let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": true});
+    pod["metadata"] =
+        json!({"generateName": format!("{name}-"), "labels": {"app": name}, "ownerReferences": [owner]});
+    pod
+}
+
 /// One on-demand node for each case, and a spot node in each of two zones.
+/// Unless the case is about that, each pod has a Ready sibling on a node of no group.
 pub async fn plant(rig: &Rig) {
-    let (kube, cases) = (&rig.kube, cases());
-    let mut nodes = rig.aws.world().launch("od-m5-a", cases.len());
-    for (node, (name, spec, annotations, _)) in nodes.iter_mut().zip(cases) {
+    let kube = &rig.kube;
+    kube.add_nodes([json!({"metadata": {"name": "elsewhere"}})]).await;
+    for (name, traits, _) in cases() {
+        let mut node = rig.aws.world().launch_ready("od-m5-a");
         node["metadata"]["name"] = json!(name);
+        node["metadata"]["labels"]["kubernetes.io/hostname"] = json!(name);
         node["metadata"]["annotations"] =
             json!({"cluster-autoscaler.kubernetes.io/scale-down-disabled": (name == "kept").to_string()});
         node["spec"]["unschedulable"] = json!(name == "cordoned");
-        let mut pod = fleet::pod("1", "1Gi");
-        pod["metadata"] = json!({"name": name, "annotations": annotations, "labels": {"app": name}});
-        if name != "bare" {
-            pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true}]);
+        kube.add_ready_node(&node).await;
+        let mut pod = pod_of("ReplicaSet", name, "1");
+        for (part, fields) in traits.as_object().unwrap() {
+            pod[part].as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         }
-        pod["spec"].as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
-        pod["spec"]["nodeName"] = json!(name);
-        kube.create(&kube.in_namespace("v1", "pods"), &pod).await;
+        if !name.starts_with("alone") {
+            run_on(rig, "elsewhere", pod.clone(), name != "sibling-down").await;
+        }
+        run_on(rig, name, pod, true).await;
     }
+    run_on(rig, "heavy-daemons", pod_of("DaemonSet", "agent", "2"), true).await;
     for group in ["spot-m5-a", "spot-m5-b"] {
-        nodes.extend(rig.aws.world().launch(group, 1));
+        let node = rig.aws.world().launch_ready(group);
+        kube.add_ready_node(&node).await;
     }
-    kube.add_nodes(nodes).await;
-    let budget = json!({"metadata": {"name": "one"}, "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "budgeted"}}}});
+    let budget = json!({"metadata": {"name": "one"}, "spec": {"minAvailable": 2, "selector": {"matchLabels": {"app": "budgeted"}}}});
     kube.create(&kube.in_namespace("policy/v1", "poddisruptionbudgets"), &budget).await;
     for zone in ["us-east-1b", "us-east-1c"] {
         let terms = json!([{"matchExpressions": [{"key": "topology.ebs.csi.aws.com/zone", "operator": "In", "values": [zone]}]}]);
@@ -105,7 +172,52 @@ async fn the_report_lists_each_node_that_can_move_and_why_the_others_cannot() {
     plant(&rig).await;
     let report = rig.run(&["report", "-o", "json"]).await.json();
     assert_verdicts(&report["drain"]);
-    assert_eq!(report["advice"][0]["nodes"], 4);
+    assert_eq!(report["advice"][0]["nodes"], movable().len());
     let text = rig.run(&["report"]).await.ok();
     assert!(text.contains("Nodes to drain") && text.contains("has no controller"), "{text}");
+}
+
+/// One on-demand node with a pod whose sibling runs elsewhere, and one spot node. Gives the first one's name.
+async fn one_movable_node(rig: &Rig) -> String {
+    let nodes = ["od-m5-a", "spot-m5-a"].map(|group| rig.aws.world().launch_ready(group));
+    let mut names = Vec::new();
+    for node in &nodes {
+        names.push(rig.kube.add_ready_node(node).await);
+        run_on(rig, names.last().unwrap(), pod_of("ReplicaSet", "web", "1"), true).await;
+    }
+    names.remove(0)
+}
+
+async fn first_verdict(rig: &Rig) -> Value {
+    rig.run(&["report", "-o", "json"]).await.json()["drain"][0].take()
+}
+
+#[tokio::test]
+async fn a_node_in_an_open_reservation_is_not_worth_draining_though_no_rule_names_reservations() {
+    let rig = Rig::new(World::small()).await;
+    one_movable_node(&rig).await;
+    assert_eq!(first_verdict(&rig).await["blocked_by"], Value::Null);
+
+    rig.aws.world().reservations.push(json!({
+        "CapacityReservationId": "cr-1", "InstanceType": "m5.xlarge", "AvailabilityZone": "us-east-1a", "State": "active",
+        "InstancePlatform": "Linux/UNIX", "InstanceMatchCriteria": "open", "AvailableInstanceCount": 0,
+    }));
+    let why = "it may use a capacity reservation";
+    assert_eq!(first_verdict(&rig).await["blocked_by"], why);
+    let plan = rig.run(&["plan", "-o", "json", "--return-after=0s"]).await.json();
+    assert_eq!(plan["return_to_spot"]["nodes"][0]["blocked_by"], why);
+}
+
+#[tokio::test]
+async fn a_person_is_not_advised_to_drain_every_replica_of_a_workload_at_once() {
+    let rig = Rig::new(World::small()).await;
+    let node = one_movable_node(&rig).await;
+    for _ in 0..2 {
+        run_on(&rig, &node, pod_of("ReplicaSet", "pair", "100m"), true).await;
+    }
+    let report = rig.run(&["report", "-o", "json", "--return-after=0s"]).await.json();
+    let why = |part: &Value| part[0]["blocked_by"].as_str().unwrap().to_owned();
+    assert!(why(&report["drain"]).contains("would evict them all at once"), "{report:#}");
+    // A move evicts them one at a time, so only its rule is missing.
+    assert!(why(&report["return_to_spot"]["nodes"]).starts_with("no returnToSpot rule"), "{report:#}");
 }

@@ -19,10 +19,12 @@ mod limits;
 mod metrics;
 mod parity;
 mod publishing;
+mod real_autoscaler;
 mod recorded;
 mod report;
 mod report_prices;
 mod return_to_spot;
+mod safe_moves;
 mod status_page;
 mod steering;
 #[allow(dead_code, reason = "the demo and the benchmarks use the rest")]

@@ -5,11 +5,13 @@ use crate::{
     drain,
     support::{
         DEADLINE,
+        autoscaler::SCALE_DOWN_DISABLED,
         aws::World,
         ensure, eventually,
         fleet::pod,
         helper::{Helper, run},
         kube::JOURNAL,
+        kubelet::Behaviour,
         machines::{Machines, Spot, items},
         rig::Rig,
     },
@@ -17,13 +19,13 @@ use crate::{
 use futures::FutureExt;
 use serde_json::{Value, json};
 
-const ACCOUNT: &str = "x-ca-priority-helper";
-const PLACEHOLDERS: &str = "/api/v1/namespaces/x-ca-priority-helper-placeholders/pods";
-const RULE: &str = "- {match: {market: on-demand}, returnToSpot: true}";
+pub const ACCOUNT: &str = "x-ca-priority-helper";
+pub const PLACEHOLDERS: &str = "/api/v1/namespaces/x-ca-priority-helper-placeholders/pods";
+pub const RULE: &str = "- {match: {market: on-demand}, returnToSpot: true}";
 const VALUES: &str = "clusterName=prod,flags.return-after=0s,flags.return-timeout=150s,flags.failure-poll-interval=500ms,\
     flags.asg-discoverer-refresh-interval=1s,flags.leader-elect-lease-duration=5s,flags.leader-elect-renew-deadline=4s,flags.leader-elect-retry-period=500ms";
 
-async fn installed() -> Rig {
+pub async fn installed() -> Rig {
     let mut rig = Rig::alone(World::small()).await;
     rig.plane().start_workers();
     helm(Some(&rig), &format!("install x {CHART} --set {VALUES},returnToSpot.enabled=true,replicaCount=0"))
@@ -34,22 +36,24 @@ async fn installed() -> Rig {
     rig
 }
 
-/// With the Deployment's own arguments.
-async fn start(rig: &Rig, extra: &[&str]) -> Helper {
-    let deployment = rig.kube.get(&rig.kube.in_namespace("apps/v1", &format!("deployments/{ACCOUNT}"))).await;
-    let args: Vec<String> =
-        serde_json::from_value(deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone())
-            .unwrap();
-    Helper::start(rig.bare().args(args).args(extra)).await
+/// Those of the chart's Deployment.
+pub async fn arguments(rig: &Rig) -> Vec<String> {
+    let mut deployment =
+        rig.kube.get(&rig.kube.in_namespace("apps/v1", &format!("deployments/{ACCOUNT}"))).await;
+    serde_json::from_value(deployment["spec"]["template"]["spec"]["containers"][0]["args"].take()).unwrap()
+}
+
+pub async fn start(rig: &Rig, extra: &[&str]) -> Helper {
+    Helper::start(rig.bare().args(arguments(rig).await).args(extra)).await
 }
 
 /// Without the journal, the next controller has nothing to back off from.
-async fn forget(rig: &Rig, mut helper: Helper) {
+pub async fn forget(rig: &Rig, mut helper: Helper) {
     assert!(helper.stop().await.success());
     rig.kube.delete(&rig.kube.config_map_path(JOURNAL)).await;
 }
 
-async fn placeholders_exist(rig: &Rig) -> Vec<Value> {
+pub async fn placeholders_exist(rig: &Rig) -> Vec<Value> {
     eventually("the placeholders", async || {
         Some(items(&rig.kube, PLACEHOLDERS).await).filter(|pods| pods.len() == 3).ok_or(String::new())
     })
@@ -77,11 +81,15 @@ async fn fallback_nodes_return_one_at_a_time_and_the_deployment_keeps_its_budget
             helper.logs("Making room on spot-m5-a").await;
             helper.reaches(r#"return_steps_total{step="finished"}"#, 1.0).await;
             let log = helper.log();
-            assert_eq!(log.split("is gone").next().unwrap().matches("Making room").count(), 1, "{log}");
+            assert_eq!(
+                log.split("is empty after").next().unwrap().matches("Making room").count(),
+                1,
+                "{log}"
+            );
             helper.reaches(r#"return_steps_total{step="finished"}"#, 2.0).await;
             futures::future::join_all(nodes.iter().map(|node| machines.gone(node))).await;
             machines.settled(6).await;
-            assert!((5..=6).contains(&machines.fewest_ready.get()));
+            assert!((5..=6).contains(&machines.worst("web").fewest_ready));
             assert_eq!(helper.metric("return_evictions_total").await, Some(6.0));
             assert!(helper.get("/").await.1.contains("is gone, which saves about $88.18 a month"));
             helper.stop().await;
@@ -125,7 +133,10 @@ async fn a_move_whose_leader_is_killed_at_any_step_is_finished_by_the_next() {
                 machines.removes_nodes.set(true);
                 machines.gone(&node).await;
                 machines.settled(3).await;
-                assert!(machines.fewest_ready.get() >= 2 && !second.log().contains("undone"), "{line}");
+                assert!(
+                    machines.worst("web").fewest_ready >= 2 && !second.log().contains("undone"),
+                    "{line}"
+                );
                 forget(&rig, second).await;
             }
         })
@@ -164,14 +175,15 @@ async fn where_spot_is_dry_or_runs_dry_in_mid_move_every_pod_goes_on_running() {
 
             rig.erase_activities().await;
             machines.spot.set(Spot::Plenty);
-            machines.starts_replacements.set(false);
+            machines.kubelet.set("web", Behaviour::NEVER_READY);
             let helper = start(&rig, &[]).await;
             helper.logs("evicted default/web").await;
             rig.kube.delete("/api/v1/nodes?labelSelector=eks.amazonaws.com/capacityType=SPOT").await;
-            helper.logs("a node that was to take its pods has gone").await;
+            helper.logs("a node that was to take its pods").await;
+            machines.kubelet.set("web", Behaviour::USUAL);
             machines.settled(3).await;
             assert_eq!(
-                (machines.fewest_ready.get(), helper.metric("return_evictions_total").await),
+                (machines.worst("web").fewest_ready, helper.metric("return_evictions_total").await),
                 (2, Some(1.0))
             );
         })
@@ -185,7 +197,7 @@ async fn room_that_a_workload_takes_in_mid_move_is_made_again_before_the_next_ev
     machines
         .during(async {
             let node = machines.fallback(1).await.remove(0);
-            machines.starts_replacements.set(false);
+            machines.kubelet.set("web", Behaviour::NEVER_READY);
             let helper = start(&rig, &[]).await;
             helper.logs("evicted default/web").await;
             let (held, pods) = (items(&rig.kube, PLACEHOLDERS).await, "/api/v1/namespaces/default/pods");
@@ -200,7 +212,7 @@ async fn room_that_a_workload_takes_in_mid_move_is_made_again_before_the_next_ev
                 ensure(again.len() == 2 && again.iter().all(|pod| pod["spec"]["nodeName"].is_null()), again)
             })
             .await;
-            machines.starts_replacements.set(true);
+            machines.kubelet.set("web", Behaviour::USUAL);
             machines.budget_is_free().await;
             assert_eq!(helper.metric("return_evictions_total").await, Some(1.0));
 
@@ -208,7 +220,11 @@ async fn room_that_a_workload_takes_in_mid_move_is_made_again_before_the_next_ev
             machines.gone(&node).await;
             rig.kube.delete(&format!("{pods}/intruder")).await;
             machines.settled(3).await;
-            assert!(machines.fewest_ready.get() == 2 && !helper.log().contains("undone"), "{}", helper.log());
+            assert!(
+                machines.worst("web").fewest_ready == 2 && !helper.log().contains("undone"),
+                "{}",
+                helper.log()
+            );
         })
         .await;
 }
@@ -289,7 +305,7 @@ async fn stopping_turning_off_or_a_lost_permission_leaves_nothing_and_anothers_c
             .await
             .ok();
             machines.spot.set(Spot::Plenty);
-            machines.starts_replacements.set(false);
+            machines.kubelet.set("web", Behaviour::NEVER_READY);
             let helper = start(&rig, &[]).await;
             helper.logs("evicted default/web").await;
             helper.signal("STOP");
@@ -301,7 +317,7 @@ async fn stopping_turning_off_or_a_lost_permission_leaves_nothing_and_anothers_c
             forget(&rig, helper).await;
             assert!(is_cordoned().await);
             rig.kubectl(&["uncordon", &node]).await.ok();
-            machines.starts_replacements.set(true);
+            machines.kubelet.set("web", Behaviour::USUAL);
 
             machines.fallback(1).await;
             machines.spot.set(Spot::Silent);
@@ -356,6 +372,15 @@ async fn the_account_may_change_only_the_cordon_and_its_own_annotations_and_only
     patch(json!({"spec": {"unschedulable": true}})).await.fails(1, "only a node that it is moving");
     patch(json!({"metadata": {"annotations": {"ca-priority-helper/return": "{}"}}})).await.ok();
     patch(json!({"spec": {"unschedulable": true}})).await.ok();
+    let annotate = async |disabled: Value, paused: Value| {
+        patch(json!({"metadata": {"annotations": {SCALE_DOWN_DISABLED: disabled, "ca-priority-helper/scale-down-paused": paused}}})).await
+    };
+    annotate(json!("true"), Value::Null).await.fails(1, "may change only");
+    annotate(json!("true"), json!("x")).await.ok();
+    annotate(Value::Null, Value::Null).await.ok();
+    rig.kubectl(&["annotate", "node", "a", &format!("{SCALE_DOWN_DISABLED}=true")]).await.ok();
+    annotate(json!("true"), json!("x")).await.fails(1, "may change only");
+    annotate(Value::Null, Value::Null).await.fails(1, "may change only");
     patch(json!({"spec": {"unschedulable": null}, "metadata": {"annotations": {"ca-priority-helper/return": null}}})).await.ok();
 
     rig.kubectl(&[&kubeconfig, "-n", "x-ca-priority-helper-placeholders", "run", "root", "--image=i"])
@@ -380,14 +405,11 @@ async fn each_blocker_leaves_its_node_alone_and_is_shown() {
         );
     }
     let helper = rig.controller(&[&["--return-to-spot"], &flags[..]].concat()).await;
-    helper.reaches("returning_nodes", 4.0).await;
+    helper.reaches("returning_nodes", drain::movable().len() as f64).await;
     let nodes = items(&rig.kube, "/api/v1/nodes").await;
     let moving =
         nodes.iter().filter(|node| node["metadata"]["annotations"]["ca-priority-helper/return"].is_string());
-    assert_eq!(
-        Vec::from_iter(moving.map(|node| &node["metadata"]["name"])),
-        ["in-b", "listed", "plain", "vouched"]
-    );
+    assert_eq!(Vec::from_iter(moving.map(|node| &node["metadata"]["name"])), drain::movable());
     let page = helper.get("/").await.1;
     assert!(
         drain::cases().iter().all(|(.., reason)| reason.starts_with("spot-") || page.contains(reason)),

@@ -13,4 +13,6 @@
 - {"access":"evict-pods","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"pods/eviction","verbs":["create"]}
 - {"access":"list-budgets","apiGroup":"policy","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"poddisruptionbudgets","verbs":["list"]}
 - {"access":"list-volumes","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"persistentvolumes","verbs":["list"]}
+- {"access":"list-replica-sets","apiGroup":"apps","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"replicasets","verbs":["list"]}
+- {"access":"list-stateful-sets","apiGroup":"apps","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"statefulsets","verbs":["list"]}
 - {"access":"keep-placeholders","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":true,"resource":"pods","verbs":["list","create","delete"]}

@@ -4,7 +4,7 @@
 {{- /* Turned off in the middle of a move, the permissions stay for one more upgrade, so that it can be undone. */}}
 {{- if and (not $isOn) .Values.rbac.create .Release.IsUpgrade (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $name) }}
   {{- range (lookup "v1" "Node" "" "").items }}
-    {{- if hasKey (.metadata.annotations | default dict) "ca-priority-helper/return" }}{{ $isOn = true }}{{ end }}
+    {{- if pick (.metadata.annotations | default dict) "ca-priority-helper/return" "ca-priority-helper/scale-down-paused" }}{{ $isOn = true }}{{ end }}
   {{- end }}
 {{- end }}
 
@@ -47,14 +47,22 @@ spec:
   variables:
     - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
     - {name: after, expression: "object.metadata.?annotations.orValue({})"}
+    - {name: disabled, expression: "'cluster-autoscaler.kubernetes.io/scale-down-disabled'"}
+    - {name: paused, expression: "'ca-priority-helper/scale-down-paused'"}
   validations:
-    - message: ca-priority-helper may change only a node's cordon and its own annotations
+    - message: ca-priority-helper may change only a node's cordon, its own annotations and scale-down-disabled
       expression: >-
         {{- range list "metadata.?labels" "metadata.?ownerReferences" "metadata.?finalizers" "spec.?taints" "spec.?providerID" "spec.?podCIDR" "spec.?podCIDRs" "spec.?configSource" }}
         object.{{ . }} == oldObject.{{ . }} &&
         {{- end }}
-        variables.after.all(key, key.startsWith('ca-priority-helper/') || (key in variables.before && variables.before[key] == variables.after[key])) &&
-        variables.before.all(key, key.startsWith('ca-priority-helper/') || key in variables.after)
+        [variables.before, variables.after].all(annotations, annotations.all(key,
+        key.startsWith('ca-priority-helper/') || key == variables.disabled || variables.before[?key] == variables.after[?key]))
+    - message: ca-priority-helper may change only a scale-down-disabled annotation that it sets on a node that it is moving
+      expression: >-
+        variables.before[?variables.disabled].orValue('') == 'true' && !(variables.paused in variables.before) ?
+        variables.after[?variables.disabled].orValue('') == 'true' && !(variables.paused in variables.after) :
+        variables.before[?variables.disabled] == variables.after[?variables.disabled] || variables.paused in variables.before ||
+        (variables.paused in variables.after && 'ca-priority-helper/return' in variables.before)
     - message: ca-priority-helper may cordon or uncordon only a node that it is moving
       expression: >-
         object.spec.?unschedulable.orValue(false) == oldObject.spec.?unschedulable.orValue(false) ||

@@ -3,6 +3,7 @@
 use super::{
     Check, Subject, Verdict,
     autoscaler_flags::{Autoscaler, DISCOVERY_FLAG},
+    scale_down,
 };
 use crate::{
     aws::AwsError,
@@ -58,6 +59,13 @@ pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, groups: Option<&[
         ours.iter()
             .flat_map(|(autoscaler, _)| autoscaler.checks(&cluster.namespace, subject.output_configmap)),
     );
+    if subject.returning.is_on {
+        let priority = placeholder_priority(cluster, subject).await;
+        let groups = groups.unwrap_or_default();
+        checks.extend(
+            ours.iter().flat_map(|(one, _)| scale_down::examine(one, &subject.returning, &priority, groups)),
+        );
+    }
     for (autoscaler, _) in others {
         checks.push(Verdict::Warn.on(
             "another autoscaler",
@@ -80,6 +88,15 @@ pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, groups: Option<&[
     };
     checks.push(same_groups(managed, ranked));
     checks
+}
+
+async fn placeholder_priority(cluster: &Cluster, subject: &Subject<'_>) -> Result<i32, String> {
+    let Some(class) = &subject.returning.placeholder_priority_class else { return Ok(0) };
+    cluster
+        .priority_of(class)
+        .await
+        .map_err(|error| error.to_string())?
+        .ok_or(format!("there is no PriorityClass {class}"))
 }
 
 /// In all namespaces where that is allowed, else in the helper's.

@@ -51,7 +51,7 @@ impl Autoscaler {
             let next = self
                 .words
                 .get(index + 1)
-                .filter(|next| !next.starts_with('-'))
+                .filter(|next| !next.starts_with('-') || next.parse::<i64>().is_ok())
                 .map_or("true", String::as_str);
             match word.strip_prefix('-').and_then(|name| name.trim_start_matches('-').strip_prefix(flag)) {
                 Some("") => values.push(next),
@@ -82,7 +82,12 @@ impl Autoscaler {
         }
     }
 
-    fn check(&self, name: &str, flag: &str, judge: impl FnOnce(Option<&str>) -> (Verdict, String)) -> Check {
+    pub fn check(
+        &self,
+        name: &str,
+        flag: &str,
+        judge: impl FnOnce(Option<&str>) -> (Verdict, String),
+    ) -> Check {
         let (verdict, detail) =
             self.values(flag).map_or_else(|why| (Verdict::NotRun, why), |mut values| judge(values.pop()));
         verdict.on(format!("autoscaler's {name}"), detail)
@@ -165,10 +170,8 @@ impl Autoscaler {
     }
 
     fn balancing(&self, value: Option<&str>) -> (Verdict, String) {
-        match value.map(str::to_ascii_lowercase).as_deref() {
-            None | Some("false" | "f" | "0") => {
-                (Verdict::Pass, format!("{} does not split a scale-up over similar groups", self.name))
-            }
+        match value.filter(|value| !is_off(value)) {
+            None => (Verdict::Pass, format!("{} does not split a scale-up over similar groups", self.name)),
             Some(_) => (
                 Verdict::Warn,
                 format!(
@@ -183,4 +186,9 @@ impl Autoscaler {
 /// A shell ends the word at the space, which leaves a comma last.
 fn is_untidy(list: &str) -> bool {
     list.split(',').any(|item| item.is_empty() || item.trim() != item)
+}
+
+/// As Go reads a boolean flag.
+pub fn is_off(value: &str) -> bool {
+    ["false", "f", "0"].contains(&&*value.to_ascii_lowercase())
 }

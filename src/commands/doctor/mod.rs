@@ -7,11 +7,12 @@ mod aws;
 mod config_maps;
 mod moves;
 mod permissions;
+mod scale_down;
 
 use crate::{
     aws::{Aws, AwsError},
     cluster::{Cluster, ConfigMap},
-    model::{ReturnSettings, Settings, ShortNames, TagFilter},
+    model::{Install, ReturnSettings, Settings, ShortNames, TagFilter},
     sources::{advisor::Location, price_file::PriceFile},
 };
 use std::fmt::Display;
@@ -81,7 +82,14 @@ pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
                 config_maps::other_writers(&subject.output, subject.is_dry_run),
             ]);
             checks.extend(config_maps::journal(cluster.config_map(subject.journal_configmap).await));
-            checks.extend(moves::examine(cluster, &subject.returning).await);
+            checks.extend(
+                moves::examine(
+                    cluster,
+                    &subject.returning,
+                    &Install::of(&cluster.namespace, subject.output_configmap),
+                )
+                .await,
+            );
             checks.extend(autoscaler::examine(cluster, &subject, groups.as_deref()).await);
             checks.extend(accelerators::taints(cluster, groups.as_deref().unwrap_or_default()).await);
         }

@@ -4,7 +4,8 @@ use super::{Check, Verdict};
 use crate::{
     cluster::{Cluster, NodeObject, objects},
     model::{
-        MOVE_ANNOTATION, NodeName, PLACEHOLDER_KEY, ReturnSettings, shifted,
+        Install, MOVE_ANNOTATION, NodeName, PLACEHOLDER_KEY, ReturnSettings, SCALE_DOWN_DISABLED,
+        SCALE_DOWN_PAUSED, shifted,
         text::{counted, some_of},
     },
     moves::{Move, Step},
@@ -15,9 +16,11 @@ use std::collections::{BTreeMap, BTreeSet};
 const NAME: &str = "return to spot";
 
 /// Says nothing where it is off and has left nothing.
-pub async fn examine(cluster: &Cluster, settings: &ReturnSettings) -> Vec<Check> {
+pub async fn examine(cluster: &Cluster, settings: &ReturnSettings, install: &Install) -> Vec<Check> {
     let mut moves: BTreeMap<NodeName, Option<Move>> = BTreeMap::new();
+    let mut paused = Vec::<NodeName>::new();
     let listing = objects::list(cluster, objects::NODES, |node: NodeObject| {
+        paused.extend(node.metadata.annotation(SCALE_DOWN_PAUSED).map(|_| node.metadata.name().into()));
         moves.extend(
             node.metadata
                 .annotation(MOVE_ANNOTATION)
@@ -29,7 +32,7 @@ pub async fn examine(cluster: &Cluster, settings: &ReturnSettings) -> Vec<Check>
     }
     let is_attended = |state: &Option<Move>| {
         state.as_ref().is_some_and(|state| {
-            settings.is_on
+            (settings.is_on || state.owner.as_ref().is_some_and(|owner| owner != install))
                 && shifted(state.since, state.longest_wait(settings.timeout).saturating_mul(2))
                     > Timestamp::now()
         })
@@ -46,6 +49,16 @@ pub async fn examine(cluster: &Cluster, settings: &ReturnSettings) -> Vec<Check>
         );
         checks.push(Verdict::Fail.on(NAME, format!("node {node} was left in the middle of a move; {fix}")));
     }
+    for node in paused.iter().filter(|node| !moves.get(*node).is_some_and(is_attended)) {
+        let fix = format!("kubectl annotate node {node} {SCALE_DOWN_PAUSED}- {SCALE_DOWN_DISABLED}-");
+        checks.push(if settings.is_on && !moves.contains_key(node) {
+            let why = "until a workload that a move left short has its pods back";
+            Verdict::Warn
+                .on(NAME, format!("node {node} is kept from scale-down {why}; to end that now, run: {fix}"))
+        } else {
+            Verdict::Fail.on(NAME, format!("node {node} was left with its scale-down disabled; run: {fix}"))
+        });
+    }
     let namespaces: BTreeSet<_> = moves
         .values()
         .flatten()
@@ -54,7 +67,8 @@ pub async fn examine(cluster: &Cluster, settings: &ReturnSettings) -> Vec<Check>
         .collect();
     for namespace in namespaces {
         let placeholders = cluster.placeholders(namespace).await.unwrap_or_default();
-        let left = placeholders.iter().filter(|(node, _)| !moves.get(node).is_some_and(is_attended)).count();
+        let left =
+            placeholders.iter().filter(|one| !moves.get(&one.for_node).is_some_and(is_attended)).count();
         let fix = format!("run: kubectl -n {namespace} delete pods -l {PLACEHOLDER_KEY}");
         checks.extend(
             (left > 0).then(|| {

@@ -2,9 +2,9 @@
 
 use super::{HOURS_PER_MONTH, dearest_first, facts::Facts};
 use crate::{
-    model::{GroupName, Market, Residents, ReturnSettings, numbers::sum},
+    model::{GroupName, Market, ReturnSettings, numbers::sum},
     moves::{
-        Lessons, NodeOutlook, Outlook,
+        Backoffs, EvictionPolicy, NodeOutlook, Outlook,
         drain::{Blocker, Planner, Purpose, Relocation, Running, Verdict},
     },
 };
@@ -24,10 +24,6 @@ pub struct Advice {
     pub monthly_saving: f64,
 }
 
-fn residents<'a>(facts: &'a Facts, nobody: &'a Residents) -> impl Fn(&str) -> Option<&'a Residents> {
-    move |name| facts.pods.as_ref().map(|_| facts.residents.get(name).unwrap_or(nobody))
-}
-
 fn running(facts: &Facts) -> Vec<Running<'_>> {
     Running::all(
         facts.nodes.iter().flatten().map(|facts| (&*facts.name, &facts.node)),
@@ -35,26 +31,36 @@ fn running(facts: &Facts) -> Vec<Running<'_>> {
     )
 }
 
-pub fn return_to_spot(facts: &Facts, settings: &ReturnSettings, lessons: &Lessons) -> Outlook {
-    let (mut nodes, nobody) = (running(facts), Residents::default());
-    nodes.retain(|running| running.market == Some(Market::OnDemand));
-    let backs_off = |node: &str| lessons.forbids(node, facts.residents.get(node));
-    let verdicts = Planner::new(&facts.decision, Purpose::Return { least_age: settings.least_age })
-        .judge_all(nodes, residents(facts, &nobody), backs_off);
-    Outlook {
-        enabled: settings.is_on,
-        nodes: verdicts.into_iter().map(|(running, verdict)| NodeOutlook::new(&running, verdict)).collect(),
-    }
+fn policy<'a>(
+    facts: &'a Facts,
+    settings: &ReturnSettings,
+    backoffs: &'a Backoffs,
+) -> Option<EvictionPolicy<'a>> {
+    Some(EvictionPolicy::new(
+        facts.cluster.as_ref()?,
+        &backoffs.awaited,
+        None,
+        settings.timeout,
+        facts.decision.snapshot.now,
+    ))
+}
+
+pub fn return_to_spot(facts: &Facts, settings: &ReturnSettings, backoffs: &Backoffs) -> Outlook {
+    let planner = Planner::new(&facts.decision, Purpose::Return { least_age: settings.least_age });
+    let nodes = planner.outlooks(running(facts), policy(facts, settings, backoffs).as_ref(), backoffs);
+    Outlook { enabled: settings.is_on, nodes }
 }
 
 /// Also gives each on-demand node, and each spot one for which there is a cheaper group.
-pub fn advice(facts: &Facts) -> (Vec<Advice>, Vec<NodeOutlook>) {
-    let nobody = Residents::default();
-    let mut verdicts = Planner::new(&facts.decision, Purpose::DrainByHand).judge_all(
-        running(facts),
-        residents(facts, &nobody),
-        |_| None,
-    );
+pub fn advice(
+    facts: &Facts,
+    settings: &ReturnSettings,
+    backoffs: &Backoffs,
+) -> (Vec<Advice>, Vec<NodeOutlook>) {
+    // A workload that a move left short is a hazard to a person too, but the helper's own pauses are not.
+    let (planner, policy) =
+        (Planner::new(&facts.decision, Purpose::DrainByHand), policy(facts, settings, backoffs));
+    let mut verdicts = planner.judge_all(running(facts), policy.as_ref(), &Backoffs::default());
     verdicts.retain(|(running, verdict)| {
         running.market == Some(Market::OnDemand)
             || !matches!(verdict, Err(Blocker::NothingBetter | Blocker::UnknownPrice))

@@ -2,15 +2,15 @@
 
 use super::{
     Options,
-    facts::{Facts, NodeFacts, PodFacts, Workload},
+    facts::{Facts, NodeFacts, PodFacts},
 };
 use crate::{
     aws::{Activity, Aws, Pace},
     cluster::{
-        Cluster, NodeObject, Pod,
+        Cluster, NodeObject, OfferPool, PodObject,
         objects::{self, Collection, Metrics, Named, Vpa},
     },
-    model::{Catalog, Products, Source, shifted, types_of},
+    model::{Catalog, Pods, Products, Source, Workload, shifted, types_of},
     ranking::decision::Decision,
 };
 use serde::de::DeserializeOwned;
@@ -40,14 +40,16 @@ pub async fn facts(
     let missing =
         decision.snapshot.gaps.iter().map(|(source, why)| (source.to_string(), why.clone())).collect();
     let mut collector = Collector { aws, cluster, missing, reading };
-    let nodes: Option<Vec<_>> =
-        collector.list("nodes", objects::NODES, |node: NodeObject| Some(NodeFacts::from(node))).await;
+    let mut offers = OfferPool::default();
+    let nodes: Option<Vec<_>> = collector
+        .list("nodes", objects::NODES, |node: NodeObject| Some(NodeFacts::of(&node, &mut offers)))
+        .await;
     let catalog = collector
         .catalog(&decision.snapshot.catalog, nodes.as_deref().unwrap_or_default(), has_price_file)
         .await;
 
     let mut owners = HashMap::new();
-    for (kind, collection) in [("ReplicaSet", ("apps/v1", "replicasets")), ("Job", ("batch/v1", "jobs"))] {
+    for (kind, collection) in [("ReplicaSet", objects::REPLICA_SETS), ("Job", ("batch/v1", "jobs"))] {
         let owned = |object: Named| {
             Some((
                 Workload::new(object.metadata.namespace(), kind, object.metadata.name()),
@@ -59,19 +61,15 @@ pub async fn facts(
         );
     }
     let by_name: HashMap<_, _> = nodes.iter().flatten().map(|node| (&*node.name, node)).collect();
-    let (mut surroundings, mut residents) = (cluster.surroundings().await, HashMap::new());
-    collector.missing.extend(
-        surroundings.errors.first().map(|error| ("budgets-and-volumes".to_owned(), error.to_string())),
-    );
-    let pod_facts = |pod: Pod| {
-        pod.spec
-            .node_name
-            .iter()
-            .for_each(|node| surroundings.add(residents.entry(node.clone()).or_default(), &pod));
+    let mut running = Pods::default();
+    let pod_facts = |pod: PodObject| {
+        pod.add_to(&mut running);
         let node = pod.spec.node_name.as_deref().and_then(|name| by_name.get(name).copied());
         PodFacts::of(pod, node, &owners, options.by_label.as_deref())
     };
-    let pods = collector.list("pods", objects::PODS, pod_facts).await;
+    let pods: Option<Vec<_>> = collector.list("pods", objects::PODS, pod_facts).await;
+    let (state, error) = cluster.state_around(running.into()).await;
+    collector.keep("budgets-and-volumes", error.map_or(Ok(()), Err));
     let node_usage = collector
         .list("usage", objects::NODE_METRICS, |node: Metrics| {
             Some((node.metadata.name().to_owned(), node.usage()))
@@ -89,8 +87,8 @@ pub async fn facts(
         decision,
         catalog,
         nodes,
+        cluster: pods.as_ref().map(|_| state),
         pods,
-        residents,
         node_usage,
         pod_usage,
         recommendations,

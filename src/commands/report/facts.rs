@@ -4,18 +4,15 @@ use super::devices::Devices;
 use crate::{
     aws::Activity,
     cluster::{
-        ContainerStatus, Meta, NodeObject, Pod,
+        ContainerStatus, Meta, NodeObject, OfferPool, PodObject,
         objects::{self, ContainerRecommendation},
+        workload_of,
     },
-    model::{Catalog, Node, Os, Residents, Resources},
+    model::{Catalog, ClusterState, Node, Os, Resources, Workload},
     ranking::decision::Decision,
 };
 use jiff::Timestamp;
-use serde::Serialize;
-use std::{
-    collections::{BTreeMap, HashMap},
-    fmt,
-};
+use std::collections::{BTreeMap, HashMap};
 
 pub struct Facts {
     pub decision: Decision,
@@ -23,8 +20,8 @@ pub struct Facts {
     pub catalog: Catalog,
     pub nodes: Option<Vec<NodeFacts>>,
     pub pods: Option<Vec<PodFacts>>,
-    /// By node.
-    pub residents: HashMap<String, Residents>,
+    /// `None` if the pods cannot be read.
+    pub cluster: Option<ClusterState>,
     pub node_usage: Option<HashMap<String, Resources>>,
     /// By namespace and name.
     pub pod_usage: Option<HashMap<(String, String), Resources>>,
@@ -41,9 +38,10 @@ pub struct NodeFacts {
     pub devices: Devices,
 }
 
-impl From<NodeObject> for NodeFacts {
-    fn from(object: NodeObject) -> Self {
-        let (mut node, devices) = (object.facts(), Devices::of(&object.status.allocatable));
+impl NodeFacts {
+    pub fn of(object: &NodeObject, offers: &mut OfferPool) -> Self {
+        let mut node = Node { offer: object.offer(offers), ..object.facts() };
+        let devices = Devices::of(&object.status.allocatable);
         // Fargate and hybrid nodes are not billed at EC2's prices, whatever their labels say.
         node.instance_type.take_if(|_| object.is_off_ec2());
         Self {
@@ -60,24 +58,7 @@ impl From<NodeObject> for NodeFacts {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Workload {
-    pub namespace: String,
-    pub kind: String,
-    pub name: String,
-}
-
-impl fmt::Display for Workload {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}/{}", self.namespace, self.kind, self.name)
-    }
-}
-
 impl Workload {
-    pub fn new(namespace: &str, kind: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), kind: kind.to_owned(), name: name.to_owned() }
-    }
-
     /// What controls the object. A static pod's owner is its node, which is no workload.
     pub fn owner_of(meta: &Meta) -> Option<Self> {
         let (kind, name) = meta.owner()?;
@@ -105,21 +86,18 @@ pub struct PodFacts {
 impl PodFacts {
     /// `None` for a finished pod. `owners` leads from ReplicaSets and Jobs to what made them.
     pub fn of(
-        pod: Pod,
+        pod: PodObject,
         node: Option<&NodeFacts>,
         owners: &HashMap<Workload, Workload>,
         label: Option<&str>,
     ) -> Option<Self> {
-        let Pod { metadata, spec, status } = pod;
+        let PodObject { metadata, spec, status } = pod;
         if matches!(&*status.phase, "Succeeded" | "Failed") {
             return None;
         }
         let direct = Workload::owner_of(&metadata)
             .unwrap_or_else(|| Workload::new(metadata.namespace(), "Pod", metadata.name()));
-        let by_hash = || {
-            let name = direct.name.strip_suffix(metadata.label("pod-template-hash")?)?.strip_suffix('-')?;
-            (direct.kind == "ReplicaSet").then(|| Workload::new(&direct.namespace, "Deployment", name))
-        };
+        let by_name = || workload_of(&direct.kind, &direct.name, &metadata);
         let statuses = || status.container_statuses.iter().chain(&status.init_container_statuses);
         let long_running = spec
             .containers
@@ -131,7 +109,7 @@ impl PodFacts {
             node.and_then(|node| node.devices.taken_by(&requests)).unwrap_or(request.accelerators);
         Some(Self {
             name: metadata.name().to_owned(),
-            workload: owners.get(&direct).cloned().or_else(by_hash).unwrap_or(direct),
+            workload: owners.get(&direct).cloned().unwrap_or_else(by_name),
             label: label.and_then(|label| metadata.label(label)).map(str::to_owned),
             request,
             containers: long_running.map(|container| (container.name.clone(), container.request())).collect(),

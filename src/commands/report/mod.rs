@@ -21,7 +21,7 @@ use crate::{
         HOURS_PER_MONTH, Market, Region, ReturnSettings, ShortNames,
         numbers::{ratio, sum},
     },
-    moves::{Lessons, NodeOutlook, Outlook},
+    moves::{Backoffs, NodeOutlook, Outlook},
 };
 use facts::Facts;
 use serde::Serialize;
@@ -74,7 +74,7 @@ struct Totals {
 }
 
 impl Report {
-    pub fn new(facts: &Facts, lessons: &Lessons, options: &Options) -> Self {
+    pub fn new(facts: &Facts, backoffs: &Backoffs, options: &Options) -> Self {
         let mut nodes = nodes::rows(facts);
         let placed = allocation::place(facts, &nodes);
         let allocation = allocation::allocate(&placed, options);
@@ -98,7 +98,7 @@ impl Report {
             }),
             all,
         });
-        let (advice, drain) = advice::advice(facts);
+        let (advice, drain) = advice::advice(facts, &options.returning, backoffs);
         nodes.sort_by(|a, b| {
             dearest_first(a.hourly_cost, b.hourly_cost).then_with(|| natord::compare(&a.name, &b.name))
         });
@@ -117,7 +117,7 @@ impl Report {
             names: ShortNames::new(&facts.decision.snapshot.groups),
             advice,
             drain,
-            return_to_spot: advice::return_to_spot(facts, &options.returning, lessons),
+            return_to_spot: advice::return_to_spot(facts, &options.returning, backoffs),
             nodes,
         }
     }

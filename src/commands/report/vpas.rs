@@ -1,9 +1,11 @@
 //! `--emit-vpas`: recommend-only VerticalPodAutoscalers for the workloads that have none.
 
-use super::facts::Workload;
-use crate::cluster::{
-    Cluster, KubeError,
-    objects::{self, Named, Vpa},
+use crate::{
+    cluster::{
+        Cluster, KubeError,
+        objects::{self, Named, Vpa},
+    },
+    model::Workload,
 };
 use std::collections::BTreeSet;
 

@@ -183,6 +183,7 @@ impl<'a> Autoscaler<'a> {
                     fleet.nodes.push(Node {
                         id: fleet.nodes_launched,
                         is_cordoned: false,
+                        is_scale_down_disabled: false,
                         group: offer.group,
                         pool,
                         units,
@@ -215,7 +216,8 @@ impl<'a> Autoscaler<'a> {
     /// Removes one node that has long been idle and whose pods fit elsewhere.
     pub fn scale_down(&mut self, fleet: &mut Fleet, cloud: &mut Cloud, now: Seconds) {
         for node in fleet.nodes.iter_mut().filter(|node| node.ready_at <= now) {
-            node.idle_since = (node.utilisation() < IDLE_BELOW).then(|| node.idle_since.unwrap_or(now));
+            node.idle_since = (node.utilisation() < IDLE_BELOW && !node.is_scale_down_disabled)
+                .then(|| node.idle_since.unwrap_or(now));
         }
         if self.tries.last().is_some_and(|last| now < last.at_seconds + SCALE_DOWN_DELAY) {
             return;

@@ -14,6 +14,7 @@ pub const BOOT_TIME: Seconds = 60;
 pub struct Node {
     pub id: usize,
     pub is_cordoned: bool,
+    pub is_scale_down_disabled: bool,
     pub group: usize,
     pub pool: Pool,
     pub units: f64,

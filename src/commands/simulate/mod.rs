@@ -5,6 +5,7 @@
 mod autoscaler;
 pub mod availability;
 mod cloud;
+mod cluster;
 mod estimate;
 mod fleet;
 pub mod history;

@@ -4,25 +4,25 @@ use super::{
     Seconds,
     autoscaler::Autoscaler,
     cloud::Cloud,
+    cluster::{WatchedCluster, node_name, uid},
     fleet::{BOOT_TIME, Fleet, Node},
     setup::Setup,
     workload::Pod,
 };
 use crate::{
-    journal::{Entry, Event, Return},
-    model::{self, Market, NodeName, Placeholder, PodOrigin, Resident, Residents, SharedTraits},
+    model::{self, Install, Market, Placeholder, PodUid, SharedTraits},
     moves::{
-        Action, Cordon, Lessons, Move, Seen, Step, Undo,
-        drain::{Planner, Purpose, Running},
+        self, Action, Backoffs, Cordon, EvictionPolicy, Move, Seen, Step, Undo,
+        drain::{Planner, Purpose, Running, Verdict},
     },
     ranking::{decision::Decision, hints::Effect, snapshot::Snapshot},
 };
 use serde::Serialize;
 use std::{collections::BTreeMap, sync::Arc};
 
-/// The controller takes a step every two seconds, and surveys every thirty.
+/// The controller takes a step every two seconds, and judges the nodes every ten.
 const STEPS_IN_A_SCAN: usize = 5;
-const SURVEY_INTERVAL: Seconds = 30;
+const SURVEY_INTERVAL: Seconds = 10;
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Tally {
@@ -35,45 +35,45 @@ pub struct Tally {
 
 pub struct Mover<'a> {
     setup: &'a Setup<'a>,
-    /// By the node's id, with the ids of the pods that have placeholders.
-    moves: BTreeMap<usize, (Move, Vec<usize>)>,
-    told: Vec<Entry>,
+    cluster: WatchedCluster<'a>,
+    /// By the node's id.
+    moves: BTreeMap<usize, Move>,
+    /// By the id of the pod that it stands for: that pod's uid, and the id of its node.
+    placeholders: BTreeMap<usize, (PodUid, usize)>,
+    backoffs: Backoffs,
     pub tally: Tally,
-}
-
-fn name(id: usize) -> NodeName {
-    id.to_string().as_str().into()
 }
 
 impl<'a> Mover<'a> {
     pub fn new(setup: &'a Setup<'a>) -> Self {
-        Self { setup, moves: BTreeMap::new(), told: Vec::new(), tally: Tally::default() }
+        let (moves, placeholders, backoffs, tally) = Default::default();
+        Self { setup, cluster: WatchedCluster::new(setup), moves, placeholders, backoffs, tally }
     }
 
     pub fn act(&mut self, fleet: &mut Fleet, cloud: &mut Cloud, autoscaler: &Autoscaler, now: Seconds) {
-        let settings = &self.setup.scenario.returning;
+        let (settings, time) = (&self.setup.scenario.returning, self.setup.time(now));
         let is_old = |node: &Node| {
             node.pool.market == Market::OnDemand
                 && now >= node.ready_at + settings.least_age.as_secs().unsigned_abs()
         };
+        let free = moves::free_slots(self.moves.values().map(Some), settings);
         let may_begin = now.is_multiple_of(SURVEY_INTERVAL)
-            && self.moves.len() < settings.concurrency as usize
+            && free > 0
+            && moves::pause(self.moves.values(), &self.backoffs, settings, time).is_none()
             && fleet.nodes.iter().any(is_old);
         if !may_begin && self.moves.is_empty() {
             return;
         }
         autoscaler.show_backoffs(cloud, now);
         let Some(decision) = self.decision(fleet, cloud, autoscaler, now) else { return };
-        let mut planner = Planner::new(&decision, Purpose::Return { least_age: settings.least_age });
+        let planner = Planner::new(&decision, Purpose::Return { least_age: settings.least_age });
+        self.cluster.catch_up(fleet, now);
+        self.backoffs.catch_up(&self.cluster.state, settings.timeout, time);
         for id in self.moves.keys().copied().collect::<Vec<_>>() {
-            (0..STEPS_IN_A_SCAN).for_each(|_| self.advance(id, fleet, &planner, now));
+            (0..STEPS_IN_A_SCAN).take_while(|_| self.advance(id, fleet, &planner, now)).for_each(drop);
         }
-        let lessons = self.lessons(now);
-        if may_begin
-            && lessons.paused_until.is_none()
-            && settings.window.is_none_or(|window| window.is_open(self.setup.time(now)))
-        {
-            self.begin(fleet, &decision, &mut planner, &lessons, now);
+        if may_begin && self.backoffs.paused_until(time).is_none() {
+            self.begin(free, fleet, &decision, planner, now);
         }
     }
 
@@ -107,202 +107,149 @@ impl<'a> Mover<'a> {
         Some(decision)
     }
 
-    fn lessons(&self, now: Seconds) -> Lessons {
-        Lessons::of(&self.told, self.setup.scenario.returning.timeout, self.setup.time(now))
+    fn policy(&self, now: Seconds) -> EvictionPolicy<'_> {
+        let evictions = self.moves.values().flat_map(|state| &state.awaited).chain(&self.backoffs.awaited);
+        EvictionPolicy::new(
+            &self.cluster.state,
+            evictions,
+            None,
+            self.setup.scenario.returning.timeout,
+            self.setup.time(now),
+        )
     }
 
-    /// The replicas that came together have one controller.
-    fn origin(&self, pod: &Pod) -> PodOrigin {
-        PodOrigin {
-            owner: self.setup.workload.pods.get(pod.id).map(|original| original.arrives as u32),
-            created: self.setup.time(pod.arrives),
-        }
-    }
-
-    fn residents(&self, node: &Node) -> Residents {
-        let resident = |pod: &Pod| {
-            let shape = self.setup.menu.kinds.get(pod.kind)?.shape.clone();
-            Some(Resident {
-                name: Default::default(),
-                uid: (*name(pod.id)).into(),
-                origin: self.origin(pod),
-                shape,
-                anchor: None,
-            })
-        };
-        let whole = self
-            .setup
-            .hosts
-            .get(node.group)
-            .and_then(|host| host.traits.allocatable(&node.pool.instance_type));
-        Residents {
-            pods: node.pods.iter().filter_map(resident).collect(),
-            daemons: whole.unwrap_or(node.allocatable) - node.allocatable,
-        }
-    }
-
-    fn begin(
-        &mut self,
-        fleet: &Fleet,
-        decision: &Decision,
-        planner: &mut Planner,
-        lessons: &Lessons,
-        now: Seconds,
-    ) {
+    fn begin(&mut self, free: usize, fleet: &Fleet, decision: &Decision, mut planner: Planner, now: Seconds) {
         let facts = |node: &Node| model::Node {
             instance_type: Some(node.pool.instance_type.clone()),
             zone: Some(node.pool.zone.clone()),
             created: Some(self.setup.time(node.ready_at.max(BOOT_TIME))),
-            is_moving: self.moves.contains_key(&node.id),
             ..Default::default()
         };
-        let on_demand: BTreeMap<_, _> = fleet
-            .nodes
-            .iter()
-            .filter(|node| node.pool.market == Market::OnDemand)
-            .map(|node| (name(node.id), (node, facts(node))))
-            .collect();
-        let running = on_demand.iter().filter_map(|(name, (node, facts))| {
-            Some(Running {
+        let on_demand = fleet.nodes.iter().filter(|node| node.pool.market == Market::OnDemand);
+        let on_demand: Vec<_> = on_demand.map(|node| (node, node_name(node.id), facts(node))).collect();
+        let mut idle = Vec::new();
+        for (node, name, facts) in &on_demand {
+            let Some(group) = decision.snapshot.groups.get(node.group) else { continue };
+            let running = Running {
                 name,
                 node: facts,
-                group: decision.snapshot.groups.get(node.group)?,
+                group,
                 market: Some(Market::OnDemand),
                 is_market_guessed: false,
-            })
-        });
-        let (settings, time) = (&self.setup.scenario.returning, self.setup.time(now));
-        for running in planner.in_order(running.collect()) {
-            let Some((node, _)) =
-                on_demand.get(running.name).filter(|_| self.moves.len() < settings.concurrency as usize)
-            else {
-                return;
             };
-            let residents = self.residents(node);
-            if let (None, Ok(relocation)) = (
-                lessons.forbids(running.name, Some(&residents)),
-                planner.judge(&running, Some(&residents), time),
-            ) {
-                planner.book(&running, &relocation.to, relocation.new_nodes);
-                self.moves.insert(node.id, (Move::begin(relocation, "", time), Vec::new()));
+            match self.moves.get(&node.id) {
+                Some(state) => planner.book_move(&running, state),
+                None => idle.push(running),
             }
         }
+        let verdicts = planner.judge_all(idle, Some(&self.policy(now)), &self.backoffs).into_iter();
+        let begin = |(running, verdict): (Running, Verdict)| {
+            Some((
+                running.name.parse::<usize>().ok()?,
+                Move::begin(verdict.ok()?, Install::default(), "", self.setup.time(now)),
+            ))
+        };
+        self.moves.extend(verdicts.filter_map(begin).take(free));
     }
 
-    fn tell(&mut self, id: usize, step: Step, state: &Move, undo: Option<&Undo>, now: Seconds) {
-        self.told.push(Entry {
-            time: self.setup.time(now),
-            group: None,
-            event: Event::Return(Return::of(&name(id), step, Some(state), undo).into()),
-        });
-    }
-
-    fn next(
-        &self,
-        node: &Node,
-        (state, held): &(Move, Vec<usize>),
-        fleet: &Fleet,
-        planner: &Planner,
-        now: Seconds,
-    ) -> Action {
-        let (menu, time) = (&self.setup.menu, self.setup.time(now));
+    fn next(&self, node: &Node, state: &Move, fleet: &Fleet, planner: &Planner, now: Seconds) -> Action {
         let placed = fleet.nodes.iter().flat_map(|node| node.pods.iter().map(|pod| (pod, Some(node.id))));
-        let all = placed
-            .chain(fleet.pending.iter().map(|pod| (pod, None)))
-            .filter(|(pod, _)| menu.is_placeholder(pod.kind) && held.contains(&pod.id));
-        let placeholders: Vec<_> = all
-            .map(|(pod, node)| Placeholder {
-                for_pod: (*name(pod.id)).into(),
-                runs_on: node.map(name),
-                has_failed: false,
-            })
-            .collect();
-        let unplaced: Vec<_> = fleet
-            .pending
-            .iter()
-            .filter(|pod| !menu.is_placeholder(pod.kind))
-            .map(|pod| self.origin(pod))
-            .collect();
-        let seen = Seen {
-            now: time,
+        let placeholder = |(pod, runs_on): (&Pod, Option<usize>)| {
+            let (for_pod, _) = self.placeholders.get(&pod.id).filter(|(_, of_node)| *of_node == node.id)?;
+            Some(Placeholder { for_pod: for_pod.clone(), runs_on: runs_on.map(node_name), has_failed: false })
+        };
+        let all = placed.chain(fleet.pending.iter().map(|pod| (pod, None)));
+        let placeholders =
+            all.filter(|(pod, _)| self.setup.menu.is_placeholder(pod.kind)).filter_map(placeholder);
+        let policy = self.policy(now);
+        state.next(&Seen {
+            policy: &policy,
+            backoffs: &self.backoffs,
             cordon: if node.is_cordoned { Cordon::Ours } else { Cordon::None },
             is_wanted: true,
             blocker: None,
             is_target_held: planner.is_any_held(&state.targets),
             are_sources_fresh: true,
-            do_others_wait: planner.do_others_wait_for(&state.targets, time),
-            residents: &self.residents(node).pods,
-            placeholders: &placeholders,
-            is_usable: &|room| fleet.nodes.iter().any(|node| room.parse() == Ok(node.id)),
-            unplaced: &unplaced,
-            lessons: &self.lessons(now),
-        };
-        state.next(&seen, self.setup.scenario.returning.timeout)
+            do_others_wait: planner.do_others_wait_for(&state.targets, policy.now),
+            pods: &policy.pods_on(&node_name(node.id)),
+            placeholders: &Vec::from_iter(placeholders),
+            preemptible: None,
+            takes: &|room, _| fleet.nodes.iter().any(|node| room.parse() == Ok(node.id)),
+        })
     }
 
-    fn advance(&mut self, id: usize, fleet: &mut Fleet, planner: &Planner, now: Seconds) {
-        let (menu, Some(mut entry)) = (&self.setup.menu, self.moves.remove(&id)) else { return };
+    /// False where the move only waits, or is over.
+    fn advance(&mut self, id: usize, fleet: &mut Fleet, planner: &Planner, now: Seconds) -> bool {
+        let (menu, Some(state)) = (&self.setup.menu, self.moves.get(&id)) else { return false };
         let node = fleet.nodes.iter().find(|node| node.id == id);
-        let action =
-            node.map_or(Action::Undo(Undo::NodeWent), |node| self.next(node, &entry, fleet, planner, now));
-
-        let (state, held) = &mut entry;
-        let mut is_over = false;
-        match action {
-            Action::Wait => {}
+        match node.map_or(Action::Undo(Undo::NodeWent), |node| self.next(node, state, fleet, planner, now)) {
+            Action::Wait => return false,
             Action::CreatePlaceholders(lacking) => {
-                let is_meant = |pod: &&Pod| lacking.iter().any(|one| one.uid.parse() == Ok(pod.id));
-                let pods: Vec<_> =
-                    node.iter().flat_map(|node| &node.pods).filter(is_meant).copied().collect();
-                held.extend(pods.iter().map(|pod| pod.id));
-                fleet.schedule(
-                    pods.iter().map(|pod| Pod {
-                        kind: menu.placeholder_of(pod.kind),
-                        arrives: now,
-                        leaves: Seconds::MAX,
-                        ..*pod
-                    }),
-                    now,
-                );
+                let is_meant = |pod: &&Pod| lacking.iter().any(|one| one.pod.uid == uid(pod));
+                let pods = Vec::from_iter(node.iter().flat_map(|node| &node.pods).filter(is_meant).copied());
+                self.placeholders.extend(pods.iter().map(|pod| (pod.id, (uid(pod), id))));
+                let twin = |pod: &Pod| Pod {
+                    kind: menu.placeholder_of(pod.kind),
+                    arrives: now,
+                    leaves: Seconds::MAX,
+                    ..*pod
+                };
+                fleet.schedule(pods.iter().map(twin), now);
             }
             Action::Advance(next) => {
-                *state = *next;
-                if state.step == Step::Emptied {
-                    self.tell(id, Step::Emptied, state, None, now);
+                if (state.step, next.step) == (Step::Evicting, Step::Emptied) {
+                    self.note(id, Step::Emptied, None, now);
                 }
+                self.moves.insert(id, *next);
             }
             Action::DeletePlaceholders(spent) => {
-                let is_spent = |id: &mut usize| spent.iter().any(|one| one.for_pod.parse() == Ok(*id));
-                let spent: Vec<_> = held.extract_if(.., is_spent).collect();
-                fleet.remove_pods(|pod| menu.is_placeholder(pod.kind) && spent.contains(&pod.id), now);
+                self.delete_placeholders(fleet, now, |for_pod, _| {
+                    spent.iter().any(|one| one.for_pod == *for_pod)
+                });
             }
             Action::Evict(leaving) => {
-                let is_meant =
-                    |pod: &Pod| !menu.is_placeholder(pod.kind) && leaving.uid.parse() == Ok(pod.id);
-                let evicted = fleet.remove_pods(is_meant, now);
+                let meant = node
+                    .and_then(|node| node.pods.iter().find(|pod| uid(pod) == leaving.uid))
+                    .map(|pod| pod.id);
+                let evicted =
+                    fleet.remove_pods(|pod| Some(pod.id) == meant && !menu.is_placeholder(pod.kind), now);
                 self.tally.evictions += evicted.len();
                 fleet.schedule(evicted.into_iter().map(|pod| Pod { arrives: now, ..pod }), now);
+                self.cluster.catch_up(fleet, now);
             }
             Action::Undo(why) => {
-                is_over = true;
-                fleet.remove_pods(|pod| menu.is_placeholder(pod.kind) && held.contains(&pod.id), now);
-                let is_finished = why == Undo::NodeWent && state.has_evicted_all();
+                let is_finished = why == Undo::NodeWent && state.as_finished().is_some();
+                self.backoffs.await_evictions(&state.awaited);
+                self.delete_placeholders(fleet, now, |_, of_node| of_node == id);
                 *if is_finished { &mut self.tally.finished } else { &mut self.tally.undone } += 1;
                 self.tally.left_a_pod_pending += usize::from(why == Undo::PodsPending);
-                self.tell(
-                    id,
-                    if is_finished { Step::Finished } else { Step::Undone },
-                    state,
-                    Some(&why).filter(|_| !is_finished),
-                    now,
-                );
+                self.note(id, if is_finished { Step::Finished } else { Step::Undone }, Some(&why), now);
+                self.moves.remove(&id);
             }
         }
-        fleet
-            .nodes
-            .iter_mut()
-            .filter(|node| node.id == id)
-            .for_each(|node| node.is_cordoned = !is_over && state.step >= Step::Cordoned);
-        self.moves.extend((!is_over).then_some((id, entry)));
+        let state = self.moves.get(&id);
+        for node in fleet.nodes.iter_mut().filter(|node| node.id == id) {
+            node.is_cordoned = state.is_some_and(|state| state.step >= Step::Cordoned);
+            node.is_scale_down_disabled = state.is_some_and(Move::must_not_be_scaled_down);
+        }
+        state.is_some()
+    }
+
+    fn delete_placeholders(
+        &mut self,
+        fleet: &mut Fleet,
+        now: Seconds,
+        is_meant: impl Fn(&PodUid, usize) -> bool,
+    ) {
+        let meant = self.placeholders.extract_if(.., |_, (for_pod, of_node)| is_meant(for_pod, *of_node));
+        let ids: Vec<_> = meant.map(|(id, _)| id).collect();
+        fleet.remove_pods(|pod| self.setup.menu.is_placeholder(pod.kind) && ids.contains(&pod.id), now);
+    }
+
+    fn note(&mut self, id: usize, step: Step, undo: Option<&Undo>, now: Seconds) {
+        let evicted = self.moves.get(&id).and_then(|state| Some((&state.hops, state.evicting_from?)));
+        let (has_failed, timeout) =
+            (undo.is_some_and(Undo::backs_off), self.setup.scenario.returning.timeout);
+        self.backoffs.note_step(&node_name(id), step, has_failed, evicted, timeout, self.setup.time(now));
     }
 }

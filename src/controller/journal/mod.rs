@@ -13,9 +13,10 @@ use super::{leader::Role, overview::Overview};
 use crate::{
     cluster::KubeError,
     journal::{Baseline, Entry, Event, HEARTBEAT, Journal, Moments},
+    moves::Backoffs,
     sources::stored_journal::{self, Unreadable},
 };
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
@@ -45,6 +46,7 @@ pub struct Shared {
     moments: Moments,
     /// Entries from other tasks that are not stored yet. No later look could find them again.
     unsaved: Vec<Entry>,
+    has_unsaved_backoffs: bool,
     is_dirty: bool,
 }
 
@@ -61,6 +63,7 @@ impl SharedJournal {
             is_current: false,
             moments: Moments::default(),
             unsaved: Vec::new(),
+            has_unsaved_backoffs: false,
             is_dirty: false,
         })))
     }
@@ -80,6 +83,13 @@ impl SharedJournal {
 }
 
 impl Shared {
+    pub fn edit_backoffs(&mut self, timeout: SignedDuration, edit: impl FnOnce(&mut Backoffs)) {
+        let mut backoffs = self.journal.backoffs(timeout, Timestamp::now());
+        edit(&mut backoffs);
+        self.has_unsaved_backoffs |= self.journal.backoffs.as_ref() != Some(&backoffs);
+        self.journal.backoffs = Some(backoffs);
+    }
+
     pub fn record(&mut self, entry: Entry) {
         self.journal.record(entry.clone());
         self.journal.fold(1.0);
@@ -186,6 +196,7 @@ impl<S: JournalStore> Keeper<S> {
             .journal
             .with(move |shared| {
                 shared.is_dirty
+                    || shared.has_unsaved_backoffs
                     || !shared.unsaved.is_empty()
                     || (is_old && !shared.journal.accounts.is_empty())
             })
@@ -205,7 +216,10 @@ impl<S: JournalStore> Keeper<S> {
         }
         let take_over = move |shared: &mut Shared| match stored_journal::decode(&stored) {
             Ok(None) => Ok(()),
-            Ok(Some(journal)) => {
+            Ok(Some(mut journal)) => {
+                if let Some(own) = shared.journal.backoffs.take().filter(|_| shared.has_unsaved_backoffs) {
+                    journal.backoffs.get_or_insert_default().merge(own);
+                }
                 (shared.journal, shared.is_dirty) = (journal, false);
                 shared.unsaved.retain(|entry| !shared.journal.entries.contains(entry));
                 shared.unsaved.iter().for_each(|entry| shared.journal.record(entry.clone()));
@@ -255,10 +269,15 @@ impl<S: JournalStore> Keeper<S> {
             }
             self.observe().await;
         }
-        let encode =
-            |shared: &mut Shared| (stored_journal::encode(&mut shared.journal), shared.unsaved.len());
+        let encode = |shared: &mut Shared| {
+            (
+                stored_journal::encode(&mut shared.journal),
+                shared.unsaved.len(),
+                shared.journal.backoffs.clone(),
+            )
+        };
         let encoded = self.overview.journal.with(encode).await;
-        let Some(((bytes, length), version)) =
+        let Some(((bytes, length, backoffs), version)) =
             encoded.zip(self.version.as_ref()).filter(|_| self.overview.role().may_write())
         else {
             return Ok(());
@@ -270,6 +289,7 @@ impl<S: JournalStore> Keeper<S> {
 
         let saved = move |shared: &mut Shared| {
             shared.unsaved.drain(..length);
+            shared.has_unsaved_backoffs &= shared.journal.backoffs != backoffs;
             shared.is_dirty = false;
         };
         self.overview.journal.with(saved).await;

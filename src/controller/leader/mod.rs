@@ -45,14 +45,15 @@ impl Timings {
     }
 }
 
+/// A pod's host name is its own name, unless it uses the node's network.
+pub fn pod_name() -> String {
+    let given = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
+    given.unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned())
+}
+
 /// The pod's name and a random part, so that a restarted process is not taken for its former self.
 pub fn identity() -> String {
-    let pod = std::env::var("POD_NAME").ok().filter(|name| !name.is_empty());
-    format!(
-        "{}_{:08x}",
-        pod.unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned()),
-        fastrand::u32(..)
-    )
+    format!("{}_{:08x}", pod_name(), fastrand::u32(..))
 }
 
 pub struct Election<S> {

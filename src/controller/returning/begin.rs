@@ -1,26 +1,26 @@
 //! Chooses the next nodes, and starts their moves.
 
-use super::{Known, Mover, TICKS_KEPT};
+use super::{Known, Look, Mover};
 use crate::{
     cluster::{Access, KubeError},
-    model::{Market, Membership, Node, NodeName, NodesByName},
+    model::{Market, Membership, Node, NodeName, NodesByName, PodName, Source},
     moves::{
-        Cordon, Lessons, Move, Step,
+        self, Cordon, Move, NodeOutlook,
         drain::{Planner, Purpose, Relocation, Running},
     },
     ranking::decision::Decision,
-    sources::survey::{next_skip, survey},
 };
 use jiff::Timestamp;
 use std::collections::BTreeSet;
 use tokio::time::Instant;
 
+/// In ticks: how often the nodes are judged while a move could begin, and otherwise.
+const SURVEY_WHEN_FREE: u32 = 5;
+const SURVEY: u32 = 15;
+
 #[derive(Default)]
 pub struct SurveyState {
     made_at: Option<Instant>,
-    /// The number of the decision and the pause that it was made under. It is made again sooner if those change.
-    made_under: (u64, bool),
-    skip: usize,
     pub has_a_move_ended: bool,
 }
 
@@ -48,7 +48,7 @@ impl Mover {
         inputs
             .nodes
             .iter()
-            .filter(|(_, node)| node.is_moving || is_wanted(node))
+            .filter(|(_, node)| node.move_annotation.is_some() || is_wanted(node))
             .map(|(name, node)| (name.clone(), node.clone()))
             .collect()
     }
@@ -63,31 +63,34 @@ impl Mover {
         let mut planner = Planner::new(decision, Purpose::Return { least_age: self.settings.least_age });
         for one in running.iter().filter(|one| Some(one.name) != except) {
             if let Some(state) = self.moves.get(one.name).and_then(|known| known.state.as_ref()) {
-                planner.book(
-                    one,
-                    &state.to,
-                    if state.step == Step::MakingRoom { state.new_nodes } else { 0 },
-                );
+                planner.book_move(one, state);
             }
         }
         planner
     }
 
-    fn pause(&self, decision: &Decision, lessons: &Lessons) -> Option<String> {
-        let is_closed = self.settings.window.filter(|window| !window.is_open(Timestamp::now()));
-        let has_no_rule = !decision.ranking.groups.iter().any(|group| group.returns_to_spot);
+    /// A pod that a placeholder could preempt. With the chart's PriorityClass there is never one.
+    pub(super) fn preemptible<'a>(&self, look: &'a Look) -> Option<&'a PodName> {
+        let priority = self.placeholder_priority.flatten()?;
+        let lower =
+            look.cluster.pods.iter().filter(|pod| pod.spec.priority < priority && !pod.spec.is_placeholder);
+        lower.map(|pod| &pod.name).min()
+    }
+
+    fn pause(&self, look: &Look) -> Option<String> {
+        let has_no_rule = !look.decision.ranking.groups.iter().any(|group| group.returns_to_spot);
         let reasons = [
             has_no_rule.then(|| "no returnToSpot rule selects a group".to_owned()),
             self.stale_source().map(|source| format!("the source {source} is not fresh")),
-            is_closed.map(|window| format!("moves start only from {window}")),
-            lessons.paused_until.map(|until| format!("a move was undone, so none starts before {until:.0}")),
+            moves::pause(self.states(), &look.backoffs, &self.settings, Timestamp::now())
+                .map(|why| why.to_string()),
         ];
         reasons.into_iter().flatten().next()
     }
 
     /// Asked before each move, so that none gets as far as a cordon that it cannot follow up or take back.
-    async fn missing_permission(&self) -> Result<(), KubeError> {
-        for access in Access::FOR_RETURN {
+    async fn obstacle(&mut self, look: &Look) -> Result<Option<String>, KubeError> {
+        for access in Access::FOR_RETURN.into_iter().filter(|access| !access.is_optional()) {
             let permission = access.permission(&self.settings.placeholder_namespace, None);
             for verb in permission.verbs {
                 if !self.cluster.allows(None, verb, &permission).await? {
@@ -95,38 +98,32 @@ impl Mover {
                 }
             }
         }
-        Ok(())
+        self.placeholder_priority = Some(self.cluster.preempting_priority(&self.settings).await?);
+        Ok(self.preemptible(look).map(|victim| {
+            format!("a placeholder could preempt {victim}; give --placeholder-priority-class a class with preemptionPolicy: Never")
+        }))
     }
 
-    pub(super) async fn begin(&mut self, decision: &Decision, lessons: &Lessons) {
-        let mut pause = self.pause(decision, lessons);
-        let free = (self.settings.concurrency as usize).saturating_sub(self.moves.len());
-        let under = (self.overview.decided.borrow().scorings, pause.is_some());
-        let has_news = free > 0 && pause.is_none() && under != self.survey.made_under;
-        let ticks = if has_news { TICKS_KEPT / 3 } else { TICKS_KEPT };
+    pub(super) async fn begin(&mut self, look: &mut Look) {
+        let mut pause = self.pause(look);
+        let free = moves::free_slots(self.moves.values().map(|known| known.state.as_ref()), &self.settings);
+        let ticks = if free > 0 && pause.is_none() { SURVEY_WHEN_FREE } else { SURVEY };
         if self.survey.made_at.is_some_and(|at| at.elapsed() < self.tick() * ticks) {
             return;
         }
-        let nodes = self.opted_in_nodes(decision);
-        let running = Running::among(&nodes, &decision.snapshot.groups);
-        let planner = self.planner(decision, &running, None);
-        let outlooks = survey(&self.cluster, planner, running, lessons, self.survey.skip).await;
-        self.survey = SurveyState {
-            made_at: Some(Instant::now()),
-            made_under: under,
-            skip: next_skip(self.survey.skip, &outlooks),
-            has_a_move_ended: false,
-        };
-
-        let is_idle = |node: &NodeName| !self.moves.contains_key(node);
+        let is_first = self.survey.made_at.replace(Instant::now()).is_none();
+        let outlooks = self.judge_nodes(look).await.unwrap_or_else(|error| {
+            pause.get_or_insert(error.to_string());
+            Vec::new()
+        });
         let chosen: Vec<_> = outlooks
             .iter()
-            .filter(|one| is_idle(&one.node))
+            .filter(|one| !self.moves.contains_key(&one.node))
             .filter_map(|one| Some((one.clone(), one.verdict.clone().ok()?)))
             .take(free)
             .collect();
-        if pause.is_none() && !outlooks.is_empty() && free > 0 {
-            pause = self.missing_permission().await.err().map(|error| error.to_string());
+        if pause.is_none() && (!chosen.is_empty() || (is_first && !outlooks.is_empty())) {
+            pause = self.obstacle(look).await.unwrap_or_else(|error| Some(error.to_string()));
         }
         self.tell_pause(pause.clone());
         self.publish(|returns| returns.outlook.nodes = outlooks);
@@ -137,16 +134,38 @@ impl Mover {
                 self.report(outcome);
             }
         }
-        // Placeholders whose move is no more: their node went while nobody led, or deleting them failed.
-        for (node, placeholder) in
-            self.cluster.placeholders(&self.settings.placeholder_namespace).await.unwrap_or_default()
-        {
-            if !self.moves.contains_key(&node) && self.leads() {
-                let outcome =
-                    self.cluster.delete_placeholder(&self.settings.placeholder_namespace, &placeholder).await;
-                self.report(outcome);
+        let outcome = self.delete_stray_placeholders(look).await;
+        self.report(outcome);
+    }
+
+    async fn judge_nodes(&mut self, look: &mut Look) -> Result<Vec<NodeOutlook>, KubeError> {
+        let decision = look.decision.clone();
+        let nodes = self.opted_in_nodes(&decision);
+        let running = Running::among(&nodes, &decision.snapshot.groups);
+        let planner = self.planner(&decision, &running, None);
+        if planner.needs_pods(&running) {
+            self.refresh(look).await?;
+        }
+        let are_pods_known = self.overview.board.read().has_loaded(Source::RunningPods);
+        let policy = are_pods_known.then(|| self.policy(&look.cluster, look));
+        Ok(planner.outlooks(running, policy.as_ref(), &look.backoffs))
+    }
+
+    /// Those whose move is no more: their node went while nobody led, or deleting them failed.
+    async fn delete_stray_placeholders(&self, look: &Look) -> Result<(), KubeError> {
+        let namespace = &self.settings.placeholder_namespace;
+        if !look.cluster.pods.iter().any(|pod| pod.spec.is_placeholder && pod.name.namespace == namespace) {
+            return Ok(());
+        }
+        for one in self.cluster.placeholders(namespace).await? {
+            let is_annotated = |node: &std::sync::Arc<Node>| node.move_annotation.is_some();
+            let is_moving = self.moves.contains_key(&one.for_node)
+                || self.overview.board.read().nodes.get(&*one.for_node).is_some_and(is_annotated);
+            if !is_moving && one.may_be_of(&self.install) && self.leads() {
+                self.cluster.delete_placeholder(namespace, &one.placeholder).await?;
             }
         }
+        Ok(())
     }
 
     async fn start(
@@ -157,11 +176,16 @@ impl Mover {
     ) -> Result<(), KubeError> {
         let node = self.cluster.moving_node(name).await?;
         let Some(node) =
-            node.filter(|node| node.cordon == Cordon::None && node.note.is_none() && self.leads())
+            node.filter(|node| node.cordon == Cordon::None && node.move_annotation.is_none() && self.leads())
         else {
             return Ok(());
         };
-        let state = Move::begin(relocation, &self.settings.placeholder_namespace, Timestamp::now());
+        let state = Move::begin(
+            relocation,
+            self.install.clone(),
+            &self.settings.placeholder_namespace,
+            Timestamp::now(),
+        );
         // Known first, since a write can succeed without an answer.
         self.moves.insert(name.clone(), known);
         self.store(&node, state).await

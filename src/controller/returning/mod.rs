@@ -1,28 +1,31 @@
-//! Carries out returns to spot. `ranking::returning` decides; this reads, writes and tells.
+//! Carries out returns to spot. `moves` decides; this reads, writes and tells.
 //!
 //! With the return turned off it makes no call, unless a node still carries a move, which it then undoes.
 
 mod advance;
 mod begin;
+mod listings;
+mod scale_down;
 mod tell;
+mod undo;
 
 pub use tell::Returns;
 
-use super::{events::Recorder, overview::Overview};
+use super::{events::Recorder, leader, overview::Overview};
 use crate::{
-    cluster::{Cluster, KubeError, Surroundings},
-    model::{GroupName, NodeName, ReturnSettings},
-    moves::{Lessons, Move, Undo},
+    cluster::{self, Cluster, KubeError},
+    model::{ClusterState, GroupName, Install, Membership, Node, NodeName, ReturnSettings, Source},
+    moves::{Backoffs, ControllerPod, Eviction, EvictionPolicy, Move, Undo},
+    ranking::decision::Decision,
 };
 use jiff::Timestamp;
-use std::{collections::BTreeMap, time::Duration};
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout},
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
 };
+use tokio::{sync::watch, time::timeout};
 
-/// A survey, or a listing of budgets and volumes, is good for so many ticks.
-const TICKS_KEPT: u32 = 15;
 /// At a stop, calls under way get this long. The rest of the pod's grace is for undoing.
 const LAST_LOOK: Duration = Duration::from_secs(3);
 
@@ -31,10 +34,15 @@ pub struct Mover {
     overview: Overview,
     settings: ReturnSettings,
     recorder: Recorder,
-    /// The moves under way, as last read. A move is known here before the watch shows its node's annotation.
+    install: Install,
+    own_pod: ControllerPod,
+    /// This install's moves, as last read. A move is known here before the watch shows its node's annotation.
     moves: BTreeMap<NodeName, Known>,
-    surroundings: Option<(Instant, Surroundings)>,
+    listings: listings::Listings,
     survey: begin::SurveyState,
+    scale_down: scale_down::Pauses,
+    /// `Some(None)` where placeholders never preempt. It is asked again before each move.
+    placeholder_priority: Option<Option<i32>>,
     last_error: Option<String>,
 }
 
@@ -44,16 +52,35 @@ struct Known {
     state: Option<Move>,
 }
 
+/// What one round of decisions is based on.
+struct Look {
+    decision: Arc<Decision>,
+    backoffs: Backoffs,
+    cluster: ClusterState,
+    /// Those of other installs' moves. A workload can have pods on the nodes of several.
+    other_evictions: Vec<Eviction>,
+}
+
 impl Mover {
-    pub fn new(cluster: Cluster, overview: Overview, settings: ReturnSettings, recorder: Recorder) -> Self {
+    pub fn new(
+        cluster: Cluster,
+        overview: Overview,
+        settings: ReturnSettings,
+        recorder: Recorder,
+        install: Install,
+    ) -> Self {
         Self {
             cluster,
             overview,
             settings,
             recorder,
+            install,
+            own_pod: ControllerPod { name: leader::pod_name(), namespace: cluster::pod_namespace() },
             moves: BTreeMap::new(),
-            surroundings: None,
+            listings: Default::default(),
             survey: Default::default(),
+            scale_down: Default::default(),
+            placeholder_priority: None,
             last_error: None,
         }
     }
@@ -76,20 +103,44 @@ impl Mover {
             tokio::select! { () = self.look() => {}, () = is_too_slow => {} }
         }
         self.adopt_moves();
+        let moving: BTreeSet<_> = self.moves.keys().cloned().collect();
         while self.leads() && !self.moves.is_empty() {
-            for node in self.moves.keys().cloned().collect::<Vec<_>>() {
-                let outcome = self.undo_by_name(&node, Undo::Stopping).await;
-                self.report(outcome);
-            }
+            self.undo_all(Undo::Stopping).await;
             tokio::time::sleep(Duration::from_millis(if self.moves.is_empty() { 0 } else { 200 })).await;
+        }
+        self.resume_scale_down(|node| moving.contains(node)).await;
+    }
+
+    /// A move of the previous release names no owner, so its group and its placeholders' namespace decide.
+    fn is_own(&self, node: &Node, annotation: &str, groups: &Membership) -> bool {
+        let uses_own_namespace = || {
+            Move::parse(annotation).is_none_or(|state| {
+                !self.settings.is_on || state.placeholder_namespace == self.settings.placeholder_namespace
+            })
+        };
+        match Move::owner_in(annotation) {
+            Some(owner) => owner == self.install,
+            None => groups.group_of(node).is_some() && uses_own_namespace(),
         }
     }
 
-    fn adopt_moves(&mut self) {
-        let inputs = self.overview.board.read();
-        for (name, _) in inputs.nodes.iter().filter(|(_, node)| node.is_moving) {
-            self.moves.entry((**name).into()).or_default();
+    /// Takes up this install's moves, and gives the evictions of the others.
+    fn adopt_moves(&mut self) -> Vec<Eviction> {
+        let (inputs, mut others) = (self.overview.board.read(), Vec::new());
+        let groups = std::cell::LazyCell::new(|| Membership::new(&inputs.facts.groups));
+        for (name, node) in &inputs.nodes {
+            match node.move_annotation.as_deref() {
+                Some(annotation) if self.is_own(node, annotation, &groups) => {
+                    let known = || Known { group: None, state: Move::parse(annotation) };
+                    self.moves.entry((**name).into()).or_insert_with(known);
+                }
+                Some(annotation) => {
+                    others.extend(Move::parse(annotation).into_iter().flat_map(|state| state.awaited))
+                }
+                None => {}
+            }
         }
+        others
     }
 
     async fn look(&mut self) {
@@ -98,25 +149,65 @@ impl Mover {
             self.publish(|returns| returns.outlook.nodes.clear());
             return;
         }
-        self.adopt_moves();
-        if self.settings.is_on || !self.moves.is_empty() {
-            let timeout = self.settings.timeout;
-            let lessons = self.overview.journal.with(move |shared| {
-                shared.is_current.then(|| Lessons::of(&shared.journal.entries, timeout, Timestamp::now()))
-            });
-            let Some((lessons, decision)) = lessons.await.flatten().zip(self.overview.decision()) else {
-                return;
+        let other_evictions = self.adopt_moves();
+        if !self.settings.is_on {
+            self.undo_all(Undo::TurnedOff).await;
+            self.resume_scale_down(|_| true).await;
+        } else if let Some((backoffs, decision)) = self.backoffs().await.zip(self.overview.decision()) {
+            let mut look = Look {
+                decision,
+                backoffs,
+                cluster: self.listings.state(&self.overview.board),
+                other_evictions,
             };
             for node in self.moves.keys().cloned().collect::<Vec<_>>() {
-                let outcome = self.advance(&node, &decision, &lessons).await;
+                let outcome = self.advance(&node, &mut look).await;
                 self.report(outcome);
             }
-            // A move that has just ended has a lesson, and has changed the fleet.
-            if self.settings.is_on && !std::mem::take(&mut self.survey.has_a_move_ended) {
-                self.begin(&decision, &lessons).await;
+            self.forget_settled_evictions(&mut look).await;
+            self.pause_scale_down(&look).await;
+            // A move that has just ended has changed the fleet, which the next ranking will show.
+            if !std::mem::take(&mut self.survey.has_a_move_ended) {
+                self.begin(&mut look).await;
             }
         }
         self.publish(|_| {});
+    }
+
+    /// The rules as they stand, with every eviction that any move has made or is about to make.
+    fn policy<'a>(&'a self, cluster: &'a ClusterState, look: &'a Look) -> EvictionPolicy<'a> {
+        let own = self.states().flat_map(|state| &state.awaited);
+        let evictions = own.chain(&look.backoffs.awaited).chain(&look.other_evictions);
+        EvictionPolicy::new(cluster, evictions, Some(&self.own_pod), self.settings.timeout, Timestamp::now())
+    }
+
+    fn states(&self) -> impl Iterator<Item = &Move> {
+        self.moves.values().filter_map(|known| known.state.as_ref())
+    }
+
+    /// `None` until the stored journal has been read.
+    async fn backoffs(&self) -> Option<Backoffs> {
+        let timeout = self.settings.timeout;
+        let read = self.overview.journal.with(move |shared| {
+            shared.is_current.then(|| shared.journal.backoffs(timeout, Timestamp::now()))
+        });
+        read.await.flatten()
+    }
+
+    async fn edit_backoffs(&self, edit: impl FnOnce(&mut Backoffs) + Send + 'static) {
+        let timeout = self.settings.timeout;
+        self.overview.journal.with(move |shared| shared.edit_backoffs(timeout, edit)).await;
+    }
+
+    async fn forget_settled_evictions(&mut self, look: &mut Look) {
+        if look.backoffs.awaited.is_empty()
+            || self.stale_source().is_some()
+            || self.refresh(look).await.is_err()
+        {
+            return;
+        }
+        let (cluster, timeout) = (look.cluster.clone(), self.settings.timeout);
+        self.edit_backoffs(move |backoffs| backoffs.catch_up(&cluster, timeout, Timestamp::now())).await;
     }
 
     fn report(&mut self, outcome: Result<(), KubeError>) {
@@ -130,12 +221,13 @@ impl Mover {
     }
 
     /// The source that keeps it from knowing the present, if there is one.
-    fn stale_source(&self) -> Option<crate::model::Source> {
-        use crate::model::Source::{Advisor, InstanceTypes, OnDemandPrices, SpotPrices};
+    fn stale_source(&self) -> Option<Source> {
+        use Source::{Advisor, InstanceTypes, OnDemandPrices, RunningPods, SpotPrices};
         let inputs = self.overview.board.read();
         let mut unsound = inputs.health.iter().filter(|(source, health)| match source {
             // Prices change slowly, so one missed refresh is no reason to wait.
             Advisor | SpotPrices | OnDemandPrices | InstanceTypes => health.is_stale(),
+            RunningPods if inputs.running_pods.is_listing => true,
             _ => health.error.is_some() || !health.has_loaded,
         });
         unsound.next().map(|(source, _)| *source)

@@ -45,6 +45,13 @@ impl Mover {
         let told = Return::of(node, step, known.state.as_ref(), undo);
         let words = views::returning::step(&told);
         let words = self.overview.decision().map(|decision| decision.names().within(&words)).unwrap_or(words);
+        let (name, state, has_failed, timeout) =
+            (node.clone(), known.state, undo.is_some_and(Undo::backs_off), self.settings.timeout);
+        self.edit_backoffs(move |backoffs| {
+            let evicted = state.as_ref().and_then(|state| Some((&state.hops, state.evicting_from?)));
+            backoffs.note_step(&name, step, has_failed, evicted, timeout, Timestamp::now());
+        })
+        .await;
         let entry = Entry { time: Timestamp::now(), group: known.group, event: Event::Return(told.into()) };
         self.overview.journal.with(|shared| shared.record(entry)).await;
         self.publish(|returns| *returns.steps.entry(step).or_default() += 1);

@@ -1,8 +1,11 @@
 //! Why a node stays where it is.
 
-use crate::model::{Anchor, Cause, GroupName, HOURS_PER_MONTH, PodName};
+use crate::{
+    model::{Cause, GroupName, HOURS_PER_MONTH, PodName, Workload, Zone},
+    moves::EvictionBlocker,
+};
 use jiff::Timestamp;
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Blocker {
@@ -17,10 +20,13 @@ pub enum Blocker {
     Reserved,
     NothingBetter,
     UnknownPods,
-    NotLookedAt,
+    DoNotDisrupt,
+    HeavyDaemons,
+    FullerZone(Zone),
+    HoldsEveryReplica(Arc<Workload>),
     Empty,
     MovedTwice(PodName),
-    Pod(PodName, Anchor),
+    Pod(PodName, EvictionBlocker),
     /// Of the groups that rank above it, the one that came closest.
     Target(GroupName, Refusal),
     /// Nothing else stands in the way. It holds the saving an hour.
@@ -36,6 +42,7 @@ pub enum Refusal {
     OtherAccelerator,
     Misfit(String),
     Unsure,
+    UnsureOfResource(String),
     NoSpotLabel,
     SavesTooLittle,
     Full,
@@ -47,7 +54,14 @@ impl fmt::Display for Blocker {
         f.write_str(match self {
             Self::UnknownPrice => "its price is unknown",
             Self::UnknownMarket => "no label says whether it is spot",
-            Self::NotLookedAt => "only 100 nodes are looked at in one go",
+            Self::DoNotDisrupt => "it is annotated karpenter.sh/do-not-disrupt",
+            Self::HeavyDaemons => "its DaemonSets alone pass the autoscaler's utilization threshold, so it would never be removed",
+            Self::FullerZone(zone) => {
+                return write!(f, "its group has more nodes in {zone}, and AWS would terminate one of those to even out the zones");
+            }
+            Self::HoldsEveryReplica(workload) => {
+                return write!(f, "it holds every replica of {workload}, and with no disruption budget a drain would evict them all at once");
+            }
             Self::Moving => "it is being moved",
             Self::TooYoung => "it is younger than --return-after",
             Self::Empty => "it has no pod to move, so the autoscaler will remove it",
@@ -72,7 +86,7 @@ impl fmt::Display for Blocker {
             Self::Reserved => "it may use a capacity reservation",
             Self::NothingBetter => "no cheaper group of its kind ranks above its own",
             Self::UnknownPods => "its pods cannot be read",
-            Self::Pod(pod, anchor) => return write!(f, "pod {pod} {anchor}"),
+            Self::Pod(pod, blocker) => return f.write_str(&blocker.describe(pod)),
             Self::Target(group, refusal) => return write!(f, "{group} will not do: {refusal}"),
         })
     }
@@ -85,6 +99,9 @@ impl fmt::Display for Refusal {
             Self::OtherAccelerator => "it has another model of accelerator",
             Self::Misfit(obstacle) => obstacle,
             Self::Unsure => "its next node's zone, labels or taints are not sure to suit the pods",
+            Self::UnsureOfResource(name) => {
+                return write!(f, "not all of its instance types are sure to have enough {name}");
+            }
             Self::NoSpotLabel => "no label marks its nodes as spot",
             Self::SavesTooLittle => "the pods would not cost a fifth less there",
             Self::Full => "it has no room left below its maximum size",

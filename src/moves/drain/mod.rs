@@ -9,10 +9,10 @@ pub mod tests;
 pub use blocker::Blocker;
 pub use running::Running;
 
+use super::{Backoffs, EvictionPolicy, Move, NodeOutlook, NodePods, Step};
 use crate::{
     model::{
-        Group, GroupName, Market, Os, PLACEHOLDER_KEY, PodShape, Pool, Preset, Requirement, Residents, State,
-        shifted,
+        AutoscalerSettings, Group, GroupName, Market, Os, Pool, Preset, Requirement, State, Zone, shifted,
     },
     ranking::{
         decision::Decision, demand::is_stuck, paid, placement::Host, snapshot::Snapshot, traits::Traits,
@@ -65,6 +65,9 @@ pub struct Planner<'a> {
     added: HashMap<GroupName, u32>,
     /// In each group's own units of size.
     removed: HashMap<GroupName, u32>,
+    /// How many nodes each group will have in each zone, once the booked moves are made.
+    nodes_by_zone: HashMap<&'a GroupName, HashMap<&'a Zone, u32>>,
+    autoscaler: AutoscalerSettings,
 }
 
 /// A node that nothing but its pods could still hold back.
@@ -83,7 +86,23 @@ impl<'a> Planner<'a> {
         };
         let sites: Vec<_> = ranking.groups.iter().filter_map(site).collect();
         let places = sites.iter().enumerate().map(|(place, site)| (&site.ranked.name, place)).collect();
-        Self { snapshot, purpose, sites, places, added: HashMap::default(), removed: HashMap::default() }
+        let mut nodes_by_zone = HashMap::<_, HashMap<_, u32>>::default();
+        for alike in snapshot.nodes.iter() {
+            if let Some((group, zone)) = alike.group.as_ref().zip(alike.zone.as_ref()) {
+                *nodes_by_zone.entry(group).or_default().entry(zone).or_default() += alike.count;
+            }
+        }
+        let (added, removed) = Default::default();
+        Self {
+            snapshot,
+            purpose,
+            sites,
+            places,
+            added,
+            removed,
+            nodes_by_zone,
+            autoscaler: AutoscalerSettings::default(),
+        }
     }
 
     fn site(&self, group: &GroupName) -> Option<&Site<'a>> {
@@ -112,13 +131,14 @@ impl<'a> Planner<'a> {
             self.size(group).saturating_sub(group.weight(&pool.instance_type, &self.snapshot.catalog));
         let is_on_demand = pool.market == Market::OnDemand;
         let blockers = [
-            (Blocker::Moving, node.is_moving),
+            (Blocker::Moving, node.move_annotation.is_some()),
             (
                 Blocker::NothingBetter,
                 better.is_empty() || (self.purpose != Purpose::DrainByHand && !is_on_demand),
             ),
             (Blocker::UnknownMarket, running.is_market_guessed),
             (Blocker::ScaleDownDisabled, node.is_scale_down_disabled),
+            (Blocker::DoNotDisrupt, node.do_not_disrupt),
             (Blocker::Cordoned, node.is_cordoned),
             (Blocker::AtMinimum, size_after < group.min_size),
             (
@@ -168,21 +188,62 @@ impl<'a> Planner<'a> {
             .saturating_sub(self.added.get(&group.name).copied().unwrap_or(0))
     }
 
-    pub fn judge(&self, running: &Running, residents: Option<&Residents>, now: Timestamp) -> Verdict {
-        let Screened { pool, hourly_cost, better } = self.screen(running, now)?;
-        let residents = residents.ok_or(Blocker::UnknownPods)?;
+    /// AWS keeps a group's zones within one node of each other. Taking a node from any but the fullest
+    /// would make it terminate one there, with no regard for that node's pods.
+    pub fn unbalances_zones(&self, running: &Running) -> Option<Blocker> {
+        let zones = self
+            .nodes_by_zone
+            .get(&running.group.name)
+            .filter(|_| !running.group.is_zone_balancing_suspended)?;
+        let own = zones.get(running.node.zone.as_ref()?)?;
+        let (fullest, most) =
+            zones.iter().max_by_key(|(zone, nodes)| (**nodes, std::cmp::Reverse(**zone)))?;
+        (most > own).then(|| Blocker::FullerZone((*fullest).clone()))
+    }
+
+    /// What in its pods keeps the node where it is.
+    fn held_by_pods(
+        &self,
+        running: &Running,
+        pods: &NodePods,
+        policy: &EvictionPolicy,
+        backoffs: &Backoffs,
+    ) -> Option<Blocker> {
         let is_return = self.purpose != Purpose::DrainByHand;
-        let anchored = residents.pods.iter().find_map(|pod| {
-            Some((pod, pod.anchor.filter(|anchor| is_return || anchor.stops_a_drain_by_hand())?))
-        });
-        if let Some((pod, anchor)) = anchored {
-            return Err(Blocker::Pod(pod.name.clone(), anchor));
-        } else if is_return && residents.pods.is_empty() {
-            return Err(Blocker::Empty);
+        let of_pods = pods
+            .to_move
+            .iter()
+            .flat_map(|one| one.blockers.iter().map(move |blocker| (&one.pod, blocker.clone())));
+        let of_terminating = pods.terminating.iter().filter_map(|pod| Some((pod, policy.long_grace(pod)?)));
+        let blockers =
+            of_pods.chain(of_terminating).filter(|(_, blocker)| is_return || blocker.stops_a_drain_by_hand());
+        let first = blockers.min_by_key(|(_, blocker)| blocker.is_passing());
+        let allocatable = running.node.offer.allocatable.as_ref().map(|room| room.resources());
+        let is_never_removed = allocatable
+            .is_some_and(|room| self.autoscaler.keeps_for_daemons(running.group, pods.daemons, room));
+        let moved_twice = || pods.to_move.iter().find(|one| backoffs.was_moved_twice(&one.pod));
+        match first {
+            _ if is_never_removed => Some(Blocker::HeavyDaemons),
+            Some((pod, blocker)) => Some(Blocker::Pod(pod.name.clone(), blocker)),
+            None if !is_return => policy.whole_workload_among(pods).map(Blocker::HoldsEveryReplica),
+            None if pods.to_move.is_empty() => Some(Blocker::Empty),
+            None => moved_twice().map(|one| Blocker::MovedTwice(one.pod.name.clone())),
         }
+    }
+
+    fn judge(&self, running: &Running, policy: Option<&EvictionPolicy>, backoffs: &Backoffs) -> Verdict {
+        let now = policy.map_or(self.snapshot.now, |policy| policy.now);
+        backoffs
+            .node_paused_until(running.name, now)
+            .map_or(Ok(()), |until| Err(Blocker::BackingOff(until)))?;
+        let Screened { pool, hourly_cost, better } = self.screen(running, now)?;
+        let policy = policy.ok_or(Blocker::UnknownPods)?;
+        let pods = policy.pods_on(running.name);
+        self.held_by_pods(running, &pods, policy, backoffs).map_or(Ok(()), Err)?;
+        let is_return = self.purpose != Purpose::DrainByHand;
         let of_group = self.site(&running.group.name).map(|own| own.host.traits.taints()).unwrap_or_default();
         let taints = [of_group, &running.node.offer.taints].concat();
-        let load = Load::new(residents, &pool.instance_type, &taints);
+        let load = Load::new(&pods, &pool.instance_type, &taints);
         let relocation = |site: &Site| {
             let new_nodes = site.nodes_for(&load)?;
             let hourly_cost_there = site.ranked.hourly_price.ok_or(Refusal::Unsure)? * f64::from(new_nodes);
@@ -253,15 +314,12 @@ impl<'a> Planner<'a> {
 
     /// Their scale-up comes first, and they would take the room that is made.
     pub fn do_others_wait_for(&self, targets: &[GroupName], now: Timestamp) -> bool {
-        let is_placeholder = |shape: &PodShape| {
-            shape.tolerations.iter().any(|one| one.key.as_deref() == Some(PLACEHOLDER_KEY))
-        };
         let mut others = self
             .snapshot
             .demand
             .waiting
             .iter()
-            .filter(|pods| !is_stuck(pods.since, now) && !is_placeholder(&pods.shape));
+            .filter(|pods| !is_stuck(pods.since, now) && !pods.shape.is_placeholder());
         others.any(|pods| {
             targets
                 .iter()
@@ -275,7 +333,13 @@ impl<'a> Planner<'a> {
     }
 
     /// Counts a move as made.
-    pub fn book(&mut self, running: &Running, to: &GroupName, new_nodes: u32) {
+    fn book(&mut self, running: &Running, to: &GroupName, new_nodes: u32) {
+        let zones = self.nodes_by_zone.get_mut(&running.group.name);
+        if let Some(nodes) =
+            zones.zip(running.node.zone.as_ref()).and_then(|(zones, zone)| zones.get_mut(zone))
+        {
+            *nodes = nodes.saturating_sub(1);
+        }
         *self.added.entry(to.clone()).or_default() += new_nodes;
         let weight = running
             .node
@@ -285,8 +349,13 @@ impl<'a> Planner<'a> {
         *self.removed.entry(running.group.name.clone()).or_default() += weight;
     }
 
+    /// Counts a move under way. Once its room is made, the new nodes are in their group's size already.
+    pub fn book_move(&mut self, running: &Running, state: &Move) {
+        self.book(running, &state.to, if state.step == Step::MakingRoom { state.new_nodes } else { 0 });
+    }
+
     /// The dearest nodes first, since room is limited.
-    pub fn in_order<'r>(&self, mut nodes: Vec<Running<'r>>) -> Vec<Running<'r>> {
+    fn in_order<'r>(&self, mut nodes: Vec<Running<'r>>) -> Vec<Running<'r>> {
         let cost = |running: &Running| {
             paid::hourly(
                 self.snapshot,
@@ -299,20 +368,55 @@ impl<'a> Planner<'a> {
         nodes
     }
 
-    /// A node that `veto` blocks takes no room from the others.
+    /// Whether any node's verdict depends on its pods.
+    pub fn needs_pods(&self, nodes: &[Running]) -> bool {
+        nodes.iter().any(|running| self.screen(running, self.snapshot.now).is_ok())
+    }
+
+    /// The nodes that can move come in the order in which they should. `policy` is `None` if the pods cannot be read.
     pub fn judge_all<'r>(
         mut self,
         nodes: Vec<Running<'r>>,
-        residents: impl Fn(&str) -> Option<&'r Residents>,
-        veto: impl Fn(&str) -> Option<Blocker>,
+        policy: Option<&EvictionPolicy>,
+        backoffs: &Backoffs,
     ) -> Vec<(Running<'r>, Verdict)> {
-        let mut verdicts = Vec::new();
-        for running in self.in_order(nodes) {
-            let verdict = veto(running.name)
-                .map_or_else(|| self.judge(&running, residents(running.name), self.snapshot.now), Err);
-            verdict.iter().for_each(|relocation| self.book(&running, &relocation.to, relocation.new_nodes));
+        let (mut verdicts, mut left) = (Vec::new(), self.in_order(nodes));
+        // Each move can make another zone the fullest, so the nodes of the other zones get further turns.
+        loop {
+            let judged = verdicts.len();
+            for running in std::mem::take(&mut left) {
+                if self.unbalances_zones(&running).is_some() {
+                    left.push(running);
+                    continue;
+                }
+                let verdict = self.judge(&running, policy, backoffs);
+                verdict
+                    .iter()
+                    .for_each(|relocation| self.book(&running, &relocation.to, relocation.new_nodes));
+                verdicts.push((running, verdict));
+            }
+            if verdicts.len() == judged {
+                break;
+            }
+        }
+        for running in left {
+            let verdict = self.judge(&running, policy, backoffs);
+            let verdict =
+                verdict.and_then(|relocation| self.unbalances_zones(&running).map_or(Ok(relocation), Err));
             verdicts.push((running, verdict));
         }
         verdicts
+    }
+
+    /// The same for the on-demand ones among `nodes`, as `plan` and the status page show it.
+    pub fn outlooks(
+        self,
+        mut nodes: Vec<Running>,
+        policy: Option<&EvictionPolicy>,
+        backoffs: &Backoffs,
+    ) -> Vec<NodeOutlook> {
+        nodes.retain(|running| running.market == Some(Market::OnDemand));
+        let verdicts = self.judge_all(nodes, policy, backoffs).into_iter();
+        verdicts.map(|(running, verdict)| NodeOutlook::new(&running, verdict)).collect()
     }
 }

@@ -4,8 +4,9 @@ use super::blocker::Refusal;
 use crate::{
     model::{
         ARCH_LABEL, InstanceType, KOPS_SPOT_LABEL, MARKET_LABELS, Market, OS_LABEL, PodShape, RankedGroup,
-        Requirement, Residents, Resources, Taint,
+        Requirement, Resources, Taint,
     },
+    moves::NodePods,
     ranking::{
         packing,
         placement::{Fit, Host, Obstacle},
@@ -32,10 +33,10 @@ pub struct Load<'a> {
 }
 
 impl<'a> Load<'a> {
-    pub fn new(residents: &'a Residents, instance_type: &'a InstanceType, taints: &'a [Taint]) -> Self {
+    pub fn new(pods: &'a NodePods, instance_type: &'a InstanceType, taints: &'a [Taint]) -> Self {
         let mut shapes = BTreeMap::new();
-        residents.pods.iter().for_each(|pod| *shapes.entry(&*pod.shape).or_default() += 1.0);
-        Self { shapes, daemons: residents.daemons, instance_type, taints }
+        pods.to_move.iter().for_each(|pod| *shapes.entry(&*pod.shape).or_default() += 1.0);
+        Self { shapes, daemons: pods.daemons, instance_type, taints }
     }
 
     /// A taint sets a group aside. Pods do not leave such a group, and enter one only if they name its taint.
@@ -100,13 +101,21 @@ impl<'a> Site<'a> {
                 .iter()
                 .for_each(|(name, amount)| *others.entry(name).or_default() += *amount as f64 * count);
         }
-        let for_others =
-            others.iter().filter_map(|(name, amount)| Some((amount / traits.other_resource(name)?).ceil()));
-        if fits.contains(&Fit::Unknown) {
-            Err(Refusal::Unsure)
-        } else {
-            Ok(for_others.fold(packed, f64::max) as u32)
+        let mut nodes = packed;
+        for (name, wanted) in others {
+            let least = traits
+                .least_other_resource(name)
+                .ok_or_else(|| Refusal::UnsureOfResource(name.to_owned()))?;
+            if load
+                .shapes
+                .keys()
+                .any(|shape| shape.requests.other.get(name).is_some_and(|one| *one as f64 > least))
+            {
+                return Err(Refusal::UnsureOfResource(name.to_owned()));
+            }
+            nodes = nodes.max((wanted / least).ceil());
         }
+        if fits.contains(&Fit::Unknown) { Err(Refusal::Unsure) } else { Ok(nodes as u32) }
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub struct Case {
     pub snapshot: Snapshot,
-    pub nodes: Vec<(String, Node, Residents)>,
+    pub nodes: Vec<(String, Node, Vec<Pod>)>,
     purpose: Purpose,
 }
 
@@ -42,6 +42,10 @@ impl Case {
         };
         snapshot.node_traits =
             Arc::new(snapshot.groups.iter().filter(|group| group.desired > 0).map(seen).collect());
+        // All nodes that a test adds are in one zone.
+        Arc::make_mut(&mut snapshot.groups)
+            .iter_mut()
+            .for_each(|group| group.is_zone_balancing_suspended = true);
         let prices = Arc::make_mut(&mut snapshot.catalog.on_demand_prices);
         prices.insert(Os::Windows, prices[&Os::Linux].clone());
         Self { snapshot, nodes: Vec::new(), purpose: Purpose::DrainByHand }
@@ -69,38 +73,46 @@ impl Case {
             created: Some(jiff::Timestamp::UNIX_EPOCH),
             ..Node::default()
         };
-        let name = PodName { namespace: "a".into(), name: "b".into() };
-        let pods = pods
-            .iter()
-            .map(|shape| Resident {
-                name: name.clone(),
+        let name = format!("node-{}", self.nodes.len());
+        // Marked safe, so that it needs no controller and no sibling.
+        let pod = |(number, shape): (usize, &PodShape)| Pod {
+            uid: format!("{name}-{number}").as_str().into(),
+            node: Some(name.as_str().into()),
+            spec: PodSpec {
                 shape: shape.clone().into(),
-                anchor: None,
-                uid: PodUid::default(),
-                origin: PodOrigin::default(),
-            })
-            .collect();
-        self.nodes.push((
-            format!("node-{}", self.nodes.len()),
-            node,
-            Residents { pods, ..Residents::default() },
-        ));
+                safe_to_evict: Some(SafeToEvict::True),
+                ..PodSpec::default()
+            }
+            .into(),
+            ..Pod::default()
+        };
+        let pods = pods.iter().enumerate().map(pod).collect();
+        self.nodes.push((name, node, pods));
         self
     }
 
     /// For each node, the group that it moves to, or why it stays.
     pub fn verdicts(&self) -> Vec<String> {
+        self.named_verdicts().into_iter().map(|(_, verdict)| verdict).collect()
+    }
+
+    fn named_verdicts(&self) -> Vec<(String, String)> {
         let decision = Decision::new(self.snapshot.clone(), Settings::default());
         let running =
             Running::all(self.nodes.iter().map(|(name, node, _)| (&**name, node)), &decision.snapshot.groups);
-        let residents = |name: &str| self.nodes.iter().find(|node| node.0 == name).map(|node| &node.2);
-        let told = |(_, verdict): (_, Verdict)| {
-            decision
-                .names()
-                .within(verdict.map_or_else(|blocker| blocker.to_string(), |to| format!("to {}", to.to)))
+        let mut cluster = ClusterState { budgets: Some(Arc::default()), ..ClusterState::default() };
+        self.nodes
+            .iter()
+            .flat_map(|node| &node.2)
+            .for_each(|pod| _ = Arc::make_mut(&mut cluster.pods).insert(pod.clone()));
+        let policy =
+            EvictionPolicy::new(&cluster, [], None, SignedDuration::from_mins(10), self.snapshot.now);
+        let told = |(running, verdict): (Running, Verdict)| {
+            let words = verdict.map_or_else(|blocker| blocker.to_string(), |to| format!("to {}", to.to));
+            (running.name.to_owned(), decision.names().within(words))
         };
         Planner::new(&decision, self.purpose)
-            .judge_all(running, residents, |_| None)
+            .judge_all(running, Some(&policy), &Backoffs::default())
             .into_iter()
             .map(told)
             .collect()
@@ -214,8 +226,9 @@ fn a_return_has_further_blockers() {
         .says("no returnToSpot rule");
     case(|case| case.nodes[0].1.created = Some(case.snapshot.now - SignedDuration::from_mins(29)))
         .says("younger than");
-    case(|case| case.nodes[0].2.pods.clear()).says("no pod to move");
-    case(|case| case.nodes[0].2.pods[0].anchor = Some(Anchor::SystemPod)).says("kube-system");
+    case(|case| case.nodes[0].2.clear()).says("no pod to move");
+    case(|case| Arc::make_mut(&mut case.nodes[0].2[0].spec).tolerates_cordon = true)
+        .says("tolerates a cordon");
     case(|case| wait(case, pod(500, 1))).says("other pods are waiting");
     case(|case| wait(case, tolerating(Some(PLACEHOLDER_KEY), pod(500, 1)))).says("to spot-");
     case(|case| {
@@ -236,4 +249,88 @@ fn a_return_has_further_blockers() {
         }]);
     };
     case(reserve).says("capacity reservation");
+}
+
+#[test]
+fn nodes_are_taken_only_from_their_groups_fullest_zone() {
+    let verdicts = |is_pinned: fn(usize) -> bool| {
+        let mut case = (0..4).fold(Case::new(), |case, _| case.node(FALLBACK, &[pod(7000, 8)]));
+        case = case.edit(FALLBACK, |group| (group.is_zone_balancing_suspended, group.desired) = (false, 4));
+        let group =
+            case.snapshot.groups.iter().find(|group| group.name.contains(FALLBACK)).unwrap().name.clone();
+        let mut counts = Vec::new();
+        for (number, ((_, node, _), zone)) in case.nodes.iter_mut().zip(["a", "b", "b", "b"]).enumerate() {
+            (node.zone, node.is_scale_down_disabled) =
+                (Some(format!("us-east-1{zone}").as_str().into()), is_pinned(number));
+            let (instance_type, zone) = (node.instance_type.clone(), node.zone.clone());
+            counts.push(NodeCount {
+                group: Some(group.clone()),
+                market: Some(Market::OnDemand),
+                instance_type,
+                zone,
+                count: 1,
+            });
+        }
+        case.snapshot.nodes = counts.into();
+        case.named_verdicts()
+    };
+    let moving = |verdicts: &[(String, String)]| {
+        Vec::from_iter(
+            verdicts.iter().filter(|(_, verdict)| verdict.starts_with("to ")).map(|(node, _)| node.clone()),
+        )
+    };
+    assert_eq!(moving(&verdicts(|_| false)), ["node-1", "node-2", "node-3", "node-0"]);
+    let with_two_pinned = verdicts(|number| number >= 2);
+    assert_eq!(moving(&with_two_pinned), ["node-1"]);
+    assert!(
+        with_two_pinned[3].1.starts_with("its group has more nodes in us-east-1b"),
+        "{with_two_pinned:?}"
+    );
+}
+
+#[test]
+fn an_extended_resource_must_be_there_on_every_type_of_the_target() {
+    const POD_ENI: &str = "vpc.amazonaws.com/pod-eni";
+    let room = |count| {
+        Arc::new(Amounts { millicpu: 7900, mib: 28_000, pods: 58, other: [(POD_ENI.into(), count)].into() })
+    };
+    let verdict = |of_last_type: Option<u64>| {
+        let needs_one = PodShape {
+            requests: Amounts { other: [(POD_ENI.into(), 1)].into(), ..pod(3000, 8).requests },
+            ..pod(0, 0)
+        };
+        let mut case = Case::new().node(FALLBACK, &[needs_one]).edit("-spot-", |group| {
+            group.max_size = if group.name.contains("gp-2xl") { 60 } else { 0 };
+        });
+        let target = case.snapshot.groups.iter().find(|group| group.name.contains("-spot-gp-2xl")).unwrap();
+        let (last, others) = target.types.split_last().unwrap();
+        let reported = others
+            .iter()
+            .map(|one| (one.clone(), room(9)))
+            .chain(of_last_type.map(|count| (last.clone(), room(count))));
+        Arc::make_mut(&mut case.snapshot.node_traits).get_mut(&target.name).unwrap().allocatable =
+            reported.collect();
+        case.verdicts().remove(0)
+    };
+    assert!(verdict(Some(9)).starts_with("to spot-gp-2xl"), "{}", verdict(Some(9)));
+    for unsure in [Some(0), None] {
+        assert!(verdict(unsure).ends_with(&format!("sure to have enough {POD_ENI}")), "{}", verdict(unsure));
+    }
+}
+
+#[test]
+fn a_node_that_its_daemon_sets_keep_over_the_threshold_stays_unless_a_tag_of_its_group_lifts_that() {
+    for (option, value, expected) in [
+        ("other", "", "DaemonSets alone"),
+        ("scaledownutilizationthreshold", "0.7", "to spot-"),
+        ("ignoredaemonsetsutilization", "true", "to spot-"),
+    ] {
+        let mut case = Case::new().node(FALLBACK, &[pod(500, 1), pod(4000, 1)]).edit(FALLBACK, |group| {
+            let tag = (format!("{AUTOSCALING_OPTION}{option}"), value.to_owned());
+            group.tags = (*group.tags).clone().into_iter().chain([tag]).collect();
+        });
+        case.nodes[0].1.offer.allocatable = Some(pod(7900, 30).requests.into());
+        Arc::make_mut(&mut case.nodes[0].2[1].spec).is_daemon = true;
+        case.says(expected);
+    }
 }

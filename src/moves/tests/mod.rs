@@ -1,215 +1,64 @@
-//! The machine against a small model of a cluster, in which time moves only when the test says so.
+//! The steps of a move, and what follows from earlier ones.
+
+mod properties;
+mod world;
 
 use super::{drain::Blocker, *};
-use crate::{
-    journal::{Entry, Event},
-    model::*,
-};
+use crate::model::*;
 use jiff::SignedDuration;
+use std::sync::Arc;
+use world::{TICK, TIMEOUT, World, seconds};
 
-const TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
-const TICK: SignedDuration = SignedDuration::from_secs(2);
-
-struct World {
-    now: Timestamp,
-    /// As the node holds it, so that every step is taken by a process that knows nothing else.
-    stored: Option<String>,
-    cordon: Cordon,
-    residents: Vec<Resident>,
-    placeholders: Vec<Placeholder>,
-    unplaced: Vec<PodOrigin>,
-    /// Pods for which a placeholder has run on the spot node, and was not preempted before their turn.
-    had_room: BTreeSet<PodUid>,
-    evicted: Vec<PodUid>,
-    undone: Option<Undo>,
-    blocker: Option<Blocker>,
-    is_wanted: bool,
-    is_held: bool,
-    is_fresh: bool,
-    do_others_wait: bool,
-    has_spot: bool,
-    has_budget: bool,
-    is_room_stolen: bool,
-}
-
-fn resident(number: usize) -> Resident {
-    let origin = PodOrigin { owner: Some(7), created: Timestamp::UNIX_EPOCH };
-    Resident {
-        name: PodName::default(),
-        uid: number.to_string().as_str().into(),
-        origin,
-        shape: PodShape::plain(100, 100).into(),
-        anchor: None,
-    }
-}
-
-impl World {
-    fn new() -> Self {
-        let now = "2027-01-01T00:00:00Z".parse().unwrap();
-        let relocation = Relocation {
-            to: "spot".into(),
-            new_nodes: 1,
-            hourly_cost: 2.0,
-            hourly_cost_there: 1.0,
-            targets: Vec::new(),
-            only_on: Vec::new(),
-        };
-        Self {
-            now,
-            stored: Some(Move::begin(relocation, "ns", now).to_text()),
-            cordon: Cordon::None,
-            residents: (0..3).map(resident).collect(),
-            placeholders: Vec::new(),
-            unplaced: Vec::new(),
-            had_room: BTreeSet::new(),
-            evicted: Vec::new(),
-            undone: None,
-            blocker: None,
-            is_wanted: true,
-            is_held: false,
-            is_fresh: true,
-            do_others_wait: false,
-            has_spot: true,
-            has_budget: true,
-            is_room_stolen: false,
-        }
-    }
-
-    fn state(&self) -> Option<Move> {
-        Move::parse(self.stored.as_ref()?)
-    }
-
-    fn tick(&mut self) {
-        self.now += TICK;
-        let Some(state) = self.state() else { return };
-        let seen = Seen {
-            now: self.now,
-            cordon: self.cordon,
-            is_wanted: self.is_wanted,
-            blocker: self.blocker.clone(),
-            is_target_held: self.is_held,
-            are_sources_fresh: self.is_fresh,
-            do_others_wait: self.do_others_wait,
-            residents: &self.residents,
-            placeholders: &self.placeholders,
-            is_usable: &|_| self.has_spot,
-            unplaced: &self.unplaced,
-            lessons: &Lessons::default(),
-        };
-        match state.next(&seen, TIMEOUT) {
-            Action::Wait => {}
-            Action::CreatePlaceholders(pods) => {
-                self.placeholders.extend(pods.into_iter().map(|pod| Placeholder {
-                    for_pod: pod.uid,
-                    runs_on: None,
-                    has_failed: false,
-                }))
-            }
-            Action::DeletePlaceholders(spent) => self.placeholders.retain(|one| !spent.contains(one)),
-            Action::Advance(state) => {
-                assert_ne!(self.cordon, Cordon::SomeoneElses);
-                (self.stored, self.cordon) = (Some(state.to_text()), Cordon::Ours);
-            }
-            Action::Evict(pod) => {
-                assert!(self.had_room.contains(&pod.uid), "no room was made");
-                assert!(
-                    self.has_spot && self.placeholders.iter().all(|one| one.for_pod != pod.uid),
-                    "the room is not there, or is still taken"
-                );
-                assert!(
-                    self.cordon == Cordon::Ours
-                        && self.is_wanted
-                        && self.is_fresh
-                        && self.blocker.is_none()
-                        && self.unplaced.is_empty()
-                );
-                assert!(
-                    self.residents
-                        .iter()
-                        .all(|pod| pod.anchor.is_none_or(|anchor| anchor == Anchor::NoBudgetLeft))
-                );
-                if self.has_budget {
-                    self.residents.retain(|one| one.uid != pod.uid);
-                    self.evicted.push(pod.uid);
-                    self.unplaced.push(PodOrigin { owner: Some(7), created: self.now });
-                }
-            }
-            Action::Undo(why) => (self.stored, self.undone) = (None, Some(why)),
-        }
-    }
-
-    fn schedule(&mut self) {
-        for placeholder in self.placeholders.iter_mut().filter(|_| self.has_spot) {
-            placeholder.runs_on = Some("spot-node".into());
-            self.had_room.insert(placeholder.for_pod.clone());
-        }
-        self.unplaced.retain(|_| self.is_room_stolen || !self.has_spot);
-    }
-
-    fn preempt(&mut self) {
-        let leaving = self.state().and_then(|state| state.leaving);
-        if let Some(lost) = self.placeholders.pop().filter(|one| Some(&one.for_pod) != leaving.as_ref()) {
-            self.had_room.remove(&lost.for_pod);
-        }
-    }
-
-    fn run_for(&mut self, ticks: usize) {
-        for _ in 0..ticks {
-            self.schedule();
-            self.tick();
-        }
-    }
-
-    fn run_to(&mut self, step: Step) {
-        while self.state().is_some_and(|state| state.step != step) {
-            self.schedule();
-            self.tick();
-        }
-    }
+fn first_blocker(world: &World, node: &str) -> Option<String> {
+    let pod = world.with_policy(|policy| policy.pods_on(node).to_move.remove(0));
+    pod.blockers.first().map(|blocker| blocker.describe(&pod.pod.name))
 }
 
 #[test]
-fn a_move_makes_room_cordons_evicts_and_waits_for_the_autoscaler() {
+fn a_move_makes_room_cordons_evicts_one_replica_at_a_time_and_waits_for_the_autoscaler() {
     let mut world = World::new();
+    world.apps[0].starts_in = Some(seconds(60));
     world.run_to(Step::Cordoned);
-    assert_eq!((world.placeholders.len(), world.cordon, world.evicted.len()), (3, Cordon::Ours, 0));
+    assert_eq!((world.source("a").placeholders.len(), world.evicted.len()), (3, 0));
     world.run_to(Step::Emptied);
-    assert_eq!((world.placeholders.len(), world.state().unwrap().evictions), (0, 3));
+    assert_eq!((world.source("a").placeholders.len(), world.state("a").unwrap().evictions), (0, 3));
+    assert_eq!((world.apps[0].fewest_ready, world.apps[0].most_terminating), (2, 1));
 }
 
 #[test]
-fn the_largest_pod_with_budget_goes_first_while_the_others_rooms_stay_held() {
+fn the_largest_pod_goes_first_and_other_workloads_do_not_wait_for_its_replacement() {
+    let mut world = World::empty();
+    for millicpu in [100, 300, 200] {
+        world.add_app(millicpu, &["a", "b"]).starts_in = None;
+    }
+    world.begin("a");
+    world.run_to(Step::Emptied);
+    assert_eq!(
+        Vec::from_iter(world.evicted.iter().map(|pod| pod.spec.shape.requests.millicpu)),
+        [300, 200, 100]
+    );
+}
+
+#[test]
+fn slow_pods_may_take_their_grace_period_and_the_whole_timeout() {
     let mut world = World::new();
-    world.residents[1].shape = PodShape::plain(300, 100).into();
-    world.residents[2].shape = PodShape::plain(200, 100).into();
-    world.run_to(Step::Evicting);
-    world.residents[2].anchor = Some(Anchor::NoBudgetLeft);
-    world.run_for(30);
-    assert_eq!(world.evicted, ["1".into(), "0".into()]);
-    assert_eq!(Vec::from_iter(world.placeholders.iter().map(|one| &*one.for_pod)), ["2"]);
+    let app = &mut world.apps[0];
+    (app.replaces_only_when_gone, app.stops_in, app.starts_in) = (true, seconds(118), Some(seconds(560)));
+    world.run_to(Step::Emptied);
+    assert_eq!((world.evicted.len(), world.apps[0].fewest_ready), (3, 2));
 }
 
 #[test]
 fn room_that_is_preempted_or_runs_out_is_made_again_before_the_next_eviction() {
-    let faults: [fn(&mut World); 2] = [World::preempt, |w| w.placeholders[2].has_failed = true];
+    let faults: [fn(&mut World); 2] =
+        [|w| w.preempt("a"), |w| w.source("a").placeholders[2].has_failed = true];
     for fault in faults {
-        for (comes_back, is_held, why, evicted) in [
-            (true, false, Undo::NotRemoved, 3),
-            (false, false, Undo::NoRoom, 1),
-            (false, true, Undo::Held, 1),
-        ] {
+        for (is_held, why, evicted) in [(false, Undo::NotRemoved, 3), (true, Undo::Held, 0)] {
             let mut world = World::new();
             world.run_to(Step::Evicting);
             fault(&mut world);
             world.is_held = is_held;
-            while world.undone.is_none() {
-                world.unplaced.clear();
-                if comes_back {
-                    world.schedule();
-                }
-                world.tick();
-            }
-            assert_eq!((world.undone, world.evicted.len()), (Some(why), evicted));
+            assert_eq!((world.run_to_the_end(), world.evicted.len()), (why, evicted));
         }
     }
 }
@@ -217,131 +66,204 @@ fn room_that_is_preempted_or_runs_out_is_made_again_before_the_next_eviction() {
 #[test]
 fn each_fault_undoes_the_move_in_its_own_time() {
     type Fault = fn(&mut World);
-    let cases: [(Step, Fault, Undo, i64, usize); 14] = [
-        (Step::MakingRoom, |w| w.has_spot = false, Undo::NoRoom, 600, 0),
-        (Step::MakingRoom, |w| w.is_fresh = false, Undo::NoRoom, 600, 0),
-        (Step::MakingRoom, |w| w.do_others_wait = true, Undo::NoRoom, 600, 0),
-        (Step::MakingRoom, |w| w.residents[1].anchor = Some(Anchor::NoBudgetLeft), Undo::NoRoom, 600, 0),
+    let not_replaced = || Undo::NotReplaced(World::new().apps[0].workload().clone());
+    let pod = |number: u8| PodName { namespace: "ns".into(), name: format!("pod-00{number}").into() };
+    let cases: [(Step, Fault, Undo, i64, usize); 19] = [
+        (Step::MakingRoom, |w| w.has_spot = false, Undo::NoRoom, 10, 0),
+        (Step::MakingRoom, |w| w.is_fresh = false, Undo::NoRoom, 10, 0),
+        (Step::MakingRoom, |w| w.do_others_wait = true, Undo::NoRoom, 10, 0),
+        (Step::MakingRoom, |w| (w.apps[0].desired, w.apps[0].starts_in) = (4, None), Undo::NoRoom, 10, 0),
         (Step::MakingRoom, |w| w.is_held = true, Undo::Held, 0, 0),
-        (Step::MakingRoom, |w| w.cordon = Cordon::SomeoneElses, Undo::CordonChanged, 0, 0),
+        (
+            Step::MakingRoom,
+            |w| w.preemptible = Some(PodName::default()),
+            Undo::CouldPreempt(PodName::default()),
+            0,
+            0,
+        ),
+        (Step::MakingRoom, |w| w.source("a").cordon = Cordon::SomeoneElses, Undo::CordonChanged, 0, 0),
         (Step::Cordoned, |w| w.is_held = true, Undo::Held, 0, 0),
         (Step::Cordoned, |w| w.blocker = Some(Blocker::AtMinimum), Undo::Blocked(Blocker::AtMinimum), 0, 0),
-        (Step::Evicting, |w| w.has_spot = false, Undo::RoomLost, 2, 0),
-        (Step::Evicting, |w| w.has_budget = false, Undo::EvictionRefused, 300, 0),
-        (Step::Evicting, |w| w.is_room_stolen = true, Undo::PodsPending, 34, 1),
-        (Step::Evicting, |w| w.residents.push(resident(9)), Undo::NewPod, 0, 0),
+        (Step::Evicting, |w| w.has_spot = false, Undo::RoomLost, 0, 0),
+        (Step::Evicting, |w| w.allows_evictions = false, Undo::EvictionRefused, 5, 0),
+        (Step::Evicting, |w| w.is_room_stolen = true, Undo::PodsPending, 0, 1),
+        (Step::Evicting, |w| w.apps[0].starts_in = None, not_replaced(), 12, 1),
+        (Step::Evicting, |w| w.apps[0].is_admitted = false, not_replaced(), 12, 1),
+        (
+            Step::Evicting,
+            |w| (w.apps[0].is_admitted, w.knows_replicas) = (false, false),
+            not_replaced(),
+            12,
+            1,
+        ),
+        (Step::Evicting, |w| w.apps[0].stops_in = seconds(9000), Undo::StuckTerminating(pod(1)), 7, 1),
+        (Step::Evicting, |w| w.add_pod(0, |pod| pod.node = Some("a".into())), Undo::NewPod, 0, 0),
         (Step::Evicting, |w| w.is_wanted = false, Undo::TurnedOff, 0, 0),
-        (Step::Emptied, |_| {}, Undo::NotRemoved, 3600, 3),
+        (Step::Emptied, |_| {}, Undo::NotRemoved, 60, 3),
     ];
-    for (step, fault, why, seconds, evicted) in cases {
+    for (step, fault, why, minutes, evicted) in cases {
         let mut world = World::new();
         world.run_to(step);
         fault(&mut world);
-        let began = world.now + TICK;
-        world.run_to(Step::Finished);
-        assert_eq!(
-            (world.undone, world.now.duration_since(began).as_secs(), world.evicted.len()),
-            (Some(why), seconds, evicted)
-        );
+        let began = world.now;
+        let outcome =
+            (world.run_to_the_end(), world.now.duration_since(began).as_mins(), world.evicted.len());
+        assert_eq!(outcome, (why, minutes, evicted));
     }
 }
 
-/// `World::tick` holds the checks on each eviction.
+/// `World::evict` checks that each try has had a placeholder of its own.
 #[test]
-fn whatever_happens_no_pod_is_evicted_before_its_room_exists_and_every_move_ends() {
-    let (mut evictions, mut endings) = (0, BTreeSet::new());
-    for seed in 0..400 {
-        let (mut world, mut random) = (World::new(), fastrand::Rng::with_seed(seed));
-        let rarity = random.usize(12..120);
-        for tick in 0.. {
-            match random.usize(..rarity) {
-                _ if tick > 60 => world.schedule(),
-                0 => world.has_spot ^= true,
-                1 => world.is_fresh ^= true,
-                2 => world.do_others_wait ^= true,
-                3 => world.has_budget ^= true,
-                4 => world.residents.push(resident(10 + tick)),
-                5 => world.preempt(),
-                6 => world.is_room_stolen ^= true,
-                7 => world.now += SignedDuration::from_secs(random.i64(0..200)),
-                8 => world
-                    .residents
-                    .iter_mut()
-                    .take(1)
-                    .for_each(|pod| pod.anchor = Some(Anchor::NotSafeToEvict)),
-                9 => world.cordon = *random.choice(&[Cordon::None, Cordon::SomeoneElses]).unwrap(),
-                10 => world.is_held ^= true,
-                other if other % 2 == 1 => world.schedule(),
-                _ => {}
-            }
-            world.tick();
-            assert!(tick < 5000, "seed {seed} never ends");
-            if world.stored.is_none() {
-                break;
-            }
-        }
-        evictions += world.evicted.len();
-        endings.insert(world.undone.unwrap().to_string());
-    }
-    assert!(evictions > 300 && endings.len() >= 9, "{evictions} evictions; {endings:?}");
-}
-
-#[test]
-fn undone_moves_back_off_ever_longer_and_a_pod_moves_at_most_twice_in_an_hour() {
+fn a_refused_eviction_is_tried_again_every_half_minute_with_new_room() {
     let mut world = World::new();
-    world.run_to(Step::Emptied);
-    let (state, start) = (world.state().unwrap(), world.now);
-    let at = |minutes| start + SignedDuration::from_mins(minutes);
-    let entry = |minutes, step, state: Option<&Move>, undo: Option<Undo>| Entry {
-        time: at(minutes),
-        group: None,
-        event: Event::Return(Return::of(&"a".into(), step, state, undo.as_ref()).into()),
-    };
-    let mut entries = vec![entry(0, Step::Undone, None, Some(Undo::Stopping))];
-    assert_eq!(Lessons::of(&entries, TIMEOUT, at(0)).paused_until, None);
-    for (minutes, pause, rest) in [(0, 10, 60), (60, 20, 120), (180, 40, 240)] {
-        entries.push(entry(minutes, Step::Undone, None, Some(Undo::NoRoom)));
-        let lessons = Lessons::of(&entries, TIMEOUT, at(minutes));
-        assert_eq!(
-            (lessons.paused_until, lessons.rests("a"), lessons.rests("b")),
-            (Some(at(minutes + pause)), Some(Blocker::BackingOff(at(minutes + rest))), None)
-        );
+    world.allows_evictions = false;
+    world.run_to_the_end();
+    assert_eq!(world.refusals, 10);
+}
+
+#[test]
+fn a_workload_that_a_move_left_short_is_left_alone_until_it_is_whole_or_scaled_down() {
+    type Mend = fn(&mut World);
+    let mends: [(bool, Mend); 3] = [
+        (false, |w| w.apps[0].is_admitted = true),
+        (true, |w| w.apps[0].is_admitted = true),
+        (true, |w| w.apps[0].desired = 2),
+    ];
+    for (knows_replicas, mend) in mends {
+        let mut world = World::new();
+        (world.apps[0].is_admitted, world.knows_replicas) = (false, knows_replicas);
+        world.run_to_the_end();
+        world.pass(SignedDuration::from_hours(1000));
+        world.look();
+        assert!(first_blocker(&world, "a").unwrap().ends_with("which has 2 of 3 pods Ready"));
+        mend(&mut world);
+        (0..20).for_each(|_| world.tick());
+        assert_eq!((first_blocker(&world, "a"), world.backoffs.awaited.len()), (None, 0));
     }
+}
 
-    let side_by_side = [0, 0, 1, 2].map(|minutes| entry(minutes, Step::Undone, None, Some(Undo::NoRoom)));
-    assert_eq!(Lessons::of(&side_by_side, TIMEOUT, at(2)).paused_until, Some(at(12)));
+#[test]
+fn a_replacement_that_is_ready_only_for_a_moment_does_not_count() {
+    let mut world = World::new();
+    while world.cluster.pods.on(world::SPOT).iter().all(|pod| pod.ready_since().is_none()) {
+        world.tick();
+    }
+    (0..4).for_each(|_| world.tick());
+    let replacement = world.cluster.pods.on(world::SPOT)[0].uid.clone();
+    world.edit_pod(&replacement, |pod| pod.state = PodState::NotReady);
+    world.apps[0].starts_in = None;
+    world.run_to_the_end();
+    assert_eq!(world.evicted.len(), 1);
+}
 
-    let replacement = Residents {
-        pods: vec![Resident { origin: PodOrigin { owner: Some(7), created: start }, ..resident(5) }],
-        ..Residents::default()
-    };
-    let once = Lessons::of(&[entry(0, Step::Emptied, Some(&state), None)], TIMEOUT, at(1));
-    assert_eq!(
-        (once.hops(replacement.pods[0].origin), once.hops(resident(0).origin), once.circles(&replacement)),
-        (1, 0, None)
-    );
-    let twice = [entry(
-        0,
-        Step::Emptied,
-        Some(&Move { hops: state.hops.keys().map(|owner| (owner.clone(), 2)).collect(), ..state.clone() }),
-        None,
-    )];
-    assert_eq!(
-        [59, 61].map(|minutes| Lessons::of(&twice, TIMEOUT, at(minutes)).circles(&replacement).is_some()),
-        [true, false]
-    );
+#[test]
+fn only_an_eviction_by_someone_else_keeps_the_cordon() {
+    for was_evicted in [false, true] {
+        let mut world = World::new();
+        world.run_to(Step::Evicting);
+        world.terminate(&"pod-003".into(), was_evicted);
+        world.pass(seconds(10));
+        world.run_to(Step::Emptied);
+        let state = world.state("a").unwrap();
+        assert_eq!((state.is_drained_by_others, state.evictions), (was_evicted, 2));
+    }
 }
 
 #[test]
 fn a_group_that_shrinks_right_after_the_last_eviction_does_not_undo_the_move() {
     let mut world = World::new();
-    for _ in 0..100 {
-        world.blocker = world.residents.is_empty().then_some(Blocker::AtMinimum);
-        let running = |one: &mut Placeholder| one.runs_on = Some("spot-node".into());
-        world.placeholders.iter_mut().for_each(running);
-        world.had_room.extend(world.placeholders.iter().map(|one| one.for_pod.clone()));
-        world.unplaced.clear();
-        world.tick();
+    for _ in 0..200 {
+        world.pass(TICK);
+        world.blocker = (world.evicted.len() == 3).then_some(Blocker::AtMinimum);
+        world.look();
     }
-    assert_eq!((world.state().map(|state| state.step), world.undone), (Some(Step::Emptied), None));
+    assert_eq!(world.state("a").map(|state| state.step), Some(Step::Emptied));
+}
+
+#[test]
+fn an_emptied_node_takes_no_slot_and_pauses_moves_after_half_an_hour() {
+    let (mut world, settings) = (World::new(), ReturnSettings::default());
+    let slots = |world: &World| free_slots([world.state("a").as_ref()].into_iter(), &settings);
+    assert_eq!(slots(&world), 0);
+    world.run_to(Step::Emptied);
+    let state = world.state("a").unwrap();
+    let is_paused = |minutes| {
+        pause(
+            [&state].into_iter(),
+            &world.backoffs,
+            &settings,
+            world.now + SignedDuration::from_mins(minutes),
+        )
+        .is_some()
+    };
+    assert_eq!((slots(&world), [29, 31].map(is_paused)), (1, [false, true]));
+}
+
+#[test]
+fn undone_moves_back_off_ever_longer_and_count_once_where_they_ran_side_by_side() {
+    let at = |minutes| jiff::Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minutes);
+    let mut backoffs = Backoffs::default();
+    backoffs.note_step(&"a".into(), Step::Undone, false, None, TIMEOUT, at(0));
+    assert_eq!(backoffs.paused_until(at(0)), None);
+    for (minutes, of_all, of_node) in [(0, 10, 60), (60, 20, 120), (180, 40, 240)] {
+        backoffs.note_step(&"a".into(), Step::Undone, true, None, TIMEOUT, at(minutes));
+        let of = |node| backoffs.node_paused_until(node, at(minutes));
+        let expected = (Some(at(minutes + of_all)), Some(at(minutes + of_node)), None);
+        assert_eq!((backoffs.paused_until(at(minutes)), of("a"), of("b")), expected);
+    }
+
+    let mut side_by_side = Backoffs::default();
+    for minutes in [0, 0, 1, 2] {
+        side_by_side.note_step(&"a".into(), Step::Undone, true, None, TIMEOUT, at(minutes));
+    }
+    assert_eq!(side_by_side.paused_until(at(2)), Some(at(12)));
+}
+
+#[test]
+fn a_pod_is_moved_at_most_twice_in_an_hour() {
+    let mut world = World::new();
+    let note_emptied = |world: &mut World| {
+        world.run_to(Step::Emptied);
+        (0..20).for_each(|_| world.tick());
+        let state = world.state("a").unwrap();
+        let evicted = Some((&state.hops, state.evicting_from.unwrap()));
+        world.backoffs.note_step(&"a".into(), Step::Emptied, false, evicted, TIMEOUT, world.now);
+        world.undo("a", Undo::Stopping);
+        Vec::from_iter(world.cluster.pods.on(world::SPOT).iter().map(Arc::clone))
+    };
+    for pod in note_emptied(&mut world) {
+        assert!(!world.backoffs.was_moved_twice(&pod));
+        world.edit_pod(&pod.uid, |pod| pod.node = Some("a".into()));
+    }
+    assert!(world.begin("a"));
+    let pod = note_emptied(&mut world).remove(0);
+    let is_held_after = |minutes| {
+        world.backoffs.expire(TIMEOUT, world.now + SignedDuration::from_mins(minutes));
+        world.backoffs.was_moved_twice(&pod)
+    };
+    assert_eq!([59, 63].map(is_held_after), [true, false]);
+}
+
+#[test]
+fn a_move_that_version_1_stored_is_carried_on_without_a_second_pod_going_down() {
+    let node: serde_json::Value =
+        serde_json::from_str(include_str!("../../../tests/data/moving-node-v1.json")).unwrap();
+    let stored = node["metadata"]["annotations"][MOVE_ANNOTATION].as_str().unwrap();
+    let state = Move::parse(stored).unwrap();
+    assert_eq!(
+        (state.step, state.evictions, state.pods.len(), &*state.to),
+        (Step::Evicting, 1, 3, "spot-m5-a")
+    );
+
+    let mut world = World::new();
+    world.now = state.since;
+    world.cluster.pods = Arc::default();
+    for uid in state.pods.iter().filter(|uid| state.leaving.as_ref() != Some(uid)) {
+        let (node, ready) = (Some("a".into()), PodState::Ready { since: state.since - TIMEOUT });
+        world.add_pod(0, |pod| (pod.uid, pod.node, pod.state) = (uid.clone(), node, ready));
+    }
+    (world.source("a").stored, world.source("a").cordon) = (Some(stored.to_owned()), Cordon::Ours);
+    world.run_to(Step::Emptied);
+    let state = world.state("a").unwrap();
+    assert_eq!((state.evictions, state.is_drained_by_others, world.apps[0].fewest_ready), (3, false, 2));
 }

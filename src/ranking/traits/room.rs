@@ -54,6 +54,21 @@ impl Traits<'_> {
             }
         }
     }
+
+    /// The same for the poorest of its types, since AWS may launch any of them.
+    pub fn least_other_resource(&self, name: &str) -> Option<f64> {
+        let reported = |instance_type| {
+            Some(self.nodes?.allocatable.get(instance_type)?.other.get(name).copied().unwrap_or(0) as f64)
+        };
+        // The root disk comes from the launch template, and whole devices follow from the types' descriptions.
+        let follows_the_group =
+            name == "ephemeral-storage" || Amounts::is_device(name) || self.group.types.len() == 1;
+        let of_type = |instance_type| {
+            let known = reported(instance_type).filter(|amount| *amount > 0.0 || !follows_the_group);
+            known.or_else(|| self.other_resource(name).filter(|_| follows_the_group))
+        };
+        self.group.types.iter().map(of_type).reduce(|a, b| Some(a?.min(b?)))?
+    }
 }
 
 fn eks_allocatable(spec: &Spec) -> Resources {

@@ -192,6 +192,36 @@ impl World {
         (0..count).map(launch).collect()
     }
 
+    /// Launches one instance in the group's emptiest zone, as AWS does. Its node is as a kubelet registers it.
+    pub fn launch_ready(&mut self, name: &str) -> Value {
+        let (mut node, group) = (self.launch(name, 1).remove(0), self.group(name));
+        let zones = group["AvailabilityZones"].as_array().unwrap().clone();
+        let (new, others) = group["Instances"].as_array_mut().unwrap().split_last_mut().unwrap();
+        let instances_in =
+            |zone: &&Value| others.iter().filter(|one| one["AvailabilityZone"] == **zone).count();
+        let zone = zones.iter().min_by_key(instances_in).unwrap().as_str().unwrap();
+        let (id, instance_type) =
+            (new["InstanceId"].as_str().unwrap().to_owned(), new["InstanceType"].clone());
+        new["AvailabilityZone"] = json!(zone);
+        node["spec"]["providerID"] = json!(format!("aws:///{zone}/{id}"));
+
+        let info = self.instance_types.iter().find(|info| info["InstanceType"] == instance_type).unwrap();
+        let is_arm = info["ProcessorInfo"]["SupportedArchitectures"][0] == "arm64";
+        let labels = &mut node["metadata"]["labels"];
+        labels["topology.kubernetes.io/zone"] = json!(zone);
+        labels["kubernetes.io/arch"] = json!(if is_arm { "arm64" } else { "amd64" });
+        (labels["kubernetes.io/os"], labels["kubernetes.io/hostname"]) = (json!("linux"), json!(id));
+        let room = json!({
+            "cpu": format!("{}m", info["VCpuInfo"]["DefaultVCpus"].as_u64().unwrap() * 1000 - 80),
+            "memory": format!("{}Mi", info["MemoryInfo"]["SizeInMiB"].as_u64().unwrap() * 9 / 10),
+            "ephemeral-storage": "18Gi",
+            "pods": "58",
+        });
+        let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": format!("{:.0}", Timestamp::now())});
+        node["status"] = json!({"allocatable": room, "capacity": room, "conditions": [ready]});
+        node
+    }
+
     /// Records an activity in the group's first zone.
     pub fn activity(&mut self, name: &str, at: Timestamp, status: &str, description: &str) -> &mut Value {
         let group = self.group(name);

@@ -106,6 +106,22 @@ impl Kube {
         self.create_all("/api/v1/nodes", nodes).await;
     }
 
+    /// Gives its name.
+    pub async fn add_ready_node(&self, node: &Value) -> String {
+        self.create("/api/v1/nodes", node).await;
+        // The API server taints a new node as not ready.
+        let (name, taints) = (node["metadata"]["name"].as_str().unwrap(), &node["spec"]["taints"]);
+        self.patch(&format!("/api/v1/nodes/{name}"), &json!({"spec": {"taints": taints}})).await;
+        name.to_owned()
+    }
+
+    /// As a kubelet reports it: conditions of other types stay.
+    pub async fn merge_status(&self, path: &str, status: &Value) {
+        let request = self.request(Method::PATCH, &format!("{path}/status"));
+        let request = request.header("content-type", "application/strategic-merge-patch+json");
+        Self::send(request.body(status.to_string())).await;
+    }
+
     /// Creates a pod, and marks it as the scheduler does when it finds no node.
     pub async fn add_waiting_pod(&self, pod: &Value, since: jiff::Timestamp) {
         let pods = self.in_namespace("v1", "pods");

@@ -1,61 +1,80 @@
-//! Small stand-ins for the kubelet and the autoscaler, beside the real scheduler and controllers.
+//! A cluster that runs: Auto Scaling, kubelets and an autoscaler, beside the real scheduler and controllers.
 
-use super::{ago, ensure, eventually, fleet::DRY, kube::Kube, rig::Rig};
+use super::{
+    ago,
+    autoscaler::{self, SCALE_DOWN_DISABLED, StandIn},
+    availability::{Availability, Worst},
+    ensure, eventually,
+    fleet::{self, DRY},
+    kube::Kube,
+    kubelet::{Kubelet, app_of, is_ready},
+    rig::Rig,
+};
 use serde_json::{Value, json};
 use std::{
     cell::{Cell, RefCell},
+    collections::BTreeMap,
     time::Duration,
 };
 
 pub const SPOT_GROUP: &str = "spot-m5-a";
-pub const WEB: &str = "/apis/apps/v1/namespaces/default/deployments";
-const MARKET: &str = "eks.amazonaws.com/capacityType";
+pub const ON_DEMAND_GROUP: &str = "od-m5-a";
+pub const APPS: &str = "/apis/apps/v1/namespaces/default";
+pub const BUDGETS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
+pub const MARKET: &str = "eks.amazonaws.com/capacityType";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Spot {
     Plenty,
     /// Nothing comes, and nothing says so.
     Silent,
-    /// The next launch fails, and then it is silent.
+    /// Each launch fails.
     Dry,
 }
 
 pub struct Machines<'a> {
     rig: &'a Rig,
     pub spot: Cell<Spot>,
+    pub kubelet: Kubelet,
+    /// Whether the stand-in for the autoscaler removes emptied nodes.
     pub removes_nodes: Cell<bool>,
-    /// While false, pods on spot nodes that are not placeholders stay unready, which uses up the budget.
-    pub starts_replacements: Cell<bool>,
-    /// The fewest ready pods of the Deployment at any look since `fallback`.
-    pub fewest_ready: Cell<usize>,
-    served: RefCell<Vec<Value>>,
+    /// `None` where the real autoscaler runs.
+    stand_in: Option<StandIn>,
+    availability: Availability,
+    /// For each group, the desired size at which its last launch failed.
+    failed_at: RefCell<BTreeMap<String, u64>>,
 }
 
 pub async fn items(kube: &Kube, path: &str) -> Vec<Value> {
     kube.get(path).await["items"].as_array().cloned().unwrap_or_default()
 }
 
-fn is_ready(pod: &Value) -> bool {
-    pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null()
-}
-
-fn is_web(pod: &&Value) -> bool {
-    pod["metadata"]["labels"]["app"] == "web"
+/// A Deployment or StatefulSet whose pods have the label `app`. Three of them fill an m5.xlarge.
+pub fn workload(app: &str, replicas: usize) -> Value {
+    let (labels, spec) = (json!({"app": app}), fleet::pod("1100m", "2Gi")["spec"].take());
+    let template = json!({"metadata": {"labels": labels}, "spec": spec});
+    json!({"metadata": {"name": app}, "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}})
 }
 
 impl<'a> Machines<'a> {
     pub fn new(rig: &'a Rig) -> Self {
+        Self { stand_in: Some(StandIn::default()), ..Self::for_real_autoscaler(rig) }
+    }
+
+    pub fn for_real_autoscaler(rig: &'a Rig) -> Self {
+        autoscaler::tag_markets(rig);
         Self {
             rig,
             spot: Spot::Plenty.into(),
+            kubelet: Kubelet::default(),
             removes_nodes: true.into(),
-            starts_replacements: true.into(),
-            fewest_ready: 0.into(),
-            served: RefCell::default(),
+            stand_in: None,
+            availability: Availability::default(),
+            failed_at: RefCell::default(),
         }
     }
 
-    /// Keeps the stand-ins going while `story` runs.
+    /// Keeps the cluster going while `story` runs.
     pub async fn during<T>(&self, story: impl Future<Output = T>) -> T {
         let turns = async {
             loop {
@@ -63,141 +82,162 @@ impl<'a> Machines<'a> {
                 tokio::time::sleep(Duration::from_millis(150)).await;
             }
         };
-        tokio::select! { outcome = story => outcome, never = turns => never }
+        tokio::select! {
+            outcome = story => outcome,
+            never = turns => never,
+            () = self.availability.follow(&self.rig.kube) => unreachable!(),
+        }
     }
 
     async fn turn(&self) {
         let kube = &self.rig.kube;
         let (pods, nodes) = (items(kube, "/api/v1/pods").await, items(kube, "/api/v1/nodes").await);
-        self.fewest_ready
-            .set(self.fewest_ready.get().min(pods.iter().filter(is_web).filter(|pod| is_ready(pod)).count()));
-        for pod in &pods {
-            let (metadata, node) = (&pod["metadata"], &pod["spec"]["nodeName"]);
-            let path = format!(
-                "/api/v1/namespaces/{}/pods/{}",
-                metadata["namespace"].as_str().unwrap(),
-                metadata["name"].as_str().unwrap()
-            );
-            let market = nodes
-                .iter()
-                .find(|one| one["metadata"]["name"] == *node)
-                .map(|one| &one["metadata"]["labels"][MARKET]);
-            if !metadata["deletionTimestamp"].is_null() || (node.is_string() && market.is_none()) {
-                kube.delete(&format!("{path}?gracePeriodSeconds=0")).await;
-            } else if market
-                .is_some_and(|market| market != "SPOT" || !is_web(&pod) || self.starts_replacements.get())
-                && !is_ready(pod)
+        self.kubelet.turn(kube, &pods, &nodes).await;
+        if let Some(stand_in) = &self.stand_in {
+            if self.spot.get() != Spot::Silent && stand_in.wants_a_node(&pods) {
+                self.launch(SPOT_GROUP).await;
+            }
+            for node in
+                nodes.iter().filter(|node| self.removes_nodes.get() && StandIn::would_remove(node, &pods))
             {
-                kube.patch(&format!("{path}/status"), &json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}})).await;
+                self.remove_node(node).await;
             }
-        }
-        self.scale_up(&pods).await;
-        let is_spent = |node: &&Value| {
-            node["spec"]["unschedulable"] == true
-                && node["metadata"]["labels"][MARKET] != "SPOT"
-                && self.removes_nodes.get()
-        };
-        for name in nodes
-            .iter()
-            .filter(is_spent)
-            .map(|node| &node["metadata"]["name"])
-            .filter(|name| !pods.iter().any(|pod| pod["spec"]["nodeName"] == **name))
-        {
-            kube.delete(&format!("/api/v1/nodes/{}", name.as_str().unwrap())).await;
+        } else {
+            self.follow_desired_sizes().await;
         }
     }
 
-    /// One spot node for each three placeholders that the scheduler could not place.
-    async fn scale_up(&self, pods: &[Value]) {
-        let is_new = |pod: &&Value| {
-            !is_web(pod)
-                && !self.served.borrow().contains(&pod["metadata"]["uid"])
-                && pod["spec"]["nodeName"].is_null()
-        };
-        let waiting: Vec<_> = pods
-            .iter()
-            .filter(is_new)
-            .filter(|pod| pod["status"]["conditions"][0]["reason"] == "Unschedulable")
-            .take(3)
-            .collect();
-        match self.spot.get() {
-            _ if waiting.is_empty() => {}
+    /// What Auto Scaling and EC2 do once the real autoscaler has resized a group.
+    async fn follow_desired_sizes(&self) {
+        let terminated = std::mem::take(&mut self.rig.aws.world().terminated);
+        for instance in terminated {
+            self.rig.kube.delete(&format!("/api/v1/nodes/{instance}")).await;
+        }
+        let groups = self.rig.aws.world().groups.clone();
+        for group in groups {
+            let (name, desired) =
+                (group["AutoScalingGroupName"].as_str().unwrap(), group["DesiredCapacity"].as_u64().unwrap());
+            let is_short = desired > group["Instances"].as_array().unwrap().len() as u64;
+            if is_short && self.failed_at.borrow().get(name) != Some(&desired) {
+                // Adding a node raises the desired size by one again.
+                self.rig.aws.world().group(name)["DesiredCapacity"] = json!(desired - 1);
+                if !self.launch(name).await {
+                    self.rig.aws.world().group(name)["DesiredCapacity"] = json!(desired);
+                    self.failed_at.borrow_mut().insert(name.to_owned(), desired);
+                }
+            }
+        }
+    }
+
+    async fn launch(&self, group: &str) -> bool {
+        let spot = if group.contains("spot") { self.spot.get() } else { Spot::Plenty };
+        match spot {
+            Spot::Plenty => drop(self.add_node(group).await),
             Spot::Silent => {}
-            Spot::Dry => {
-                self.rig.aws.world().fail_launch(SPOT_GROUP, ago(0), DRY);
-                self.spot.set(Spot::Silent);
-            }
-            Spot::Plenty => {
-                self.served.borrow_mut().extend(waiting.iter().map(|pod| pod["metadata"]["uid"].clone()));
-                self.add_node(SPOT_GROUP, false).await;
-            }
+            Spot::Dry => drop(self.rig.aws.world().fail_launch(group, ago(0), DRY)),
         }
+        spot == Spot::Plenty
     }
 
-    pub async fn add_node(&self, group: &str, is_cordoned: bool) -> String {
-        let mut node = self.rig.aws.world().launch(group, 1).remove(0);
-        let (name, labels) =
-            (node["metadata"]["name"].as_str().unwrap().to_owned(), &mut node["metadata"]["labels"]);
-        (labels["kubernetes.io/arch"], labels["kubernetes.io/os"], labels["kubernetes.io/hostname"]) =
-            (json!("amd64"), json!("linux"), json!(name));
-        let room = json!({"cpu": "3920m", "memory": "14Gi", "pods": "58"});
-        (node["status"], node["spec"]["unschedulable"]) =
-            (json!({"allocatable": room, "capacity": room}), json!(is_cordoned));
-        self.rig.kube.add_nodes([node]).await;
-        // The API server taints a new node as not ready.
-        self.rig.kube.patch(&format!("/api/v1/nodes/{name}"), &json!({"spec": {"taints": null}})).await;
-        name
+    pub async fn add_node(&self, group: &str) -> String {
+        self.add_node_with(group, |_| {}).await
     }
 
-    /// Starts afresh with on-demand nodes, each with three pods of a Deployment that may lose one at a time.
-    /// A cordoned spot node shows what its group's nodes are like.
-    pub async fn fallback(&self, count: usize) -> Vec<String> {
+    pub async fn add_node_with(&self, group: &str, edit: impl FnOnce(&mut Value)) -> String {
+        let mut node = self.rig.aws.world().launch_ready(group);
+        edit(&mut node);
+        self.rig.kube.add_ready_node(&node).await
+    }
+
+    pub async fn remove_node(&self, node: &Value) {
+        let name = node["metadata"]["name"].as_str().unwrap();
+        self.rig.aws.world().terminate(name);
+        self.rig.kube.delete(&format!("/api/v1/nodes/{name}")).await;
+    }
+
+    /// Starts afresh with on-demand nodes. A cordoned spot node shows what its group's nodes are like.
+    pub async fn on_demand_nodes(&self, count: usize) -> Vec<String> {
         let kube = &self.rig.kube;
-        kube.delete("/api/v1/nodes").await;
+        for node in items(kube, "/api/v1/nodes").await {
+            self.remove_node(&node).await;
+        }
         kube.delete("/api/v1/namespaces/default/pods?gracePeriodSeconds=0").await;
-        self.add_node(SPOT_GROUP, true).await;
+        self.add_node_with(SPOT_GROUP, |node| {
+            node["spec"]["unschedulable"] = json!(true);
+            node["metadata"]["annotations"] = json!({SCALE_DOWN_DISABLED: "true"});
+        })
+        .await;
         let mut names = Vec::new();
         for _ in 0..count {
-            names.push(self.add_node("od-m5-a", false).await);
+            names.push(self.add_node(ON_DEMAND_GROUP).await);
         }
-        if kube.get(&format!("{WEB}/web")).await.is_null() {
-            let (labels, spec) = (json!({"app": "web"}), super::fleet::pod("1100m", "2Gi")["spec"].take());
-            let spec = json!({"replicas": count * 3, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}});
-            kube.create(WEB, &json!({"metadata": {"name": "web"}, "spec": spec})).await;
-            let budget = json!({"metadata": {"name": "web"}, "spec": {"minAvailable": count * 3 - 1, "selector": {"matchLabels": labels}}});
-            kube.create("/apis/policy/v1/namespaces/default/poddisruptionbudgets", &budget).await;
+        names
+    }
+
+    /// Creates one of `deployments` or `statefulsets`, and counts its worst from when it is Ready.
+    pub async fn deploy(&self, collection: &str, workload: &Value) {
+        self.rig.kube.create(&format!("{APPS}/{collection}"), workload).await;
+        let replicas = workload["spec"]["replicas"].as_u64().unwrap() as usize;
+        self.count_from(app_of(&workload["spec"]["template"]), replicas).await;
+    }
+
+    async fn count_from(&self, app: &str, replicas: usize) {
+        self.is_whole(app, replicas).await;
+        self.availability.begin(app);
+    }
+
+    pub async fn is_whole(&self, app: &str, replicas: usize) {
+        eventually(&format!("{replicas} Ready pods of {app}"), async || {
+            let now = self.availability.now(app);
+            ensure(now == Worst { fewest_ready: replicas, most_terminating: 0 }, now)
+        })
+        .await;
+    }
+
+    pub fn worst(&self, app: &str) -> Worst {
+        self.availability.worst(app)
+    }
+
+    /// On-demand nodes, each with three pods of the Deployment `web`, whose budget lets it lose one at a time.
+    pub async fn fallback(&self, count: usize) -> Vec<String> {
+        let (kube, names) = (&self.rig.kube, self.on_demand_nodes(count).await);
+        if kube.get(&format!("{APPS}/deployments/web")).await.is_null() {
+            kube.create(&format!("{APPS}/deployments"), &workload("web", count * 3)).await;
+            let spec = json!({"minAvailable": count * 3 - 1, "selector": {"matchLabels": {"app": "web"}}});
+            kube.create(BUDGETS, &json!({"metadata": {"name": "web"}, "spec": spec})).await;
         }
         self.settled(count * 3).await;
         self.budget_is_free().await;
-        self.fewest_ready.set(count * 3);
+        self.count_from("web", count * 3).await;
         names
     }
 
     pub async fn budget_is_free(&self) {
         eventually("the budget", async || {
-            let budget =
-                self.rig.kube.get("/apis/policy/v1/namespaces/default/poddisruptionbudgets/web").await;
+            let budget = self.rig.kube.get(&format!("{BUDGETS}/web")).await;
             ensure(budget["status"]["disruptionsAllowed"] == 1, budget)
         })
         .await;
     }
 
-    /// Waits until that many pods run, with no placeholder, state or cordon left. Gives the pods' uids.
+    /// Waits until that many pods are Ready, with no placeholder, annotation or cordon left. Gives the pods' uids.
     pub async fn settled(&self, count: usize) -> Vec<Value> {
         eventually("all pods to run and nothing to be left behind", async || {
             let (pods, nodes) =
                 (items(&self.rig.kube, "/api/v1/pods").await, items(&self.rig.kube, "/api/v1/nodes").await);
             let is_marked = |node: &&Value| {
-                !node["metadata"]["annotations"]["ca-priority-helper/return"].is_null()
-                    || (node["spec"]["unschedulable"] == true && node["metadata"]["labels"][MARKET] != "SPOT")
+                let annotations = node["metadata"]["annotations"].to_string();
+                let is_held =
+                    node["spec"]["unschedulable"] == true || annotations.contains(SCALE_DOWN_DISABLED);
+                annotations.contains("ca-priority-helper/")
+                    || (is_held && node["metadata"]["labels"][MARKET] != "SPOT")
             };
             let marked: Vec<_> =
                 nodes.iter().filter(is_marked).map(|node| &node["metadata"]["annotations"]).collect();
-            let states: Vec<_> =
-                pods.iter().map(|pod| (&pod["metadata"]["name"], &pod["status"]["phase"])).collect();
+            let states: Vec<_> = pods.iter().map(|pod| (&pod["metadata"]["name"], is_ready(pod))).collect();
             ensure(
                 pods.len() == count
-                    && pods.iter().all(|pod| is_web(&pod) && is_ready(pod))
+                    && pods.iter().all(|pod| !app_of(pod).is_empty() && is_ready(pod))
                     && marked.is_empty(),
                 (states, marked),
             )?;
@@ -206,10 +246,11 @@ impl<'a> Machines<'a> {
         .await
     }
 
+    pub async fn node(&self, name: &str) -> Value {
+        self.rig.kube.get(&format!("/api/v1/nodes/{name}")).await
+    }
+
     pub async fn gone(&self, node: &str) {
-        eventually("the node to go", async || {
-            ensure(self.rig.kube.get(&format!("/api/v1/nodes/{node}")).await.is_null(), node)
-        })
-        .await;
+        eventually("the node to go", async || ensure(self.node(node).await.is_null(), node)).await;
     }
 }

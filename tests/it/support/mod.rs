@@ -1,5 +1,7 @@
 //! Real servers and an AWS stand-in, shared by the tests, the demo and the benchmarks.
 
+pub mod autoscaler;
+pub mod availability;
 pub mod aws;
 pub mod browser;
 pub mod control_plane;
@@ -7,9 +9,11 @@ pub mod eks_fleet;
 pub mod fleet;
 pub mod helper;
 pub mod kube;
+pub mod kubelet;
 pub mod machines;
 pub mod ranking;
 pub mod rig;
+pub mod webhook;
 
 use std::{
     path::{Path, PathBuf},
@@ -30,13 +34,21 @@ pub fn tool(name: &str) -> PathBuf {
 }
 
 /// Polls `check` until it gives `Ok`. Its last `Err` says what was seen instead.
-pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Result<T, String>) -> T {
+pub async fn eventually<T>(what: &str, check: impl AsyncFnMut() -> Result<T, String>) -> T {
+    within(DEADLINE, what, check).await
+}
+
+pub async fn within<T>(
+    deadline: Duration,
+    what: &str,
+    mut check: impl AsyncFnMut() -> Result<T, String>,
+) -> T {
     let started = Instant::now();
     loop {
         match check().await {
             Ok(value) => return value,
             Err(seen) => {
-                assert!(started.elapsed() < DEADLINE, "gave up waiting for {what}; last saw:\n{seen}")
+                assert!(started.elapsed() < deadline, "gave up waiting for {what}; last saw:\n{seen}")
             }
         }
         tokio::time::sleep(Duration::from_millis(40)).await;
@@ -67,4 +79,12 @@ pub fn read_maybe_gzipped(path: &Path) -> String {
         std::io::read_to_string(file)
     }
     .unwrap()
+}
+
+pub fn tls_acceptor(tls: &rcgen::CertifiedKey<rcgen::KeyPair>) -> tokio_rustls::TlsAcceptor {
+    use tokio_rustls::rustls::{ServerConfig, crypto::aws_lc_rs};
+    let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let (chain, key) = (vec![tls.cert.der().clone()], tls.signing_key.serialize_der().try_into().unwrap());
+    let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    std::sync::Arc::new(builder.with_single_cert(chain, key).unwrap()).into()
 }

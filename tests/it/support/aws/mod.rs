@@ -210,7 +210,10 @@ async fn api(State(shared): State<Arc<Shared>>, headers: HeaderMap, body: String
         None if action == "AssumeRoleWithWebIdentity" => {
             Ok(json!({"Credentials": credentials(&params["WebIdentityToken"])}))
         }
-        None => shared.world.lock().unwrap().answer(&action, &params),
+        None => {
+            let mut world = shared.world.lock().unwrap();
+            world.resize(&action, &params).map_or_else(|| world.answer(&action, &params), Ok)
+        }
     };
     match answer {
         Ok(body) => protocol.reply(&action, &body).into_response(),

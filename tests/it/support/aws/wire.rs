@@ -16,6 +16,8 @@ impl Protocol {
             "DescribeAutoScalingGroups"
             | "DescribeLaunchConfigurations"
             | "DescribeScalingActivities"
+            | "SetDesiredCapacity"
+            | "TerminateInstanceInAutoScalingGroup"
             | "AssumeRoleWithWebIdentity" => Self::Query,
             "GetProducts" => Self::Json,
             _ => Self::Ec2,

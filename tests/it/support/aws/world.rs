@@ -22,11 +22,38 @@ pub struct World {
     pub advisor: Value,
     /// The image in each SSM parameter.
     pub parameters: BTreeMap<String, String>,
+    /// Instances that the autoscaler has terminated, and whose nodes are still there.
+    pub terminated: Vec<String>,
     /// Makes pages shorter than was asked for, as AWS may.
     pub page_size: Option<usize>,
 }
 
 impl World {
+    /// Takes an instance out of its group, and lowers the group's desired size.
+    pub fn terminate(&mut self, instance: &str) {
+        for group in &mut self.groups {
+            let instances = group["Instances"].as_array_mut().unwrap();
+            let removed = instances.extract_if(.., |one| one["InstanceId"] == instance).count() as u64;
+            group["DesiredCapacity"] = json!(group["DesiredCapacity"].as_u64().unwrap() - removed);
+        }
+    }
+
+    /// The two calls by which the real autoscaler changes a group. `None` for any other call.
+    pub fn resize(&mut self, action: &str, params: &Params) -> Option<Value> {
+        match action {
+            "SetDesiredCapacity" => {
+                let desired: u64 = params["DesiredCapacity"].parse().unwrap();
+                self.group(&params["AutoScalingGroupName"])["DesiredCapacity"] = json!(desired);
+            }
+            "TerminateInstanceInAutoScalingGroup" => {
+                self.terminate(&params["InstanceId"]);
+                self.terminated.push(params["InstanceId"].clone());
+            }
+            _ => return None,
+        }
+        Some(json!({"Activity": {"Description": action}}))
+    }
+
     pub fn answer(&self, action: &str, params: &Params) -> Result<Value, Refusal> {
         let param = |name: &str| params.get(name).map(String::as_str);
         let list = |prefix: &str| values(params, prefix);
@@ -41,6 +68,9 @@ impl World {
                     100,
                     self.groups
                         .iter()
+                        .filter(|group| {
+                            is_any(&list("AutoScalingGroupNames.member."), &group["AutoScalingGroupName"])
+                        })
                         .filter(|group| filters.iter().all(|filter| has_tag(group, filter)))
                         .collect(),
                 )

@@ -1,0 +1,122 @@
+//! From a pod's manifest to the slim value that moves read, and the watch of all pods.
+
+use super::{Access, Cluster, Meta, PodObject, Watch, pod::digest};
+use crate::model::{
+    Controller, ControllerKind, KOPS_SPOT_LABEL, MARKET_LABELS, PLACEHOLDER_KEY, Pod, PodName, PodSpec,
+    PodState, Workload,
+};
+use jiff::SignedDuration;
+use kube::{Api, runtime::watcher};
+use std::sync::Arc;
+
+/// A page is held whole while it is parsed.
+const PAGE_SIZE: u32 = 250;
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+const DEFAULT_GRACE_SECONDS: i64 = 30;
+
+pub struct WatchedPod {
+    pub pod: Pod,
+    /// Its containers have exited for good.
+    pub has_finished: bool,
+}
+
+impl Cluster {
+    pub fn watch_pods(&self) -> Watch<WatchedPod> {
+        Watch::new(
+            Access::WatchPods.permission(&self.namespace, None),
+            Api::all(self.watch_client.clone()),
+            watcher::Config::default().page_size(PAGE_SIZE),
+            |object: PodObject| WatchedPod { pod: object.slim(), has_finished: object.has_finished() },
+        )
+    }
+}
+
+/// Karpenter also takes a duration as the value. Only `false` says that the object may be disrupted.
+pub(super) fn forbids_disruption(metadata: &Meta) -> bool {
+    ["karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"]
+        .iter()
+        .any(|key| metadata.annotation(key).is_some_and(|value| value != "false"))
+}
+
+/// A Deployment or Argo Rollout names each of its ReplicaSets by itself and a hash, which is also a label.
+/// So the workload is known from `labelled`, a pod or its ReplicaSet, without reading anything else.
+pub fn workload_of(kind: &str, name: &str, labelled: &Meta) -> Workload {
+    let parent = |(label, parent_kind)| {
+        let parent_name = name.strip_suffix(labelled.label(label)?)?.strip_suffix('-')?;
+        (kind == "ReplicaSet").then_some((parent_kind, parent_name))
+    };
+    let parents = [("pod-template-hash", "Deployment"), ("rollouts-pod-template-hash", "Rollout")];
+    let (kind, name) = parents.into_iter().find_map(parent).unwrap_or((kind, name));
+    Workload::new(labelled.namespace(), kind, name)
+}
+
+impl PodObject {
+    pub fn slim(&self) -> Pod {
+        let Self { metadata, spec, status } = self;
+        let ready = status.condition("Ready");
+        let state = match (metadata.deleted_at(), ready) {
+            (Some(grace_ends), _) => PodState::Terminating { grace_ends },
+            (None, Some(ready)) => PodState::Ready { since: ready.last_transition_time.unwrap_or_default() },
+            (None, None) => PodState::NotReady,
+        };
+        Pod {
+            name: PodName { namespace: metadata.namespace().into(), name: metadata.name().into() },
+            uid: metadata.uid().into(),
+            node: spec.node_name.as_deref().filter(|name| !name.is_empty()).map(Into::into),
+            created: metadata.created().unwrap_or_default(),
+            state,
+            was_evicted: status
+                .condition("DisruptionTarget")
+                .is_some_and(|one| one.reason == "EvictionByEvictionAPI"),
+            spec: Arc::new(self.slim_spec()),
+        }
+    }
+
+    fn slim_spec(&self) -> PodSpec {
+        let Self { metadata, spec, .. } = self;
+        let may_be_lost = |volume: &str| {
+            metadata.annotation(SAFE_VOLUMES).is_some_and(|names| names.split(',').any(|name| name == volume))
+        };
+        let is_on_market = |key: &str| MARKET_LABELS.contains(&key) || key == KOPS_SPOT_LABEL;
+        PodSpec {
+            labels: metadata.labels().collect(),
+            controller: self.controller(),
+            shape: Arc::new(spec.shape()),
+            priority: spec.priority,
+            grace: SignedDuration::from_secs(
+                spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS),
+            ),
+            is_daemon: metadata.owner_uid("DaemonSet").is_some()
+                || metadata.annotation("kubernetes.io/config.mirror").is_some()
+                || metadata.annotation(DAEMONSET_POD) == Some("true"),
+            is_placeholder: metadata.label(PLACEHOLDER_KEY).is_some(),
+            safe_to_evict: metadata.annotation(SAFE_TO_EVICT).and_then(|value| value.parse().ok()),
+            do_not_disrupt: forbids_disruption(metadata),
+            has_local_storage: spec
+                .volumes
+                .iter()
+                .any(|volume| volume.is_local() && !may_be_lost(&volume.name)),
+            volumes: spec.volumes.iter().filter_map(|volume| volume.tie()).collect(),
+            market_preferences: spec.preferences().filter(|one| is_on_market(&one.key)).cloned().collect(),
+            tolerates_cordon: spec.tolerates_cordon(),
+            depends_on_other_pods: spec.depends_on_other_pods(),
+            has_special_needs: spec.has_special_needs(),
+        }
+    }
+
+    fn controller(&self) -> Option<Controller> {
+        let owner = self.metadata.controller()?;
+        // Other projects have kinds of the same names, which behave in ways of their own.
+        let kind = match (&*owner.api_version, &*owner.kind) {
+            ("apps/v1", "ReplicaSet" | "StatefulSet") | ("v1", "ReplicationController") => {
+                ControllerKind::Replicated
+            }
+            ("batch/v1", "Job") => ControllerKind::Job,
+            _ => ControllerKind::Custom,
+        };
+        let workload = workload_of(&owner.kind, &owner.name, &self.metadata).into();
+        Some(Controller { kind, id: digest(&owner.uid), workload })
+    }
+}

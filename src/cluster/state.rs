@@ -1,0 +1,101 @@
+//! Lists the parts of the running cluster, for all namespaces or for one.
+
+use super::{
+    Cluster, KubeError, PodObject, Slim,
+    budget::BudgetObject,
+    objects::{self, Scope},
+    running_pod::workload_of,
+    volume::PersistentVolume,
+};
+use crate::model::{Budgets, ClusterState, Pods, Replicas, Volumes, Workload};
+use foldhash::HashMap;
+use jiff::SignedDuration;
+use serde::Deserialize;
+use std::sync::Arc;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ReplicatedSpec {
+    replicas: u32,
+    min_ready_seconds: u32,
+}
+
+impl Cluster {
+    pub async fn pods(&self, scope: Scope<'_>) -> Result<Pods, KubeError> {
+        let mut pods = Pods::default();
+        objects::list_in(self, objects::PODS, scope, |pod: PodObject| pod.add_to(&mut pods)).await?;
+        Ok(pods)
+    }
+
+    pub async fn budgets(&self, scope: Scope<'_>) -> Result<Budgets, KubeError> {
+        let mut budgets = Budgets::default();
+        let add = |budget: BudgetObject| {
+            budgets.entry(budget.metadata.namespace().into()).or_default().extend(budget.slim());
+        };
+        objects::list_in(self, objects::BUDGETS, scope, add).await?;
+        Ok(budgets)
+    }
+
+    pub async fn volumes(&self) -> Result<Volumes, KubeError> {
+        let mut volumes = Volumes::default();
+        let add =
+            |volume: PersistentVolume| volumes.extend(volume.claim().map(|claim| (claim, volume.terms())));
+        objects::list(self, objects::VOLUMES, add).await?;
+        Ok(volumes)
+    }
+
+    /// The permission is optional, so a denial gives none.
+    pub async fn replicas(&self, scope: Scope<'_>) -> Result<HashMap<Workload, Replicas>, KubeError> {
+        let mut all = HashMap::<Workload, Replicas>::default();
+        for (kind, collection) in
+            [("ReplicaSet", objects::REPLICA_SETS), ("StatefulSet", objects::STATEFUL_SETS)]
+        {
+            // A Deployment keeps its earlier ReplicaSets, scaled to zero.
+            let add = |Slim { metadata, spec, .. }: Slim<ReplicatedSpec>| {
+                if spec.replicas > 0 {
+                    let sum = all.entry(workload_of(kind, metadata.name(), &metadata)).or_default();
+                    sum.desired = sum.desired.saturating_add(spec.replicas);
+                    sum.min_ready =
+                        sum.min_ready.max(SignedDuration::from_secs(spec.min_ready_seconds.into()));
+                }
+            };
+            match objects::list_in(self, collection, scope, add).await {
+                Err(KubeError::Denied { .. }) => {}
+                outcome => outcome?,
+            }
+        }
+        Ok(all)
+    }
+
+    /// Adds to `pods` what else bears on moving them. A part that cannot be read blocks the pods that it may concern.
+    pub async fn state_around(&self, pods: Arc<Pods>) -> (ClusterState, Option<KubeError>) {
+        let (budgets, volumes, replicas) =
+            futures::join!(self.budgets(Scope::All), self.volumes(), self.replicas(Scope::All));
+        let error = [budgets.as_ref().err(), volumes.as_ref().err(), replicas.as_ref().err()];
+        let error = error.into_iter().flatten().next().cloned();
+        let (volumes, replicas) = (volumes.unwrap_or_default().into(), replicas.unwrap_or_default().into());
+        (ClusterState { pods, budgets: budgets.ok().map(Arc::new), volumes, replicas }, error)
+    }
+
+    /// One namespace as it is this moment. A volume's zone never changes, so those are taken from `known`.
+    pub async fn state_of(&self, namespace: &str, known: &ClusterState) -> Result<ClusterState, KubeError> {
+        let scope = Scope::Namespace(namespace);
+        let (pods, budgets, replicas) =
+            futures::try_join!(self.pods(scope), self.budgets(scope), self.replicas(scope))?;
+        let volumes = known.volumes.clone();
+        Ok(ClusterState {
+            pods: pods.into(),
+            budgets: Some(budgets.into()),
+            volumes,
+            replicas: replicas.into(),
+        })
+    }
+}
+
+impl PodObject {
+    pub fn add_to(&self, pods: &mut Pods) {
+        if !self.has_finished() {
+            pods.insert(self.slim());
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The running cluster: its pods, and the budgets, volumes and replica counts that bear on moving them.
+
+use super::{NodeName, Pod, PodLabels, PodUid, Requirement, Workload};
+use foldhash::HashMap;
+use jiff::SignedDuration;
+use smol_str::SmolStr;
+use std::{collections::VecDeque, sync::Arc};
+
+/// A move looks every two seconds, so this is many times what can be deleted between two looks.
+const DELETIONS_KEPT: usize = 4096;
+
+/// Cheap to clone, so that a long judgement can work on one moment while the watch goes on.
+#[derive(Clone, Default)]
+pub struct ClusterState {
+    pub pods: Arc<Pods>,
+    /// `None` if they cannot be read.
+    pub budgets: Option<Arc<Budgets>>,
+    pub volumes: Arc<Volumes>,
+    /// Of Deployments, ReplicaSets and StatefulSets. Empty where the account may not list those.
+    pub replicas: Arc<HashMap<Workload, Replicas>>,
+}
+
+/// By namespace.
+pub type Budgets = HashMap<SmolStr, Vec<Budget>>;
+/// By the namespace and name of a claim: node selector terms, of which one must hold where it is used.
+pub type Volumes = HashMap<(SmolStr, SmolStr), Vec<Vec<Requirement>>>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Replicas {
+    pub desired: u32,
+    /// `minReadySeconds`.
+    pub min_ready: SignedDuration,
+}
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    pub selector: LabelSelector,
+    pub allows_an_eviction: bool,
+}
+
+/// All of its conditions must hold, so an empty one selects everything.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LabelSelector(pub Vec<Requirement>);
+
+impl LabelSelector {
+    pub fn selects(&self, labels: &PodLabels) -> bool {
+        self.0.iter().all(|wanted| wanted.accepts(labels.get(&wanted.key)) != Some(false))
+    }
+}
+
+impl ClusterState {
+    pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Budget> {
+        let in_namespace = self.budgets.as_ref().and_then(|budgets| budgets.get(&pod.name.namespace));
+        in_namespace.into_iter().flatten().filter(|budget| budget.selector.selects(&pod.spec.labels))
+    }
+}
+
+/// The pods that have not finished, by uid, by node and by workload.
+#[derive(Clone, Default)]
+pub struct Pods {
+    by_uid: HashMap<PodUid, Arc<Pod>>,
+    by_node: HashMap<Option<NodeName>, Vec<Arc<Pod>>>,
+    by_workload: HashMap<Arc<Workload>, Vec<Arc<Pod>>>,
+    /// The latest pods that finished or were deleted without being evicted.
+    ended_by_themselves: VecDeque<PodUid>,
+}
+
+impl Pods {
+    /// Says whether that changed anything.
+    pub fn insert(&mut self, mut pod: Pod) -> bool {
+        let known = self.by_uid.get(&pod.uid);
+        if known.is_some_and(|known| **known == pod) {
+            return false;
+        }
+        // During a rollout a workload has two specs, so more than its newest pod is compared.
+        let siblings = pod.workload().map_or(&[][..], |workload| self.of(workload)).iter().rev().take(8);
+        if let Some(twin) = known.into_iter().chain(siblings).find(|other| other.spec == pod.spec) {
+            pod.spec = twin.spec.clone();
+        }
+        self.remove(&pod.uid);
+        let pod = Arc::new(pod);
+        self.by_node.entry(pod.node.clone()).or_default().push(pod.clone());
+        if let Some(workload) = pod.workload() {
+            self.by_workload.entry(workload.clone()).or_default().push(pod.clone());
+        }
+        self.by_uid.insert(pod.uid.clone(), pod);
+        true
+    }
+
+    pub fn remove(&mut self, uid: &PodUid) -> bool {
+        let Some(pod) = self.by_uid.remove(uid) else { return false };
+        remove_from(&mut self.by_node, &pod.node, &pod);
+        pod.workload().into_iter().for_each(|workload| remove_from(&mut self.by_workload, workload, &pod));
+        true
+    }
+
+    /// Removes a pod that has finished or been deleted, and remembers whether someone evicted it.
+    pub fn end(&mut self, pod: &Pod) -> bool {
+        let was_known = self.remove(&pod.uid);
+        if was_known && !pod.was_evicted {
+            if self.ended_by_themselves.len() == DELETIONS_KEPT {
+                self.ended_by_themselves.pop_front();
+            }
+            self.ended_by_themselves.push_back(pod.uid.clone());
+        }
+        was_known
+    }
+
+    /// Whether the pod is known to have finished or been deleted in some other way than by an eviction.
+    pub fn left_without_eviction(&self, uid: &PodUid) -> bool {
+        match self.get(uid) {
+            Some(pod) => pod.is_terminating() && !pod.was_evicted,
+            None => self.ended_by_themselves.contains(uid),
+        }
+    }
+
+    pub fn get(&self, uid: &PodUid) -> Option<&Arc<Pod>> {
+        self.by_uid.get(uid)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.by_uid.values()
+    }
+
+    pub fn on(&self, node: &str) -> &[Arc<Pod>] {
+        self.by_node.get(&Some(node.into())).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn without_node(&self) -> &[Arc<Pod>] {
+        self.by_node.get(&None).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn of(&self, workload: &Workload) -> &[Arc<Pod>] {
+        self.by_workload.get(workload).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn remove_from<K: Eq + std::hash::Hash>(index: &mut HashMap<K, Vec<Arc<Pod>>>, key: &K, pod: &Arc<Pod>) {
+    let Some(pods) = index.get_mut(key) else { return };
+    pods.retain(|other| !Arc::ptr_eq(other, pod));
+    if pods.is_empty() {
+        index.remove(key);
+    }
+}

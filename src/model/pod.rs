@@ -1,0 +1,168 @@
+//! A pod, as far as moving it is concerned. The ranking never reads these.
+
+use super::{NodeName, PodShape, PodUid, Requirement};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+use std::{fmt, sync::Arc};
+
+/// A pod that has not finished.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub name: PodName,
+    pub uid: PodUid,
+    pub node: Option<NodeName>,
+    pub created: Timestamp,
+    pub state: PodState,
+    /// It was ended through the Eviction API, as `kubectl drain` does it.
+    pub was_evicted: bool,
+    pub spec: Arc<PodSpec>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum PodState {
+    #[default]
+    NotReady,
+    Ready {
+        since: Timestamp,
+    },
+    Terminating {
+        grace_ends: Timestamp,
+    },
+}
+
+/// What the replicas of one workload have in common, so that they can share one copy.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodSpec {
+    pub labels: PodLabels,
+    pub controller: Option<Controller>,
+    pub shape: Arc<PodShape>,
+    pub priority: i32,
+    pub grace: SignedDuration,
+    /// It belongs to its node: a DaemonSet's pod, a static pod, or one annotated `daemonset-pod`.
+    pub is_daemon: bool,
+    pub is_placeholder: bool,
+    pub safe_to_evict: Option<SafeToEvict>,
+    /// It has Karpenter's annotation `do-not-disrupt`.
+    pub do_not_disrupt: bool,
+    /// It has a `hostPath`, or an `emptyDir` on disk, that `safe-to-evict-local-volumes` does not list.
+    pub has_local_storage: bool,
+    pub volumes: Vec<PodVolume>,
+    /// The conditions of its preferred node affinity on labels that tell spot from on-demand.
+    pub market_preferences: Vec<Requirement>,
+    pub tolerates_cordon: bool,
+    /// It has required pod affinity, anti-affinity or spread.
+    pub depends_on_other_pods: bool,
+    /// It needs a host port, a device claim or another scheduler.
+    pub has_special_needs: bool,
+}
+
+/// Sorted by key.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodLabels(Vec<(SmolStr, SmolStr)>);
+
+impl PodLabels {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let index = self.0.binary_search_by(|(own, _)| own.as_str().cmp(key)).ok()?;
+        self.0.get(index).map(|(_, value)| value.as_str())
+    }
+}
+
+impl<'a> FromIterator<(&'a str, &'a str)> for PodLabels {
+    fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(labels: I) -> Self {
+        let mut labels: Vec<_> = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        labels.sort();
+        Self(labels)
+    }
+}
+
+/// A volume that can tie a pod to some nodes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PodVolume {
+    /// The name of a PersistentVolumeClaim.
+    Claim(SmolStr),
+    /// A generic ephemeral volume, which is provisioned anew for each pod.
+    Ephemeral,
+    /// An EBS volume that the pod names directly, so that no object tells its zone.
+    InlineEbs,
+}
+
+/// The values of the annotation `cluster-autoscaler.kubernetes.io/safe-to-evict`.
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum SafeToEvict {
+    True,
+    False,
+    OnCompletion,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Controller {
+    pub kind: ControllerKind,
+    /// A digest of its uid. It tells apart the ReplicaSets of one Deployment.
+    pub id: u32,
+    pub workload: Arc<Workload>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ControllerKind {
+    /// A ReplicaSet, ReplicationController or StatefulSet, which replaces a pod that is evicted.
+    Replicated,
+    Job,
+    Custom,
+}
+
+/// What a set of pods belongs to, such as a Deployment.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Workload {
+    pub namespace: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl Workload {
+    pub fn new(namespace: &str, kind: &str, name: &str) -> Self {
+        Self { namespace: namespace.to_owned(), kind: kind.to_owned(), name: name.to_owned() }
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.namespace, self.kind, self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodName {
+    pub namespace: SmolStr,
+    pub name: SmolStr,
+}
+
+impl fmt::Display for PodName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+impl Pod {
+    pub fn workload(&self) -> Option<&Arc<Workload>> {
+        self.spec.controller.as_ref().map(|controller| &controller.workload)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        matches!(self.state, PodState::Terminating { .. })
+    }
+
+    pub fn ready_since(&self) -> Option<Timestamp> {
+        if let PodState::Ready { since } = self.state { Some(since) } else { None }
+    }
+}
+
+/// A pod that holds room on a spot node for a pod that is to move there.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placeholder {
+    pub for_pod: PodUid,
+    /// Its node, once it runs.
+    pub runs_on: Option<NodeName>,
+    pub has_failed: bool,
+}

@@ -1,0 +1,293 @@
+//! Which pods may be evicted: never one that the autoscaler would leave alone, and never so that an app goes down.
+
+use super::workload::{Eviction, Readiness};
+use crate::model::{
+    ClusterState, ControllerKind, KOPS_SPOT_LABEL, Market, Operator, Pod, PodName, PodShape, PodState,
+    PodVolume, Requirement, Resources, SafeToEvict, Workload, shifted,
+};
+use foldhash::HashMap;
+use jiff::{SignedDuration, Timestamp};
+use std::{cell::RefCell, sync::Arc};
+
+/// As long as the autoscaler itself waits for a pod to stop. A longer `--return-timeout` raises it.
+const LONGEST_GRACE: SignedDuration = SignedDuration::from_mins(10);
+/// Each volume multiplies a pod's affinity terms by its own.
+const MAX_TERMS: usize = 64;
+const MARK_IT_SAFE: &str = "annotate it safe-to-evict=true to allow that";
+
+/// What keeps a pod where it is.
+#[derive(Clone, Debug, PartialEq)]
+pub enum EvictionBlocker {
+    Annotated(&'static str),
+    NoController,
+    RunningJob,
+    CustomController(Arc<Workload>),
+    OnlyReplica(Arc<Workload>),
+    PrefersOnDemand,
+    LongGrace(SignedDuration),
+    LocalStorage,
+    EphemeralVolume,
+    UnknownVolume,
+    OtherPods,
+    SpecialNeeds,
+    SeveralBudgets,
+    ToleratesCordon,
+    UnknownBudgets,
+    SystemPod,
+    OwnPod,
+    /// An earlier eviction from its workload has not been made up for yet, and still has time for that.
+    AwaitsReplacement(Arc<Workload>),
+    NotWhole(Arc<Workload>, Readiness),
+    NoBudgetLeft,
+}
+
+impl EvictionBlocker {
+    /// Whether it can go away by itself, so that a move under way should wait and not give up.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::AwaitsReplacement(_) | Self::NotWhole(..) | Self::NoBudgetLeft)
+    }
+
+    /// `kubectl drain` honours budgets by itself, and a person may move a system pod.
+    pub fn stops_a_drain_by_hand(&self) -> bool {
+        !matches!(self, Self::ToleratesCordon | Self::UnknownBudgets | Self::SystemPod)
+    }
+
+    pub fn describe(&self, pod: &PodName) -> String {
+        let rest = match self {
+            Self::RunningJob => {
+                return format!(
+                    "it holds a running Job, whose pod {pod} would lose its work ({MARK_IT_SAFE})"
+                );
+            }
+            Self::Annotated(annotation) => &format!("is annotated {annotation}"),
+            Self::NoController => &format!("has no controller to replace it ({MARK_IT_SAFE})"),
+            Self::CustomController(workload) => &format!(
+                "has a custom controller, {}, which may not replace it ({MARK_IT_SAFE})",
+                workload.kind
+            ),
+            Self::OnlyReplica(workload) => &format!(
+                "is the only replica of its {}, which would be down meanwhile (add a replica, or {MARK_IT_SAFE})",
+                workload.kind
+            ),
+            Self::PrefersOnDemand => "prefers on-demand nodes in its node affinity",
+            Self::LongGrace(grace) => {
+                &format!("has a grace period of {grace:#}, longer than a move may wait")
+            }
+            Self::LocalStorage => "has local storage (list it in the annotation safe-to-evict-local-volumes)",
+            Self::EphemeralVolume => "has a generic ephemeral volume, which may need this node's own disk",
+            Self::UnknownVolume => "has a volume whose zone is unknown",
+            Self::OtherPods => "has required pod affinity or spread, which cannot be checked",
+            Self::SpecialNeeds => {
+                "needs a host port, a device claim or another scheduler, which cannot be checked"
+            }
+            Self::SeveralBudgets => "is under several disruption budgets, so Kubernetes refuses to evict it",
+            Self::ToleratesCordon => "tolerates a cordon, so it could come straight back",
+            Self::UnknownBudgets => "may have a disruption budget, and those cannot be read",
+            Self::SystemPod => "is in kube-system and has no disruption budget",
+            Self::OwnPod => "is the controller that would move it",
+            Self::AwaitsReplacement(workload) => &format!("waits for {workload} to replace an evicted pod"),
+            Self::NotWhole(workload, readiness) => &format!("belongs to {workload}, which {readiness}"),
+            Self::NoBudgetLeft => "has no disruption budget left",
+        };
+        format!("pod {pod} {rest}")
+    }
+}
+
+/// A pod that would have to run elsewhere.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodToMove {
+    pub pod: Arc<Pod>,
+    /// With the zones of its volumes as affinity.
+    pub shape: Arc<PodShape>,
+    /// The lasting ones first.
+    pub blockers: Vec<EvictionBlocker>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NodePods {
+    pub to_move: Vec<PodToMove>,
+    pub terminating: Vec<Arc<Pod>>,
+    /// What DaemonSets' and static pods take, and will take on any other node too.
+    pub daemons: Resources,
+}
+
+/// The controller's own pod. Outside a cluster, its namespace is unknown.
+#[derive(Clone, Debug, Default)]
+pub struct ControllerPod {
+    pub name: String,
+    pub namespace: Option<String>,
+}
+
+/// The rules, applied to the cluster at one moment.
+pub struct EvictionPolicy<'a> {
+    pub cluster: &'a ClusterState,
+    pub now: Timestamp,
+    pub timeout: SignedDuration,
+    /// The evictions of all moves, past and present, that have not been made up for.
+    awaited: Vec<&'a Eviction>,
+    own_pod: Option<&'a ControllerPod>,
+    /// Each replica would otherwise count all its siblings again.
+    counted: RefCell<HashMap<Arc<Workload>, Readiness>>,
+}
+
+impl<'a> EvictionPolicy<'a> {
+    pub fn new(
+        cluster: &'a ClusterState,
+        evictions: impl IntoIterator<Item = &'a Eviction>,
+        own_pod: Option<&'a ControllerPod>,
+        timeout: SignedDuration,
+        now: Timestamp,
+    ) -> Self {
+        let awaited =
+            evictions.into_iter().filter(|one| !one.is_made_up_for(cluster, timeout, now)).collect();
+        Self { cluster, now, timeout, awaited, own_pod, counted: RefCell::default() }
+    }
+
+    pub fn readiness(&self, workload: &Arc<Workload>) -> Readiness {
+        let count = || Readiness::of(workload, self.cluster);
+        *self.counted.borrow_mut().entry(workload.clone()).or_insert_with(count)
+    }
+
+    /// An eviction of one of the pod's siblings that has not been made up for.
+    pub fn awaited_for(&self, pod: &Pod) -> Option<&'a Eviction> {
+        let workload = pod.workload()?;
+        self.awaited.iter().copied().find(|one| one.workload == *workload && one.pod != pod.uid)
+    }
+
+    pub fn pods_on(&self, node: &str) -> NodePods {
+        let mut pods = NodePods::default();
+        for pod in self.cluster.pods.on(node) {
+            match (pod.spec.is_daemon, pod.is_terminating()) {
+                (true, true) => {}
+                (true, false) => pods.daemons += pod.spec.shape.requests.resources(),
+                (false, true) => pods.terminating.push(pod.clone()),
+                (false, false) => pods.to_move.push(self.to_move(pod)),
+            }
+        }
+        // A watch and a listing give pods in different orders, and both must name the same one.
+        pods.to_move.sort_by(|a, b| a.pod.name.cmp(&b.pod.name));
+        pods
+    }
+
+    pub fn to_move(&self, pod: &Arc<Pod>) -> PodToMove {
+        let shape = self.shape_with_volumes(pod);
+        let blockers = self.blockers(pod, shape.is_some());
+        PodToMove { pod: pod.clone(), shape: shape.unwrap_or_else(|| pod.spec.shape.clone()), blockers }
+    }
+
+    /// A workload without a budget whose several replicas are all among these pods. `kubectl drain` would take it down.
+    pub fn whole_workload_among(&self, pods: &NodePods) -> Option<Arc<Workload>> {
+        let is_unprotected = |pod: &&Arc<Pod>| {
+            pod.spec.safe_to_evict != Some(SafeToEvict::True) && self.cluster.budgets_of(pod).next().is_none()
+        };
+        let is_all_here =
+            |pod: &Pod, workload| self.cluster.pods.of(workload).iter().all(|other| other.node == pod.node);
+        let mut unprotected = pods.to_move.iter().map(|one| &one.pod).filter(is_unprotected);
+        unprotected.find_map(|pod| pod.workload().filter(|workload| is_all_here(pod, workload)).cloned())
+    }
+
+    /// For a pod that is terminating already, only what is left of its grace period counts.
+    pub fn long_grace(&self, pod: &Pod) -> Option<EvictionBlocker> {
+        let longest = self.timeout.max(LONGEST_GRACE);
+        let is_too_long = match pod.state {
+            PodState::Terminating { grace_ends } => grace_ends > shifted(self.now, longest),
+            _ => pod.spec.grace > longest,
+        };
+        is_too_long.then_some(EvictionBlocker::LongGrace(pod.spec.grace))
+    }
+
+    /// `None` if it has a volume whose zone is unknown.
+    fn shape_with_volumes(&self, pod: &Pod) -> Option<Arc<PodShape>> {
+        let mut shape = pod.spec.shape.clone();
+        for volume in &pod.spec.volumes {
+            let terms = match volume {
+                PodVolume::Claim(name) => {
+                    self.cluster.volumes.get(&(pod.name.namespace.clone(), name.clone()))?
+                }
+                PodVolume::Ephemeral => continue,
+                PodVolume::InlineEbs => return None,
+            };
+            let own = if shape.affinity.is_empty() { &[Vec::new()][..] } else { &shape.affinity };
+            let both = own.iter().flat_map(|own| terms.iter().map(move |term| [&own[..], term].concat()));
+            let affinity = both.take(MAX_TERMS).collect();
+            Arc::make_mut(&mut shape).affinity = affinity;
+        }
+        Some(shape)
+    }
+
+    fn blockers(&self, pod: &Pod, are_volumes_known: bool) -> Vec<EvictionBlocker> {
+        use EvictionBlocker::*;
+        let (spec, budgets) = (&*pod.spec, Vec::from_iter(self.cluster.budgets_of(pod)));
+        let is_marked_safe = spec.safe_to_evict == Some(SafeToEvict::True);
+        let is_own = |own: &ControllerPod| {
+            own.name == pod.name.name && own.namespace.as_ref().is_none_or(|own| *own == pod.name.namespace)
+        };
+        let is_system_pod = pod.name.namespace == "kube-system" && budgets.is_empty();
+        let blockers = [
+            (spec.safe_to_evict == Some(SafeToEvict::False)).then_some(Annotated("safe-to-evict=false")),
+            (spec.safe_to_evict == Some(SafeToEvict::OnCompletion))
+                .then_some(Annotated("safe-to-evict=on-completion")),
+            spec.do_not_disrupt.then_some(Annotated("karpenter.sh/do-not-disrupt")),
+            self.would_not_be_covered(pod).filter(|_| !is_marked_safe),
+            spec.market_preferences.iter().any(favours_on_demand).then_some(PrefersOnDemand),
+            self.long_grace(pod),
+            (spec.has_local_storage && !is_marked_safe).then_some(LocalStorage),
+            spec.volumes.contains(&PodVolume::Ephemeral).then_some(EphemeralVolume),
+            (!are_volumes_known).then_some(UnknownVolume),
+            spec.depends_on_other_pods.then_some(OtherPods),
+            spec.has_special_needs.then_some(SpecialNeeds),
+            (budgets.len() > 1).then_some(SeveralBudgets),
+            spec.tolerates_cordon.then_some(ToleratesCordon),
+            self.cluster.budgets.is_none().then_some(UnknownBudgets),
+            (is_system_pod && !is_marked_safe).then_some(SystemPod),
+            self.own_pod.is_some_and(is_own).then_some(OwnPod),
+            self.workload_is_short(pod),
+            budgets.iter().any(|budget| !budget.allows_an_eviction).then_some(NoBudgetLeft),
+        ];
+        blockers.into_iter().flatten().collect()
+    }
+
+    /// Why no other pod would do this one's work while it is gone.
+    fn would_not_be_covered(&self, pod: &Pod) -> Option<EvictionBlocker> {
+        let Some(controller) = &pod.spec.controller else { return Some(EvictionBlocker::NoController) };
+        let workload = controller.workload.clone();
+        match controller.kind {
+            ControllerKind::Job => Some(EvictionBlocker::RunningJob),
+            ControllerKind::Custom => Some(EvictionBlocker::CustomController(workload)),
+            // One of two replicas is alone for a moment after its sibling was evicted, but that passes.
+            ControllerKind::Replicated if self.awaited_for(pod).is_some() => None,
+            ControllerKind::Replicated => {
+                let readiness = self.readiness(&workload);
+                (readiness.wanted <= 1 && readiness.terminating == 0)
+                    .then_some(EvictionBlocker::OnlyReplica(workload))
+            }
+        }
+    }
+
+    /// A workload loses a pod only while it has all its pods, so it is never short of more than one.
+    fn workload_is_short(&self, pod: &Pod) -> Option<EvictionBlocker> {
+        let workload = pod.workload()?.clone();
+        let readiness = self.readiness(&workload);
+        match self.awaited_for(pod) {
+            Some(eviction) if self.now <= eviction.due(self.timeout) => {
+                Some(EvictionBlocker::AwaitsReplacement(workload))
+            }
+            Some(eviction) => {
+                let wanted = readiness.wanted.max(eviction.ready_before);
+                Some(EvictionBlocker::NotWhole(workload, Readiness { wanted, ..readiness }))
+            }
+            None => (!readiness.is_whole()).then_some(EvictionBlocker::NotWhole(workload, readiness)),
+        }
+    }
+}
+
+/// Whether a condition on a market label holds for on-demand nodes and not for spot ones.
+fn favours_on_demand(condition: &Requirement) -> bool {
+    let names = |market| condition.values.iter().any(|value| Market::of_label(value) == Some(market));
+    match condition.operator {
+        Operator::In => names(Market::OnDemand) && !names(Market::Spot),
+        Operator::NotIn => names(Market::Spot),
+        Operator::DoesNotExist => [KOPS_SPOT_LABEL, "aws.amazon.com/spot"].contains(&&*condition.key),
+        _ => false,
+    }
+}

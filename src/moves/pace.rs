@@ -1,0 +1,39 @@
+//! When further moves may begin.
+
+use super::{Backoffs, Move, Step};
+use crate::model::{ReturnSettings, Window, shifted};
+use jiff::Timestamp;
+
+/// As a multiple of the timeout: how long an emptied node waits before moves pause for its sake.
+const REMOVAL_PATIENCE: i32 = 3;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Pause {
+    #[error("moves start only from {0}")]
+    OutsideWindow(Window),
+    #[error("a move was undone, so none starts before {0:.0}")]
+    BackingOff(Timestamp),
+    #[error("emptied nodes wait for the autoscaler, which removes none for some minutes after each scale-up")]
+    AwaitingRemoval,
+}
+
+/// A move that only waits for the autoscaler disturbs nothing, so it takes no slot.
+pub fn free_slots<'a>(moves: impl Iterator<Item = Option<&'a Move>>, settings: &ReturnSettings) -> usize {
+    let busy = moves.filter(|state| state.is_none_or(|state| state.step != Step::Emptied)).count();
+    (settings.concurrency as usize).saturating_sub(busy)
+}
+
+/// Each move causes a scale-up. Without a pause now and then, the autoscaler would never remove an emptied node.
+pub fn pause<'a>(
+    mut moves: impl Iterator<Item = &'a Move>,
+    backoffs: &Backoffs,
+    settings: &ReturnSettings,
+    now: Timestamp,
+) -> Option<Pause> {
+    let patience = settings.timeout.saturating_mul(REMOVAL_PATIENCE);
+    let has_waited_long = |state: &Move| state.step == Step::Emptied && now > shifted(state.since, patience);
+    let closed = settings.window.filter(|window| !window.is_open(now)).map(Pause::OutsideWindow);
+    closed
+        .or(backoffs.paused_until(now).map(Pause::BackingOff))
+        .or(moves.any(has_waited_long).then_some(Pause::AwaitingRemoval))
+}

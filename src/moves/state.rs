@@ -1,0 +1,204 @@
+//! The state of one move, as its node's annotation stores it.
+
+use super::{Eviction, drain::Relocation};
+use crate::model::{GroupName, Install, NodeName, PodUid, Pods, REMOVAL_WAIT, Requirement, numbers::rounded};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Version 1 had no owner and no `awaited`, and kept the pods that it had evicted in `pods`.
+const VERSION: u32 = 2;
+
+/// The last two are only ever told, since the node then has no state.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Step {
+    MakingRoom,
+    Cordoned,
+    Evicting,
+    Emptied,
+    Finished,
+    Undone,
+}
+
+/// For each controller of pods, how often in a row moves have displaced its pods.
+pub type Hops = BTreeMap<String, u8>;
+
+/// All that a new leader needs to finish or undo a move.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Move {
+    pub(super) version: u32,
+    /// The install that began it. No other touches it.
+    pub owner: Option<Install>,
+    pub step: Step,
+    /// When it last made progress, or was last waiting for something that still had time.
+    pub since: Timestamp,
+    pub to: GroupName,
+    pub new_nodes: u32,
+    pub hourly_saving: f64,
+    pub targets: Vec<GroupName>,
+    pub only_on: Vec<Requirement>,
+    pub placeholder_namespace: String,
+    /// From the cordon on: the pods for which room was made, and that still run on the node.
+    pub pods: BTreeSet<PodUid>,
+    /// The pod whose turn it is, and the nodes that held room for it and the rest when its turn came.
+    pub leaving: Option<PodUid>,
+    pub rooms: BTreeSet<NodeName>,
+    /// When the latest turn began. It is cleared once that pod has left.
+    pub turn_began: Option<Timestamp>,
+    pub evicting_from: Option<Timestamp>,
+    pub hops: Hops,
+    pub evictions: u32,
+    /// Its evictions that have not been made up for, and the one that is about to be made.
+    #[serde(default)]
+    pub awaited: Vec<Eviction>,
+    /// Someone else has evicted one of its pods, as `kubectl drain` does, so an undo leaves the cordon.
+    #[serde(default)]
+    pub is_drained_by_others: bool,
+}
+
+/// How a pod has left the node, as far as that can be told from the cluster.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Departure {
+    StillRuns,
+    /// It finished, or its controller deleted it.
+    WithoutEviction,
+    /// Also a pod whose end nobody saw.
+    Evicted,
+}
+
+impl Move {
+    pub fn begin(
+        relocation: Relocation,
+        owner: Install,
+        placeholder_namespace: &str,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            version: VERSION,
+            owner: Some(owner),
+            step: Step::MakingRoom,
+            since: now,
+            hourly_saving: rounded(relocation.hourly_saving()),
+            to: relocation.to,
+            new_nodes: relocation.new_nodes,
+            targets: relocation.targets,
+            only_on: relocation.only_on,
+            placeholder_namespace: placeholder_namespace.to_owned(),
+            pods: BTreeSet::new(),
+            leaving: None,
+            rooms: BTreeSet::new(),
+            turn_began: None,
+            evicting_from: None,
+            hops: Hops::new(),
+            evictions: 0,
+            awaited: Vec::new(),
+            is_drained_by_others: false,
+        }
+    }
+
+    /// `None` for a state that this release cannot read, which its owner then undoes.
+    pub fn parse(text: &str) -> Option<Self> {
+        serde_json::from_str(text)
+            .ok()
+            .filter(|state: &Self| (1..=VERSION).contains(&state.version) && state.step <= Step::Emptied)
+    }
+
+    /// Also of a state that cannot be read otherwise.
+    pub fn owner_in(text: &str) -> Option<Install> {
+        #[derive(Deserialize)]
+        struct Owned {
+            owner: Option<Install>,
+        }
+        serde_json::from_str::<Owned>(text).ok()?.owner
+    }
+
+    pub fn to_text(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    /// How long its step may go without progress. `timeout` is the time allowed for making room.
+    pub fn longest_wait(&self, timeout: SignedDuration) -> SignedDuration {
+        match self.step {
+            Step::MakingRoom => timeout,
+            // The autoscaler would remove a new node that stays empty for ten minutes.
+            Step::Cordoned | Step::Evicting => timeout / 2,
+            _ => timeout.saturating_mul(REMOVAL_WAIT),
+        }
+    }
+
+    /// A half-emptied node is one that the autoscaler would drain by itself, all pods at once.
+    pub fn must_not_be_scaled_down(&self) -> bool {
+        matches!(self.step, Step::Cordoned | Step::Evicting)
+    }
+
+    /// The state after counting the pods that have left the node since it was stored.
+    pub fn after_departures(&self, departure: impl Fn(&PodUid) -> Departure, now: Timestamp) -> Self {
+        let mut next = Self { version: VERSION, ..self.clone() };
+        for (uid, departure) in self.pods.iter().map(|uid| (uid, departure(uid))) {
+            if departure == Departure::StillRuns {
+                continue;
+            }
+            next.pods.remove(uid);
+            let was_leaving = next.leaving.take_if(|leaving| leaving == uid).is_some();
+            if was_leaving || self.awaited.iter().any(|eviction| eviction.pod == *uid) {
+                (next.evictions, next.turn_began, next.since) = (next.evictions + 1, None, now);
+            } else if self.version > 1 {
+                next.is_drained_by_others |= departure == Departure::Evicted;
+            }
+        }
+        if self.version == 1 {
+            next.evictions = self.evictions.max((self.pods.len() - next.pods.len()) as u32);
+        }
+        next
+    }
+
+    /// The state of a move whose node has been removed, if it had evicted all its pods by then.
+    pub fn as_finished(&self) -> Option<Self> {
+        let is_last =
+            self.step == Step::Evicting && self.pods.iter().all(|pod| self.leaving.as_ref() == Some(pod));
+        match self.step {
+            Step::Emptied => Some(self.clone()),
+            _ => is_last.then(|| self.after_departures(|_| Departure::Evicted, self.since)),
+        }
+    }
+
+    /// Ends the turn of a pod that was certainly not evicted. Its room is then made again before another try.
+    pub fn not_evicted(&self, pod: &PodUid) -> Self {
+        let mut next = Self { leaving: None, ..self.clone() };
+        next.awaited.retain(|eviction| eviction.pod != *pod);
+        next
+    }
+
+    /// Its evictions whose pods have left the node.
+    pub fn made_evictions(&self) -> impl Iterator<Item = &Eviction> {
+        self.awaited.iter().filter(|eviction| !self.pods.contains(&eviction.pod))
+    }
+}
+
+impl Departure {
+    /// `on_node` may be a fresher reading than `watched`, which alone knows how pods that are gone ended.
+    pub fn of(uid: &PodUid, on_node: &Pods, watched: &Pods) -> Self {
+        if on_node.get(uid).is_some_and(|pod| !pod.is_terminating()) {
+            Self::StillRuns
+        } else if on_node.left_without_eviction(uid) || watched.left_without_eviction(uid) {
+            Self::WithoutEviction
+        } else {
+            Self::Evicted
+        }
+    }
+}

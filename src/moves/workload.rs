@@ -1,0 +1,92 @@
+//! Whether a workload has all its pods, and whether it has made up for one that was evicted.
+
+use crate::model::{ClusterState, Pod, PodUid, Workload, shifted, text::counted};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use std::{fmt, sync::Arc};
+
+/// The API server works on a request for up to this long, even if its sender has died.
+const IN_FLIGHT: SignedDuration = SignedDuration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Readiness {
+    pub ready: u32,
+    /// Its desired replicas or, if it has more pods than that or the number is unknown, its pods.
+    pub wanted: u32,
+    pub terminating: u32,
+}
+
+impl Readiness {
+    pub fn of(workload: &Workload, cluster: &ClusterState) -> Self {
+        let count = |holds: fn(&Pod) -> bool| {
+            cluster.pods.of(workload).iter().filter(|pod| holds(pod)).count() as u32
+        };
+        let desired = cluster.replicas.get(workload).map_or(0, |replicas| replicas.desired);
+        Self {
+            ready: count(|pod| pod.ready_since().is_some()),
+            wanted: count(|pod| !pod.is_terminating()).max(desired),
+            terminating: count(Pod::is_terminating),
+        }
+    }
+
+    pub fn is_whole(self) -> bool {
+        self.ready >= self.wanted && self.terminating == 0
+    }
+}
+
+impl fmt::Display for Readiness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self { ready, wanted, terminating: 1.. } if ready >= wanted => {
+                write!(f, "has {} still terminating", counted(self.terminating as usize, "pod"))
+            }
+            Self { ready, wanted, .. } => write!(f, "has {ready} of {wanted} pods Ready"),
+        }
+    }
+}
+
+/// An eviction that was made, or is about to be. It is stored first, so that no crash can lose it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Eviction {
+    pub workload: Arc<Workload>,
+    pub pod: PodUid,
+    pub at: Timestamp,
+    pub ready_before: u32,
+    pub grace: SignedDuration,
+}
+
+/// How long a pod's turn may last, from choosing it to evicting it. Its room is not held meanwhile.
+pub fn turn_length(timeout: SignedDuration) -> SignedDuration {
+    (timeout / 20).max(SignedDuration::from_secs(5))
+}
+
+impl Eviction {
+    /// A StatefulSet starts the replacement only once the old pod is gone, so the grace period comes on top.
+    pub fn due(&self, timeout: SignedDuration) -> Timestamp {
+        shifted(self.at, self.grace.saturating_add(timeout))
+    }
+
+    /// Whether the pod is gone and its workload has as many Ready pods as before, or the eviction never happened.
+    pub fn is_made_up_for(&self, cluster: &ClusterState, timeout: SignedDuration, now: Timestamp) -> bool {
+        if let Some(pod) = cluster.pods.get(&self.pod) {
+            return !pod.is_terminating()
+                && now > shifted(self.at, turn_length(timeout).saturating_add(IN_FLIGHT));
+        }
+        let (pods, replicas) = (cluster.pods.of(&self.workload), cluster.replicas.get(&*self.workload));
+        // A pod that crashes just after it starts can be Ready for a moment, so it must have stayed Ready.
+        let steady_for = replicas.map(|replicas| replicas.min_ready).unwrap_or_default().max(timeout / 60);
+        let is_steady =
+            |pod: &&Arc<Pod>| pod.ready_since().is_some_and(|since| shifted(since, steady_for) <= now);
+        let steady = || pods.iter().filter(is_steady);
+        match replicas {
+            Some(replicas) => steady().count() as u32 >= self.ready_before.min(replicas.desired),
+            None if pods.is_empty() || steady().count() as u32 >= self.ready_before => true,
+            // Its desired size is unknown. If it can still start pods and has none waiting, it was scaled down.
+            None => {
+                now > self.due(timeout)
+                    && steady().count() == pods.len()
+                    && steady().any(|pod| pod.created > self.at)
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Follows every change of every pod, so that not even the shortest outage of an app goes unseen.
+
+use super::{
+    kube::Kube,
+    kubelet::{app_of, is_ready, is_terminating},
+};
+use reqwest::Method;
+use serde_json::Value;
+use std::{cell::RefCell, collections::HashMap};
+
+/// The worst that one app has been through.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Worst {
+    pub fewest_ready: usize,
+    pub most_terminating: usize,
+}
+
+#[derive(Default)]
+pub struct Availability {
+    pods: RefCell<HashMap<String, Value>>,
+    worst: RefCell<HashMap<String, Worst>>,
+}
+
+impl Availability {
+    pub fn now(&self, app: &str) -> Worst {
+        let pods = self.pods.borrow();
+        let count =
+            |holds: fn(&Value) -> bool| pods.values().filter(|pod| app_of(pod) == app && holds(pod)).count();
+        Worst { fewest_ready: count(is_ready), most_terminating: count(is_terminating) }
+    }
+
+    /// Counts the app's worst from now on.
+    pub fn begin(&self, app: &str) {
+        self.worst.borrow_mut().insert(app.to_owned(), self.now(app));
+    }
+
+    pub fn worst(&self, app: &str) -> Worst {
+        self.worst.borrow()[app]
+    }
+
+    /// Never returns. The API server drops a watch that is read too slowly, so it is resumed.
+    pub async fn follow(&self, kube: &Kube) {
+        let mut version = "0".to_owned();
+        loop {
+            let path = format!("/api/v1/pods?watch=true&resourceVersion={version}");
+            let (mut response, mut buffer) = (kube.request(Method::GET, &path).send().await.unwrap(), vec![]);
+            while let Ok(Some(chunk)) = response.chunk().await {
+                buffer.extend(chunk);
+                while let Some(end) = buffer.iter().position(|byte| *byte == b'\n') {
+                    let event: Value = serde_json::from_slice(&Vec::from_iter(buffer.drain(..=end))).unwrap();
+                    version = event["object"]["metadata"]["resourceVersion"].as_str().unwrap().to_owned();
+                    self.apply(event);
+                }
+            }
+        }
+    }
+
+    fn apply(&self, mut event: Value) {
+        let pod = event["object"].take();
+        let (app, uid) = (app_of(&pod).to_owned(), pod["metadata"]["uid"].to_string());
+        if event["type"] == "DELETED" {
+            self.pods.borrow_mut().remove(&uid);
+        } else {
+            self.pods.borrow_mut().insert(uid, pod);
+        }
+        if let Some(worst) = self.worst.borrow_mut().get_mut(&app) {
+            let now = self.now(&app);
+            worst.fewest_ready = worst.fewest_ready.min(now.fewest_ready);
+            worst.most_terminating = worst.most_terminating.max(now.most_terminating);
+        }
+    }
+}
