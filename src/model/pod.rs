@@ -1,6 +1,6 @@
 //! A pod, as far as moving it is concerned. The ranking never reads these.
 
-use super::{NodeName, PodShape, PodUid, Requirement};
+use super::{NodeName, PodShape, PodUid, Requirement, shifted};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -151,6 +151,10 @@ impl Pod {
 
     pub fn is_terminating(&self) -> bool {
         matches!(self.state, PodState::Terminating { .. })
+    }
+
+    pub fn has_been_ready_for(&self, length: SignedDuration, now: Timestamp) -> bool {
+        self.ready_since().is_some_and(|since| shifted(since, length) <= now)
     }
 
     pub fn ready_since(&self) -> Option<Timestamp> {

@@ -1,6 +1,6 @@
 //! Which pods may be evicted: never one that the autoscaler would leave alone, and never so that an app goes down.
 
-use super::workload::{Eviction, Readiness};
+use super::workload::{Eviction, Readiness, steady_for};
 use crate::model::{
     ClusterState, ControllerKind, KOPS_SPOT_LABEL, Market, Operator, Pod, PodName, PodShape, PodState,
     PodVolume, Requirement, Resources, SafeToEvict, Workload, shifted,
@@ -38,13 +38,18 @@ pub enum EvictionBlocker {
     /// An earlier eviction from its workload has not been made up for yet, and still has time for that.
     AwaitsReplacement(Arc<Workload>),
     NotWhole(Arc<Workload>, Readiness),
+    /// Only one of its revisions may be serving, as in a blue-green rollout, so the other pods do not cover for it.
+    RollingOut(Arc<Workload>),
     NoBudgetLeft,
 }
 
 impl EvictionBlocker {
     /// Whether it can go away by itself, so that a move under way should wait and not give up.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::AwaitsReplacement(_) | Self::NotWhole(..) | Self::NoBudgetLeft)
+        matches!(
+            self,
+            Self::AwaitsReplacement(_) | Self::NotWhole(..) | Self::RollingOut(_) | Self::NoBudgetLeft
+        )
     }
 
     /// `kubectl drain` honours budgets by itself, and a person may move a system pod.
@@ -87,6 +92,9 @@ impl EvictionBlocker {
             Self::OwnPod => "is the controller that would move it",
             Self::AwaitsReplacement(workload) => &format!("waits for {workload} to replace an evicted pod"),
             Self::NotWhole(workload, readiness) => &format!("belongs to {workload}, which {readiness}"),
+            Self::RollingOut(workload) => {
+                &format!("belongs to {workload}, which is in the middle of a rollout")
+            }
             Self::NoBudgetLeft => "has no disruption budget left",
         };
         format!("pod {pod} {rest}")
@@ -152,6 +160,24 @@ impl<'a> EvictionPolicy<'a> {
     pub fn awaited_for(&self, pod: &Pod) -> Option<&'a Eviction> {
         let workload = pod.workload()?;
         self.awaited.iter().copied().find(|one| one.workload == *workload && one.pod != pod.uid)
+    }
+
+    pub fn are_siblings_steady(&self, pod: &Pod) -> bool {
+        pod.workload().is_none_or(|workload| {
+            let length = steady_for(workload, self.cluster, self.timeout);
+            self.cluster
+                .pods
+                .of(workload)
+                .iter()
+                .all(|one| one.uid == pod.uid || one.has_been_ready_for(length, self.now))
+        })
+    }
+
+    /// Whether the autoscaler could take an app down by draining this node, once a move has left it thin.
+    pub fn is_unsafe_to_scale_down(&self, node: &str, is_underutilized: bool) -> bool {
+        let is_short = |pod: &Arc<Pod>| self.awaited.iter().any(|one| pod.workload() == Some(&one.workload));
+        self.cluster.pods.on(node).iter().any(is_short)
+            || (is_underutilized && self.whole_workload_among(&self.pods_on(node)).is_some())
     }
 
     pub fn pods_on(&self, node: &str) -> NodePods {
@@ -276,6 +302,7 @@ impl<'a> EvictionPolicy<'a> {
                 let wanted = readiness.wanted.max(eviction.ready_before);
                 Some(EvictionBlocker::NotWhole(workload, Readiness { wanted, ..readiness }))
             }
+            None if readiness.has_several_revisions => Some(EvictionBlocker::RollingOut(workload)),
             None => (!readiness.is_whole()).then_some(EvictionBlocker::NotWhole(workload, readiness)),
         }
     }

@@ -5,7 +5,7 @@ use super::{
     Undo,
     backoffs::{controller_key, hops_as_replacement},
     drain::Blocker,
-    workload::turn_length,
+    workload::{steady_for, turn_length},
 };
 use crate::model::{NodeName, Placeholder, Pod, PodName, PodShape, PodState, shifted};
 use jiff::{SignedDuration, Timestamp};
@@ -93,7 +93,11 @@ impl Seen<'_> {
     /// The largest pod that may go now. Small ones come last, since they fit into whatever remains.
     fn next_to_leave(&self) -> Option<&Arc<Pod>> {
         let size = |pod: &PodToMove| pod.shape.requests.resources();
-        let free_to_go = self.pods.to_move.iter().filter(|pod| pod.blockers.is_empty());
+        let free_to_go = self
+            .pods
+            .to_move
+            .iter()
+            .filter(|one| one.blockers.is_empty() && self.policy.are_siblings_steady(&one.pod));
         free_to_go.min_by(|a, b| size(b).by_size(&size(a))).map(|next| &next.pod)
     }
 
@@ -248,6 +252,7 @@ impl Move {
             at: seen.now(),
             ready_before: seen.policy.readiness(workload).ready,
             grace: pod.spec.grace,
+            steady_for: steady_for(workload, seen.policy.cluster, seen.timeout()),
         }));
         Self { rooms, leaving: Some(pod.uid.clone()), turn_began: Some(seen.now()), ..next }.into()
     }

@@ -14,6 +14,7 @@ pub struct Readiness {
     /// Its desired replicas or, if it has more pods than that or the number is unknown, its pods.
     pub wanted: u32,
     pub terminating: u32,
+    pub has_several_revisions: bool,
 }
 
 impl Readiness {
@@ -21,11 +22,16 @@ impl Readiness {
         let count = |holds: fn(&Pod) -> bool| {
             cluster.pods.of(workload).iter().filter(|pod| holds(pod)).count() as u32
         };
+        let mut revisions =
+            cluster.pods.of(workload).iter().filter_map(|pod| Some(pod.spec.controller.as_ref()?.id));
         let desired = cluster.replicas.get(workload).map_or(0, |replicas| replicas.desired);
         Self {
             ready: count(|pod| pod.ready_since().is_some()),
             wanted: count(|pod| !pod.is_terminating()).max(desired),
             terminating: count(Pod::is_terminating),
+            has_several_revisions: revisions
+                .next()
+                .is_some_and(|first| revisions.any(|other| other != first)),
         }
     }
 
@@ -37,7 +43,7 @@ impl Readiness {
 impl fmt::Display for Readiness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self { ready, wanted, terminating: 1.. } if ready >= wanted => {
+            Self { ready, wanted, terminating: 1.., .. } if ready >= wanted => {
                 write!(f, "has {} still terminating", counted(self.terminating as usize, "pod"))
             }
             Self { ready, wanted, .. } => write!(f, "has {ready} of {wanted} pods Ready"),
@@ -53,6 +59,7 @@ pub struct Eviction {
     pub at: Timestamp,
     pub ready_before: u32,
     pub grace: SignedDuration,
+    pub steady_for: SignedDuration,
 }
 
 /// How long a pod's turn may last, from choosing it to evicting it. Its room is not held meanwhile.
@@ -60,10 +67,15 @@ pub fn turn_length(timeout: SignedDuration) -> SignedDuration {
     (timeout / 20).max(SignedDuration::from_secs(5))
 }
 
+/// How long a pod must have been Ready to count. One that crashes just after it starts can be Ready for a moment.
+pub fn steady_for(workload: &Workload, cluster: &ClusterState, timeout: SignedDuration) -> SignedDuration {
+    cluster.replicas.get(workload).map(|replicas| replicas.min_ready).unwrap_or_default().max(timeout / 60)
+}
+
 impl Eviction {
     /// A StatefulSet starts the replacement only once the old pod is gone, so the grace period comes on top.
     pub fn due(&self, timeout: SignedDuration) -> Timestamp {
-        shifted(self.at, self.grace.saturating_add(timeout))
+        shifted(self.at, self.grace.saturating_add(timeout).saturating_add(self.steady_for))
     }
 
     /// Whether the pod is gone and its workload has as many Ready pods as before, or the eviction never happened.
@@ -73,10 +85,7 @@ impl Eviction {
                 && now > shifted(self.at, turn_length(timeout).saturating_add(IN_FLIGHT));
         }
         let (pods, replicas) = (cluster.pods.of(&self.workload), cluster.replicas.get(&*self.workload));
-        // A pod that crashes just after it starts can be Ready for a moment, so it must have stayed Ready.
-        let steady_for = replicas.map(|replicas| replicas.min_ready).unwrap_or_default().max(timeout / 60);
-        let is_steady =
-            |pod: &&Arc<Pod>| pod.ready_since().is_some_and(|since| shifted(since, steady_for) <= now);
+        let is_steady = |pod: &&Arc<Pod>| pod.has_been_ready_for(self.steady_for, now);
         let steady = || pods.iter().filter(is_steady);
         match replicas {
             Some(replicas) => steady().count() as u32 >= self.ready_before.min(replicas.desired),

@@ -257,6 +257,8 @@ async fn a_slow_eviction_is_not_cut_off_and_does_not_keep_a_stopping_leader_from
             let _next_eviction = tokio::time::timeout(DEADLINE, mute.accept()).await.unwrap();
             assert!(helper.stop().await.success());
             assert!(helper.log().contains("the controller is stopping"), "{}", helper.log());
+            // The node's scale-down stays disabled for that eviction's sake, until a successor lifts that.
+            let _successor = start(&rig, &["--return-to-spot=false"]).await;
             machines.settled(3).await;
         })
         .await;

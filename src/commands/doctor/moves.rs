@@ -52,7 +52,7 @@ pub async fn examine(cluster: &Cluster, settings: &ReturnSettings, install: &Ins
     for node in paused.iter().filter(|node| !moves.get(*node).is_some_and(is_attended)) {
         let fix = format!("kubectl annotate node {node} {SCALE_DOWN_PAUSED}- {SCALE_DOWN_DISABLED}-");
         checks.push(if settings.is_on && !moves.contains_key(node) {
-            let why = "until a workload that a move left short has its pods back";
+            let why = "because draining what a move left on it could take an app down";
             Verdict::Warn
                 .on(NAME, format!("node {node} is kept from scale-down {why}; to end that now, run: {fix}"))
         } else {

@@ -75,8 +75,7 @@ impl<'a> WatchedCluster<'a> {
     fn pod(&self, pod: &workload::Pod, node: Option<usize>, ready_at: Option<Seconds>) -> Option<Pod> {
         let controller = Controller {
             kind: ControllerKind::Replicated,
-            // The replicas that came together count as one ReplicaSet.
-            id: self.setup.workload.pods.get(pod.id)?.arrives as u32,
+            id: pod.kind as u32,
             workload: self.deployments.get(pod.kind)?.clone(),
         };
         let shape = self.setup.menu.kinds.get(pod.kind)?.shape.clone();

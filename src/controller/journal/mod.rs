@@ -107,12 +107,19 @@ enum Trouble {
     Lasting(String),
 }
 
+impl Trouble {
+    fn is_lasting(&self) -> bool {
+        matches!(self, Self::Lasting(_) | Self::Kube(KubeError::Denied { .. }))
+    }
+}
+
 pub struct Keeper<S> {
     store: S,
     overview: Overview,
     /// Of the ConfigMap that the journal in memory continues.
     version: Option<String>,
-    was_leading: bool,
+    /// It leads, and has read the stored journal or knows that it cannot.
+    has_taken_over: bool,
     read_at: Option<Instant>,
     written_at: Option<Instant>,
     quiet_until: Instant,
@@ -124,7 +131,7 @@ impl<S: JournalStore> Keeper<S> {
             store,
             overview,
             version: None,
-            was_leading: false,
+            has_taken_over: false,
             read_at: None,
             written_at: None,
             quiet_until: Instant::now(),
@@ -136,12 +143,14 @@ impl<S: JournalStore> Keeper<S> {
         loop {
             decided.mark_unchanged();
             let leads = role.borrow_and_update().may_write();
-            let is_takeover = leads && !self.was_leading;
-            self.was_leading = leads;
+            self.has_taken_over &= leads;
+            let is_takeover = leads && !self.has_taken_over;
             if self.overview.role() != Role::DryRun
                 && (is_takeover || (!leads && self.read_at.is_none_or(|at| at.elapsed() >= REREAD)))
             {
                 let outcome = self.load().await;
+                // Moves wait for the takeover, since they would otherwise forget what earlier ones forbid.
+                self.has_taken_over = leads && outcome.as_ref().err().is_none_or(Trouble::is_lasting);
                 self.report(outcome).await;
             }
             self.observe().await;
@@ -174,7 +183,7 @@ impl<S: JournalStore> Keeper<S> {
 
     async fn observe(&self) {
         let Some(decision) = self.overview.decision() else { return };
-        let (board, is_current) = (self.overview.board.clone(), self.was_leading);
+        let (board, is_current) = (self.overview.board.clone(), self.has_taken_over);
         let observe = move |shared: &mut Shared| {
             let inputs = board.read();
             let nodes = shared
@@ -254,8 +263,7 @@ impl<S: JournalStore> Keeper<S> {
             self.version = None;
             outcome = self.write().await;
         }
-        let is_lasting =
-            matches!(outcome, Err(Trouble::Lasting(_) | Trouble::Kube(KubeError::Denied { .. })));
+        let is_lasting = outcome.as_ref().is_err_and(Trouble::is_lasting);
         self.quiet_until = Instant::now() + if is_lasting { REREAD } else { WRITE_GAP };
         self.report(outcome).await;
     }

@@ -103,12 +103,13 @@ impl Mover {
             tokio::select! { () = self.look() => {}, () = is_too_slow => {} }
         }
         self.adopt_moves();
-        let moving: BTreeSet<_> = self.moves.keys().cloned().collect();
         while self.leads() && !self.moves.is_empty() {
             self.undo_all(Undo::Stopping).await;
             tokio::time::sleep(Duration::from_millis(if self.moves.is_empty() { 0 } else { 200 })).await;
         }
-        self.resume_scale_down(|node| moving.contains(node)).await;
+        if let Some(decision) = self.overview.decision() {
+            self.resume_where_safe(decision, &BTreeSet::new()).await;
+        }
     }
 
     /// A move of the previous release names no owner, so its group and its placeholders' namespace decide.

@@ -1,7 +1,10 @@
 //! Keeps the autoscaler off a node that a move has half emptied. It would evict the other pods all at once.
 
 use super::{Look, Mover};
-use crate::model::{NodeName, Pod};
+use crate::{
+    model::{AutoscalerSettings, NodeName, utilization},
+    ranking::decision::Decision,
+};
 use std::{collections::BTreeSet, sync::Arc};
 
 #[derive(Default)]
@@ -22,7 +25,6 @@ impl Mover {
         &watched | &self.scale_down.just_set
     }
 
-    /// A pause outlasts an undone move for as long as the node runs pods of a workload that the move left short.
     pub(super) async fn pause_scale_down(&mut self, look: &Look) {
         let needs_it =
             |known: &super::Known| known.state.as_ref().is_some_and(|state| state.must_not_be_scaled_down());
@@ -43,13 +45,35 @@ impl Mover {
                 outcome => self.report(outcome),
             }
         }
-        if let Some(backoffs) = self.backoffs().await.filter(|_| self.stale_source().is_none()) {
-            let is_short =
-                |pod: &Arc<Pod>| backoffs.awaited.iter().any(|one| pod.workload() == Some(&one.workload));
-            self.resume_scale_down(|node| {
-                !moving.contains(node) && !look.cluster.pods.on(node).iter().any(is_short)
-            })
-            .await;
+        self.resume_where_safe(look.decision.clone(), &moving).await;
+    }
+
+    /// A pause outlasts an undone move for as long as the autoscaler could take an app down by draining the node.
+    pub(super) async fn resume_where_safe(&mut self, decision: Arc<Decision>, moving: &BTreeSet<NodeName>) {
+        let mut safe = &self.paused_nodes() - moving;
+        let Some(backoffs) =
+            self.backoffs().await.filter(|_| !safe.is_empty() && self.stale_source().is_none())
+        else {
+            return;
+        };
+        let mut look = Look { backoffs, decision, cluster: Default::default(), other_evictions: Vec::new() };
+        if self.refresh(&mut look).await.is_ok() {
+            safe.retain(|name| {
+                let allocatable = self
+                    .overview
+                    .board
+                    .read()
+                    .nodes
+                    .get(&**name)
+                    .and_then(|node| node.offer.allocatable.clone());
+                let requested =
+                    look.cluster.pods.on(name).iter().map(|pod| pod.spec.shape.requests.resources()).sum();
+                let threshold = AutoscalerSettings::default().utilization_threshold;
+                let is_underutilized =
+                    allocatable.is_some_and(|room| utilization(requested, room.resources()) <= threshold);
+                !self.policy(&look.cluster, &look).is_unsafe_to_scale_down(name, is_underutilized)
+            });
+            self.resume_scale_down(|node| safe.contains(node)).await;
         }
     }
 

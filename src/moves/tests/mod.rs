@@ -157,6 +157,40 @@ fn a_replacement_that_is_ready_only_for_a_moment_does_not_count() {
 }
 
 #[test]
+fn no_pod_leaves_while_its_only_sibling_keeps_crashing() {
+    let mut world = World::empty();
+    world.add_app(100, &["a", "b"]).starts_in = None;
+    world.begin("a");
+    for tick in 0..600 {
+        let since = world.now - TICK * (tick % 10);
+        world.edit_pod(&"pod-002".into(), |pod| {
+            pod.state = if tick % 10 < 4 { PodState::Ready { since } } else { PodState::NotReady }
+        });
+        world.tick();
+    }
+    assert_eq!((world.state("a"), world.evicted.len()), (None, 0));
+}
+
+#[test]
+fn a_replica_of_another_revision_does_not_cover_for_a_pod() {
+    let mut world = World::empty();
+    world.add_app(100, &["a", "b"]);
+    world
+        .edit_pod(&"pod-002".into(), |pod| Arc::make_mut(&mut pod.spec).controller.as_mut().unwrap().id += 1);
+    assert!(first_blocker(&world, "a").unwrap().ends_with("is in the middle of a rollout"));
+}
+
+#[test]
+fn a_thin_node_that_holds_every_replica_of_a_workload_is_kept_from_the_autoscaler() {
+    let mut world = World::empty();
+    world.add_app(100, &["a", "a"]);
+    world.add_app(100, &["b", "c"]);
+    let is_unsafe =
+        |(node, is_thin)| world.with_policy(|policy| policy.is_unsafe_to_scale_down(node, is_thin));
+    assert_eq!([("a", true), ("a", false), ("b", true)].map(is_unsafe), [true, false, false]);
+}
+
+#[test]
 fn only_an_eviction_by_someone_else_keeps_the_cordon() {
     for was_evicted in [false, true] {
         let mut world = World::new();
