@@ -18,17 +18,16 @@ use std::time::Duration;
 /// The autoscaler lists its groups once a minute, and no flag changes that.
 const PATIENCE: Duration = Duration::from_secs(400);
 
-/// Waits until that many pods have a node, and all of those nodes are in this market.
-async fn all_run_on(rig: &Rig, market: &str, count: usize) {
-    within(PATIENCE, &format!("{count} pods on {market}"), async || {
-        let nodes = items(&rig.kube, &format!("/api/v1/nodes?labelSelector={MARKET}={market}")).await;
+/// Waits until that many pods run, and gives how many of them are on spot nodes.
+async fn on_spot_once_running(rig: &Rig, count: usize) -> usize {
+    within(PATIENCE, &format!("{count} running pods"), async || {
+        let spot = items(&rig.kube, &format!("/api/v1/nodes?labelSelector={MARKET}=SPOT")).await;
         let pods = items(&rig.kube, "/api/v1/namespaces/default/pods").await;
-        let placed: Vec<_> = pods.iter().map(|pod| &pod["spec"]["nodeName"]).collect();
-        let is_there =
-            |name: &&serde_json::Value| nodes.iter().any(|node| node["metadata"]["name"] == **name);
-        ensure(placed.len() == count && placed.iter().all(is_there), placed)
+        let nodes: Vec<_> = pods.iter().map(|pod| &pod["spec"]["nodeName"]).collect();
+        ensure(nodes.len() == count && nodes.iter().all(|node| node.is_string()), &nodes)?;
+        Ok(nodes.iter().filter(|name| spot.iter().any(|node| node["metadata"]["name"] == ***name)).count())
     })
-    .await;
+    .await
 }
 
 #[tokio::test]
@@ -38,25 +37,26 @@ async fn it_buys_spot_first_and_falls_back_to_on_demand_when_spot_is_dry() {
     let machines = Machines::for_real_autoscaler(&rig);
     machines
         .during(async {
-            // It does nothing in a cluster without a Ready node.
-            machines.on_demand_nodes(0).await;
-            machines
-                .add_node_with("od-m5-a", |node| {
-                    node["spec"]["taints"] =
-                        json!([{"key": "node.kubernetes.io/memory-pressure", "effect": "NoSchedule"}])
-                })
-                .await;
+            machines.on_demand_nodes(1).await;
+            machines.deploy("deployments", &workload("web", 3)).await;
             let helper = start(&rig, &["--return-to-spot=false"]).await;
             helper.reaches("in_sync", 1.0).await;
-            let _autoscaler =
-                Real::start(&rig, &["--scale-down-enabled=false", "--ignore-taint=node.kubernetes.io/other"]);
-            rig.kube.create(&format!("{APPS}/deployments"), &workload("web", 3)).await;
-            all_run_on(&rig, "SPOT", 3).await;
+            let _autoscaler = Real::start(&rig, &["--scale-down-enabled=false"]);
+            let scale = async |replicas: usize| {
+                rig.kube
+                    .patch(&format!("{APPS}/deployments/web"), &json!({"spec": {"replicas": replicas}}))
+                    .await;
+                on_spot_once_running(&rig, replicas).await
+            };
+            assert_eq!(scale(6).await, 3);
 
             machines.spot.set(Spot::Dry);
-            rig.kube.delete(&format!("/api/v1/nodes?labelSelector={MARKET}=SPOT")).await;
-            all_run_on(&rig, "ON_DEMAND", 3).await;
-            assert!(helper.log().contains("no capacity"), "{}", helper.log());
+            let before = items(&rig.kube, "/api/v1/nodes").await.len();
+            // The spot node that it has bought holds seven at most.
+            assert!(scale(13).await <= 7);
+            assert!(items(&rig.kube, "/api/v1/nodes").await.len() > before);
+            let holds = helper.api().await["holds"].to_string();
+            assert!(holds.contains("no-capacity"), "{holds}");
         })
         .await;
 }
@@ -75,7 +75,6 @@ async fn it_buys_room_for_placeholders_leaves_a_half_emptied_node_alone_and_remo
             let helper = start(&rig, &["--return-timeout=5m"]).await;
             helper.reaches("in_sync", 1.0).await;
             let _autoscaler = Real::start(&rig, &[]);
-            all_run_on(&rig, "SPOT", 3).await;
             within(PATIENCE, "the move to finish", async || ensure(helper.log().contains("is gone"), ()))
                 .await;
             assert!(
@@ -83,6 +82,7 @@ async fn it_buys_room_for_placeholders_leaves_a_half_emptied_node_alone_and_remo
                 "{}",
                 helper.log()
             );
+            assert_eq!(on_spot_once_running(&rig, 3).await, 3);
             assert_eq!(helper.metric("return_evictions_total").await, Some(3.0));
             assert_eq!(machines.worst("web"), Worst { fewest_ready: 2, most_terminating: 1 });
         })

@@ -317,6 +317,34 @@ async fn an_undo_leaves_the_cordon_only_where_someone_else_has_evicted_a_pod() {
 }
 
 #[tokio::test]
+async fn removing_the_annotation_ends_a_move_and_hands_over_its_cordon() {
+    let rig = installed().await;
+    let machines = Machines::new(&rig);
+    machines
+        .during(async {
+            let node = machines.fallback(1).await.remove(0);
+            machines.kubelet.set("web", Behaviour::NEVER_READY);
+            let helper = start(&rig, &[]).await;
+            helper.logs("evicted default/web").await;
+            rig.kubectl(&["annotate", "node", &node, "ca-priority-helper/return-"]).await.ok();
+            machines.kubelet.set("web", Behaviour::USUAL);
+            eventually("the move's marks to go", async || {
+                let (node, placeholders) = (machines.node(&node).await, items(&rig.kube, PLACEHOLDERS).await);
+                ensure(
+                    node["metadata"]["annotations"].is_null() && placeholders.is_empty(),
+                    &node["metadata"],
+                )
+            })
+            .await;
+            assert!(
+                machines.node(&node).await["spec"]["unschedulable"] == true
+                    && evictions(&helper).await == 1.0
+            );
+        })
+        .await;
+}
+
+#[tokio::test]
 async fn a_move_that_only_waits_for_the_autoscaler_lets_the_next_one_begin() {
     let rig = installed().await;
     let machines = Machines::new(&rig);

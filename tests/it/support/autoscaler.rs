@@ -93,7 +93,8 @@ impl Drop for Real {
 
 /// The autoscaler and the helper both learn from this tag what an empty group's nodes are labelled.
 pub fn tag_markets(rig: &Rig) {
-    for group in &mut rig.aws.world().groups {
+    let is_managed = |group: &&mut Value| group["Tags"].to_string().contains("eks:nodegroup-name");
+    for group in rig.aws.world().groups.iter_mut().filter(|group| !is_managed(group)) {
         let is_spot = group["MixedInstancesPolicy"]["InstancesDistribution"]["OnDemandPercentageAboveBaseCapacity"]
             == 0;
         group["Tags"].as_array_mut().unwrap().push(json!({

@@ -38,9 +38,9 @@ impl EksFleet {
         self.group(short_name)["name"].as_str().unwrap()
     }
 
-    /// Its prices and groups, and the nodes that those have.
-    pub fn world(&self) -> (World, Vec<Value>) {
-        let (mut world, mut nodes, catalog) = (World::empty(), Vec::new(), &self.0["catalog"]);
+    /// Its instance types and their prices, and no groups.
+    pub fn prices(&self) -> World {
+        let (mut world, catalog) = (World::empty(), &self.0["catalog"]);
         for (name, spec) in entries(&catalog["specs"]) {
             world.describe_type(
                 name,
@@ -67,6 +67,12 @@ impl EksFleet {
                 world.set_spot_price(name, zone, "Linux/UNIX", price.as_f64().unwrap())
             });
         }
+        world
+    }
+
+    /// Its prices and groups, and the nodes that those have.
+    pub fn world(&self) -> (World, Vec<Value>) {
+        let (mut world, mut nodes) = (self.prices(), Vec::new());
         for group in self.groups() {
             let (name, types) = (group["name"].as_str().unwrap(), Vec::from_iter(texts(&group["types"])));
             let zones: String = texts(&group["zones"]).filter_map(|zone| zone.chars().last()).collect();

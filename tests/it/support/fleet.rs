@@ -207,7 +207,10 @@ impl World {
 
         let info = self.instance_types.iter().find(|info| info["InstanceType"] == instance_type).unwrap();
         let is_arm = info["ProcessorInfo"]["SupportedArchitectures"][0] == "arm64";
+        let of_eks = self.nodegroups.get(name).cloned().unwrap_or_default();
+        node["spec"]["taints"] = of_eks["taints"].clone();
         let labels = &mut node["metadata"]["labels"];
+        labels.as_object_mut().unwrap().extend(of_eks["labels"].as_object().cloned().unwrap_or_default());
         labels["topology.kubernetes.io/zone"] = json!(zone);
         labels["kubernetes.io/arch"] = json!(if is_arm { "arm64" } else { "amd64" });
         (labels["kubernetes.io/os"], labels["kubernetes.io/hostname"]) = (json!("linux"), json!(id));

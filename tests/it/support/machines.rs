@@ -118,7 +118,9 @@ impl<'a> Machines<'a> {
             let (name, desired) =
                 (group["AutoScalingGroupName"].as_str().unwrap(), group["DesiredCapacity"].as_u64().unwrap());
             let is_short = desired > group["Instances"].as_array().unwrap().len() as u64;
-            if is_short && self.failed_at.borrow().get(name) != Some(&desired) {
+            if !is_short {
+                self.failed_at.borrow_mut().remove(name);
+            } else if self.failed_at.borrow().get(name) != Some(&desired) {
                 // Adding a node raises the desired size by one again.
                 self.rig.aws.world().group(name)["DesiredCapacity"] = json!(desired - 1);
                 if !self.launch(name).await {

@@ -13,6 +13,7 @@ pub mod kubelet;
 pub mod machines;
 pub mod ranking;
 pub mod rig;
+pub mod shop;
 pub mod webhook;
 
 use std::{

@@ -1,0 +1,85 @@
+//! The cluster of `tests/data/shop`, running: 13 managed groups, 60 nodes, and workloads as teams write them.
+
+use super::{
+    aws::World,
+    eks_fleet::EksFleet,
+    ensure, eventually,
+    fleet::Market,
+    kubelet::is_ready,
+    machines::{Machines, items},
+    repo,
+    rig::Rig,
+};
+use serde_json::{Value, json};
+
+fn fleet() -> Value {
+    serde_yaml::from_str(&std::fs::read_to_string(repo("tests/data/shop/fleet.yaml")).unwrap()).unwrap()
+}
+
+fn texts(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().map(|text| text.as_str().unwrap())
+}
+
+/// Terraform adds 26 digits to a node group's name, and EKS adds an id to that for the Auto Scaling group.
+fn names(group: &Value) -> (String, String) {
+    let nodegroup = format!("{}-20250611452795162000000016", group["name"].as_str().unwrap());
+    (format!("eks-{nodegroup}-13deef86-ab10-31d0-f646-e1f40a097c97"), nodegroup)
+}
+
+/// Its groups, as yet without nodes, at the prices of the EKS fleet.
+pub fn world() -> World {
+    let mut world = EksFleet::read().prices();
+    for group in fleet()["groups"].as_array().unwrap() {
+        let (name, nodegroup) = names(group);
+        let zones: String = texts(&group["zones"]).filter_map(|zone| zone.chars().last()).collect();
+        let market = if group["market"] == "spot" { Market::Spot } else { Market::OnDemand };
+        let added = world.add(&name, market, &Vec::from_iter(texts(&group["types"])), &zones);
+        (added["MinSize"], added["MaxSize"]) = (group["min"].clone(), group["max"].clone());
+        world.tag(&name, "eks:cluster-name", "prod");
+        world.tag(&name, "eks:nodegroup-name", &nodegroup);
+        let taint = |text: &str| {
+            let [key, value, effect] = Vec::from_iter(text.split(['=', ':']))[..] else { panic!("{text}") };
+            json!({"key": key, "value": value, "effect": effect})
+        };
+        let mut labels = group["labels"].clone();
+        labels["eks.amazonaws.com/nodegroup"] = json!(nodegroup);
+        let taints = Vec::from_iter(texts(&group["taints"]).map(taint));
+        world.nodegroups.insert(name, json!({"labels": labels, "taints": taints}));
+    }
+    world
+}
+
+/// Launches its nodes and applies its workloads. Returns once every pod is Ready.
+pub async fn open(rig: &Rig, machines: &Machines<'_>) {
+    for group in fleet()["groups"].as_array().unwrap() {
+        for _ in 0..group["nodes"].as_u64().unwrap() {
+            machines.add_node(&names(group).0).await;
+        }
+    }
+    let manifests = std::fs::read_to_string(repo("tests/data/shop/workloads.yaml")).unwrap();
+    for namespace in
+        objects(&manifests).chunk_by(|a, b| a["metadata"]["namespace"] == b["metadata"]["namespace"])
+    {
+        let file = rig
+            .file("shop.json", json!({"apiVersion": "v1", "kind": "List", "items": namespace}).to_string());
+        let own = namespace[0]["metadata"]["namespace"].as_str().unwrap_or("default");
+        rig.kubectl(&["-n", own, "create", "--validate=false", "-f", &file]).await.ok();
+    }
+    eventually("the shop's pods", async || {
+        let workloads = [
+            items(&rig.kube, "/apis/apps/v1/deployments").await,
+            items(&rig.kube, "/apis/apps/v1/statefulsets").await,
+        ];
+        let is_short =
+            |one: &&Value| one["status"]["readyReplicas"].as_u64().unwrap_or(0) != one["spec"]["replicas"];
+        let short =
+            Vec::from_iter(workloads.iter().flatten().filter(is_short).map(|one| &one["metadata"]["name"]));
+        ensure(short.is_empty(), short)?;
+        ensure(items(&rig.kube, "/api/v1/pods").await.iter().all(is_ready), "a pod is not Ready")
+    })
+    .await;
+}
+
+fn objects(manifests: &str) -> Vec<Value> {
+    manifests.split("\n---\n").map(|document| serde_yaml::from_str(document).unwrap()).collect()
+}
