@@ -4,13 +4,16 @@
 //!
 //! ```text
 //! cli                      flags, reading files, printing
-//! controller   commands    decide, publish, lead, serve   |  doctor, report, simulate
+//! controller   commands    decide, publish, lead, serve   |  doctor, report
 //! sources      views       one task for each input        |  terminal and HTML, and their wording
 //! aws          cluster     the calls; SDK and kube types stop here
 //!                          ---- below this line there is no I/O and no clock ----
+//! simulation               a model of a cluster that runs the real ranking and the real moves
 //! journal                  what happened, and what it is estimated to have saved
 //! moves                    what may be evicted, which nodes are worth moving, and the steps of a move
-//! ranking                  hints, snapshot, score, document, decision
+//! ranking                  scores, holds, and the published document
+//! scheduling   pricing     where a pod can run            |  what a node costs
+//! inputs                   hints, snapshots and waiting pods
 //! model                    plain data
 //! ```
 //!
@@ -23,10 +26,14 @@ mod cli;
 mod cluster;
 mod commands;
 mod controller;
+mod inputs;
 mod journal;
 mod model;
 mod moves;
+mod pricing;
 mod ranking;
+mod scheduling;
+mod simulation;
 mod sources;
 mod views;
 

@@ -4,17 +4,16 @@ use super::{Usage, flags::Shared, output, running::Running};
 use crate::{
     aws::Aws,
     cluster::{Cluster, KubeError, objects::Scope},
+    inputs::{
+        hints::Hints,
+        snapshot::{Snapshot, SnapshotFile},
+    },
     model::{ReturnSettings, Settings, Source, text},
     moves::{
         Backoffs, EvictionPolicy, Outlook,
-        drain::{self, Planner, Purpose},
+        planner::{self, Planner, Purpose},
     },
-    ranking::{
-        decision::Decision,
-        hints::Hints,
-        record::Discovery,
-        snapshot::{Snapshot, SnapshotFile},
-    },
+    ranking::{decision::Decision, record::Discovery},
     sources::{self, Assembler, Board, Intervals, Waiting, file, tasks::Tasks},
 };
 use anyhow::{Context, bail};
@@ -111,7 +110,7 @@ impl LiveNodes {
     pub async fn outlook(&self, flags: &Shared, decision: &Decision) -> Outlook {
         let _progress = output::progress("reading pods");
         let nodes = self.board.read().nodes.clone();
-        let running = drain::Running::among(&nodes, &decision.snapshot.groups);
+        let running = planner::GroupNode::among(&nodes, &decision.snapshot.groups);
         // Reservations are no input to this ranking unless a rule asks, but a move must spare their nodes.
         let mut snapshot = decision.snapshot.clone();
         self.live.add_reservations(&mut snapshot).await;

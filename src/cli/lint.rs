@@ -2,12 +2,12 @@
 
 use super::{Findings, flags::Shared, gather, output};
 use crate::{
-    model::{Preset, ShortNames, text::counted},
-    ranking::{
+    inputs::{
         hints::{Hints, Key, Problem},
         snapshot::Snapshot,
-        traits::Traits,
     },
+    model::{Preset, ShortNames, text::counted},
+    scheduling::node_template::Traits,
     sources::file,
     views::terminal::Style,
 };

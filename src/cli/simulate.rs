@@ -2,9 +2,10 @@
 
 use super::{flags::Shared, gather::Origin, output, values};
 use crate::{
-    commands::simulate::{self, PodMix, Scenario, Shape, availability, history},
+    inputs::snapshot::Snapshot,
     model::{Os, Preset},
-    ranking::{snapshot::Snapshot, traits::Traits},
+    scheduling::node_template::Traits,
+    simulation::{self, PodMix, Scenario, Shape, availability, history},
     sources::file,
 };
 use anyhow::{anyhow, ensure};
@@ -94,7 +95,7 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
             .unwrap_or_default(),
     };
     let progress = output::progress("simulating");
-    let comparison = simulate::compare(&file.inputs, &file.settings, scenario, |name| {
+    let comparison = simulation::compare(&file.inputs, &file.settings, scenario, |name| {
         progress.set_message(format!("simulating {name}"))
     })?;
     drop(progress);

@@ -2,4 +2,3 @@
 
 pub mod doctor;
 pub mod report;
-pub mod simulate;

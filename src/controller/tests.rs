@@ -6,8 +6,9 @@ use super::{
 };
 use crate::{
     cluster::{Access, KubeError, Permission},
+    inputs::{hints::Hints, snapshot::SnapshotFile},
     model::{Failure, Node, Source},
-    ranking::{decision::Checksum, hints::Hints, record::Discovery, snapshot::SnapshotFile},
+    ranking::{decision::Checksum, record::Discovery},
     sources::{Board, Published},
 };
 use jiff::Timestamp;

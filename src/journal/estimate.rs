@@ -1,14 +1,13 @@
 //! What another table, with least-waste, would have bought in place of a node.
 
 use crate::{
+    inputs::snapshot::Snapshot,
     model::{DemandBasis, GroupName, InstanceType, Preset, RankedGroup, Ranking, numbers::sum},
     ranking::{
         next::Audience,
-        placement::Host,
         score::{Workload, Workloads},
-        snapshot::Snapshot,
-        traits::Traits,
     },
+    scheduling::{fit::Host, node_template::Traits},
 };
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};

@@ -4,11 +4,12 @@ use super::{
     Account, Baseline, Entry, Event, Journal, Moments,
     estimate::{Estimator, Shifts},
     hours,
-    occasion::Occasion,
+    purchase::Purchases,
 };
 use crate::{
+    inputs::snapshot::Snapshot,
     model::{Group, LAUNCHES_PER_GROUP, Membership, Node, NodeName, numbers::rounded, shifted},
-    ranking::{baseline, decision::Decision, snapshot::Snapshot},
+    ranking::{baseline, decision::Decision},
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -98,7 +99,7 @@ impl Journal {
         for together in known.chunk_by(|a, b| a.0.time == b.0.time) {
             let Some(&(moment, ..)) = together.first() else { continue };
             let then = Snapshot { now: moment.time, demand: moment.demand.clone(), ..snapshot.clone() };
-            let mut occasion = Occasion::new(moment, &then, &estimator, other_table);
+            let mut occasion = Purchases::new(moment, &then, &estimator, other_table);
             for &(_, launched, group, index) in together {
                 let Some((arrival, created)) =
                     arrived.get(index).and_then(|arrival| Some((arrival, arrival.node.created?)))

@@ -7,7 +7,7 @@ mod launches;
 mod moments;
 mod moves;
 mod observe;
-mod occasion;
+mod purchase;
 pub mod story;
 #[cfg(test)]
 mod tests;

@@ -2,12 +2,12 @@
 
 use super::{Entry, *};
 use crate::{
-    model::*,
-    ranking::{
-        decision::Decision,
+    inputs::{
         hints::Hints,
         snapshot::{Snapshot, SnapshotFile},
     },
+    model::*,
+    ranking::decision::Decision,
 };
 use std::sync::Arc;
 

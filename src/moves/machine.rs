@@ -4,7 +4,7 @@ use super::{
     Backoffs, Departure, Eviction, EvictionBlocker, EvictionPolicy, Hops, Move, NodePods, PodToMove, Step,
     Undo,
     backoffs::{controller_key, hops_as_replacement},
-    drain::Blocker,
+    planner::Blocker,
     workload::{steady_for, turn_length},
 };
 use crate::model::{NodeName, Placeholder, Pod, PodName, PodShape, PodState, shifted};

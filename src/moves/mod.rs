@@ -1,11 +1,11 @@
 //! Moving pods off a node, as decisions alone: what may be evicted, which nodes are worth it, and the steps.
 
 mod backoffs;
-pub mod drain;
 mod eviction;
 mod machine;
 mod outlook;
 mod pace;
+pub mod planner;
 mod state;
 #[cfg(test)]
 mod tests;

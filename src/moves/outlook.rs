@@ -1,6 +1,6 @@
 //! What would return to spot, and what blocks the rest. This is its JSON form too.
 
-use super::drain::{Running, Verdict};
+use super::planner::{GroupNode, Verdict};
 use crate::model::{GroupName, HOURS_PER_MONTH, NodeName};
 use serde::Serialize;
 
@@ -24,7 +24,7 @@ pub struct NodeOutlook {
 }
 
 impl NodeOutlook {
-    pub fn new(running: &Running, verdict: Verdict) -> Self {
+    pub fn new(running: &GroupNode, verdict: Verdict) -> Self {
         let relocation = verdict.as_ref().ok();
         Self {
             node: running.name.into(),

@@ -1,6 +1,6 @@
 //! The state of one move, as its node's annotation stores it.
 
-use super::{Eviction, drain::Relocation};
+use super::{Eviction, planner::Relocation};
 use crate::model::{GroupName, Install, NodeName, PodUid, Pods, REMOVAL_WAIT, Requirement, numbers::rounded};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};

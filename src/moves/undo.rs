@@ -1,6 +1,6 @@
 //! Why a move is given up.
 
-use super::drain::Blocker;
+use super::planner::Blocker;
 use crate::model::{PodName, Workload};
 use std::sync::Arc;
 

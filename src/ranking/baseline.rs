@@ -1,7 +1,7 @@
 //! What the autoscaler would follow without the helper.
 
-use super::{document::Reading, snapshot::Snapshot};
-use crate::model::Market;
+use super::document::Reading;
+use crate::{inputs::snapshot::Snapshot, model::Market};
 
 /// By the index of the group in the snapshot. `None` is a group that no entry matches.
 pub type Priorities = Vec<Option<i64>>;

@@ -1,14 +1,13 @@
 //! One run of the scorer and renderer, with all that went into it.
 
+use super::{
+    document::{self, TooLarge},
+    next::{self, FirstChoice},
+    score,
+};
 use crate::{
+    inputs::{hints::Problem, snapshot::Snapshot},
     model::{Ranking, Region, Settings, ShortNames, Source},
-    ranking::{
-        document::{self, TooLarge},
-        hints::Problem,
-        next::{self, FirstChoice},
-        score,
-        snapshot::Snapshot,
-    },
 };
 use jiff::Timestamp;
 use serde::Serialize;

@@ -1,12 +1,15 @@
 //! The annotation that each write leaves on the ConfigMap, for `plan` and for a restart.
 
-use super::{snapshot::Snapshot, traits};
 use crate::{
+    inputs::{
+        hints::{HintTexts, Key, known_texts},
+        snapshot::Snapshot,
+    },
     model::{
         Activities, Catalog, Demand, InstanceType, LocalPrices, Preset, ReturnSettings, Settings, TagFilter,
         yes,
     },
-    ranking::hints::{HintTexts, Key, known_texts},
+    scheduling::node_template,
 };
 use serde::{Deserialize, Serialize, Serializer};
 use std::{
@@ -100,7 +103,7 @@ fn first_hints<S: Serializer>(hints: &HintTexts, serializer: S) -> Result<S::Ok,
 
 impl Record {
     pub fn new(snapshot: &Snapshot, settings: Settings, discovery: Discovery) -> Self {
-        let mut catalog = snapshot.catalog.only(&traits::products(snapshot, settings.preset));
+        let mut catalog = snapshot.catalog.only(&node_template::products(snapshot, settings.preset));
         let specs = Arc::make_mut(&mut catalog.specs).iter_mut();
         let pod_slots =
             specs.filter_map(|(name, spec)| Some((name.clone(), spec.pod_slots.take()?))).collect();
@@ -194,7 +197,7 @@ fn json(value: &impl Serialize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ranking::hints::Hints;
+    use crate::inputs::hints::Hints;
 
     fn discovery() -> Discovery {
         Discovery {

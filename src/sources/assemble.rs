@@ -2,8 +2,8 @@
 
 use super::Inputs;
 use crate::{
+    inputs::{demand::Ledger, snapshot::Snapshot},
     model::{Activities, Demand, NodeCount, Region, Source, count_nodes},
-    ranking::{demand::Ledger, snapshot::Snapshot},
 };
 use jiff::Timestamp;
 use std::{

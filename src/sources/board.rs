@@ -5,8 +5,9 @@
 
 use super::{FetchError, Published, assemble::Derived, health::Health};
 use crate::{
+    inputs::{demand::Ledger, snapshot::Snapshot},
     model::*,
-    ranking::{demand::Ledger, record::Record, snapshot::Snapshot},
+    ranking::record::Record,
 };
 use std::{
     collections::{BTreeMap, BTreeSet},

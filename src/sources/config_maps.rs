@@ -3,11 +3,9 @@
 use super::{Board, FetchError, Published, activity_log, autoscaler_status, board::replace, file, watch};
 use crate::{
     cluster::{Change, ConfigMap, Watch},
+    inputs::hints::Hints,
     model::Source,
-    ranking::{
-        hints::Hints,
-        record::{ANNOTATION, Record},
-    },
+    ranking::record::{ANNOTATION, Record},
 };
 use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};

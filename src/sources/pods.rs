@@ -3,8 +3,8 @@
 use super::{Board, Inputs, watch};
 use crate::{
     cluster::{Change, Unplaced, UnplacedPod, Watch},
+    inputs::demand::{Ledger, is_stuck},
     model::{Daemon, PodShape, Source},
-    ranking::demand::{Ledger, is_stuck},
 };
 use futures::future::BoxFuture;
 use jiff::Timestamp;

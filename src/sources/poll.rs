@@ -1,7 +1,7 @@
 //! The one polling loop: pacing, early refreshes and jittered retries.
 
 use super::{Board, FetchError};
-use crate::{model::Source, ranking::snapshot::Snapshot};
+use crate::{inputs::snapshot::Snapshot, model::Source};
 use futures::future::BoxFuture;
 use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};

@@ -4,7 +4,7 @@ use super::{Board, FetchError, poll::Polled};
 use crate::{
     aws::{Action, Aws, AwsError},
     model::{LocalPrices, Preset, Products, Source, only, types_of},
-    ranking::traits,
+    scheduling::node_template,
 };
 use std::time::Duration;
 use tokio::time::Instant;
@@ -23,7 +23,7 @@ struct PriceQueries {
 
 impl PriceQueries {
     fn in_use(&self, board: &Board) -> Products {
-        traits::products(&board.read().with_node_traits(), self.preset)
+        node_template::products(&board.read().with_node_traits(), self.preset)
     }
 
     fn unasked(&self, in_use: &Products) -> Products {
@@ -144,7 +144,7 @@ async fn refresh_local(queries: &PriceQueries, board: &Board, are_all_due: bool)
     let (in_use, known) = {
         let inputs = board.read();
         (
-            traits::local_products(&inputs.with_node_traits(), queries.preset),
+            node_template::local_products(&inputs.with_node_traits(), queries.preset),
             inputs.facts.catalog.local_prices.clone(),
         )
     };

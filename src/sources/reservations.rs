@@ -1,7 +1,7 @@
 //! The capacity reservations of groups that ask for them.
 
 use super::{Board, FetchError, Inputs, poll::Polled};
-use crate::{aws::Aws, model::Source, ranking::hints::Effect};
+use crate::{aws::Aws, inputs::hints::Effect, model::Source};
 use std::time::Duration;
 use tokio::time::Instant;
 

@@ -8,6 +8,7 @@ mod next;
 pub mod plan;
 pub mod reorder;
 pub mod returning;
+pub mod simulation;
 pub mod status_page;
 mod term_colour;
 pub mod terminal;

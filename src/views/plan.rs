@@ -10,10 +10,10 @@ use crate::{
         text::{clipped, counted, one_line, rough, some_of},
     },
     moves::Outlook,
-    ranking::{
-        decision::Decision,
-        placement::{Fit, Host},
-        traits::Traits,
+    ranking::decision::Decision,
+    scheduling::{
+        fit::{Fit, Host},
+        node_template::Traits,
     },
 };
 use jiff::Timestamp;

@@ -8,7 +8,7 @@ use crate::{
         numbers::sum,
         text::{counted, some_of},
     },
-    moves::{NodeOutlook, Outlook, Step, drain::Blocker},
+    moves::{NodeOutlook, Outlook, Step, planner::Blocker},
 };
 use std::{cmp::Reverse, collections::BTreeMap};
 

@@ -5,14 +5,17 @@ use regex::Regex;
 use std::{collections::BTreeSet, fs, path::Path};
 
 /// From the top down.
-const LEVELS: [&[&str]; 8] = [
+const LEVELS: [&[&str]; 11] = [
     &["cli"],
     &["controller", "commands"],
     &["sources", "views"],
     &["aws", "cluster"],
+    &["simulation"],
     &["journal"],
     &["moves"],
     &["ranking"],
+    &["scheduling", "pricing"],
+    &["inputs"],
     &["model"],
 ];
 

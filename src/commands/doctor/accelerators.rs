@@ -3,11 +3,12 @@
 use super::{Check, Verdict};
 use crate::{
     cluster::{Cluster, NodeObject, OfferPool, objects},
+    inputs::snapshot::Snapshot,
     model::{
         Group, Node, Preset, shared_traits,
         text::{counted, some_of},
     },
-    ranking::{snapshot::Snapshot, traits::Traits},
+    scheduling::node_template::Traits,
 };
 
 const NAME: &str = "accelerator groups";

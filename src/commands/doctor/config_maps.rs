@@ -3,8 +3,9 @@
 use super::{Check, Verdict};
 use crate::{
     cluster::{ConfigMap, KubeError, MANAGER},
+    inputs::hints::Hints,
     model::text::{counted, some_of},
-    ranking::{hints::Hints, record::PRIORITIES_KEY},
+    ranking::record::PRIORITIES_KEY,
     sources::stored_journal,
 };
 use std::collections::BTreeSet;

@@ -5,7 +5,7 @@ use crate::{
     model::{GroupName, Market, ReturnSettings, numbers::sum},
     moves::{
         Backoffs, EvictionPolicy, NodeOutlook, Outlook,
-        drain::{Blocker, Planner, Purpose, Relocation, Running, Verdict},
+        planner::{Blocker, GroupNode, Planner, Purpose, Relocation, Verdict},
     },
 };
 use serde::Serialize;
@@ -24,8 +24,8 @@ pub struct Advice {
     pub monthly_saving: f64,
 }
 
-fn running(facts: &Facts) -> Vec<Running<'_>> {
-    Running::all(
+fn running(facts: &Facts) -> Vec<GroupNode<'_>> {
+    GroupNode::all(
         facts.nodes.iter().flatten().map(|facts| (&*facts.name, &facts.node)),
         &facts.decision.snapshot.groups,
     )
@@ -89,7 +89,7 @@ pub fn advice(
     groups.sort_by(|a, b| dearest_first(Some(a.monthly_saving), Some(b.monthly_saving)));
 
     // Of those that stay, the on-demand ones come first, and among them those with a reason that the user could act on.
-    let interest = |(running, verdict): &(Running, Verdict)| {
+    let interest = |(running, verdict): &(GroupNode, Verdict)| {
         (running.market == Some(Market::Spot), *verdict == Err(Blocker::NothingBetter))
     };
     let saving = |verdict: &Verdict| Some(verdict.as_ref().map_or(0.0, Relocation::hourly_saving));

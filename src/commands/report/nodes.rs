@@ -9,7 +9,7 @@ use crate::{
         Group, GroupName, InstanceType, Market, Membership, Price, Resources, Zone,
         numbers::{ratio, sum},
     },
-    ranking::paid,
+    pricing,
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
@@ -111,7 +111,7 @@ fn row(
     let share_paid = node
         .node
         .pool(market)
-        .map_or(1.0, |pool| paid::share_paid(&facts.decision.snapshot, group, node.os, &pool));
+        .map_or(1.0, |pool| pricing::share_paid(&facts.decision.snapshot, group, node.os, &pool));
     let mut row = NodeRow {
         hourly_discounted_cost: hourly_cost.map(|cost| cost * share_paid),
         monthly_discounted_cost: hourly_cost.map(|cost| cost * share_paid * HOURS_PER_MONTH),

@@ -4,7 +4,8 @@ use crate::{
     controller::{leader::Role, overview::Overview},
     model::{Cause, GroupName, Market, Ranking, State},
     moves::Step,
-    ranking::{decision::Decision, paid},
+    pricing,
+    ranking::decision::Decision,
 };
 pub use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 use prometheus_client::{
@@ -130,7 +131,7 @@ impl Scrape {
     }
 
     fn costs(&mut self, overview: &Overview, decision: &Decision) {
-        let costs = paid::by_group_and_market(overview.board.read().nodes(), &decision.snapshot);
+        let costs = pricing::by_group_and_market(overview.board.read().nodes(), &decision.snapshot);
         let sample = |((group, market), cost): ((&GroupName, Market), f64)| {
             (vec![("group", group.to_string()), ("market", market.to_string())], cost)
         };

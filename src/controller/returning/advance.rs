@@ -4,7 +4,7 @@ use super::{Look, Mover};
 use crate::{
     cluster::{KubeError, MovingNode},
     model::{Market, Membership, NodeName, Placeholder, Pod, PodShape, Source},
-    moves::{Action, Move, Seen, Step, Undo, drain::Running},
+    moves::{Action, Move, Seen, Step, Undo, planner::GroupNode},
 };
 use jiff::Timestamp;
 use std::sync::Arc;
@@ -104,7 +104,7 @@ impl Mover {
         if let Some(own) = nodes.get_mut(&*node.name).map(Arc::make_mut) {
             (own.move_annotation, own.is_cordoned) = (None, false);
         }
-        let running = Running::among(&nodes, &decision.snapshot.groups);
+        let running = GroupNode::among(&nodes, &decision.snapshot.groups);
         let own = running.iter().find(|one| one.name == &*node.name);
         if let Some(own) = own {
             self.moves.entry(node.name.clone()).or_default().group = Some(own.group.name.clone());

@@ -6,7 +6,7 @@ use crate::{
     model::{Market, Membership, Node, NodeName, NodesByName, PodName, Source},
     moves::{
         self, Cordon, Move, NodeOutlook,
-        drain::{Planner, Purpose, Relocation, Running},
+        planner::{GroupNode, Planner, Purpose, Relocation},
     },
     ranking::decision::Decision,
 };
@@ -57,7 +57,7 @@ impl Mover {
     pub(super) fn planner<'a>(
         &self,
         decision: &'a Decision,
-        running: &[Running],
+        running: &[GroupNode],
         except: Option<&str>,
     ) -> Planner<'a> {
         let mut planner = Planner::new(decision, Purpose::Return { least_age: self.settings.least_age });
@@ -141,7 +141,7 @@ impl Mover {
     async fn judge_nodes(&mut self, look: &mut Look) -> Result<Vec<NodeOutlook>, KubeError> {
         let decision = look.decision.clone();
         let nodes = self.opted_in_nodes(&decision);
-        let running = Running::among(&nodes, &decision.snapshot.groups);
+        let running = GroupNode::among(&nodes, &decision.snapshot.groups);
         let planner = self.planner(&decision, &running, None);
         if planner.needs_pods(&running) {
             self.refresh(look).await?;

@@ -3,7 +3,7 @@
 mod properties;
 mod world;
 
-use super::{drain::Blocker, *};
+use super::{planner::Blocker, *};
 use crate::model::*;
 use jiff::SignedDuration;
 use std::sync::Arc;

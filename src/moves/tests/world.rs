@@ -2,7 +2,7 @@
 
 use crate::{
     model::*,
-    moves::{drain::*, *},
+    moves::{planner::*, *},
 };
 use jiff::{SignedDuration, Timestamp};
 use std::{collections::BTreeMap, sync::Arc};

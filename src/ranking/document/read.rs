@@ -1,6 +1,6 @@
 //! Reads a `priorities` document, anyone's, as the autoscaler does.
 
-use crate::ranking::hints::Pattern;
+use crate::inputs::hints::Pattern;
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Default)]

@@ -1,8 +1,8 @@
 //! The `priorities` document that the autoscaler reads.
 
 use crate::{
+    inputs::hints::is_special,
     model::{Entry, Ranking, text::breaks_yaml},
-    ranking::hints::is_special,
 };
 use std::{borrow::Cow, fmt::Write};
 

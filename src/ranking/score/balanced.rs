@@ -12,7 +12,7 @@ use crate::{
     model::{
         Assumption, Band, Catalog, DemandBasis, Market, Reason, ScoredPods, Settings, Spec, State, Term,
     },
-    ranking::list_price::USUAL_SAVING_PERCENT,
+    pricing::list_price::USUAL_SAVING_PERCENT,
 };
 
 /// A node suits a fleet if it is at most this share of it, or no larger than an m5.4xlarge.

@@ -2,13 +2,13 @@
 
 use super::{census::Census, choices::Choices, holds::Holds, pools::MarketPools};
 use crate::{
-    model::*,
-    ranking::{
-        allocation::Buyer,
+    inputs::{
         hints::{Effect, Matches, Rule},
-        placement::Host,
         snapshot::Snapshot,
     },
+    model::*,
+    pricing::allocation::Buyer,
+    scheduling::fit::Host,
 };
 use jiff::Timestamp;
 use std::sync::Arc;

@@ -3,7 +3,7 @@
 
 use crate::{
     model::{CapacityUnit, Hold, InstanceType, Market, Os, PoolChoice, PriceProtection, Zone},
-    ranking::allocation::Buyer,
+    pricing::allocation::Buyer,
 };
 use foldhash::HashMap;
 use std::{cell::OnceCell, collections::BTreeMap, rc::Rc, sync::Arc};

@@ -2,8 +2,8 @@
 
 use super::{candidate::Candidate, census::Census};
 use crate::{
+    inputs::snapshot::Snapshot,
     model::{Activities, INTERRUPTION_MEMORY, InstanceType, Market, Reason, Settings, Zone, shifted},
-    ranking::snapshot::Snapshot,
 };
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};

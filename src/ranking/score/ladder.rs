@@ -2,8 +2,8 @@
 
 use super::{candidate::Candidate, tiers::Tiers};
 use crate::{
+    inputs::hints::{Hints, LOWEST_PRIORITY},
     model::{Entry, Preset, Reason, Settings, State, Term},
-    ranking::hints::{Hints, LOWEST_PRIORITY},
 };
 use std::{cmp::Reverse, collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 

@@ -23,8 +23,9 @@ mod tiers;
 mod workload;
 
 use crate::{
+    inputs::snapshot::Snapshot,
     model::{Preset, RankedGroup, Ranking, Settings},
-    ranking::{placement::Host, snapshot::Snapshot, traits::Traits},
+    scheduling::{fit::Host, node_template::Traits},
 };
 use candidate::Candidate;
 use census::Census;

@@ -7,7 +7,8 @@ use super::{
 };
 use crate::{
     model::{Hold, InstanceType, Market, PoolChoice, Preset, Reason, Settings, Term, Zone},
-    ranking::{allocation::Buyer, traits::Traits},
+    pricing::allocation::Buyer,
+    scheduling::node_template::Traits,
 };
 use std::sync::Arc;
 

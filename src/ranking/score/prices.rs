@@ -7,8 +7,9 @@ use super::{
     workload::Workload,
 };
 use crate::{
+    inputs::hints::Effect,
     model::{Assumption, Catalog, InstanceType, Market, Zone},
-    ranking::{hints::Effect, list_price::list_price},
+    pricing::list_price::list_price,
 };
 use std::collections::BTreeSet;
 

@@ -2,8 +2,9 @@
 
 use super::candidate::Candidate;
 use crate::{
+    inputs::snapshot::Snapshot,
     model::{Class, Market, RankedGroup, Reason, Reservation, Settings, State, Term, Zone},
-    ranking::{allocation::Buyer, snapshot::Snapshot},
+    pricing::allocation::Buyer,
 };
 use std::collections::BTreeMap;
 

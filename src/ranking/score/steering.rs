@@ -2,8 +2,8 @@
 
 use super::candidate::Candidate;
 use crate::{
+    inputs::hints::Effect,
     model::{MAX_POINTS, RankedGroup, Reason, State, Term, numbers::ratio, text::counted},
-    ranking::hints::Effect,
 };
 
 /// Further ones are summed, so that thousands of hints on each of thousands of groups fit in memory.

@@ -2,8 +2,8 @@
 
 use super::candidate::Candidate;
 use crate::{
+    inputs::hints::Hints,
     model::{Preset, Settings, State, text::some_of},
-    ranking::hints::Hints,
 };
 
 pub struct Tiers {

@@ -2,12 +2,14 @@
 //! before, else an ordinary mix.
 
 use crate::{
-    model::{Demand, DemandBasis, PodShape, Resources, ScoredPods, shifted},
-    ranking::{
+    inputs::{
         demand::{STUCK_AFTER, is_stuck},
-        packing::{self, Batch, Packing},
-        placement::Host,
         snapshot::Snapshot,
+    },
+    model::{Demand, DemandBasis, PodShape, Resources, ScoredPods, shifted},
+    scheduling::{
+        fit::Host,
+        packing::{self, Batch, Packing},
     },
 };
 use foldhash::HashMap;

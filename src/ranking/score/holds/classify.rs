@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Cause, Failure, InstanceType, Market, Pools, Reach, SubnetId, Zone},
-    ranking::traits::Traits,
+    scheduling::node_template::Traits,
 };
 
 const FLEET_QUOTA: &str = "quota for maximum fleet requests";

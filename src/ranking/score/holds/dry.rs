@@ -3,7 +3,7 @@
 use super::evidence::{Evidence, Failed};
 use crate::{
     model::{Backoff, Cause, GroupName, Market, Origin, shifted},
-    ranking::traits::Traits,
+    scheduling::node_template::Traits,
 };
 use jiff::{SignedDuration, Timestamp};
 use std::collections::BTreeMap;

@@ -5,8 +5,9 @@ use super::{
     recovery::Successes,
 };
 use crate::{
+    inputs::snapshot::Snapshot,
     model::{Backoff, Failure, GroupName, Origin, Settings},
-    ranking::{snapshot::Snapshot, traits::Traits},
+    scheduling::node_template::Traits,
 };
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};

@@ -12,10 +12,7 @@ mod recovery;
 
 pub use breaker::DryRow;
 
-use crate::{
-    model::*,
-    ranking::{snapshot::Snapshot, traits::Traits},
-};
+use crate::{inputs::snapshot::Snapshot, model::*, scheduling::node_template::Traits};
 use evidence::Evidence;
 use jiff::Timestamp;
 use std::{collections::BTreeMap, sync::Arc};

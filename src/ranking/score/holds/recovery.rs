@@ -5,7 +5,7 @@ use crate::{
     model::{
         Activities, Cause, Failure, GroupName, InstanceEvent, InstanceType, Market, Reach, Zone, shifted,
     },
-    ranking::traits::Traits,
+    scheduling::node_template::Traits,
 };
 use foldhash::HashMap;
 use jiff::SignedDuration;

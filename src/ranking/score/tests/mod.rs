@@ -10,8 +10,9 @@ mod tiers;
 mod traits;
 
 use crate::{
+    inputs::{hints::Hints, snapshot::Snapshot},
     model::*,
-    ranking::{document, hints::Hints, snapshot::Snapshot},
+    ranking::document,
 };
 use jiff::{SignedDuration, Timestamp};
 use std::sync::Arc;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::ranking::hints::Pattern;
+use crate::inputs::hints::Pattern;
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use std::collections::BTreeMap;
 

@@ -1,9 +1,9 @@
 //! What a group is, and what follows from it: placement, operating system, accelerators, AWS's choice of pool.
 
 use super::*;
-use crate::ranking::{
-    placement::{Fit, Host},
-    traits::Traits,
+use crate::scheduling::{
+    fit::{Fit, Host},
+    node_template::Traits,
 };
 use serde_json::{Value, json};
 

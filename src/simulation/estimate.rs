@@ -2,9 +2,10 @@
 
 use super::{cloud::Cloud, fleet::Node, setup::Setup};
 use crate::{
+    inputs::snapshot::Snapshot,
     journal::estimate::{Bought, Estimator, Shifts},
     model::Ranking,
-    ranking::{score::Workloads, snapshot::Snapshot},
+    ranking::score::Workloads,
 };
 
 /// For the nodes from `first_new` on, which one scale-up has just bought.

@@ -2,8 +2,8 @@
 
 use super::Snapshot;
 use crate::{
+    inputs::hints::{Hints, Key},
     model::{GroupName, TAG_PREFIX},
-    ranking::hints::{Hints, Key},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;

@@ -2,9 +2,9 @@
 
 use super::{Seconds, setup::Setup, workload::Pod};
 use crate::{
+    inputs::{demand::Ledger, snapshot::Snapshot},
     journal::estimate::Alternative,
     model::{Group, NodeCount, Pool, Resources},
-    ranking::{demand::Ledger, snapshot::Snapshot},
 };
 use std::collections::BTreeMap;
 

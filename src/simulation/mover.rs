@@ -10,12 +10,13 @@ use super::{
     workload::Pod,
 };
 use crate::{
+    inputs::{hints::Effect, snapshot::Snapshot},
     model::{self, Install, Market, Placeholder, PodUid, SharedTraits},
     moves::{
         self, Action, Backoffs, Cordon, EvictionPolicy, Move, Seen, Step, Undo,
-        drain::{Planner, Purpose, Running, Verdict},
+        planner::{GroupNode, Planner, Purpose, Verdict},
     },
-    ranking::{decision::Decision, hints::Effect, snapshot::Snapshot},
+    ranking::decision::Decision,
 };
 use serde::Serialize;
 use std::{collections::BTreeMap, sync::Arc};
@@ -130,7 +131,7 @@ impl<'a> Mover<'a> {
         let mut idle = Vec::new();
         for (node, name, facts) in &on_demand {
             let Some(group) = decision.snapshot.groups.get(node.group) else { continue };
-            let running = Running {
+            let running = GroupNode {
                 name,
                 node: facts,
                 group,
@@ -143,7 +144,7 @@ impl<'a> Mover<'a> {
             }
         }
         let verdicts = planner.judge_all(idle, Some(&self.policy(now)), &self.backoffs).into_iter();
-        let begin = |(running, verdict): (Running, Verdict)| {
+        let begin = |(running, verdict): (GroupNode, Verdict)| {
             Some((
                 running.name.parse::<usize>().ok()?,
                 Move::begin(verdict.ok()?, Install::default(), "", self.setup.time(now)),

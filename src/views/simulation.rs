@@ -1,8 +1,8 @@
 //! A comparison as a terminal table and as a page with plots.
 
 use super::{
-    Comparison, ORIGINAL, RETURNING, STATIC, Shape, YOURS, cheapest_first,
-    measure::{Outcome, Sample},
+    html::{self, card, notes},
+    terminal::{Screen, Style, dollars, or_dash, percent},
 };
 use crate::{
     model::{
@@ -10,9 +10,9 @@ use crate::{
         numbers::ratio,
         text::{counted, rough, some_of},
     },
-    views::{
-        html::{self, card, notes},
-        terminal::{Screen, Style, dollars, or_dash, percent},
+    simulation::{
+        Comparison, ORIGINAL, RETURNING, STATIC, Shape, YOURS, cheapest_first,
+        measure::{Outcome, Sample},
     },
 };
 use maud::{Markup, html};

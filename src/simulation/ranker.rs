@@ -1,13 +1,12 @@
 //! Where each strategy's priorities come from.
 
 use crate::{
+    inputs::{hints::Hints, snapshot::Snapshot},
     model::{Ranking, Settings},
     ranking::{
         baseline::Priorities,
         document::{self, Reading},
-        hints::Hints,
         score,
-        snapshot::Snapshot,
     },
 };
 use std::sync::Arc;

@@ -3,7 +3,7 @@
 //!
 //! Scoring treats unknown as yes, since the autoscaler filters anyway. Advice must treat it as no.
 
-use super::traits::{LabelValues, Traits};
+use super::node_template::{LabelValues, Traits};
 use crate::model::{Demand, InstanceType, PodShape, Requirement, Resources, Taint};
 use std::fmt;
 

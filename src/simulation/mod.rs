@@ -9,7 +9,7 @@ mod cluster;
 mod estimate;
 mod fleet;
 pub mod history;
-mod measure;
+pub mod measure;
 mod menu;
 mod mover;
 mod ranker;
@@ -17,14 +17,14 @@ mod run;
 mod setup;
 #[cfg(test)]
 mod tests;
-pub mod view;
 mod workload;
 
 pub use menu::PodMix;
 
 use crate::{
+    inputs::snapshot::Snapshot,
     model::{Preset, ReturnSettings, Settings, ShortNames},
-    ranking::{baseline, snapshot::Snapshot},
+    ranking::baseline,
 };
 use history::History;
 use measure::Outcome;
@@ -34,13 +34,13 @@ use serde::Serialize;
 use setup::Setup;
 use std::sync::Arc;
 
-const YOURS: &str = "yours";
-const RETURNING: &str = "return to spot";
-const ORIGINAL: &str = "original table";
-const STATIC: &str = "static spot-first";
+pub const YOURS: &str = "yours";
+pub const RETURNING: &str = "return to spot";
+pub const ORIGINAL: &str = "original table";
+pub const STATIC: &str = "static spot-first";
 
 /// Seconds since the start of a run.
-type Seconds = u64;
+pub type Seconds = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case")]
@@ -93,18 +93,18 @@ impl Scenario {
 #[derive(Serialize)]
 pub struct Comparison {
     version: u32,
-    scenario: Scenario,
-    groups: usize,
+    pub scenario: Scenario,
+    pub groups: usize,
     /// How many pods each strategy is given, and where they come from.
-    pods: usize,
-    pod_source: String,
+    pub pods: usize,
+    pub pod_source: String,
     /// The strategy with the lowest bill, of those that placed the most pods.
-    cheapest: Option<&'static str>,
+    pub cheapest: Option<&'static str>,
     /// Groups that the model's pods cannot use, each with the reason.
-    left_out: Vec<String>,
+    pub left_out: Vec<String>,
     #[serde(skip)]
-    names: ShortNames,
-    strategies: Vec<Outcome>,
+    pub names: ShortNames,
+    pub strategies: Vec<Outcome>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -158,7 +158,7 @@ pub fn compare(
 }
 
 /// A strategy that leaves pods without a node is not cheaper for it, so only those that placed the most compete.
-fn cheapest_first(strategies: &[Outcome]) -> Vec<&Outcome> {
+pub fn cheapest_first(strategies: &[Outcome]) -> Vec<&Outcome> {
     let fewest = strategies.iter().map(|outcome| outcome.pods_never_placed).min();
     let mut served: Vec<_> = strategies
         .iter()

@@ -1,7 +1,9 @@
 //! One name pattern, found anywhere in a name, as Go would find it.
 
-use super::re2;
-use super::yaml::{Fault, Node};
+use super::{
+    re2,
+    yaml::{Fault, Node},
+};
 use regex_automata::{Input, meta::Regex, nfa::thompson::WhichCaptures};
 
 const MAX_COMPILED_BYTES: usize = 1 << 20;

@@ -2,14 +2,11 @@
 
 use super::{NothingToSimulate, Scenario, Seconds, menu::Menu, workload::Workload};
 use crate::{
+    inputs::snapshot::Snapshot,
     model::{Preset, Resources, numbers::ratio, shifted},
-    ranking::{
-        baseline::{self, Priorities},
-        list_price::list_price,
-        placement::Host,
-        snapshot::Snapshot,
-        traits::Traits,
-    },
+    pricing::list_price::list_price,
+    ranking::baseline::{self, Priorities},
+    scheduling::{fit::Host, node_template::Traits},
 };
 use jiff::{SignedDuration, Timestamp};
 

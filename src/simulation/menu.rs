@@ -5,7 +5,7 @@ use crate::{
     model::{
         ARCH_LABEL, Arch, Demand, OS_LABEL, PLACEHOLDER_KEY, PodShape, Requirement, Resources, Toleration,
     },
-    ranking::placement::Host,
+    scheduling::fit::Host,
 };
 use serde::Serialize;
 use std::sync::Arc;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{model::*, ranking::snapshot::SnapshotFile};
+use crate::{inputs::snapshot::SnapshotFile, model::*};
 use std::collections::BTreeSet;
 
 /// The built-in fleet's single-type groups with a fourth type: 12 spot groups and 3 on demand.

@@ -1,27 +1,28 @@
 //! Which running nodes could be replaced by cheaper ones. Whatever is unknown counts against a move.
 
 mod blocker;
-mod running;
-mod site;
+mod group_node;
+mod target;
 #[cfg(test)]
 pub mod tests;
 
 pub use blocker::Blocker;
-pub use running::Running;
+pub use group_node::GroupNode;
 
 use super::{Backoffs, EvictionPolicy, Move, NodeOutlook, NodePods, Step};
 use crate::{
+    inputs::{demand::is_stuck, snapshot::Snapshot},
     model::{
         AutoscalerSettings, Group, GroupName, Market, Os, Pool, Preset, Requirement, State, Zone, shifted,
     },
-    ranking::{
-        decision::Decision, demand::is_stuck, paid, placement::Host, snapshot::Snapshot, traits::Traits,
-    },
+    pricing,
+    ranking::decision::Decision,
+    scheduling::{fit::Host, node_template::Traits},
 };
 use blocker::Refusal;
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
-use site::{Load, Site};
+use target::{Load, Site};
 
 /// A move disturbs pods, so it must save at least this share of the node's cost.
 const LEAST_SAVING: f64 = 0.2;
@@ -110,11 +111,12 @@ impl<'a> Planner<'a> {
     }
 
     /// All that can be told without reading the node's pods.
-    pub fn screen(&self, running: &Running, now: Timestamp) -> Result<Screened<'_, 'a>, Blocker> {
-        let Running { node, group, .. } = running;
+    pub fn screen(&self, running: &GroupNode, now: Timestamp) -> Result<Screened<'_, 'a>, Blocker> {
+        let GroupNode { node, group, .. } = running;
         let (own, pool) = self.site(&group.name).zip(running.pool()).ok_or(Blocker::UnknownPrice)?;
         let os = node.os.unwrap_or(own.host.traits.os);
-        let hourly_cost = paid::hourly(self.snapshot, Some(group), os, &pool).ok_or(Blocker::UnknownPrice)?;
+        let hourly_cost =
+            pricing::hourly(self.snapshot, Some(group), os, &pool).ok_or(Blocker::UnknownPrice)?;
         let units = self.snapshot.catalog.spec(&pool.instance_type).ok_or(Blocker::UnknownPrice)?.units();
         let class = self.snapshot.catalog.class(&pool.instance_type);
         let is_better = |site: &&Site| {
@@ -190,7 +192,7 @@ impl<'a> Planner<'a> {
 
     /// AWS keeps a group's zones within one node of each other. Taking a node from any but the fullest
     /// would make it terminate one there, with no regard for that node's pods.
-    pub fn unbalances_zones(&self, running: &Running) -> Option<Blocker> {
+    pub fn unbalances_zones(&self, running: &GroupNode) -> Option<Blocker> {
         let zones = self
             .nodes_by_zone
             .get(&running.group.name)
@@ -204,7 +206,7 @@ impl<'a> Planner<'a> {
     /// What in its pods keeps the node where it is.
     fn held_by_pods(
         &self,
-        running: &Running,
+        running: &GroupNode,
         pods: &NodePods,
         policy: &EvictionPolicy,
         backoffs: &Backoffs,
@@ -231,7 +233,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn judge(&self, running: &Running, policy: Option<&EvictionPolicy>, backoffs: &Backoffs) -> Verdict {
+    fn judge(&self, running: &GroupNode, policy: Option<&EvictionPolicy>, backoffs: &Backoffs) -> Verdict {
         let now = policy.map_or(self.snapshot.now, |policy| policy.now);
         backoffs
             .node_paused_until(running.name, now)
@@ -301,14 +303,14 @@ impl<'a> Planner<'a> {
         self.site(group).is_some_and(|own| own.ranked.returns_to_spot)
     }
 
-    fn as_return(&self, running: &Running, best: Relocation, sites: &[&Site], now: Timestamp) -> Verdict {
+    fn as_return(&self, running: &GroupNode, best: Relocation, sites: &[&Site], now: Timestamp) -> Verdict {
         let targets: Vec<_> = sites.iter().map(|site| site.ranked.name.clone()).collect();
         if !self.is_opted_in(&running.group.name) {
             Err(Blocker::NotOptedIn(best.hourly_saving()))
         } else if self.do_others_wait_for(&targets, now) {
             Err(Blocker::OthersWaiting)
         } else {
-            Ok(Relocation { targets, only_on: site::only_on(sites), ..best })
+            Ok(Relocation { targets, only_on: target::only_on(sites), ..best })
         }
     }
 
@@ -333,7 +335,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Counts a move as made.
-    fn book(&mut self, running: &Running, to: &GroupName, new_nodes: u32) {
+    fn book(&mut self, running: &GroupNode, to: &GroupName, new_nodes: u32) {
         let zones = self.nodes_by_zone.get_mut(&running.group.name);
         if let Some(nodes) =
             zones.zip(running.node.zone.as_ref()).and_then(|(zones, zone)| zones.get_mut(zone))
@@ -350,14 +352,14 @@ impl<'a> Planner<'a> {
     }
 
     /// Counts a move under way. Once its room is made, the new nodes are in their group's size already.
-    pub fn book_move(&mut self, running: &Running, state: &Move) {
+    pub fn book_move(&mut self, running: &GroupNode, state: &Move) {
         self.book(running, &state.to, if state.step == Step::MakingRoom { state.new_nodes } else { 0 });
     }
 
     /// The dearest nodes first, since room is limited.
-    fn in_order<'r>(&self, mut nodes: Vec<Running<'r>>) -> Vec<Running<'r>> {
-        let cost = |running: &Running| {
-            paid::hourly(
+    fn in_order<'r>(&self, mut nodes: Vec<GroupNode<'r>>) -> Vec<GroupNode<'r>> {
+        let cost = |running: &GroupNode| {
+            pricing::hourly(
                 self.snapshot,
                 Some(running.group),
                 running.node.os.unwrap_or_default(),
@@ -369,17 +371,17 @@ impl<'a> Planner<'a> {
     }
 
     /// Whether any node's verdict depends on its pods.
-    pub fn needs_pods(&self, nodes: &[Running]) -> bool {
+    pub fn needs_pods(&self, nodes: &[GroupNode]) -> bool {
         nodes.iter().any(|running| self.screen(running, self.snapshot.now).is_ok())
     }
 
     /// The nodes that can move come in the order in which they should. `policy` is `None` if the pods cannot be read.
     pub fn judge_all<'r>(
         mut self,
-        nodes: Vec<Running<'r>>,
+        nodes: Vec<GroupNode<'r>>,
         policy: Option<&EvictionPolicy>,
         backoffs: &Backoffs,
-    ) -> Vec<(Running<'r>, Verdict)> {
+    ) -> Vec<(GroupNode<'r>, Verdict)> {
         let (mut verdicts, mut left) = (Vec::new(), self.in_order(nodes));
         // Each move can make another zone the fullest, so the nodes of the other zones get further turns.
         loop {
@@ -411,7 +413,7 @@ impl<'a> Planner<'a> {
     /// The same for the on-demand ones among `nodes`, as `plan` and the status page show it.
     pub fn outlooks(
         self,
-        mut nodes: Vec<Running>,
+        mut nodes: Vec<GroupNode>,
         policy: Option<&EvictionPolicy>,
         backoffs: &Backoffs,
     ) -> Vec<NodeOutlook> {

@@ -1,7 +1,13 @@
 //! What one node costs after the user's `discount` rules.
 
-use super::{hints::Effect, list_price::list_price, snapshot::Snapshot};
-use crate::model::{Group, GroupName, Market, Membership, Node, Os, Pool};
+pub mod allocation;
+pub mod list_price;
+
+use crate::{
+    inputs::{hints::Effect, snapshot::Snapshot},
+    model::{Group, GroupName, Market, Membership, Node, Os, Pool},
+};
+use list_price::list_price;
 use std::collections::BTreeMap;
 
 /// The share of the list price that is paid. The largest discount applies.

@@ -7,10 +7,10 @@ use crate::{
         Requirement, Resources, Taint,
     },
     moves::NodePods,
-    ranking::{
+    scheduling::{
+        fit::{Fit, Host, Obstacle},
+        node_template::LabelValues,
         packing,
-        placement::{Fit, Host, Obstacle},
-        traits::LabelValues,
     },
 };
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,8 +2,9 @@
 
 use super::{Scenario, Seconds, pick_weighted, setup::Setup};
 use crate::{
+    inputs::snapshot::Snapshot,
     model::*,
-    ranking::{allocation::Buyer, list_price::list_price, snapshot::Snapshot},
+    pricing::{allocation::Buyer, list_price::list_price},
 };
 use std::{collections::BTreeSet, sync::Arc};
 

@@ -8,12 +8,14 @@ mod room;
 
 pub use labels::LabelValues;
 
-use super::{
-    hints::{Effect, Rule},
-    snapshot::Snapshot,
-};
-use crate::model::{
-    Catalog, Class, Group, OS_LABEL, Os, Preset, Products, Region, SharedTraits, SpotClass, Taint, Zone,
+use crate::{
+    inputs::{
+        hints::{Effect, Rule},
+        snapshot::Snapshot,
+    },
+    model::{
+        Catalog, Class, Group, OS_LABEL, Os, Preset, Products, Region, SharedTraits, SpotClass, Taint, Zone,
+    },
 };
 use std::{
     collections::{BTreeMap, HashSet},

@@ -7,8 +7,10 @@ use super::{
     moments::{Moment, Standing},
 };
 use crate::{
+    inputs::snapshot::Snapshot,
     model::{Cause, DemandBasis, Group, GroupName, Market, numbers::rounded, shifted, text::clipped},
-    ranking::{baseline::Priorities, paid, score::Workloads, snapshot::Snapshot},
+    pricing,
+    ranking::{baseline::Priorities, score::Workloads},
 };
 use foldhash::HashMap;
 use jiff::Timestamp;
@@ -18,7 +20,7 @@ use std::sync::Arc;
 const RIVALS_KEPT: usize = 4;
 
 /// Groups are told by their index in the snapshot.
-pub struct Occasion<'a> {
+pub struct Purchases<'a> {
     snapshot: &'a Snapshot,
     indices: HashMap<&'a GroupName, usize>,
     /// In the ranking's order.
@@ -39,7 +41,7 @@ struct ScaleUp {
     is_by_hand: bool,
 }
 
-impl<'a> Occasion<'a> {
+impl<'a> Purchases<'a> {
     /// `then` has the moment's pods. With no `table`, the ranking itself is the alternative.
     pub fn new(
         moment: &'a Moment,
@@ -78,7 +80,8 @@ impl<'a> Occasion<'a> {
         self.scale_ups.insert(index, scale_up.clone());
         let market = node.market.unwrap_or(group.usual_market());
         let os = node.os.unwrap_or(self.estimator.groups().get(index)?.0.traits.os);
-        let price = node.pool(Some(market)).and_then(|pool| paid::hourly(snapshot, Some(group), os, &pool));
+        let price =
+            node.pool(Some(market)).and_then(|pool| pricing::hourly(snapshot, Some(group), os, &pool));
         let units =
             node.instance_type.as_ref().and_then(|t| snapshot.catalog.spec(t)).map(|spec| spec.units());
         let extra = |unit_price: f64| {

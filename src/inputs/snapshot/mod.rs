@@ -6,12 +6,10 @@ mod redact;
 
 pub use file::SnapshotFile;
 
-use crate::{
-    model::{
-        Activities, Backoff, Catalog, Demand, Group, GroupName, NodeCount, Region, Reservation, SharedTraits,
-        Source,
-    },
-    ranking::hints::Hints,
+use super::hints::Hints;
+use crate::model::{
+    Activities, Backoff, Catalog, Demand, Group, GroupName, NodeCount, Region, Reservation, SharedTraits,
+    Source,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

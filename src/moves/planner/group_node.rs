@@ -4,7 +4,7 @@ use crate::model::{Group, Market, Membership, Node, NodesByName, Pool};
 
 /// A node of a ranked group.
 #[derive(Clone)]
-pub struct Running<'a> {
+pub struct GroupNode<'a> {
     pub name: &'a str,
     pub node: &'a Node,
     pub group: &'a Group,
@@ -12,7 +12,7 @@ pub struct Running<'a> {
     pub is_market_guessed: bool,
 }
 
-impl<'a> Running<'a> {
+impl<'a> GroupNode<'a> {
     pub fn all(nodes: impl Iterator<Item = (&'a str, &'a Node)>, groups: &'a [Group]) -> Vec<Self> {
         let mut nodes: Vec<_> = nodes.collect();
         nodes.sort_by_key(|(name, node)| (node.created, *name));

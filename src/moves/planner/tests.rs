@@ -2,8 +2,8 @@
 
 use super::*;
 use crate::{
+    inputs::{hints::Hints, snapshot::SnapshotFile},
     model::*,
-    ranking::{hints::Hints, snapshot::SnapshotFile},
 };
 use std::sync::Arc;
 
@@ -98,8 +98,10 @@ impl Case {
 
     fn named_verdicts(&self) -> Vec<(String, String)> {
         let decision = Decision::new(self.snapshot.clone(), Settings::default());
-        let running =
-            Running::all(self.nodes.iter().map(|(name, node, _)| (&**name, node)), &decision.snapshot.groups);
+        let running = GroupNode::all(
+            self.nodes.iter().map(|(name, node, _)| (&**name, node)),
+            &decision.snapshot.groups,
+        );
         let mut cluster = ClusterState { budgets: Some(Arc::default()), ..ClusterState::default() };
         self.nodes
             .iter()
@@ -107,7 +109,7 @@ impl Case {
             .for_each(|pod| _ = Arc::make_mut(&mut cluster.pods).insert(pod.clone()));
         let policy =
             EvictionPolicy::new(&cluster, [], None, SignedDuration::from_mins(10), self.snapshot.now);
-        let told = |(running, verdict): (Running, Verdict)| {
+        let told = |(running, verdict): (GroupNode, Verdict)| {
             let words = verdict.map_or_else(|blocker| blocker.to_string(), |to| format!("to {}", to.to));
             (running.name.to_owned(), decision.names().within(words))
         };

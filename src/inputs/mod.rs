@@ -1,0 +1,5 @@
+//! What a decision is made from, and the forms in which users write and store it.
+
+pub mod demand;
+pub mod hints;
+pub mod snapshot;

@@ -1,0 +1,5 @@
+//! Where a pod can run, how many new nodes some pods need, and which group the autoscaler would grow.
+
+pub mod fit;
+pub mod node_template;
+pub mod packing;
