@@ -7,7 +7,7 @@ use crate::{
         snapshot::Snapshot,
     },
     model::{Preset, ShortNames, text::counted},
-    scheduling::node_template::Traits,
+    scheduling::node_template::NodeTemplate,
     sources::file,
     views::terminal::Style,
 };
@@ -60,9 +60,9 @@ fn warnings(hints: &Hints, snapshot: Option<&Snapshot>, now: jiff::Timestamp) ->
     let mut warn = |key, line, message| warnings.push(Problem { key: Some(key), line: Some(line), message });
     for rule in &hints.rules {
         let matches_any = |snapshot: &Snapshot| {
-            Traits::of_all(snapshot, Preset::Balanced).any(|traits| {
-                traits.is_selected_by(rule)
-                    && traits.group.markets().any(|(market, _)| rule.conditions.allow_market(market))
+            NodeTemplate::of_all(snapshot, Preset::Balanced).any(|template| {
+                template.is_selected_by(rule)
+                    && template.group.markets().any(|(market, _)| rule.conditions.allow_market(market))
             })
         };
         if rule.until.is_some_and(|until| until <= now) {

@@ -4,7 +4,7 @@ use super::{flags::Shared, gather::Origin, output, values};
 use crate::{
     inputs::snapshot::Snapshot,
     model::{Os, Preset},
-    scheduling::node_template::Traits,
+    scheduling::node_template::NodeTemplate,
     simulation::{self, PodMix, Scenario, Shape, availability, history},
     sources::file,
 };
@@ -115,9 +115,9 @@ fn price_history(path: &Path, snapshot: &Snapshot) -> anyhow::Result<history::Hi
     let name = file::name(path);
     let mut history =
         history::parse(&file::read(path, history::MAX_MIB)?).map_err(|why| anyhow!("{name}: {why}"))?;
-    let linux: Vec<_> = Traits::of_all(snapshot, Preset::Balanced)
-        .filter(|traits| traits.os == Os::Linux)
-        .map(|traits| traits.group)
+    let linux: Vec<_> = NodeTemplate::of_all(snapshot, Preset::Balanced)
+        .filter(|template| template.os == Os::Linux)
+        .map(|template| template.group)
         .collect();
     let in_use = |change: &history::PriceChange| {
         linux

@@ -12,7 +12,7 @@ const PAUSE: Duration = Duration::from_secs(2);
 pub async fn keep(overview: Overview, cluster: Cluster, name: String) {
     let mut last_error = None;
     loop {
-        let _ = overview.role.subscribe().wait_for(|role| role.may_write()).await;
+        let _ = overview.role.clone().wait_for(|role| role.may_write()).await;
         overview.board.wait_until(|inputs| inputs.has_loaded(Source::Hints) && !inputs.hints_exist).await;
         if !overview.role().may_write() {
             continue;

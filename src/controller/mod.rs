@@ -16,9 +16,12 @@ mod journal;
 pub mod leader;
 mod notices;
 mod overview;
+mod publication;
 mod publish;
 mod returning;
+mod returns;
 mod shadow;
+mod shared_journal;
 #[cfg(test)]
 mod tests;
 
@@ -108,14 +111,14 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
         Mode::Unelected => (Role::Unelected, None),
         Mode::DryRun => (Role::DryRun, None),
     };
-    let overview = Overview::new(identity, role, board.clone(), aws.calls);
+    let (overview, senders) = Overview::new(identity, role, board.clone(), aws.calls);
     if let Some(election) = election.clone() {
-        let overview = overview.clone();
+        let (overview, role) = (overview.clone(), senders.role.clone());
         tasks.spawn("checkup", checkup::keep(board.clone(), checkup));
         tasks.spawn_on(lease_thread.handle(), "election", async move {
             // A pod that has nothing to publish must not keep the Lease from one that has.
-            let _ = overview.decided.subscribe().wait_for(|decided| decided.decision.is_some()).await;
-            election.run(&overview.role).await;
+            let _ = overview.decided.clone().wait_for(|decided| decided.decision.is_some()).await;
+            election.run(&role).await;
         });
     }
     let SourceConfig { output_configmap, discovery, .. } = config.sources;
@@ -126,6 +129,7 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
     let mover = Mover::new(
         cluster.clone(),
         overview.clone(),
+        senders.returns.clone(),
         discovery.returning.clone(),
         events::Recorder::new(&cluster, &output_configmap, &overview.identity),
         Install::of(&cluster.namespace, &output_configmap),
@@ -136,17 +140,24 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
     let output = KubeOutput { cluster: cluster.clone(), name: output_configmap };
     let journal = KubeJournal { cluster: cluster.clone(), name: discovery.journal_configmap.clone() };
     let mut keeper = Keeper::new(journal, overview.clone());
-    tasks.spawn("decider", decider.run(overview.decided.clone()));
+    tasks.spawn("decider", decider.run(senders.decided.clone()));
     tasks.spawn(
         "hints creator",
         hints_map::keep(overview.clone(), cluster, discovery.hints_configmap.clone()),
     );
     tasks.spawn(
         "publisher",
-        Publisher::new(output, overview.clone(), discovery, config.min_write_interval).run(),
+        Publisher::new(
+            output,
+            overview.clone(),
+            senders.publication.clone(),
+            discovery,
+            config.min_write_interval,
+        )
+        .run(),
     );
     if matches!(config.mode, Mode::DryRun) {
-        tasks.spawn("shadow", shadow::run(overview.clone()));
+        tasks.spawn("shadow", shadow::run(overview.clone(), senders.other_choices.clone()));
     }
     tasks.spawn("notices", notices::run(overview.clone(), recorder));
     tasks.spawn("admin server", admin::serve(listener, overview));

@@ -4,7 +4,7 @@ use super::{
     events::{EventReason, Recorder},
     leader::Role,
     overview::Overview,
-    publish::Publication,
+    publication::Publication,
 };
 use crate::{model::text::some_of, ranking::decision::Decision, sources::Inputs};
 use std::{
@@ -22,8 +22,8 @@ type Subject = (Option<EventReason>, String);
 type Notices = BTreeMap<Subject, String>;
 
 pub async fn run(overview: Overview, mut recorder: Recorder) {
-    let (mut inputs, mut role) = (overview.board.subscribe(), overview.role.subscribe());
-    let (mut decided, mut publication) = (overview.decided.subscribe(), overview.publication.subscribe());
+    let (mut inputs, mut role) = (overview.board.subscribe(), overview.role.clone());
+    let (mut decided, mut publication) = (overview.decided.clone(), overview.publication.clone());
     let mut logged = Notices::new();
     let mut recorded = BTreeSet::new();
     loop {

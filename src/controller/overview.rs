@@ -1,7 +1,7 @@
 //! The watched values that the controller's tasks share. Each has one writer.
 
 use super::{
-    decide::Decided, journal::SharedJournal, leader::Role, publish::Publication, returning::Returns,
+    decide::Decided, leader::Role, publication::Publication, returns::Returns, shared_journal::SharedJournal,
 };
 use crate::{
     aws::CallCounts,
@@ -12,38 +12,48 @@ use crate::{
 use std::sync::Arc;
 use tokio::sync::watch;
 
+/// What any task may read.
 #[derive(Clone)]
 pub struct Overview {
     pub identity: String,
     pub calls: CallCounts,
-    /// Written by the sources.
     pub board: Board,
-    /// Written by the election.
-    pub role: watch::Sender<Role>,
-    /// Written by the decider.
-    pub decided: watch::Sender<Decided>,
-    /// Written by the publisher.
-    pub publication: watch::Sender<Publication>,
     pub journal: SharedJournal,
-    /// Written by the mover.
+    pub role: watch::Receiver<Role>,
+    pub decided: watch::Receiver<Decided>,
+    pub publication: watch::Receiver<Publication>,
+    pub returns: watch::Receiver<Returns>,
+    /// In a dry run: where the live table chooses otherwise.
+    pub other_choices: watch::Receiver<Option<Vec<OtherChoice>>>,
+}
+
+/// Each goes to the one task that writes it. Keep these for as long as the tasks run, or their waits would never block.
+pub struct Senders {
+    pub role: watch::Sender<Role>,
+    pub decided: watch::Sender<Decided>,
+    pub publication: watch::Sender<Publication>,
     pub returns: watch::Sender<Returns>,
-    /// Written in a dry run: where the live table chooses otherwise.
     pub other_choices: watch::Sender<Option<Vec<OtherChoice>>>,
 }
 
 impl Overview {
-    pub fn new(identity: String, role: Role, board: Board, calls: CallCounts) -> Self {
-        Self {
+    pub fn new(identity: String, role: Role, board: Board, calls: CallCounts) -> (Self, Senders) {
+        let (journal, (decided, publication, returns, other_choices)) =
+            (SharedJournal::new(&role), Default::default());
+        let senders =
+            Senders { role: watch::Sender::new(role), decided, publication, returns, other_choices };
+        let overview = Self {
             identity,
             calls,
             board,
-            journal: SharedJournal::new(&role),
-            role: watch::Sender::new(role),
-            decided: Default::default(),
-            publication: Default::default(),
-            returns: Default::default(),
-            other_choices: Default::default(),
-        }
+            journal,
+            role: senders.role.subscribe(),
+            decided: senders.decided.subscribe(),
+            publication: senders.publication.subscribe(),
+            returns: senders.returns.subscribe(),
+            other_choices: senders.other_choices.subscribe(),
+        };
+        (overview, senders)
     }
 
     pub fn role(&self) -> Role {

@@ -3,16 +3,20 @@
 use super::overview::Overview;
 use crate::{
     model::Source,
-    ranking::{document::Reading, reorder::Reorder},
+    ranking::{
+        document::Reading,
+        reorder::{OtherChoice, Reorder},
+    },
     views::reorder::other_choice,
 };
 use std::time::Duration;
+use tokio::sync::watch;
 
 /// First choices can change with every burst of pods, and the log should stay readable.
 const PAUSE: Duration = Duration::from_secs(2);
 
-pub async fn run(overview: Overview) {
-    let mut decided = overview.decided.subscribe();
+pub async fn run(overview: Overview, other_choices: watch::Sender<Option<Vec<OtherChoice>>>) {
+    let mut decided = overview.decided.clone();
     let (mut table, mut reading) = (None, Reading::default());
     loop {
         let decision = decided.borrow_and_update().decision.clone();
@@ -29,7 +33,7 @@ pub async fn run(overview: Overview) {
         }
         if let Some(decision) = decision {
             let now = Reorder::between(&reading, &decision.ranking).first_choices;
-            let before = overview.other_choices.send_replace(Some(now.clone()));
+            let before = other_choices.send_replace(Some(now.clone()));
             for choice in now.iter().filter(|choice| !before.iter().flatten().any(|known| known == *choice)) {
                 tracing::info!("dry run: {}", other_choice(choice, decision.names()));
             }

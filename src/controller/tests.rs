@@ -72,6 +72,7 @@ impl OutputStore for MemoryOutput {
 
 struct Controller {
     overview: Overview,
+    role: tokio::sync::watch::Sender<Role>,
     output: MemoryOutput,
     started: (Instant, Timestamp),
 }
@@ -87,12 +88,11 @@ impl Controller {
             board.report(source, Ok(()));
         }
         board.update(Source::Groups, |inputs| std::mem::replace(&mut inputs.facts, facts).groups.is_empty());
-        let overview = Overview::new("test".to_owned(), role, board.clone(), Default::default());
+        let (overview, senders) = Overview::new("test".to_owned(), role, board.clone(), Default::default());
         let pacing = Pacing { rescore_interval: SECOND * 3600, min_write_interval: SECOND * 10 };
         let clock = move || started.1 + started.0.elapsed();
         tokio::spawn(
-            Decider::new(board, &"r".into(), Settings::default(), pacing, clock)
-                .run(overview.decided.clone()),
+            Decider::new(board, &"r".into(), Settings::default(), pacing, clock).run(senders.decided),
         );
         let discovery = Discovery {
             tags: "asg:a".parse().unwrap(),
@@ -103,9 +103,12 @@ impl Controller {
             returning: Default::default(),
         };
         let output = MemoryOutput::default();
-        tokio::spawn(Publisher::new(output.clone(), overview.clone(), discovery, SECOND * 10).run());
+        tokio::spawn(
+            Publisher::new(output.clone(), overview.clone(), senders.publication, discovery, SECOND * 10)
+                .run(),
+        );
         sleep(SECOND * 10).await;
-        Self { overview, output, started }
+        Self { overview, role: senders.role, output, started }
     }
 
     fn now(&self) -> Timestamp {
@@ -214,7 +217,7 @@ async fn a_burst_of_nodes_is_scored_once_in_two_write_intervals_and_its_last_nod
 async fn a_standby_decides_and_writes_only_while_it_leads() {
     let controller = Controller::start(Role::Standby { leader: None }).await;
     assert!(controller.overview.decision().is_some() && controller.tries().is_empty());
-    controller.overview.role.send_replace(Role::Leader { until: Instant::now() + SECOND * 30 });
+    controller.role.send_replace(Role::Leader { until: Instant::now() + SECOND * 30 });
     sleep(SECOND * 31).await;
     controller.hints("priorities: {7: late}").await;
     sleep(SECOND * 60).await;

@@ -2,12 +2,12 @@
 
 use crate::{
     inputs::snapshot::Snapshot,
-    model::{DemandBasis, GroupName, InstanceType, Preset, RankedGroup, Ranking, numbers::sum},
+    model::{DemandBasis, GroupName, InstanceType, RankedGroup, Ranking, numbers::sum},
     ranking::{
-        next::Audience,
+        next::{Audience, with_templates},
         score::{Workload, Workloads},
     },
-    scheduling::{fit::Host, node_template::Traits},
+    scheduling::{expander, node_template::NodeTemplate},
 };
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ const SPARE_ROOM_CREDIT: f64 = 0.5;
 pub struct Estimator<'a> {
     snapshot: &'a Snapshot,
     /// In the snapshot's order.
-    groups: Vec<(Host<'a>, &'a RankedGroup)>,
+    groups: Vec<(NodeTemplate<'a>, &'a RankedGroup)>,
 }
 
 /// What would stand in for one node.
@@ -51,32 +51,24 @@ pub struct Bought<'a> {
 
 impl<'a> Estimator<'a> {
     pub fn new(snapshot: &'a Snapshot, ranking: &'a Ranking) -> Self {
-        let ranked: HashMap<_, _> = ranking.groups.iter().map(|group| (&group.name, group)).collect();
-        let both = |traits: Traits<'a>| {
-            Some((ranked.get(&traits.group.name).copied()?, Host::new(traits, &snapshot.demand)))
-        };
-        let groups = Traits::of_all(snapshot, Preset::Balanced)
-            .filter_map(both)
-            .map(|(ranked, host)| (host, ranked))
-            .collect();
-        Self { snapshot, groups }
+        Self { snapshot, groups: with_templates(snapshot, ranking) }
     }
 
-    pub fn groups(&self) -> &[(Host<'a>, &'a RankedGroup)] {
+    pub fn groups(&self) -> &[(NodeTemplate<'a>, &'a RankedGroup)] {
         &self.groups
     }
 
     /// Whether a group competes for the pods that `bought` was chosen for. Made-up pods prove
     /// nothing about architecture or taints, so for those it must be of the same kind.
     pub fn competes(&self, index: usize, bought: usize, workloads: &Workloads, workload: &Workload) -> bool {
-        let Some(((host, ranked), (_, own))) = self.groups.get(index).zip(self.groups.get(bought)) else {
+        let Some(((template, ranked), (_, own))) = self.groups.get(index).zip(self.groups.get(bought)) else {
             return false;
         };
         let is_alike = match workload.pods.basis {
             DemandBasis::Assumed => Audience::of(ranked) == Audience::of(own),
             _ => {
                 ranked.class.map(|class| class.accelerator) == own.class.map(|class| class.accelerator)
-                    && workloads.all_fit(workload, host)
+                    && workloads.all_fit(workload, template)
             }
         };
         index == bought || is_alike
@@ -87,7 +79,7 @@ impl<'a> Estimator<'a> {
         &self,
         bought: Bought,
         workloads: &mut Workloads,
-        mut table: Vec<(usize, Option<i64>)>,
+        table: Vec<(usize, Option<i64>)>,
         shifts: &Shifts,
     ) -> Option<Alternative> {
         let (own_host, own) = self.groups.get(bought.group)?;
@@ -95,14 +87,14 @@ impl<'a> Estimator<'a> {
         let own_nodes =
             workload.packed(own_host.room(bought.instance_type)?)?.nodes_per_unit(SPARE_ROOM_CREDIT);
         let option = |(index, _): &(usize, _)| {
-            let (host, ranked) = self.groups.get(*index)?;
+            let (template, ranked) = self.groups.get(*index)?;
             let size = ranked.nodes as f64 + shifts.0.get(&ranked.name).copied().unwrap_or(0.0);
-            let has_room = size < f64::from(host.traits.group.max_size) + f64::from(*index == bought.group);
-            let template = host
-                .template
+            let has_room = size < f64::from(template.group.max_size) + f64::from(*index == bought.group);
+            let room = template
+                .first_room
                 .filter(|_| has_room && self.competes(*index, bought.group, workloads, &workload))?;
-            let packing = workload.packed(template)?;
-            let waste = 2.0 - workload.pods.requests.shares_of(template * packing.nodes).iter().sum::<f64>();
+            let packing = workload.packed(room)?;
+            let waste = expander::waste(workload.pods.requests, room, packing.nodes);
             let (nodes, hourly_cost) = if *index == bought.group {
                 (1.0, bought.hourly_cost)
             } else {
@@ -114,13 +106,10 @@ impl<'a> Estimator<'a> {
             };
             Some((waste, Alternative { group: ranked.name.clone(), nodes, hourly_cost }))
         };
-        table.sort_by_key(|(_, priority)| std::cmp::Reverse(*priority));
-        let mut options = table
-            .chunk_by(|a, b| a.1 == b.1)
-            .map(|tie| Vec::from_iter(tie.iter().filter_map(option)))
-            .find(|options| !options.is_empty())?;
-        let least = options.iter().map(|(waste, _)| *waste).reduce(f64::min)?;
-        options.retain(|(waste, _)| *waste <= least + 1e-9);
+        let options = expander::least_waste(
+            expander::priority(table, |(_, priority)| *priority, option),
+            |(waste, _)| *waste,
+        );
         // Chance picks among these, so their mean is what to expect.
         let hourly_cost = sum(options.iter().map(|(_, option)| option.hourly_cost)) / options.len() as f64;
         let (_, named) = options.into_iter().min_by_key(|(_, option)| option.group != own.name)?;

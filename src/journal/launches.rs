@@ -4,7 +4,7 @@ use super::{
     Account, Baseline, Entry, Event, Journal, Moments,
     estimate::{Estimator, Shifts},
     hours,
-    purchase::Purchases,
+    purchase::{Arrival, ONE_SECOND, Purchases},
 };
 use crate::{
     inputs::snapshot::Snapshot,
@@ -15,19 +15,12 @@ use jiff::{SignedDuration, Timestamp};
 
 /// Bounds the journal. Nodes beyond it are not recorded.
 const MAX_ACCOUNTS: usize = 10_000;
-/// A node's time is cut to whole seconds.
-pub const ONE_SECOND: SignedDuration = SignedDuration::from_secs(1);
 const USUAL_BOOT: SignedDuration = SignedDuration::from_mins(3);
 
 #[derive(Default)]
 pub struct NodeChanges {
     pub arrived: Vec<Arrival>,
     pub gone: Vec<NodeName>,
-}
-
-pub struct Arrival {
-    pub name: NodeName,
-    pub node: Node,
 }
 
 impl Journal {

@@ -3,21 +3,30 @@
 use super::{
     Choice, Held, Launch, Rival,
     estimate::{Alternative, Bought, Estimator, Shifts},
-    launches::{Arrival, ONE_SECOND},
     moments::{Moment, Standing},
 };
 use crate::{
     inputs::snapshot::Snapshot,
-    model::{Cause, DemandBasis, Group, GroupName, Market, numbers::rounded, shifted, text::clipped},
+    model::{
+        Cause, DemandBasis, Group, GroupName, Market, Node, NodeName, numbers::rounded, shifted,
+        text::clipped,
+    },
     pricing,
     ranking::{baseline::Priorities, score::Workloads},
 };
 use foldhash::HashMap;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use smol_str::{SmolStr, ToSmolStr};
 use std::sync::Arc;
 
 const RIVALS_KEPT: usize = 4;
+/// A node's time is cut to whole seconds.
+pub const ONE_SECOND: SignedDuration = SignedDuration::from_secs(1);
+
+pub struct Arrival {
+    pub name: NodeName,
+    pub node: Node,
+}
 
 /// Groups are told by their index in the snapshot.
 pub struct Purchases<'a> {
@@ -79,9 +88,8 @@ impl<'a> Purchases<'a> {
         let scale_up = self.scale_ups.get(&index).cloned().unwrap_or_else(|| self.scale_up(index, launched));
         self.scale_ups.insert(index, scale_up.clone());
         let market = node.market.unwrap_or(group.usual_market());
-        let os = node.os.unwrap_or(self.estimator.groups().get(index)?.0.traits.os);
-        let price =
-            node.pool(Some(market)).and_then(|pool| pricing::hourly(snapshot, Some(group), os, &pool));
+        let os = node.os.unwrap_or(self.estimator.groups().get(index)?.0.os);
+        let price = node.pool(Some(market)).and_then(|pool| pricing::hourly(snapshot, group, os, &pool));
         let units =
             node.instance_type.as_ref().and_then(|t| snapshot.catalog.spec(t)).map(|spec| spec.units());
         let extra = |unit_price: f64| {
@@ -116,11 +124,11 @@ impl<'a> Purchases<'a> {
     fn scale_up(&mut self, index: usize, launched: Timestamp) -> ScaleUp {
         let groups = self.estimator.groups();
         let own = self.standings.iter().find(|(other, _)| *other == index).map(|(_, standing)| *standing);
-        let Some((own, (host, _))) = own.zip(groups.get(index)) else {
+        let Some((own, (template, _))) = own.zip(groups.get(index)) else {
             // The group is newer than that ranking.
             return ScaleUp { choice: Arc::default(), held_spot_unit_price: None, is_by_hand: true };
         };
-        let workload = self.workloads.of(host);
+        let workload = self.workloads.of(template);
         let contest: Vec<_> = self
             .standings
             .iter()

@@ -1,6 +1,6 @@
 //! The broad reasons why one group beats another.
 
-use super::{RankedGroup, Reason};
+use super::{RankedGroup, Reason, State};
 use strum::{EnumCount, VariantArray};
 
 /// Prints as in "it beats the next group on …".
@@ -64,5 +64,15 @@ impl Merit {
         let leads =
             self.points.iter().zip(other.points).map(|(own, other)| own - other).zip(Advantage::VARIANTS);
         leads.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, kind)| *kind).filter(|_| self.tier == other.tier)
+    }
+}
+
+impl RankedGroup {
+    /// Whether nothing but a hold keeps it from ranking above `other`.
+    pub fn would_outrank(&self, other: &Self) -> bool {
+        self.state == State::Held
+            && self.priority < other.priority
+            && other.overridden_by.is_none()
+            && Merit::of(self).exceeds(&Merit::of(other))
     }
 }

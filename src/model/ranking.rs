@@ -1,8 +1,8 @@
 //! The scorer's answer. Its JSON form is what `plan -o json` and `/api/ranking` give.
 
 use super::{
-    Assumption, Cause, Class, GroupName, Hold, InstanceType, Market, Merit, Os, Reason, ScoredPods, Taint,
-    Term, Zone,
+    Assumption, Cause, Class, GroupName, Hold, InstanceType, Market, Os, Reason, ScoredPods, Taint, Term,
+    Zone,
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -113,14 +113,6 @@ impl RankedGroup {
     pub fn cannot_launch(&self) -> bool {
         self.state == State::Unreadable
             || (self.state == State::Held && self.holds.iter().any(|hold| hold.cause != Cause::Breaker))
-    }
-
-    /// Whether nothing but a hold keeps it from ranking above `other`.
-    pub fn would_outrank(&self, other: &Self) -> bool {
-        self.state == State::Held
-            && self.priority < other.priority
-            && other.overridden_by.is_none()
-            && Merit::of(self).exceeds(&Merit::of(other))
     }
 
     /// The points of each kind of term, in the order in which the kinds first appear.

@@ -17,7 +17,7 @@ pub struct Tags {
     all: BTreeMap<String, String>,
     nodegroup: Option<NodeGroupName>,
     steering: Steering,
-    template: NodeTemplate,
+    template: TemplateTags,
 }
 
 impl Tags {
@@ -30,7 +30,7 @@ impl Tags {
         self.all.contains_key(NODEGROUP_TAGS[0])
     }
 
-    pub fn template(&self) -> &NodeTemplate {
+    pub fn template(&self) -> &TemplateTags {
         &self.template
     }
 
@@ -50,7 +50,7 @@ impl From<BTreeMap<String, String>> for Tags {
             }
         }
         let nodegroup = NODEGROUP_TAGS.iter().find_map(|key| all.get(*key)).map(|name| name.as_str().into());
-        Self { template: NodeTemplate::of(&all), all, nodegroup, steering }
+        Self { template: TemplateTags::of(&all), all, nodegroup, steering }
     }
 }
 
@@ -76,14 +76,14 @@ impl std::ops::Deref for Tags {
 
 /// What the autoscaler's `node-template` tags say of a group's nodes.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct NodeTemplate {
+pub struct TemplateTags {
     pub labels: BTreeMap<SmolStr, SmolStr>,
     pub taints: Vec<Taint>,
     /// CPU in cores, and memory in bytes.
     pub resources: BTreeMap<SmolStr, f64>,
 }
 
-impl NodeTemplate {
+impl TemplateTags {
     fn of(tags: &BTreeMap<String, String>) -> Self {
         let named = |kind: &'static str| {
             tags.iter().filter_map(move |(key, value)| {

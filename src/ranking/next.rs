@@ -1,7 +1,11 @@
 //! Which group grows next for each kind of pod. The autoscaler only compares groups that a pod could
 //! run on, so the top of the whole ranking says little.
 
-use crate::model::{Arch, Class, GroupName, Os, RankedGroup, Ranking, Taint, text::some_of};
+use crate::{
+    inputs::snapshot::Snapshot,
+    model::{Arch, Class, GroupName, Os, Preset, RankedGroup, Ranking, Taint, text::some_of},
+    scheduling::{expander, node_template::NodeTemplate},
+};
 use serde::Serialize;
 use std::{collections::BTreeMap, fmt};
 
@@ -66,14 +70,11 @@ pub fn contests(ranking: &Ranking) -> Vec<Contest<'_>> {
 impl<'a> Contest<'a> {
     /// The groups with room that tie at the top of some table. `None` is a group that it does not match.
     pub fn first_by(&self, priority: impl Fn(&RankedGroup) -> Option<i64>) -> Vec<&'a RankedGroup> {
-        let open: Vec<_> = self
-            .groups
-            .iter()
-            .filter(|group| !group.at_maximum)
-            .map(|group| (priority(group), *group))
-            .collect();
-        let best = open.iter().map(|(priority, _)| *priority).max();
-        open.into_iter().filter(|(priority, _)| Some(*priority) == best).map(|(_, group)| group).collect()
+        expander::priority(
+            &self.groups,
+            |group| priority(group),
+            |group| Some(**group).filter(|group| !group.at_maximum),
+        )
     }
 
     pub fn first(&self) -> Vec<&'a RankedGroup> {
@@ -101,4 +102,15 @@ pub fn names(groups: &[&RankedGroup]) -> Vec<GroupName> {
     let mut names: Vec<_> = groups.iter().map(|group| group.name.clone()).collect();
     names.sort();
     names
+}
+
+/// Each group's next node beside its place in the ranking, in the snapshot's order.
+pub fn with_templates<'a>(
+    snapshot: &'a Snapshot,
+    ranking: &'a Ranking,
+) -> Vec<(NodeTemplate<'a>, &'a RankedGroup)> {
+    let ranked: foldhash::HashMap<_, _> = ranking.groups.iter().map(|group| (&group.name, group)).collect();
+    let both =
+        |template: NodeTemplate<'a>| ranked.get(&template.group.name).map(|ranked| (template, *ranked));
+    NodeTemplate::of_all(snapshot, Preset::Balanced).filter_map(both).collect()
 }

@@ -2,16 +2,14 @@
 
 use crate::{
     inputs::{
-        hints::{HintTexts, Key, known_texts},
+        hints::{HintTexts, known_texts},
         snapshot::Snapshot,
     },
-    model::{
-        Activities, Catalog, Demand, InstanceType, LocalPrices, Preset, ReturnSettings, Settings, TagFilter,
-        yes,
-    },
+    model::{Activities, Catalog, Demand, Preset, ReturnSettings, Settings, TagFilter, yes},
     scheduling::node_template,
 };
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
@@ -59,22 +57,14 @@ impl Discovery {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     version: u32,
-    #[serde(serialize_with = "first_settings")]
     pub settings: Settings,
     pub discovery: Discovery,
     /// So that a key which stops parsing keeps its last good value across a restart.
-    #[serde(default, serialize_with = "first_hints", deserialize_with = "known_texts")]
+    #[serde(default, deserialize_with = "known_texts")]
     pub hints: HintTexts,
-    #[serde(default)]
-    later: Later,
     /// So that a restart while a price source is down does not forget what was known.
     #[serde(default)]
     pub catalog: Option<Catalog>,
-    /// These two are kept beside the catalog, because the first release refuses a catalog with a field that it does not know.
-    #[serde(default)]
-    pod_slots: BTreeMap<InstanceType, u32>,
-    #[serde(default)]
-    local_prices: Arc<LocalPrices>,
     /// So that the memory of earlier demand survives a restart.
     #[serde(default)]
     pub demand: Arc<Demand>,
@@ -83,46 +73,36 @@ pub struct Record {
     pub activities: Activities,
 }
 
-/// The first release drops an annotation with a setting or hint key that it does not know, so those are stored apart.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct Later {
-    rank_within_tiers: Option<bool>,
-    tiers: Option<String>,
-}
-
-fn first_settings<S: Serializer>(settings: &Settings, serializer: S) -> Result<S::Ok, S::Error> {
-    let mut fields = serde_json::to_value(settings).map_err(serde::ser::Error::custom)?;
-    fields.as_object_mut().map(|fields| fields.remove("rank_within_tiers"));
-    fields.serialize(serializer)
-}
-
-fn first_hints<S: Serializer>(hints: &HintTexts, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(hints.iter().filter(|(key, _)| **key != Key::Tiers))
+/// Version 1 was also written with these fields outside their places, where its first readers would pass over them.
+fn migrate(stored: &mut Value) {
+    let mut shift = |from: &str, parent: &str, key: &str| {
+        let value = stored.pointer_mut(from).map(Value::take).filter(|value| !value.is_null());
+        if let Some((value, parent)) = value.zip(stored.pointer_mut(parent).and_then(Value::as_object_mut)) {
+            parent.insert(key.to_owned(), value);
+        }
+    };
+    shift("/later/rank_within_tiers", "/settings", "rank_within_tiers");
+    shift("/later/tiers", "/hints", "tiers");
+    shift("/local_prices", "/catalog", "local_prices");
+    let slots = stored.get_mut("pod_slots").map(Value::take).unwrap_or_default();
+    let specs = stored.pointer_mut("/catalog/specs").and_then(Value::as_object_mut);
+    for (name, spec) in specs.into_iter().flatten() {
+        spec.as_object_mut()
+            .zip(slots.get(name))
+            .map(|(spec, slots)| spec.insert("pod_slots".to_owned(), slots.clone()));
+    }
 }
 
 impl Record {
     pub fn new(snapshot: &Snapshot, settings: Settings, discovery: Discovery) -> Self {
-        let mut catalog = snapshot.catalog.only(&node_template::products(snapshot, settings.preset));
-        let specs = Arc::make_mut(&mut catalog.specs).iter_mut();
-        let pod_slots =
-            specs.filter_map(|(name, spec)| Some((name.clone(), spec.pod_slots.take()?))).collect();
-        let local_prices = std::mem::take(&mut catalog.local_prices);
-        let (hints, demand) = (snapshot.hints.texts.clone(), snapshot.demand.clone());
         Self {
             version: VERSION,
             activities: behind_holds(snapshot, &settings),
-            later: Later {
-                rank_within_tiers: Some(settings.rank_within_tiers),
-                tiers: hints.get(&Key::Tiers).cloned(),
-            },
+            catalog: Some(snapshot.catalog.only(&node_template::products(snapshot, settings.preset))),
             settings,
             discovery,
-            hints,
-            catalog: Some(catalog),
-            pod_slots,
-            local_prices,
-            demand,
+            hints: snapshot.hints.texts.clone(),
+            demand: snapshot.demand.clone(),
         }
     }
 
@@ -132,19 +112,15 @@ impl Record {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let mut record: Self = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        let mut stored = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        migrate(&mut stored);
+        let record: Self = serde_json::from_value(stored).map_err(|error| error.to_string())?;
         if record.version != VERSION {
             return Err(format!(
                 "it has format version {}, and this release reads version {VERSION}",
                 record.version
             ));
         }
-        for (name, spec) in record.catalog.iter_mut().flat_map(|catalog| Arc::make_mut(&mut catalog.specs)) {
-            spec.pod_slots = record.pod_slots.get(name).copied();
-        }
-        record.catalog.iter_mut().for_each(|catalog| catalog.local_prices = record.local_prices.clone());
-        record.settings.rank_within_tiers = record.later.rank_within_tiers.unwrap_or(true);
-        record.hints.extend(record.later.tiers.clone().map(|text| (Key::Tiers, text)));
         Ok(record)
     }
 
@@ -157,7 +133,6 @@ impl Record {
                 || (text.len() > MAX_CATALOG_BYTES && json(catalog).len() > MAX_CATALOG_BYTES)
         };
         if self.catalog.take_if(is_too_large).is_some() {
-            (self.pod_slots, self.local_prices) = Default::default();
             text = json(&self);
         }
         if text.len() > MAX_BYTES {
@@ -168,7 +143,6 @@ impl Record {
             && let Some((&longest, _)) = self.hints.iter().max_by_key(|(_, text)| text.len())
         {
             self.hints.remove(&longest);
-            self.later.tiers.take_if(|_| longest == Key::Tiers);
             text = json(&self);
         }
         text
@@ -197,7 +171,7 @@ fn json(value: &impl Serialize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::inputs::hints::Hints;
+    use crate::inputs::hints::Key;
 
     fn discovery() -> Discovery {
         Discovery {
@@ -211,20 +185,23 @@ mod tests {
     }
 
     #[test]
-    fn tiers_are_stored_where_the_first_release_does_not_look() {
-        let snapshot = Snapshot {
-            hints: Hints::from_file("{tiers: {1: a}, bonus: {1: b}}").into(),
-            ..Snapshot::default()
-        };
-        let record =
-            Record::new(&snapshot, Settings { rank_within_tiers: false, ..Settings::default() }, discovery());
+    fn what_version_1_kept_apart_is_read_and_then_stored_in_its_place() {
+        let output: Value = serde_json::from_str(include_str!("../../tests/data/output-v1.json")).unwrap();
+        let mut stored: Value =
+            serde_json::from_str(output["metadata"]["annotations"][ANNOTATION].as_str().unwrap()).unwrap();
+        let as_written = Record::parse(&stored.to_string()).unwrap();
+        assert!(as_written.settings == Settings::default() && as_written.discovery.returning.is_on);
+        assert_eq!((as_written.hints.len(), as_written.activities.failures.len()), (1, 1));
+
+        stored["later"] = serde_json::json!({"rank_within_tiers": false, "tiers": "1: a"});
+        stored["pod_slots"] = serde_json::json!({"m5.xlarge": 58});
+        stored["local_prices"] = serde_json::json!({"us-east-1-bos-1": {"linux": {"m5.xlarge": 0.24}}});
+        let record = Record::parse(&stored.to_string()).unwrap();
+        let catalog = record.catalog.as_ref().unwrap();
+        assert_eq!((record.settings.rank_within_tiers, &*record.hints[&Key::Tiers]), (false, "1: a"));
+        assert_eq!((catalog.specs[&"m5.xlarge".into()].pod_slots, catalog.local_prices.len()), (Some(58), 1));
         let text = record.clone().into_annotation();
-        let stored: serde_json::Value = serde_json::from_str(&text).unwrap();
-        assert_eq!(
-            (stored["settings"].as_object().unwrap().len(), stored["hints"].as_object().unwrap().len()),
-            (18, 1)
-        );
-        assert_eq!(Record::parse(&text).unwrap(), record);
+        assert!(!text.contains("later") && Record::parse(&text).unwrap() == record, "{text}");
     }
 
     #[test]

@@ -3,12 +3,9 @@
 //!
 //! Scoring treats unknown as yes, since the autoscaler filters anyway. Advice must treat it as no.
 
-use super::node_template::{LabelValues, Traits};
-use crate::model::{Demand, InstanceType, PodShape, Requirement, Resources, Taint};
+use super::node_template::{LabelValues, NodeTemplate};
+use crate::model::{PodShape, Requirement, Taint};
 use std::fmt;
-
-/// The VPC CNI, kube-proxy, and one agent for storage or logs, which nearly every EKS node runs.
-const USUAL_DAEMONS: Resources = Resources { pods: 3.0, ..Resources::pod(200.0, 256.0) };
 
 #[derive(Debug, PartialEq)]
 pub enum Fit<'a> {
@@ -70,45 +67,13 @@ fn enough(is_enough: Option<bool>, obstacle: Obstacle) -> Fit {
     }
 }
 
-/// A group's traits, less what DaemonSets take on each of its nodes.
-pub struct Host<'a> {
-    pub traits: Traits<'a>,
-    daemons: Resources,
-    /// The part of that which was seen, and not assumed.
-    pub seen_daemons: Resources,
-    /// The room of its first type, by which the autoscaler decides whether a pod fits.
-    pub template: Option<Resources>,
-}
-
-impl<'a> Host<'a> {
-    pub fn new(traits: Traits<'a>, demand: &Demand) -> Self {
-        let mut host = Self {
-            traits,
-            daemons: Resources::default(),
-            seen_daemons: Resources::default(),
-            template: None,
-        };
-        let seen = demand.daemons.iter().filter(|daemon| host.admits(&daemon.shape).is_possible());
-        // Only DaemonSets that have made a pod lately are seen, so the usual ones are a floor.
-        host.seen_daemons = seen.map(|daemon| daemon.shape.requests.resources()).sum();
-        host.daemons = host.seen_daemons.with(USUAL_DAEMONS, f64::max);
-        host.template = host.traits.group.types.first().and_then(|first| host.room(first));
-        host
-    }
-
-    /// What one new node has for the pods that wait.
-    pub fn room(&self, instance_type: &InstanceType) -> Option<Resources> {
-        Some(
-            self.traits.allocatable(instance_type)?.with(self.daemons, |room, taken| (room - taken).max(0.0)),
-        )
-    }
-
+impl<'a> NodeTemplate<'a> {
     pub fn fit<'s>(&self, pod: &'s PodShape) -> Fit<'s>
     where
         'a: 's,
     {
         self.fit_at_any_size(pod).and(|| {
-            enough(self.template.map(|room| room.holds(pod.requests.resources())), Obstacle::TooLarge)
+            enough(self.first_room.map(|room| room.holds(pod.requests.resources())), Obstacle::TooLarge)
         })
     }
 
@@ -118,23 +83,20 @@ impl<'a> Host<'a> {
         'a: 's,
     {
         let other = pod.requests.other.iter().map(|(name, wanted)| {
-            enough(
-                self.traits.other_resource(name).map(|amount| amount >= *wanted as f64),
-                Obstacle::Resource(name),
-            )
+            enough(self.other_resource(name).map(|amount| amount >= *wanted as f64), Obstacle::Resource(name))
         });
 
         self.admits(pod).and(|| Fit::all(other))
     }
 
     /// By taints and labels alone.
-    fn admits<'s>(&self, pod: &'s PodShape) -> Fit<'s>
+    pub(super) fn admits<'s>(&self, pod: &'s PodShape) -> Fit<'s>
     where
         'a: 's,
     {
-        let taints = match self.traits.taints().iter().find(|taint| !pod.tolerates(taint)) {
+        let taints = match self.taints().iter().find(|taint| !pod.tolerates(taint)) {
             Some(taint) => Fit::No(Obstacle::Taint(taint)),
-            None if self.traits.is_incomplete() => Fit::Unknown,
+            None if self.is_incomplete() => Fit::Unknown,
             None => Fit::Yes,
         };
         let meets_all =
@@ -145,7 +107,7 @@ impl<'a> Host<'a> {
     }
 
     fn meets<'s>(&self, requirement: &'s Requirement) -> Fit<'s> {
-        let answers: Vec<_> = match self.traits.label(&requirement.key) {
+        let answers: Vec<_> = match self.label(&requirement.key) {
             LabelValues::Absent => vec![requirement.accepts(None)],
             LabelValues::OneOf(values) => {
                 values.into_iter().map(|value| requirement.accepts(Some(value))).collect()

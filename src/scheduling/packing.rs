@@ -68,6 +68,16 @@ pub fn pack(batches: &[Batch], room: Resources, later: Resources) -> Option<Pack
     (packing.nodes > 0.0).then_some(packing)
 }
 
+/// Takes a pod's requests off the first of `rooms` that holds them, and gives that room's key.
+pub fn first_fit<'r, K>(
+    rooms: impl IntoIterator<Item = (K, &'r mut Resources)>,
+    pod: Resources,
+) -> Option<K> {
+    let (key, free) = rooms.into_iter().find(|(_, free)| free.holds(pod))?;
+    *free -= pod;
+    Some(key)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,9 +5,12 @@ use super::{
     cloud::{Cloud, Launch},
     fleet::{BOOT_TIME, Fleet, Node},
     ranker::Ranker,
-    setup::{Offer, Setup},
+    setup::Setup,
 };
-use crate::model::{GroupName, Market, Resources, Spec};
+use crate::{
+    model::{GroupName, Market, Resources, Spec},
+    scheduling::{expander, packing},
+};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -85,13 +88,13 @@ impl<'a> Autoscaler<'a> {
         let mut upcoming: Vec<_> = booting.chain(promised).collect();
         kinds.retain(|kind| {
             let usable = upcoming.iter_mut().filter(|(group, _)| menu.runs_on(*kind, *group));
-            !place(usable.map(|(_, free)| free), menu.request(*kind))
+            packing::first_fit(usable.map(|(_, free)| ((), free)), menu.request(*kind)).is_none()
         });
-        if let Some((offer, nodes)) =
+        if let Some((group, nodes)) =
             (!kinds.is_empty()).then(|| self.choose(&kinds, fleet, cloud, now)).flatten()
         {
             let first_new = fleet.nodes.len();
-            self.grow(offer, nodes, fleet, cloud, now);
+            self.grow(group, nodes, fleet, cloud, now);
             if let Some(latest) = self.ranker.latest.take() {
                 super::estimate::alternatives(&mut fleet.nodes, first_new, &latest, self.setup, cloud);
             }
@@ -131,60 +134,66 @@ impl<'a> Autoscaler<'a> {
         fleet: &Fleet,
         cloud: &mut Cloud,
         now: Seconds,
-    ) -> Option<(&'a Offer, usize)> {
+    ) -> Option<(usize, usize)> {
         self.show_backoffs(cloud, now);
         let snapshot = &cloud.snapshot;
         let priorities = self.ranker.priorities(|| fleet.as_seen(snapshot, now));
-        let priority = |offer: &Offer| priorities.get(offer.group).copied().flatten();
-        let room = |offer: &Offer| {
-            snapshot.groups.get(offer.group).map_or(0, |group| group.room(&snapshot.catalog)) as usize
+        let (menu, templates) = (&self.setup.menu, &self.setup.templates);
+        let room = |group: usize| {
+            snapshot.groups.get(group).map_or(0, |group| group.room(&snapshot.catalog)) as usize
         };
-        let is_backed_off = |offer: &Offer| {
-            self.backoffs.get(&offer.group).is_some_and(|backoff| now < backoff.since + backoff.length)
+        let can_grow = |group: &usize| {
+            room(*group) > 0
+                && self.backoffs.get(group).is_none_or(|backoff| now >= backoff.since + backoff.length)
+                && kinds.iter().any(|kind| menu.runs_on(*kind, *group))
         };
-        let menu = &self.setup.menu;
-        let fitting = |offer: &Offer| {
-            let kinds = kinds.iter().filter(|kind| menu.runs_on(**kind, offer.group));
-            kinds.map(|kind| menu.request(*kind)).collect::<Vec<_>>()
+        let priority = |group: &usize| priorities.get(*group).copied().flatten();
+        let mut groups =
+            expander::priority(0..templates.len(), priority, |group| Some(*group).filter(can_grow));
+        self.random.shuffle(&mut groups);
+        let option = |group: usize| {
+            let node = templates.get(group)?.first_room?;
+            let fitting = kinds.iter().filter(|kind| menu.runs_on(**kind, group));
+            let pods = Vec::from_iter(fitting.map(|kind| (menu.request(*kind), 1.0)));
+            let nodes = packing::pack(&pods, node, node)?.nodes;
+            Some((
+                group,
+                nodes as usize,
+                expander::waste(pods.iter().map(|(pod, _)| *pod).sum(), node, nodes),
+            ))
         };
-        let fits_a_pod = |offer: &Offer| kinds.iter().any(|kind| menu.runs_on(*kind, offer.group));
-        let mut candidates: Vec<_> = self
-            .setup
-            .offers
-            .iter()
-            .filter(|offer| room(offer) > 0 && !is_backed_off(offer) && fits_a_pod(offer))
-            .collect();
-        let best = candidates.iter().map(|offer| priority(offer)).max()?;
-        candidates.retain(|offer| priority(offer) == best);
-        self.random.shuffle(&mut candidates);
-        let options = candidates.into_iter().map(|offer| (offer, pack(offer.template, &fitting(offer))));
-        let (offer, (nodes, _)) = options.min_by(|(_, (_, a)), (_, (_, b))| a.total_cmp(b))?;
-        Some((offer, nodes.min(room(offer))))
+        let options =
+            expander::least_waste(groups.into_iter().filter_map(option).collect(), |option| option.2);
+        options.first().map(|&(group, nodes, _)| (group, nodes.min(room(group))))
     }
 
-    fn grow(&mut self, offer: &Offer, nodes: usize, fleet: &mut Fleet, cloud: &mut Cloud, now: Seconds) {
+    fn grow(&mut self, index: usize, nodes: usize, fleet: &mut Fleet, cloud: &mut Cloud, now: Seconds) {
         let Some((group, market)) =
-            cloud.snapshot.groups.get(offer.group).map(|group| (group.name.clone(), group.next_market()))
+            cloud.snapshot.groups.get(index).map(|group| (group.name.clone(), group.next_market()))
+        else {
+            return;
+        };
+        let Some((template, first_room)) =
+            self.setup.templates.get(index).and_then(|one| Some((one, one.first_room?)))
         else {
             return;
         };
         let mut failed = false;
         for started in 0..nodes {
             let nodes_in = |zone: &_| {
-                fleet.nodes.iter().filter(|node| node.group == offer.group && node.pool.zone == *zone).count()
+                fleet.nodes.iter().filter(|node| node.group == index && node.pool.zone == *zone).count()
             };
-            match cloud.launch(offer.group, now, nodes_in) {
+            match cloud.launch(index, now, nodes_in) {
                 Launch::Started(pool) => {
-                    let room =
-                        self.setup.hosts.get(offer.group).and_then(|host| host.room(&pool.instance_type));
-                    let (allocatable, ready_at) = (room.unwrap_or(offer.template), now + BOOT_TIME);
+                    let room = template.room(&pool.instance_type);
+                    let (allocatable, ready_at) = (room.unwrap_or(first_room), now + BOOT_TIME);
                     let units = cloud.snapshot.catalog.spec(&pool.instance_type).map_or(0.0, Spec::capacity);
                     fleet.nodes_launched += 1;
                     fleet.nodes.push(Node {
                         id: fleet.nodes_launched,
                         is_cordoned: false,
                         is_scale_down_disabled: false,
-                        group: offer.group,
+                        group: index,
                         pool,
                         units,
                         allocatable,
@@ -200,8 +209,8 @@ impl<'a> Autoscaler<'a> {
 
                     let noticed_at = now + if timed_out { MAX_PROVISION_TIME } else { FAILURE_NOTICED_AFTER };
                     self.shortfalls.push(Shortfall {
-                        group: offer.group,
-                        nodes: vec![offer.template; nodes - started],
+                        group: index,
+                        nodes: vec![first_room; nodes - started],
                         noticed_at,
                         timed_out,
                     });
@@ -216,7 +225,7 @@ impl<'a> Autoscaler<'a> {
     /// Removes one node that has long been idle and whose pods fit elsewhere.
     pub fn scale_down(&mut self, fleet: &mut Fleet, cloud: &mut Cloud, now: Seconds) {
         for node in fleet.nodes.iter_mut().filter(|node| node.ready_at <= now) {
-            node.idle_since = (node.utilisation() < IDLE_BELOW && !node.is_scale_down_disabled)
+            node.idle_since = (node.utilization() < IDLE_BELOW && !node.is_scale_down_disabled)
                 .then(|| node.idle_since.unwrap_or(now));
         }
         if self.tries.last().is_some_and(|last| now < last.at_seconds + SCALE_DOWN_DELAY) {
@@ -229,24 +238,4 @@ impl<'a> Autoscaler<'a> {
             cloud.resize(removed.group, &removed.pool.instance_type, -1);
         }
     }
-}
-
-fn place<'r>(mut nodes: impl Iterator<Item = &'r mut Resources>, request: Resources) -> bool {
-    nodes.find(|free| free.holds(request)).map(|free| *free -= request).is_some()
-}
-
-/// First fit, largest pod first: how many nodes it takes, and their unused CPU and memory shares.
-fn pack(template: Resources, requests: &[Resources]) -> (usize, f64) {
-    let mut nodes = Vec::new();
-    for request in requests.iter().filter(|request| template.holds(**request)) {
-        if !place(nodes.iter_mut(), *request) {
-            let mut node = template;
-            node -= *request;
-            nodes.push(node);
-        }
-    }
-    (
-        nodes.len(),
-        nodes.iter().flat_map(|free| free.shares_of(template)).sum::<f64>() / nodes.len().max(1) as f64,
-    )
 }

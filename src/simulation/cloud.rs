@@ -4,7 +4,7 @@ use super::{Scenario, Seconds, pick_weighted, setup::Setup};
 use crate::{
     inputs::snapshot::Snapshot,
     model::*,
-    pricing::{allocation::Buyer, list_price::list_price},
+    pricing::{self, allocation::Buyer},
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -66,12 +66,11 @@ impl<'a> Cloud<'a> {
     }
 
     fn os(&self, group: usize) -> Os {
-        self.setup.hosts.get(group).map(|host| host.traits.os).unwrap_or_default()
+        self.setup.templates.get(group).map(|template| template.os).unwrap_or_default()
     }
 
     pub fn price(&self, group: usize, pool: &Pool) -> Option<f64> {
-        list_price(&self.snapshot.catalog, self.os(group), pool.market, &pool.instance_type, &pool.zone)
-            .map(|(price, _)| price)
+        pricing::hourly(&self.snapshot, self.snapshot.groups.get(group)?, self.os(group), pool)
     }
 
     pub fn band(&self, group: usize, pool: &Pool) -> Band {

@@ -4,7 +4,8 @@ use super::{Seconds, setup::Setup, workload::Pod};
 use crate::{
     inputs::{demand::Ledger, snapshot::Snapshot},
     journal::estimate::Alternative,
-    model::{Group, NodeCount, Pool, Resources},
+    model::{Group, NodeCount, Pool, Resources, utilization},
+    scheduling::packing,
 };
 use std::collections::BTreeMap;
 
@@ -33,10 +34,9 @@ impl Node {
         self.ready_at <= now && !self.is_cordoned
     }
 
-    /// The larger of its requested CPU and memory shares, as the autoscaler measures it.
-    pub fn utilisation(&self) -> f64 {
-        let [cpu, memory] = self.free.shares_of(self.allocatable);
-        1.0 - cpu.min(memory)
+    pub fn utilization(&self) -> f64 {
+        // The model's autoscaler counts CPU and memory on every node.
+        utilization(self.allocatable - self.free, Resources { accelerators: 0.0, ..self.allocatable })
     }
 }
 
@@ -75,16 +75,15 @@ impl<'a> Fleet<'a> {
         for (pod, was_waiting) in waiting.chain(arriving.map(|pod| (pod, false))) {
             let (request, is_worth_a_look) = (menu.request(pod.kind), !without_room.contains(&pod.kind));
             let emptiness = |node: &Node| node.free.shares_of(node.allocatable).iter().sum::<f64>();
-            let nodes = self.nodes.iter().enumerate().take_while(|_| is_worth_a_look);
-            let fitting = nodes.filter(|(_, node)| {
-                node.takes_pods(now) && node.free.holds(request) && menu.runs_on(pod.kind, node.group)
-            });
-            let emptiest = fitting
-                .max_by(|(_, a), (_, b)| emptiness(a).total_cmp(&emptiness(b)))
-                .map(|(index, _)| index);
+            let open = self.nodes.iter_mut().enumerate().rev().take_while(|_| is_worth_a_look);
+            let mut open = Vec::from_iter(
+                open.filter(|(_, node)| node.takes_pods(now) && menu.runs_on(pod.kind, node.group)),
+            );
+            open.sort_by(|a, b| emptiness(b.1).total_cmp(&emptiness(a.1)));
+            let emptiest =
+                packing::first_fit(open.into_iter().map(|(index, node)| (index, &mut node.free)), request);
             let chosen = emptiest.or_else(|| is_worth_a_look.then(|| self.preempt_for(pod, now))?);
             if let Some(node) = chosen.and_then(|index| self.nodes.get_mut(index)) {
-                node.free -= request;
                 node.pods.push(pod);
                 self.end_wait(pod, was_waiting, now);
                 continue;
@@ -116,6 +115,7 @@ impl<'a> Fleet<'a> {
             let victim = node.pods.remove(node.pods.iter().rposition(is_placeholder)?);
             node.free += menu.request(victim.kind);
         }
+        node.free -= request;
         Some(index)
     }
 
@@ -155,11 +155,8 @@ impl<'a> Fleet<'a> {
         let mut room: Vec<_> = others.map(|(other, node)| (other, node.group, node.free)).collect();
         let mut place = |pod: &Pod| {
             let request = menu.request(pod.kind);
-            let (target, _, free) = room
-                .iter_mut()
-                .find(|(_, group, free)| free.holds(request) && menu.runs_on(pod.kind, *group))?;
-            *free -= request;
-            Some((*target, *pod))
+            let usable = room.iter_mut().filter(|(_, group, _)| menu.runs_on(pod.kind, *group));
+            Some((packing::first_fit(usable.map(|(target, _, free)| (*target, free)), request)?, *pod))
         };
         let moves: Vec<_> = self.nodes.get(index)?.pods.iter().map(&mut place).collect::<Option<_>>()?;
         for (target, pod) in moves {

@@ -5,7 +5,7 @@ use crate::{
     model::{
         ARCH_LABEL, Arch, Demand, OS_LABEL, PLACEHOLDER_KEY, PodShape, Requirement, Resources, Toleration,
     },
-    scheduling::fit::Host,
+    scheduling::node_template::NodeTemplate,
 };
 use serde::Serialize;
 use std::sync::Arc;
@@ -50,13 +50,13 @@ pub struct Menu {
 }
 
 impl Menu {
-    /// The snapshot's own demand, unless there is none or the scenario names a mix. `hosts` is `None`
+    /// The snapshot's own demand, unless there is none or the scenario names a mix. `templates` is `None`
     /// for a group that cannot be simulated.
-    pub fn new(demand: &Demand, scenario: &Scenario, hosts: &[Option<&Host>]) -> Self {
+    pub fn new(demand: &Demand, scenario: &Scenario, templates: &[Option<&NodeTemplate>]) -> Self {
         let waiting = demand.waiting.iter().map(|pods| (pods.shape.clone(), pods.count.into()));
         let own = Self::kinds(
             waiting.chain(demand.remembered.iter().map(|pods| (pods.shape.clone(), pods.weight))),
-            hosts,
+            templates,
         );
         if !own.is_empty() && scenario.pod_mix.is_none() {
             return Self {
@@ -79,7 +79,7 @@ impl Menu {
                 .flat_map(|millicpu| ratios.iter().map(|ratio| (Arc::new(shape(*millicpu, *ratio)), 1.0)));
             let range = format!("{} to {}", ratios.first().unwrap_or(&0.0), ratios.last().unwrap_or(&0.0));
             Self {
-                kinds: Self::kinds(shapes, hosts),
+                kinds: Self::kinds(shapes, templates),
                 description: format!("made-up {arch} pods with {range} GiB for each vCPU and no tolerations"),
             }
         };
@@ -87,12 +87,15 @@ impl Menu {
     }
 
     /// Leaves out pods that fit no group.
-    fn kinds(shapes: impl Iterator<Item = (Arc<PodShape>, f64)>, hosts: &[Option<&Host>]) -> Vec<Kind> {
+    fn kinds(
+        shapes: impl Iterator<Item = (Arc<PodShape>, f64)>,
+        templates: &[Option<&NodeTemplate>],
+    ) -> Vec<Kind> {
         let kind = |(shape, weight): (Arc<PodShape>, f64)| Kind {
             request: Resources { pods: 1.0, ..shape.requests.resources() },
-            runs_on: hosts
+            runs_on: templates
                 .iter()
-                .map(|host| host.is_some_and(|host| host.fit(&shape).is_possible()))
+                .map(|template| template.is_some_and(|template| template.fit(&shape).is_possible()))
                 .collect(),
             shape,
             weight,

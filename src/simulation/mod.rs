@@ -142,11 +142,11 @@ pub fn compare(
 
     let strategies: Vec<_> =
         strategies.into_iter().chain(own).chain(returning).chain(original).map(run).collect();
-    let Setup { offers, left_out, menu, workload, .. } = setup;
+    let Setup { usable_groups, left_out, menu, workload, .. } = setup;
     let cheapest = cheapest_first(&strategies).first().map(|outcome| outcome.name);
     Ok(Comparison {
         version: 1,
-        groups: offers.len(),
+        groups: usable_groups,
         pods: workload.pods.len(),
         pod_source: menu.description,
         cheapest,

@@ -3,26 +3,20 @@
 use super::{NothingToSimulate, Scenario, Seconds, menu::Menu, workload::Workload};
 use crate::{
     inputs::snapshot::Snapshot,
-    model::{Preset, Resources, numbers::ratio, shifted},
+    model::{Preset, numbers::ratio, shifted},
     pricing::list_price::list_price,
     ranking::baseline::{self, Priorities},
-    scheduling::{fit::Host, node_template::Traits},
+    scheduling::node_template::NodeTemplate,
 };
 use jiff::{SignedDuration, Timestamp};
-
-/// A group that some of the pods can use.
-pub struct Offer {
-    pub group: usize,
-    /// The autoscaler expects every node to be like the group's first type.
-    pub template: Resources,
-}
 
 pub struct Setup<'a> {
     pub snapshot: &'a Snapshot,
     pub scenario: &'a Scenario,
     /// By the index of the group in the snapshot.
-    pub hosts: Vec<Host<'a>>,
-    pub offers: Vec<Offer>,
+    pub templates: Vec<NodeTemplate<'a>>,
+    /// How many groups some of the pods can use.
+    pub usable_groups: usize,
     /// The other groups, each with the reason.
     pub left_out: Vec<String>,
     /// The table that savings are estimated against.
@@ -33,16 +27,14 @@ pub struct Setup<'a> {
 
 impl<'a> Setup<'a> {
     pub fn new(snapshot: &'a Snapshot, scenario: &'a Scenario) -> Result<Self, NothingToSimulate> {
-        let hosts: Vec<_> = Traits::of_all(snapshot, Preset::Balanced)
-            .map(|traits| Host::new(traits, &snapshot.demand))
-            .collect();
-        let unusable = |host: &Host| {
+        let templates: Vec<_> = NodeTemplate::of_all(snapshot, Preset::Balanced).collect();
+        let unusable = |template: &NodeTemplate| {
             let (group, first) =
-                (host.traits.group, host.traits.group.types.first().zip(host.traits.group.zones.first()));
+                (template.group, template.group.types.first().zip(template.group.zones.first()));
             let price = first.and_then(|(first, zone)| {
-                list_price(&snapshot.catalog, host.traits.os, group.next_market(), first, zone)
+                list_price(&snapshot.catalog, template.os, group.next_market(), first, zone)
             });
-            price.and(host.template).is_none().then_some("no size or price")
+            price.and(template.first_room).is_none().then_some("no size or price")
         };
         // An accelerator group without a taint would take ordinary pods, and so decide the whole comparison.
         let wants_accelerators = snapshot
@@ -52,31 +44,35 @@ impl<'a> Setup<'a> {
             .map(|pods| &pods.shape)
             .chain(snapshot.demand.waiting.iter().map(|pods| &pods.shape))
             .any(|shape| shape.requests.resources().accelerators > 0.0);
-        let unusable = |host: &Host| {
-            unusable(host)
-                .or((host.traits.has_accelerators() && !wants_accelerators).then_some("accelerators"))
+        let unusable = |template: &NodeTemplate| {
+            unusable(template)
+                .or((template.has_accelerators() && !wants_accelerators).then_some("accelerators"))
         };
         let mut menu = Menu::new(
             &snapshot.demand,
             scenario,
-            &hosts.iter().map(|host| unusable(host).is_none().then_some(host)).collect::<Vec<_>>(),
+            &templates
+                .iter()
+                .map(|template| unusable(template).is_none().then_some(template))
+                .collect::<Vec<_>>(),
         );
         let first_kind = menu.kinds.first().ok_or(NothingToSimulate)?;
 
-        let (mut offers, mut left_out) = (Vec::new(), Vec::new());
-        for (group, host) in hosts.iter().enumerate() {
-            match host.template.filter(|_| (0..menu.kinds.len()).any(|kind| menu.runs_on(kind, group))) {
-                Some(template) => offers.push(Offer { group, template }),
+        let (mut rooms, mut left_out) = (Vec::new(), Vec::new());
+        for (group, template) in templates.iter().enumerate() {
+            match template.first_room.filter(|_| (0..menu.kinds.len()).any(|kind| menu.runs_on(kind, group)))
+            {
+                Some(room) => rooms.push(room),
                 None => {
-                    let why = unusable(host)
+                    let why = unusable(template)
                         .map(str::to_owned)
-                        .or_else(|| host.fit(&first_kind.shape).obstacle().map(ToString::to_string));
-                    left_out.push(format!("{} ({})", host.traits.group.name, why.unwrap_or_default()));
+                        .or_else(|| template.fit(&first_kind.shape).obstacle().map(ToString::to_string));
+                    left_out.push(format!("{} ({})", template.group.name, why.unwrap_or_default()));
                 }
             }
         }
-        let node_units = ratio(offers.iter().map(|offer| offer.template.units()).sum(), offers.len() as f64)
-            .unwrap_or(0.0);
+        let node_units =
+            ratio(rooms.iter().map(|room| room.units()).sum(), rooms.len() as f64).unwrap_or(0.0);
         let workload = Workload::draw(scenario, &menu, node_units);
         menu.add_placeholders(
             &snapshot.groups.iter().map(|group| group.on_demand_percent() == 0).collect::<Vec<_>>(),
@@ -84,8 +80,8 @@ impl<'a> Setup<'a> {
         Ok(Self {
             snapshot,
             scenario,
-            hosts,
-            offers,
+            templates,
+            usable_groups: rooms.len(),
             left_out,
             baseline: baseline::original_or_spot_first(snapshot),
             menu,

@@ -1,35 +1,18 @@
 //! Makes a snapshot of what is on the board.
 
-use super::Inputs;
+use super::{Inputs, derived::Derived};
 use crate::{
     inputs::{demand::Ledger, snapshot::Snapshot},
     model::{Activities, Demand, NodeCount, Region, Source, count_nodes},
 };
 use jiff::Timestamp;
-use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::HashSet, sync::Arc};
 
 /// Keeps what is costly to derive, so that a hint edit does not recount every node.
 pub struct Assembler {
     region: Region,
     nodes: Derived<Vec<NodeCount>>,
     activities: Derived<Activities>,
-}
-
-/// A value that is worked out again only when the revision of its sources changes.
-#[derive(Default)]
-pub struct Derived<T>(Mutex<(u64, Arc<T>)>);
-
-impl<T> Derived<T> {
-    pub fn at(&self, revision: u64, derive: impl FnOnce() -> T) -> Arc<T> {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if kept.0 != revision {
-            *kept = (revision, Arc::new(derive()));
-        }
-        kept.1.clone()
-    }
 }
 
 impl Assembler {

@@ -3,7 +3,7 @@
 //! Each source has a revision that grows with every change, so a reader that was busy sees which
 //! sources moved meanwhile: bursts coalesce and no signal is lost.
 
-use super::{FetchError, Published, assemble::Derived, health::Health};
+use super::{FetchError, Published, derived::Derived, health::Health};
 use crate::{
     inputs::{demand::Ledger, snapshot::Snapshot},
     model::*,

@@ -7,6 +7,7 @@ mod assemble;
 pub mod autoscaler_status;
 mod board;
 mod config_maps;
+mod derived;
 pub mod file;
 mod groups;
 mod health;

@@ -11,10 +11,7 @@ use crate::{
     },
     moves::Outlook,
     ranking::decision::Decision,
-    scheduling::{
-        fit::{Fit, Host},
-        node_template::Traits,
-    },
+    scheduling::{fit::Fit, node_template::NodeTemplate},
 };
 use jiff::Timestamp;
 use std::{
@@ -200,10 +197,10 @@ pub fn account(screen: &mut Screen, decision: &Decision, group: &RankedGroup) {
         ),
         None,
     );
-    if let Some(traits) = Traits::of_all(&decision.snapshot, decision.settings.preset)
-        .find(|traits| traits.group.name == group.name)
+    if let Some(template) = NodeTemplate::of_all(&decision.snapshot, decision.settings.preset)
+        .find(|template| template.group.name == group.name)
     {
-        next_node(screen, &Host::new(traits, &decision.snapshot.demand), &decision.snapshot.demand);
+        next_node(screen, &template, &decision.snapshot.demand);
     }
     screen.paragraph(
         "nodes     ",
@@ -239,19 +236,18 @@ pub fn account(screen: &mut Screen, decision: &Decision, group: &RankedGroup) {
     gaps(screen, decision);
 }
 
-fn next_node(screen: &mut Screen, host: &Host, demand: &Demand) {
-    let traits = &host.traits;
-    let Some(class) = traits.class else { return };
-    let room = host.template.map(|room| {
+fn next_node(screen: &mut Screen, template: &NodeTemplate, demand: &Demand) {
+    let Some(class) = template.class else { return };
+    let room = template.first_room.map(|room| {
         format!(", with room for {:.2} vCPU, {:.1} GiB and {} pods", room.cpu(), room.gib(), room.pods)
     });
-    screen.paragraph("next node ", format!("{class} {}{}", traits.os, room.unwrap_or_default()), None);
-    if !traits.taints().is_empty() {
-        screen.paragraph("taints    ", some_of(traits.taints(), usize::MAX), None);
+    screen.paragraph("next node ", format!("{class} {}{}", template.os, room.unwrap_or_default()), None);
+    if !template.taints().is_empty() {
+        screen.paragraph("taints    ", some_of(template.taints(), usize::MAX), None);
     }
     let mut refused: BTreeMap<String, usize> = BTreeMap::new();
     for pods in &demand.waiting {
-        if let Fit::No(obstacle) = host.fit(&pods.shape) {
+        if let Fit::No(obstacle) = template.fit(&pods.shape) {
             *refused.entry(obstacle.to_string()).or_default() += pods.count as usize;
         }
     }

@@ -8,7 +8,7 @@ use crate::{
         Group, Node, Preset, shared_traits,
         text::{counted, some_of},
     },
-    scheduling::node_template::Traits,
+    scheduling::node_template::NodeTemplate,
 };
 
 const NAME: &str = "accelerator groups";
@@ -31,15 +31,15 @@ pub async fn taints(cluster: &Cluster, groups: &[Group]) -> Option<Check> {
         groups: groups.into(),
         ..Snapshot::default()
     };
-    let label = |traits: Traits| {
+    let label = |template: NodeTemplate| {
         format!(
             "{}{}",
-            traits.group.name,
-            if traits.is_incomplete() { " (it has no node to show one)" } else { "" }
+            template.group.name,
+            if template.is_incomplete() { " (it has no node to show one)" } else { "" }
         )
     };
-    let open: Vec<_> = Traits::of_all(&snapshot, Preset::Balanced)
-        .filter(|traits| traits.taints().is_empty())
+    let open: Vec<_> = NodeTemplate::of_all(&snapshot, Preset::Balanced)
+        .filter(|template| template.taints().is_empty())
         .map(label)
         .collect();
     Some(if open.is_empty() {

@@ -32,7 +32,7 @@ struct Collector<'a, P> {
 pub async fn facts(
     aws: &Aws,
     cluster: &Cluster,
-    decision: Decision,
+    mut decision: Decision,
     has_price_file: bool,
     options: &Options,
     reading: impl Fn(&str),
@@ -44,7 +44,7 @@ pub async fn facts(
     let nodes: Option<Vec<_>> = collector
         .list("nodes", objects::NODES, |node: NodeObject| Some(NodeFacts::of(&node, &mut offers)))
         .await;
-    let catalog = collector
+    decision.snapshot.catalog = collector
         .catalog(&decision.snapshot.catalog, nodes.as_deref().unwrap_or_default(), has_price_file)
         .await;
 
@@ -85,7 +85,6 @@ pub async fn facts(
     let activities = collector.activities(&decision, options).await;
     Facts {
         decision,
-        catalog,
         nodes,
         cluster: pods.as_ref().map(|_| state),
         pods,

@@ -8,16 +8,15 @@ use crate::{
         objects::{self, ContainerRecommendation},
         workload_of,
     },
-    model::{Catalog, ClusterState, Node, Os, Resources, Workload},
+    model::{ClusterState, Node, Os, Resources, Workload},
     ranking::decision::Decision,
 };
 use jiff::Timestamp;
 use std::collections::{BTreeMap, HashMap};
 
 pub struct Facts {
+    /// Its catalog also has the types of nodes that are in no group.
     pub decision: Decision,
-    /// The decision's catalog, with the types of nodes that are in no group.
-    pub catalog: Catalog,
     pub nodes: Option<Vec<NodeFacts>>,
     pub pods: Option<Vec<PodFacts>>,
     /// `None` if the pods cannot be read.

@@ -6,10 +6,10 @@ use super::{
 };
 use crate::{
     model::{
-        Group, GroupName, InstanceType, Market, Membership, Price, Resources, Zone,
+        Group, GroupName, InstanceType, Market, Membership, Pool, Resources, Zone,
         numbers::{ratio, sum},
     },
-    pricing,
+    pricing::Prices,
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
@@ -82,19 +82,17 @@ fn row(
 ) -> NodeRow {
     let (instance_type, zone) = (node.node.instance_type.as_ref(), node.node.zone.as_ref());
     let market = known_market.or(instance_type.map(|_| Market::OnDemand));
-    let on_demand = instance_type
-        .and_then(|t| {
-            zone.and_then(|zone| facts.catalog.local(node.os, t, zone))
-                .or(facts.catalog.on_demand(node.os, t))
-        })
-        .map(Price::hourly);
-    let hourly_cost = match market {
-        Some(Market::Spot) => instance_type
-            .zip(zone)
-            .and_then(|(t, zone)| facts.catalog.price(node.os, Market::Spot, t, zone))
-            .map(Price::hourly),
-        _ => on_demand,
+    let snapshot = &facts.decision.snapshot;
+    // An on-demand price does not need the node's zone. A report shows only prices that AWS gave.
+    let price_in = |market: Market| {
+        let pool =
+            Pool { market, instance_type: instance_type?.clone(), zone: zone.cloned().unwrap_or_default() };
+        let of_group = |group| Prices::of_group(snapshot, group, node.os);
+        let prices = group.map_or_else(|| Prices::of_lone_node(snapshot, &pool, node.os), of_group);
+        prices.of_pool(&pool).filter(|price| price.assumed_saving.is_none())
     };
+    let (price, on_demand) = (market.and_then(price_in), price_in(Market::OnDemand).map(|price| price.list));
+    let (hourly_cost, paid) = price.map(|price| (price.list, price.paid())).unzip();
     let note = match (instance_type, hourly_cost) {
         (None, _) => Some("unpriced: it is not an EC2 instance of a known type"),
         (_, None) => Some("unpriced: AWS gave no price for its pool"),
@@ -108,13 +106,9 @@ fn row(
     let shares = requested
         .filter(|_| node.allocatable.units() > 0.0)
         .map(|requested| requested.with(node.allocatable, |part, whole| ratio(part, whole).unwrap_or(0.0)));
-    let share_paid = node
-        .node
-        .pool(market)
-        .map_or(1.0, |pool| pricing::share_paid(&facts.decision.snapshot, group, node.os, &pool));
     let mut row = NodeRow {
-        hourly_discounted_cost: hourly_cost.map(|cost| cost * share_paid),
-        monthly_discounted_cost: hourly_cost.map(|cost| cost * share_paid * HOURS_PER_MONTH),
+        hourly_discounted_cost: paid,
+        monthly_discounted_cost: paid.map(|cost| cost * HOURS_PER_MONTH),
         name: node.name.clone(),
         group: group.map(|group| group.name.clone()),
         instance_type: instance_type.cloned(),

@@ -1,4 +1,5 @@
 //! The pace of writes, on a paused clock, with the ConfigMap in memory.
+use std::sync::Mutex;
 
 use super::*;
 use crate::{cluster::ConfigMap, sources::Board};
@@ -28,7 +29,7 @@ async fn only_a_leader_writes_at_most_every_ten_seconds_and_once_more_at_the_end
         (Role::Standby { leader: None }, vec![]),
         (Role::DryRun, vec![]),
     ] {
-        let (store, overview) = (
+        let (store, (overview, _senders)) = (
             MemoryJournal::default(),
             Overview::new(String::new(), role, Board::default(), Default::default()),
         );

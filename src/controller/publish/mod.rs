@@ -5,12 +5,12 @@ mod store;
 
 pub use store::{KubeOutput, OutputStore, Write};
 
-use super::{decide::Decided, leader::Role, overview::Overview};
+use super::{decide::Decided, leader::Role, overview::Overview, publication::Publication};
 use crate::{
     cluster::KubeError,
     model::Source,
     ranking::{
-        decision::{Checksum, Decision, Document},
+        decision::{Decision, Document},
         record::{Discovery, ORIGINAL_KEY, Record},
     },
     sources::backoff,
@@ -18,26 +18,16 @@ use crate::{
 };
 use jiff::Timestamp;
 use reverts::Reverts;
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 use store::Live;
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until, timeout_at},
+};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const CONFLICT_RETRIES: usize = 3;
 const CHANGES_KEPT: usize = 20;
-
-/// What the publisher knows and has done.
-#[derive(Clone, Default)]
-pub struct Publication {
-    /// Of the document in the ConfigMap.
-    pub live: Option<Checksum>,
-    pub problem: Option<String>,
-    /// This process's latest writes, newest first.
-    pub changes: VecDeque<Change>,
-    pub writes: u64,
-    pub write_errors: u64,
-    pub reverts: u64,
-}
 
 /// Why the ConfigMap cannot be brought in line yet.
 #[derive(Clone)]
@@ -56,6 +46,7 @@ enum WriteOutcome {
 pub struct Publisher<S> {
     store: S,
     overview: Overview,
+    publication: watch::Sender<Publication>,
     discovery: Discovery,
     min_interval: Duration,
     live: Live,
@@ -70,10 +61,17 @@ pub struct Publisher<S> {
 }
 
 impl<S: OutputStore> Publisher<S> {
-    pub fn new(store: S, overview: Overview, discovery: Discovery, min_interval: Duration) -> Self {
+    pub fn new(
+        store: S,
+        overview: Overview,
+        publication: watch::Sender<Publication>,
+        discovery: Discovery,
+        min_interval: Duration,
+    ) -> Self {
         Self {
             store,
             overview,
+            publication,
             discovery,
             min_interval,
             live: Live::default(),
@@ -87,14 +85,14 @@ impl<S: OutputStore> Publisher<S> {
     }
 
     pub async fn run(mut self) {
-        let (mut decisions, mut role) = (self.overview.decided.subscribe(), self.overview.role.subscribe());
+        let (mut decisions, mut role) = (self.overview.decided.clone(), self.overview.role.clone());
         loop {
             role.mark_unchanged();
             self.live.take_from_watch(&self.overview.board.read());
             let decided = decisions.borrow_and_update().clone();
             let wait = self.sync(decided).await.err();
             let (retry_at, problem) = wait.map_or((None, None), |wait| (wait.until, wait.problem));
-            self.overview.publication.send_if_modified(|publication| {
+            self.publication.send_if_modified(|publication| {
                 let new = (self.live.sha256(), problem, self.reverts.total);
                 let is_news = (publication.live, publication.problem.take(), publication.reverts) != new;
                 (publication.live, publication.problem, publication.reverts) = new;
@@ -197,7 +195,7 @@ impl<S: OutputStore> Publisher<S> {
 
     fn failed(&mut self, error: &KubeError) -> Wait {
         self.failures += 1;
-        self.overview.publication.send_modify(|publication| publication.write_errors += 1);
+        self.publication.send_modify(|publication| publication.write_errors += 1);
         let until =
             Instant::now() + backoff(Duration::from_millis(250), self.failures, Duration::from_secs(5));
         let problem = format!("cannot publish the ranking: {error}");
@@ -217,7 +215,7 @@ impl<S: OutputStore> Publisher<S> {
         let summary = before.map(|held| held.names().within(&summary)).unwrap_or(summary);
         let pods = decision.ranking.demand.map(|pods| pods.to_string());
         tracing::info!(cause = %causes.join(","), ranked_for = pods, "published the ranking: {summary}");
-        self.overview.publication.send_modify(|publication| {
+        self.publication.send_modify(|publication| {
             publication.writes += 1;
             publication.changes.push_front(Change { time: Timestamp::now(), causes, summary });
             publication.changes.truncate(CHANGES_KEPT);

@@ -9,9 +9,7 @@ mod scale_down;
 mod tell;
 mod undo;
 
-pub use tell::Returns;
-
-use super::{events::Recorder, leader, overview::Overview};
+use super::{events::Recorder, leader, overview::Overview, returns::Returns};
 use crate::{
     cluster::{self, Cluster, KubeError},
     model::{ClusterState, GroupName, Install, Membership, Node, NodeName, ReturnSettings, Source},
@@ -32,6 +30,7 @@ const LAST_LOOK: Duration = Duration::from_secs(3);
 pub struct Mover {
     cluster: Cluster,
     overview: Overview,
+    returns: watch::Sender<Returns>,
     settings: ReturnSettings,
     recorder: Recorder,
     install: Install,
@@ -65,6 +64,7 @@ impl Mover {
     pub fn new(
         cluster: Cluster,
         overview: Overview,
+        returns: watch::Sender<Returns>,
         settings: ReturnSettings,
         recorder: Recorder,
         install: Install,
@@ -72,6 +72,7 @@ impl Mover {
         Self {
             cluster,
             overview,
+            returns,
             settings,
             recorder,
             install,

@@ -2,32 +2,20 @@
 
 use super::Mover;
 use crate::{
-    controller::events::EventReason,
+    controller::{events::EventReason, returns::Returns},
     journal::{Entry, Event, Return},
     model::NodeName,
-    moves::{Outlook, Step, Undo},
+    moves::{Step, Undo},
     views,
 };
 use jiff::Timestamp;
-use std::collections::BTreeMap;
-
-/// What this process knows and has done.
-#[derive(Clone, Default)]
-pub struct Returns {
-    pub outlook: Outlook,
-    /// Why no move starts.
-    pub pause: Option<String>,
-    pub moving: Vec<Return>,
-    pub steps: BTreeMap<Step, u64>,
-    pub evictions: u64,
-}
 
 impl Mover {
     pub(super) fn publish(&self, edit: impl FnOnce(&mut Returns)) {
         let moving = self.moves.iter().filter_map(|(node, known)| {
             Some(Return::of(node, known.state.as_ref()?.step, known.state.as_ref(), None))
         });
-        self.overview.returns.send_modify(|returns| {
+        self.returns.send_modify(|returns| {
             (returns.outlook.enabled, returns.moving) = (self.settings.is_on, moving.collect());
             edit(returns);
         });

@@ -91,7 +91,7 @@ impl Conditions {
     }
 
     /// The conditions on its name, tags, types and zones, which are the costly ones.
-    pub(super) fn describe(&self, group: &Group) -> bool {
+    pub fn describe(&self, group: &Group) -> bool {
         any(&self.names, |name| name.is_match(&group.name))
             && any(&self.nodegroups, |glob| group.nodegroup().is_some_and(|name| glob.matches(name)))
             && any(&self.instance_types, |glob| group.types.iter().any(|t| glob.matches(t)))

@@ -12,12 +12,9 @@ pub use group_node::GroupNode;
 use super::{Backoffs, EvictionPolicy, Move, NodeOutlook, NodePods, Step};
 use crate::{
     inputs::{demand::is_stuck, snapshot::Snapshot},
-    model::{
-        AutoscalerSettings, Group, GroupName, Market, Os, Pool, Preset, Requirement, State, Zone, shifted,
-    },
+    model::{AutoscalerSettings, Group, GroupName, Market, Os, Pool, Requirement, State, Zone, shifted},
     pricing,
-    ranking::decision::Decision,
-    scheduling::{fit::Host, node_template::Traits},
+    ranking::{decision::Decision, next::with_templates},
 };
 use blocker::Refusal;
 use foldhash::HashMap;
@@ -80,12 +77,14 @@ pub struct Screened<'s, 'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(Decision { snapshot, ranking, .. }: &'a Decision, purpose: Purpose) -> Self {
-        let mut traits: HashMap<_, _> =
-            Traits::of_all(snapshot, Preset::Balanced).map(|traits| (&traits.group.name, traits)).collect();
-        let site = |ranked: &'a crate::model::RankedGroup| {
-            Some(Site::new(ranked, Host::new(traits.remove(&ranked.name)?, &snapshot.demand)))
-        };
-        let sites: Vec<_> = ranking.groups.iter().filter_map(site).collect();
+        let mut sites = Vec::from_iter(
+            with_templates(snapshot, ranking)
+                .into_iter()
+                .map(|(template, ranked)| Site::new(ranked, template)),
+        );
+        sites.sort_by_key(|site| {
+            std::cmp::Reverse((site.ranked.priority, site.ranked.state, site.ranked.score))
+        });
         let places = sites.iter().enumerate().map(|(place, site)| (&site.ranked.name, place)).collect();
         let mut nodes_by_zone = HashMap::<_, HashMap<_, u32>>::default();
         for alike in snapshot.nodes.iter() {
@@ -114,16 +113,15 @@ impl<'a> Planner<'a> {
     pub fn screen(&self, running: &GroupNode, now: Timestamp) -> Result<Screened<'_, 'a>, Blocker> {
         let GroupNode { node, group, .. } = running;
         let (own, pool) = self.site(&group.name).zip(running.pool()).ok_or(Blocker::UnknownPrice)?;
-        let os = node.os.unwrap_or(own.host.traits.os);
-        let hourly_cost =
-            pricing::hourly(self.snapshot, Some(group), os, &pool).ok_or(Blocker::UnknownPrice)?;
+        let os = node.os.unwrap_or(own.template.os);
+        let hourly_cost = pricing::hourly(self.snapshot, group, os, &pool).ok_or(Blocker::UnknownPrice)?;
         let units = self.snapshot.catalog.spec(&pool.instance_type).ok_or(Blocker::UnknownPrice)?.units();
         let class = self.snapshot.catalog.class(&pool.instance_type);
         let is_better = |site: &&Site| {
             let ranked = site.ranked;
             let ranks_above = (ranked.state == State::Healthy && ranked.priority > own.ranked.priority)
                 || ranked.would_outrank(own.ranked);
-            (ranked.class, site.host.traits.os) == (Some(class), os)
+            (ranked.class, site.template.os) == (Some(class), os)
                 && ranks_above
                 && (self.purpose == Purpose::DrainByHand || ranked.on_demand_percent == 0)
                 && ranked.unit_price.is_some_and(|price| price * units <= hourly_cost * (1.0 - LEAST_SAVING))
@@ -171,7 +169,7 @@ impl<'a> Planner<'a> {
 
     /// AWS does not say which instances fill an open reservation, so any that could is taken to.
     fn may_be_reserved(&self, own: &Site, os: Os, pool: &Pool) -> bool {
-        let group = own.host.traits.group;
+        let group = own.template.group;
         let mut reservations = self.snapshot.reservations.iter();
         own.ranked.uses_reservations
             || group.reservation_targets.is_some()
@@ -182,7 +180,7 @@ impl<'a> Planner<'a> {
     }
 
     fn room(&self, site: &Site) -> u32 {
-        let group = site.host.traits.group;
+        let group = site.template.group;
         let by_nodes = group.max_size.saturating_sub(site.ranked.nodes as u32);
         group
             .room(&self.snapshot.catalog)
@@ -243,7 +241,7 @@ impl<'a> Planner<'a> {
         let pods = policy.pods_on(running.name);
         self.held_by_pods(running, &pods, policy, backoffs).map_or(Ok(()), Err)?;
         let is_return = self.purpose != Purpose::DrainByHand;
-        let of_group = self.site(&running.group.name).map(|own| own.host.traits.taints()).unwrap_or_default();
+        let of_group = self.site(&running.group.name).map(|own| own.template.taints()).unwrap_or_default();
         let taints = [of_group, &running.node.offer.taints].concat();
         let load = Load::new(&pods, &pool.instance_type, &taints);
         let relocation = |site: &Site| {
@@ -326,7 +324,7 @@ impl<'a> Planner<'a> {
             targets
                 .iter()
                 .filter_map(|group| self.site(group))
-                .any(|site| site.host.fit(&pods.shape).is_possible())
+                .any(|site| site.template.fit(&pods.shape).is_possible())
         })
     }
 
@@ -361,7 +359,7 @@ impl<'a> Planner<'a> {
         let cost = |running: &GroupNode| {
             pricing::hourly(
                 self.snapshot,
-                Some(running.group),
+                running.group,
                 running.node.os.unwrap_or_default(),
                 &running.pool()?,
             )

@@ -8,8 +8,8 @@ use crate::{
     },
     moves::NodePods,
     scheduling::{
-        fit::{Fit, Host, Obstacle},
-        node_template::LabelValues,
+        fit::{Fit, Obstacle},
+        node_template::{LabelValues, NodeTemplate},
         packing,
     },
 };
@@ -19,7 +19,7 @@ const SYSTEM_TAINT: &str = "CriticalAddonsOnly";
 
 pub struct Site<'a> {
     pub ranked: &'a RankedGroup,
-    pub host: Host<'a>,
+    pub template: NodeTemplate<'a>,
     /// AWS chooses among its types, so only what the smallest of them has is sure.
     least_room: Option<Resources>,
 }
@@ -53,15 +53,14 @@ impl<'a> Load<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub fn new(ranked: &'a RankedGroup, host: Host<'a>) -> Self {
-        let rooms = ranked.types.iter().map(|instance_type| host.traits.allocatable(instance_type));
-        let least_room = rooms.reduce(|a, b| Some(a?.with(b?, f64::min))).flatten();
-        Self { ranked, host, least_room }
+    pub fn new(ranked: &'a RankedGroup, template: NodeTemplate<'a>) -> Self {
+        let least_room = template.least_allocatable();
+        Self { ranked, template, least_room }
     }
 
     /// The label that keeps a pod on spot nodes such as its own.
     pub fn spot_label(&self) -> Option<Requirement> {
-        MARKET_LABELS.into_iter().chain([KOPS_SPOT_LABEL]).find_map(|key| match self.host.traits.label(key) {
+        MARKET_LABELS.into_iter().chain([KOPS_SPOT_LABEL]).find_map(|key| match self.template.label(key) {
             LabelValues::OneOf(values) => values
                 .first()
                 .filter(|value| Market::of_label(value) == Some(Market::Spot))
@@ -71,21 +70,21 @@ impl<'a> Site<'a> {
     }
 
     pub fn nodes_for(&self, load: &Load) -> Result<u32, Refusal> {
-        let traits = &self.host.traits;
-        if !load.suits(traits.taints()) {
+        let template = &self.template;
+        if !load.suits(template.taints()) {
             return Err(Refusal::OtherTaints);
-        } else if traits.has_accelerators()
+        } else if template.has_accelerators()
             && self.ranked.types.iter().any(|t| t.family() != load.instance_type.family())
         {
             return Err(Refusal::OtherAccelerator);
         }
         let misfit = |obstacle: &Obstacle| Refusal::Misfit(obstacle.to_string());
-        let fits: Vec<_> = load.shapes.keys().map(|shape| self.host.fit_at_any_size(shape)).collect();
+        let fits: Vec<_> = load.shapes.keys().map(|shape| self.template.fit_at_any_size(shape)).collect();
         if let Some(obstacle) = fits.iter().find_map(Fit::obstacle) {
             return Err(misfit(obstacle));
         }
         let room =
-            self.least_room.ok_or(Refusal::Unsure)? - load.daemons.with(self.host.seen_daemons, f64::max);
+            self.least_room.ok_or(Refusal::Unsure)? - load.daemons.with(self.template.seen_daemons, f64::max);
         let mut batches: Vec<_> =
             load.shapes.iter().map(|(shape, count)| (shape.requests.resources(), *count)).collect();
         if batches.iter().any(|(pod, _)| !room.holds(*pod)) {
@@ -103,7 +102,7 @@ impl<'a> Site<'a> {
         }
         let mut nodes = packed;
         for (name, wanted) in others {
-            let least = traits
+            let least = template
                 .least_other_resource(name)
                 .ok_or_else(|| Refusal::UnsureOfResource(name.to_owned()))?;
             if load
@@ -134,7 +133,7 @@ pub fn only_on(sites: &[&Site]) -> Vec<Requirement> {
         first
             .and_then(|site| site.ranked.class)
             .map(|class| Requirement::equals(ARCH_LABEL, class.arch.into())),
-        first.map(|site| Requirement::equals(OS_LABEL, site.host.traits.os.into())),
+        first.map(|site| Requirement::equals(OS_LABEL, site.template.os.into())),
         (types.len() <= TYPES_LISTED).then_some(of_types),
     ];
     requirements.into_iter().flatten().collect()

@@ -36,7 +36,7 @@ pub fn score(
 ) {
     let offers: Vec<_> = candidates
         .iter_mut()
-        .map(|candidate| offer(candidate, &workloads.of(&candidate.host), catalog))
+        .map(|candidate| offer(candidate, &workloads.of(&candidate.template), catalog))
         .collect();
     let waiting = |pods: ScoredPods, units: f64| if pods.basis == DemandBasis::Waiting { units } else { 0.0 };
     let overall = workloads.overall();
@@ -56,7 +56,7 @@ pub fn score(
     let spread = Spread::new(&purchases.collect::<Vec<_>>(), zones, waiting_units, census, settings);
 
     for (candidate, offer) in candidates.iter_mut().zip(&offers) {
-        let has_accelerators = candidate.host.traits.has_accelerators();
+        let has_accelerators = candidate.template.has_accelerators();
         let Candidate { markets, ranked, .. } = candidate;
         // Pods that would fill a node justify it, however small the fleet is.
         let fitting_units = (census.total.units * FITTING_SHARE)
@@ -148,7 +148,7 @@ impl PriceScale {
         let range = |has_accelerators: bool| {
             let alike = offers
                 .clone()
-                .filter(|(candidate, _)| candidate.host.traits.has_accelerators() == has_accelerators);
+                .filter(|(candidate, _)| candidate.template.has_accelerators() == has_accelerators);
             let costs = alike
                 .flat_map(|(_, offer)| &offer.quotes)
                 .filter_map(|quote| quote.per_requested_unit.of_known());

@@ -7,17 +7,16 @@ use crate::{
         snapshot::Snapshot,
     },
     model::*,
-    pricing::allocation::Buyer,
-    scheduling::fit::Host,
+    pricing::{Prices, allocation::Buyer},
+    scheduling::node_template::NodeTemplate,
 };
 use jiff::Timestamp;
 use std::sync::Arc;
 
 pub struct Candidate<'a> {
     pub group: &'a Group,
-    pub host: Host<'a>,
-    /// The discounts in force that select it, whatever their market.
-    pub discounts: Vec<&'a Rule>,
+    pub template: NodeTemplate<'a>,
+    pub prices: Prices<'a>,
     now: Timestamp,
     pub matches: Matches<'a>,
     /// One for each market that it buys in. None if it is unreadable.
@@ -30,20 +29,20 @@ pub struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     pub fn new(
-        host: Host<'a>,
+        template: NodeTemplate<'a>,
         snapshot: &'a Snapshot,
         settings: &Settings,
         holds: &Holds,
         choices: &mut Choices<'a>,
         census: &Census,
     ) -> Self {
-        let group = host.traits.group;
+        let group = template.group;
         let matches = snapshot.hints.matches(group);
         let tier = matches.tier().map(|hint| Tier { priority: hint.value, pattern: hint.pattern.clone() });
         let nodes = census.of_group(&group.name).iter().map(|alike| u64::from(alike.count)).sum();
         let mut candidate = Self {
             group,
-            discounts: Vec::new(),
+            prices: Prices::of_group(snapshot, group, template.os),
             now: snapshot.now,
             matches,
             markets: Vec::new(),
@@ -62,25 +61,23 @@ impl<'a> Candidate<'a> {
                 nodes,
                 // Nodes are watched, and so are often newer than the listed size.
                 at_maximum: group.room(&snapshot.catalog) == 0 || nodes >= group.max_size.into(),
-                taints: host.traits.taints().to_vec(),
+                taints: template.taints().to_vec(),
                 hourly_price: None,
                 unit_price: None,
                 requested_unit_price: None,
-                os: host.traits.os,
+                os: template.os,
                 terms: Vec::with_capacity(8),
                 holds: Vec::new(),
                 assumptions: Default::default(),
                 overridden_by: None,
                 warnings: group.steering().warnings.clone(),
-                class: host.traits.class,
+                class: template.class,
                 uses_reservations: group.steering().use_reservations,
                 returns_to_spot: false,
                 entry: Entry::None,
             },
-            host,
+            template,
         };
-        candidate.discounts =
-            candidate.rules().filter(|rule| matches!(rule.effect, Effect::Discount(_))).collect();
         candidate.ranked.add(Term::new(Reason::Base, settings.base_priority as f64));
         if let Some(why) = candidate.why_unreadable() {
             candidate.ranked.state = State::Unreadable;
@@ -94,7 +91,7 @@ impl<'a> Candidate<'a> {
                 let buyer = Buyer { group, os: candidate.ranked.os, market, catalog: &snapshot.catalog };
                 candidate.markets.push(MarketPools::new(
                     buyer,
-                    &candidate.host.traits,
+                    &candidate.template,
                     percent,
                     settings.preset,
                     holds,
@@ -110,9 +107,9 @@ impl<'a> Candidate<'a> {
 
     /// The rules in force that select it, whatever their market.
     pub fn rules(&self) -> impl Iterator<Item = &'a Rule> {
-        let traits = &self.host.traits;
+        let template = &self.template;
         self.matches.rules().filter(|rule| {
-            rule.is_in_force(self.now) && rule.conditions.allow_traits(traits.class, traits.os)
+            rule.is_in_force(self.now) && rule.conditions.allow_traits(template.class, template.os)
         })
     }
 

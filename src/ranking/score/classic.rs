@@ -1,7 +1,10 @@
 //! The Go helper's formula, number for number. Like that program, it leaves out what it does not know.
 
 use super::{candidate::Candidate, census::Census, pools::MarketPools, prices};
-use crate::model::{Assumption, Catalog, Market, Reason, Settings, Term};
+use crate::{
+    model::{Assumption, Catalog, Market, Reason, Settings, Term},
+    pricing::NodePrice,
+};
 use std::collections::BTreeSet;
 
 pub fn score(candidates: &mut [Candidate], catalog: &Catalog, census: &Census, settings: &Settings) {
@@ -77,8 +80,8 @@ fn terms(
             assumed.insert(Assumption::NoPriceTerm((*instance_type).clone()));
             return None;
         };
-        let hourly =
-            prices::discounted(price.hourly(), candidate, bought.market, instance_type, zone, assumed);
+        let quoted = candidate.prices.of_type(bought.market, instance_type, zone)?;
+        let hourly = prices::to_score(NodePrice { list: price.hourly(), ..quoted }, assumed);
         Some(Dearest { hourly, per_unit: catalog.spec(instance_type).map(|spec| hourly / spec.units()) })
     });
     let dearest = priced.max_by(|a, b| a.hourly.total_cmp(&b.hourly));

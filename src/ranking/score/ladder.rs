@@ -27,7 +27,7 @@ enum Rung {
 fn rung(candidate: &Candidate, preset: Preset, tiers: Option<&Tiers>) -> Option<Rung> {
     // A pod that needs no accelerator must not start one, even when every ordinary group is held.
     let has_accelerators = preset == Preset::Balanced
-        && candidate.host.traits.has_accelerators()
+        && candidate.template.has_accelerators()
         && tiers.is_none_or(|tiers| tiers.keeps_last(candidate));
     Some(match (candidate.ranked.state, has_accelerators) {
         (State::Disabled, _) => return None,

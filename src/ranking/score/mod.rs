@@ -25,7 +25,7 @@ mod workload;
 use crate::{
     inputs::snapshot::Snapshot,
     model::{Preset, RankedGroup, Ranking, Settings},
-    scheduling::{fit::Host, node_template::Traits},
+    scheduling::node_template::NodeTemplate,
 };
 use candidate::Candidate;
 use census::Census;
@@ -35,23 +35,14 @@ pub use workload::{Workload, Workloads};
 
 pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     let census = Census::new(&snapshot.nodes, &snapshot.catalog);
-    let traits: Vec<_> = Traits::of_all(snapshot, settings.preset).collect();
-    let holds = Holds::derive(snapshot, &traits, settings);
+    let template: Vec<_> = NodeTemplate::of_all(snapshot, settings.preset).collect();
+    let holds = Holds::derive(snapshot, &template, settings);
     let interruptions = Interruptions::new(snapshot, settings);
 
     let mut choices = choices::Choices::default();
-    let mut candidates: Vec<_> = traits
+    let mut candidates: Vec<_> = template
         .into_iter()
-        .map(|traits| {
-            Candidate::new(
-                Host::new(traits, &snapshot.demand),
-                snapshot,
-                settings,
-                &holds,
-                &mut choices,
-                &census,
-            )
-        })
+        .map(|template| Candidate::new(template, snapshot, settings, &holds, &mut choices, &census))
         .collect();
     let mut workloads = (settings.preset == Preset::Balanced).then(|| Workloads::new(snapshot));
     match &mut workloads {

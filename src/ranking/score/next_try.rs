@@ -24,7 +24,7 @@ pub fn score(candidates: &mut [Candidate], row: &DryRow, settings: &Settings) {
     };
     let mut spot: Vec<_> = spot
         .into_iter()
-        .filter(|c| c.host.traits.spot_class() == Some(row.class))
+        .filter(|c| c.template.spot_class() == Some(row.class))
         .map(|c| (prospect(c), &mut c.ranked))
         .collect();
     spot.sort_by_key(|(prospect, _)| *prospect);

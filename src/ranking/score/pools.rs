@@ -8,7 +8,7 @@ use super::{
 use crate::{
     model::{Hold, InstanceType, Market, PoolChoice, Preset, Reason, Settings, Term, Zone},
     pricing::allocation::Buyer,
-    scheduling::node_template::Traits,
+    scheduling::node_template::NodeTemplate,
 };
 use std::sync::Arc;
 
@@ -39,7 +39,7 @@ impl<'a> MarketPools<'a> {
     /// held groups keep their order among themselves.
     pub fn new(
         buyer: Buyer<'a>,
-        traits: &Traits,
+        template: &NodeTemplate,
         percent: u8,
         preset: Preset,
         holds: &Holds,
@@ -50,7 +50,7 @@ impl<'a> MarketPools<'a> {
         let mut touching: Vec<Arc<Hold>> = Vec::new();
         let mut choose = choices.of(buyer);
         let free = group.zones.iter().map(|zone| {
-            let here = holds.on(traits, market, zone);
+            let here = holds.on(template, market, zone);
             touching.extend(here.iter().copied().cloned());
             (zone, choose(zone, &here))
         });

@@ -7,9 +7,8 @@ use super::{
     workload::Workload,
 };
 use crate::{
-    inputs::hints::Effect,
-    model::{Assumption, Catalog, InstanceType, Market, Zone},
-    pricing::list_price::list_price,
+    model::{Assumption, Catalog, Market},
+    pricing::NodePrice,
 };
 use std::collections::BTreeSet;
 
@@ -71,10 +70,11 @@ pub fn quote(
     let mut quote = Quote::default();
     let (mut listed_spot, mut listed_on_demand) = (0.0, 0.0);
     for &PoolShare { instance_type, zone, share } in &bought.pools {
-        let (list_price, derived) = list_price(catalog, os, market, instance_type, zone).unzip();
-        let paid = list_price.map(|price| discounted(price, candidate, market, instance_type, zone, assumed));
+        let price = candidate.prices.of_type(market, instance_type, zone);
+        let (list_price, derived) = price.map(|price| (price.list, price.assumed_saving)).unzip();
+        let paid = price.map(|price| to_score(price, assumed));
         let spec = catalog.spec(instance_type);
-        let packing = candidate.host.room(instance_type).and_then(|room| workload.packed(room));
+        let packing = candidate.template.room(instance_type).and_then(|room| workload.packed(room));
         let nodes_per_unit = packing.map(|packing| packing.nodes_per_unit(SPARE_ROOM_CREDIT));
         quote.hourly.add(paid, share);
         quote.per_unit.add(paid.zip(spec).map(|(paid, spec)| paid / spec.units()), share);
@@ -106,20 +106,8 @@ pub fn quote(
     quote
 }
 
-/// Applies the largest discount that covers the pool. Discounts do not add up.
-pub fn discounted(
-    price: f64,
-    candidate: &Candidate,
-    market: Market,
-    instance_type: &InstanceType,
-    zone: &Zone,
-    assumed: &mut BTreeSet<Assumption>,
-) -> f64 {
-    let covering = candidate.discounts.iter().filter_map(|rule| match rule.effect {
-        Effect::Discount(off) if rule.conditions.allow_pool(market, instance_type, zone) => Some((off, rule)),
-        _ => None,
-    });
-    let Some((off, rule)) = covering.max_by(|a, b| a.0.total_cmp(&b.0)) else { return price };
-    assumed.insert(Assumption::Discount { rule: rule.summary.clone() });
-    price * (1.0 - off).max(LEAST_PAID)
+/// The price that is paid, kept above zero. The discount is noted, so that the explanation names its rule.
+pub fn to_score(price: NodePrice, assumed: &mut BTreeSet<Assumption>) -> f64 {
+    assumed.extend(price.discount.map(|(_, rule)| Assumption::Discount { rule: rule.summary.clone() }));
+    price.paid().max(price.list * LEAST_PAID)
 }

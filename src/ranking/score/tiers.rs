@@ -29,7 +29,7 @@ fn level(candidate: &Candidate) -> Level {
 
 impl Tiers {
     pub fn of(candidates: &[Candidate], hints: &Hints, settings: &Settings) -> Option<Self> {
-        let ordinary = candidates.iter().filter(|candidate| !candidate.host.traits.has_accelerators());
+        let ordinary = candidates.iter().filter(|candidate| !candidate.template.has_accelerators());
         hints.has_tiers().then(|| Self {
             ranks_within: settings.rank_within_tiers,
             lowest_ordinary: ordinary.map(level).min(),
@@ -39,14 +39,14 @@ impl Tiers {
     pub fn place(&self, candidate: &Candidate) -> Place {
         Place {
             level: level(candidate),
-            is_ordinary: self.ranks_within && !candidate.host.traits.has_accelerators(),
+            is_ordinary: self.ranks_within && !candidate.template.has_accelerators(),
         }
     }
 
     /// Whether a group with accelerators stays below even the held groups: the table puts it last,
     /// and no taint keeps ordinary pods off it.
     pub fn keeps_last(&self, candidate: &Candidate) -> bool {
-        candidate.host.traits.taints().is_empty() && Some(level(candidate)) < self.lowest_ordinary
+        candidate.template.taints().is_empty() && Some(level(candidate)) < self.lowest_ordinary
     }
 }
 

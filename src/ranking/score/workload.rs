@@ -8,7 +8,7 @@ use crate::{
     },
     model::{Demand, DemandBasis, PodShape, Resources, ScoredPods, shifted},
     scheduling::{
-        fit::Host,
+        node_template::NodeTemplate,
         packing::{self, Batch, Packing},
     },
 };
@@ -94,12 +94,12 @@ impl<'a> Workloads<'a> {
         Self { demand: &snapshot.demand, now: snapshot.now, last_failure, made: HashMap::default() }
     }
 
-    pub fn of(&mut self, host: &Host) -> Rc<Workload> {
-        let has_accelerators = host.traits.has_accelerators();
+    pub fn of(&mut self, template: &NodeTemplate) -> Rc<Workload> {
+        let has_accelerators = template.has_accelerators();
         // Ordinary pods say nothing of which accelerator to buy, and such groups come last for them anyway.
         let fits = |shape: &PodShape| {
             (!has_accelerators || shape.requests.resources().accelerators > 0.0)
-                && host.fit(shape).is_possible()
+                && template.fit(shape).is_possible()
         };
         let (waiting, remembered) = (&self.demand.waiting, &self.demand.remembered);
         let fitting =
@@ -114,9 +114,9 @@ impl<'a> Workloads<'a> {
         self.made.entry((unserved, known, has_accelerators)).or_insert_with(make).clone()
     }
 
-    /// Whether all the real pods of `workload` could run on `host`.
-    pub fn all_fit(&self, workload: &Workload, host: &Host) -> bool {
-        let fits = |shape: &PodShape| host.fit(shape).is_possible();
+    /// Whether all the real pods of `workload` could run on `template`.
+    pub fn all_fit(&self, workload: &Workload, template: &NodeTemplate) -> bool {
+        let fits = |shape: &PodShape| template.fit(shape).is_possible();
         match workload.pods.basis {
             DemandBasis::Waiting => {
                 chosen(&self.demand.waiting, workload.chosen.0).all(|pods| fits(&pods.shape))

@@ -1,6 +1,6 @@
 //! The labels of a group's next node.
 
-use super::Traits;
+use super::NodeTemplate;
 use crate::model::{ARCH_LABEL, Market, OS_LABEL};
 
 pub enum LabelValues<'a> {
@@ -10,7 +10,7 @@ pub enum LabelValues<'a> {
     Unknown,
 }
 
-impl<'a> Traits<'a> {
+impl<'a> NodeTemplate<'a> {
     pub fn label(&self, key: &str) -> LabelValues<'a> {
         let one = |value: &'a str| LabelValues::OneOf(vec![value]);
         let group = self.group;

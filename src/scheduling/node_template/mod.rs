@@ -14,7 +14,8 @@ use crate::{
         snapshot::Snapshot,
     },
     model::{
-        Catalog, Class, Group, OS_LABEL, Os, Preset, Products, Region, SharedTraits, SpotClass, Taint, Zone,
+        Catalog, Class, Group, OS_LABEL, Os, Preset, Products, Region, Resources, SharedTraits, SpotClass,
+        Taint, Zone,
     },
 };
 use std::{
@@ -22,7 +23,7 @@ use std::{
     sync::Arc,
 };
 
-pub struct Traits<'a> {
+pub struct NodeTemplate<'a> {
     pub group: &'a Group,
     pub os: Os,
     /// That of its first type, on which the autoscaler also models a group. `None` if it has no type.
@@ -31,10 +32,14 @@ pub struct Traits<'a> {
     region: &'a str,
     /// `None` for a group without nodes.
     nodes: Option<&'a SharedTraits>,
+    /// What the DaemonSets that were seen take on each of its nodes.
+    pub seen_daemons: Resources,
+    /// What its first type has for waiting pods. The autoscaler decides by that whether a pod fits.
+    pub first_room: Option<Resources>,
 }
 
-impl<'a> Traits<'a> {
-    /// The traits of each group, in the snapshot's order.
+impl<'a> NodeTemplate<'a> {
+    /// One for each group, in the snapshot's order.
     pub fn of_all(snapshot: &'a Snapshot, preset: Preset) -> impl Iterator<Item = Self> {
         let os_of = |rule: &Rule| match rule.effect {
             Effect::Os(os) if rule.is_in_force(snapshot.now) => Some(os),
@@ -58,14 +63,21 @@ impl<'a> Traits<'a> {
             };
             let ruled = has_os_rules
                 .then(|| snapshot.hints.matches(group).rules().filter(holds).filter_map(os_of).next_back());
-            Self {
+            let mut template = Self {
+                seen_daemons: Resources::default(),
+                first_room: None,
                 group,
                 os: ruled.flatten().unwrap_or(os),
                 class,
                 catalog: &snapshot.catalog,
                 region: &snapshot.region,
                 nodes,
-            }
+            };
+            let daemons =
+                snapshot.demand.daemons.iter().filter(|daemon| template.admits(&daemon.shape).is_possible());
+            template.seen_daemons = daemons.map(|daemon| daemon.shape.requests.resources()).sum();
+            template.first_room = group.types.first().and_then(|first| template.room(first));
+            template
         })
     }
 
@@ -95,7 +107,7 @@ impl<'a> Traits<'a> {
 /// The operating systems and types whose prices are needed.
 pub fn products(snapshot: &Snapshot, preset: Preset) -> Products {
     let (mut products, mut seen) = (Products::new(), HashSet::new());
-    for Traits { group, os, .. } in Traits::of_all(snapshot, preset) {
+    for NodeTemplate { group, os, .. } in NodeTemplate::of_all(snapshot, preset) {
         // Groups with the same requirements share one long list of types.
         if !group.types.is_empty() && seen.insert((os, Arc::as_ptr(&group.types))) {
             products.entry(os).or_default().extend(group.types.iter().cloned());
@@ -107,8 +119,8 @@ pub fn products(snapshot: &Snapshot, preset: Preset) -> Products {
 /// The same, for each area of Local Zones that a group is in.
 pub fn local_products(snapshot: &Snapshot, preset: Preset) -> BTreeMap<Region, Products> {
     let mut areas: BTreeMap<Region, Products> = BTreeMap::new();
-    for Traits { group, os, .. } in
-        Traits::of_all(snapshot, preset).filter(|traits| !traits.group.types.is_empty())
+    for NodeTemplate { group, os, .. } in
+        NodeTemplate::of_all(snapshot, preset).filter(|template| !template.group.types.is_empty())
     {
         for area in group.zones.iter().filter_map(Zone::local_area) {
             areas.entry(area).or_default().entry(os).or_default().extend(group.types.iter().cloned());

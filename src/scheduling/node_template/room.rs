@@ -1,6 +1,6 @@
 //! The room that a group's next node has for pods, after what the kubelet keeps.
 
-use super::Traits;
+use super::NodeTemplate;
 use crate::model::{Accelerator, Amounts, InstanceType, MIB, Resources, Spec};
 
 /// The kernel and the hypervisor keep the rest of an instance's memory. Recorded EKS nodes have 96 to 97%.
@@ -8,8 +8,23 @@ const VISIBLE_MEMORY: f64 = 0.965;
 /// EKS keeps 255 MiB, and the kubelet evicts pods when under 100 MiB are left.
 const RESERVED_MIB: f64 = 255.0 + 100.0;
 const RESERVED_MIB_PER_POD_SLOT: f64 = 11.0;
+/// The VPC CNI, kube-proxy, and one agent for storage or logs, which nearly every EKS node runs.
+const USUAL_DAEMONS: Resources = Resources { pods: 3.0, ..Resources::pod(200.0, 256.0) };
 
-impl Traits<'_> {
+impl NodeTemplate<'_> {
+    /// What one new node of this type has for the pods that wait, after its DaemonSets.
+    pub fn room(&self, instance_type: &InstanceType) -> Option<Resources> {
+        // Only DaemonSets that have made a pod lately are seen, so the usual ones are a floor.
+        let daemons = self.seen_daemons.with(USUAL_DAEMONS, f64::max);
+        Some(self.allocatable(instance_type)?.with(daemons, |room, taken| (room - taken).max(0.0)))
+    }
+
+    /// AWS chooses among the group's types, so only what the smallest of them has is sure.
+    pub fn least_allocatable(&self) -> Option<Resources> {
+        let each = self.group.types.iter().map(|instance_type| self.allocatable(instance_type));
+        each.reduce(|a, b| Some(a?.with(b?, f64::min)))?
+    }
+
     /// As its nodes of that type report it; else by EKS's rules. `None` if the type's size is unknown.
     pub fn allocatable(&self, instance_type: &InstanceType) -> Option<Resources> {
         let by_size = self.catalog.spec(instance_type).map(eks_allocatable);

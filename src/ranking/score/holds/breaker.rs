@@ -22,18 +22,20 @@ pub struct DryRow {
 pub fn judge(tries: &[DryTry], evidence: &Evidence) -> (Vec<Hold>, Vec<DryRow>) {
     let (mut holds, mut rows) = (Vec::new(), Vec::new());
     let now = evidence.snapshot.now;
-    for class in BTreeSet::from_iter(tries.iter().filter_map(|dry| dry.traits.spot_class())) {
-        let mut row: Vec<_> = tries.iter().filter(|dry| dry.traits.spot_class() == Some(class)).collect();
+    for class in BTreeSet::from_iter(tries.iter().filter_map(|dry| dry.template.spot_class())) {
+        let mut row: Vec<_> = tries.iter().filter(|dry| dry.template.spot_class() == Some(class)).collect();
         let dry_since = |launch: &Success| {
             row.iter()
-                .filter(|dry| dry.traits.group.name == launch.event.group && dry.at >= launch.event.at)
+                .filter(|dry| dry.template.group.name == launch.event.group && dry.at >= launch.event.at)
                 .map(|dry| dry.began)
                 .min()
         };
         let launches: Vec<_> = evidence
             .successes
             .all()
-            .filter(|launch| launch.market == Some(Market::Spot) && launch.traits.spot_class() == Some(class))
+            .filter(|launch| {
+                launch.market == Some(Market::Spot) && launch.template.spot_class() == Some(class)
+            })
             .map(|launch| (launch, dry_since(launch)))
             .collect();
         let whole = launches
@@ -71,7 +73,7 @@ pub fn judge(tries: &[DryTry], evidence: &Evidence) -> (Vec<Hold>, Vec<DryRow>) 
 }
 
 fn zones(tries: &[&DryTry]) -> BTreeSet<Zone> {
-    tries.iter().flat_map(|dry| dry.traits.group.zones.iter().cloned()).collect()
+    tries.iter().flat_map(|dry| dry.template.group.zones.iter().cloned()).collect()
 }
 
 fn tripped(class: SpotClass, row: &[&DryTry], evidence: &Evidence) -> Option<Hold> {
@@ -84,18 +86,17 @@ fn tripped(class: SpotClass, row: &[&DryTry], evidence: &Evidence) -> Option<Hol
     recent.into_iter().rev().find_map(|last| {
         let within_one_hold: Vec<_> =
             row.iter().copied().filter(|dry| dry.at <= last && shifted(dry.at, dry.hold) >= last).collect();
-        let groups: BTreeSet<_> = within_one_hold.iter().map(|dry| &dry.traits.group.name).collect();
+        let groups: BTreeSet<_> = within_one_hold.iter().map(|dry| &dry.template.group.name).collect();
         if settings.breaker_threshold == 0 || groups.len() < settings.breaker_threshold as usize {
             return None;
         }
         // Tries in one zone say nothing of the others.
         let mut tried = zones(&within_one_hold);
-        let of_class = evidence
-            .groups
-            .values()
-            .filter(|traits| traits.spot_class() == Some(class) && traits.group.on_demand_percent() < 100);
+        let of_class = evidence.groups.values().filter(|template| {
+            template.spot_class() == Some(class) && template.group.on_demand_percent() < 100
+        });
         let has_others =
-            of_class.flat_map(|traits| traits.group.zones.iter()).any(|zone| !tried.contains(zone));
+            of_class.flat_map(|template| template.group.zones.iter()).any(|zone| !tried.contains(zone));
         let only = if tried.len() == 1 && has_others { tried.pop_first() } else { None };
         let text = format!("these ran dry or timed out, the last at {last:.0}: {}", some_of(&groups, 3));
         let hold = Hold::new(

@@ -2,7 +2,7 @@
 
 use crate::{
     model::{Cause, Failure, InstanceType, Market, Pools, Reach, SubnetId, Zone},
-    scheduling::node_template::Traits,
+    scheduling::node_template::NodeTemplate,
 };
 
 const FLEET_QUOTA: &str = "quota for maximum fleet requests";
@@ -74,8 +74,8 @@ pub struct Diagnosis {
     pub may_be_passing: bool,
 }
 
-pub fn classify(failure: &Failure, traits: &Traits) -> Diagnosis {
-    let group = traits.group;
+pub fn classify(failure: &Failure, template: &NodeTemplate) -> Diagnosis {
+    let group = template.group;
     let message = failure.message.to_ascii_lowercase();
     let says = |signs: &[&str]| signs.iter().any(|sign| message.contains(sign));
     let cause = SIGNS.iter().find(|(_, signs)| says(signs)).map_or(Cause::Unknown, |(cause, _)| *cause);
@@ -110,7 +110,7 @@ pub fn classify(failure: &Failure, traits: &Traits) -> Diagnosis {
 
     let pools = |market: Option<Market>| {
         // Spot pools are apart for each operating system.
-        let os = (market == Some(Market::Spot)).then_some(traits.os);
+        let os = (market == Some(Market::Spot)).then_some(template.os);
         Some(Reach::Pools(Pools {
             market,
             os,

@@ -1,9 +1,9 @@
 //! Which spot groups are dry: a scale-up of theirs could not be filled in any of their zones.
 
-use super::evidence::{Evidence, Failed};
+use super::{evidence::Evidence, recovery::Failed};
 use crate::{
     model::{Backoff, Cause, GroupName, Market, Origin, shifted},
-    scheduling::node_template::Traits,
+    scheduling::node_template::NodeTemplate,
 };
 use jiff::{SignedDuration, Timestamp};
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 const NEXT_ZONE_WITHIN: SignedDuration = SignedDuration::from_secs(45);
 
 pub struct DryTry<'a> {
-    pub traits: &'a Traits<'a>,
+    pub template: &'a NodeTemplate<'a>,
     /// The scale-up's first failure, and its last.
     pub began: Timestamp,
     pub at: Timestamp,
@@ -34,7 +34,7 @@ pub fn tries<'a>(evidence: &Evidence<'a>) -> (Vec<DryTry<'a>>, Option<Timestamp>
     }
     let (mut tries, mut undecided) = (Vec::new(), Vec::new());
     for (name, mut failures) in unfilled {
-        let Some(&Failed { failure, traits, began, .. }) = failures.last().copied() else { continue };
+        let Some(&Failed { failure, template, began, .. }) = failures.last().copied() else { continue };
         failures.retain(|failed| failed.began == began);
         let has_failed_in = |zone| {
             failures.iter().any(|failed| failed.diagnosis.zone.as_ref().is_none_or(|failed| failed == zone))
@@ -45,12 +45,12 @@ pub fn tries<'a>(evidence: &Evidence<'a>) -> (Vec<DryTry<'a>>, Option<Timestamp>
         // A launch in between means that these are the failures of a later scale-up.
         let unfilled_since = if launched < Some(began) { began } else { failure.last };
         let decided_at = shifted(unfilled_since, NEXT_ZONE_WITHIN);
-        if traits.group.zones.iter().all(has_failed_in)
+        if template.group.zones.iter().all(has_failed_in)
             || snapshot.backoffs.iter().any(is_given_up)
             || decided_at <= snapshot.now
         {
             tries.push(DryTry {
-                traits,
+                template,
                 began: unfilled_since,
                 at: failure.last,
                 hold: evidence.settings.failure_hold,
@@ -65,13 +65,13 @@ pub fn tries<'a>(evidence: &Evidence<'a>) -> (Vec<DryTry<'a>>, Option<Timestamp>
 
 /// A Backoff with no failed launch behind it is a scale-up that brought no nodes.
 fn of_backoff<'a>(backoff: &Backoff, evidence: &Evidence<'a>) -> Option<DryTry<'a>> {
-    let (traits, settings) = (*evidence.groups.get(&backoff.group)?, evidence.settings);
+    let (template, settings) = (*evidence.groups.get(&backoff.group)?, evidence.settings);
     let has_launched =
         evidence.successes.of_group(&backoff.group).any(|success| success.event.at > backoff.last_seen);
     let hold = if backoff.timed_out { settings.timeout_hold } else { settings.failure_hold };
-    (traits.group.next_market() == Market::Spot
+    (template.group.next_market() == Market::Spot
         && !backoff.refused
         && !has_launched
         && !evidence.explains(backoff))
-    .then_some(DryTry { traits, began: backoff.since, at: backoff.since, hold })
+    .then_some(DryTry { template, began: backoff.since, at: backoff.since, hold })
 }

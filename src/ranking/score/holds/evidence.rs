@@ -1,13 +1,13 @@
 //! The recent failures and launches of groups that still exist, each with what it means.
 
 use super::{
-    classify::{Diagnosis, classify},
-    recovery::Successes,
+    classify::classify,
+    recovery::{Failed, Successes},
 };
 use crate::{
     inputs::snapshot::Snapshot,
     model::{Backoff, Failure, GroupName, Origin, Settings},
-    scheduling::node_template::Traits,
+    scheduling::node_template::NodeTemplate,
 };
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
@@ -19,28 +19,20 @@ const BACKOFF_LAG: SignedDuration = SignedDuration::from_mins(15);
 const USUAL_RETRY: SignedDuration = SignedDuration::from_secs(10 * 60 + 30);
 const SLOWEST_RETRY: SignedDuration = SignedDuration::from_mins(33);
 
-pub struct Failed<'a> {
-    pub failure: &'a Failure,
-    pub traits: &'a Traits<'a>,
-    pub diagnosis: Diagnosis,
-    /// The first failure of the scale-up that this one belongs to, or is a retry of.
-    pub began: Timestamp,
-}
-
 pub struct Evidence<'a> {
     pub snapshot: &'a Snapshot,
     pub settings: &'a Settings,
-    pub groups: HashMap<&'a GroupName, &'a Traits<'a>>,
+    pub groups: HashMap<&'a GroupName, &'a NodeTemplate<'a>>,
     /// Oldest first.
     pub failures: Vec<Failed<'a>>,
     pub successes: Successes<'a>,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(snapshot: &'a Snapshot, groups: &'a [Traits<'a>], settings: &'a Settings) -> Self {
+    pub fn new(snapshot: &'a Snapshot, groups: &'a [NodeTemplate<'a>], settings: &'a Settings) -> Self {
         let is_quiet = snapshot.activities.failures.is_empty() && snapshot.backoffs.is_empty();
         let groups: HashMap<_, _> =
-            groups.iter().filter(|_| !is_quiet).map(|traits| (&traits.group.name, traits)).collect();
+            groups.iter().filter(|_| !is_quiet).map(|template| (&template.group.name, template)).collect();
         let successes = Successes::new(&snapshot.activities, &groups);
         let recent = snapshot
             .activities
@@ -48,10 +40,10 @@ impl<'a> Evidence<'a> {
             .iter()
             .filter(|failure| snapshot.now.duration_since(failure.last) < settings.lookback());
         let failed = |failure: &'a Failure| {
-            let traits = *groups.get(&failure.group)?;
-            let diagnosis = classify(failure, traits);
+            let template = *groups.get(&failure.group)?;
+            let diagnosis = classify(failure, template);
             let has_passed = diagnosis.may_be_passing && successes.beside(failure);
-            (!has_passed).then_some(Failed { failure, traits, diagnosis, began: failure.first })
+            (!has_passed).then_some(Failed { failure, template, diagnosis, began: failure.first })
         };
         let mut failures: Vec<_> = recent.filter_map(failed).collect();
         failures.sort_by_key(|failed| (failed.failure.first, failed.failure));
@@ -73,13 +65,13 @@ impl<'a> Evidence<'a> {
 /// Gives each retry the start of the scale-up that it repeats. `failures` are in the order of their starts.
 fn link_retries(failures: &mut [Failed], snapshot: &Snapshot) {
     let mut runs: HashMap<&GroupName, (Timestamp, Timestamp)> = HashMap::default();
-    for Failed { failure, traits, began, .. } in
+    for Failed { failure, template, began, .. } in
         failures.iter_mut().filter(|failed| failed.failure.origin == Origin::ScaleUp)
     {
         let (run_began, run_last) = runs.entry(&failure.group).or_insert((failure.first, failure.last));
         let gap = failure.first.duration_since(*run_last);
         let is_in_time =
-            gap <= USUAL_RETRY || (gap <= SLOWEST_RETRY && traits.group.is_short(&snapshot.catalog));
+            gap <= USUAL_RETRY || (gap <= SLOWEST_RETRY && template.group.is_short(&snapshot.catalog));
         if !is_in_time || failure.requested_at > Some(*run_last) {
             *run_began = failure.first;
         }

@@ -1,6 +1,6 @@
 //! One hold for each thing that failed, for as long as no launch shows that it is over.
 
-use super::evidence::{Evidence, Failed};
+use super::{evidence::Evidence, recovery::Failed};
 use crate::model::{Cause, FAILURE_MEMORY, Hold, Origin, RETRY_GAP, Reach, shifted};
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -12,7 +12,7 @@ mod recovery;
 
 pub use breaker::DryRow;
 
-use crate::{inputs::snapshot::Snapshot, model::*, scheduling::node_template::Traits};
+use crate::{inputs::snapshot::Snapshot, model::*, scheduling::node_template::NodeTemplate};
 use evidence::Evidence;
 use jiff::Timestamp;
 use std::{collections::BTreeMap, sync::Arc};
@@ -27,7 +27,7 @@ pub struct Holds {
 }
 
 impl Holds {
-    pub fn derive(snapshot: &Snapshot, groups: &[Traits], settings: &Settings) -> Self {
+    pub fn derive(snapshot: &Snapshot, groups: &[NodeTemplate], settings: &Settings) -> Self {
         if !settings.learns_from_failures() {
             return Self::default();
         }
@@ -45,8 +45,8 @@ impl Holds {
     }
 
     /// The holds that keep a group from launching some of its types in a market and zone.
-    pub fn on(&self, traits: &Traits, market: Market, zone: &Zone) -> Vec<&Arc<Hold>> {
-        let group = traits.group;
+    pub fn on(&self, template: &NodeTemplate, market: Market, zone: &Zone) -> Vec<&Arc<Hold>> {
+        let group = template.group;
         let is_full = |subnet: &SubnetId| self.by_reach.contains_key(&Reach::Subnet(subnet.clone()));
         let reaches = |hold: &Hold| match &hold.reach {
             Reach::Everything => true,
@@ -55,7 +55,7 @@ impl Holds {
             Reach::Quota(held, _) => *held == market,
             Reach::Spot(class, only) => {
                 market == Market::Spot
-                    && Some(*class) == traits.spot_class()
+                    && Some(*class) == template.spot_class()
                     && only.as_ref().is_none_or(|only| only == zone)
             }
             Reach::Pools(pools) => {
@@ -64,7 +64,7 @@ impl Holds {
                 pools.zone == *zone
                     && !is_spared
                     && pools.market.is_none_or(|held| held == market)
-                    && pools.os.is_none_or(|os| os == traits.os)
+                    && pools.os.is_none_or(|os| os == template.os)
             }
             Reach::Subnet(subnet) => {
                 // With more subnets than zones, the zone may have another one with room.

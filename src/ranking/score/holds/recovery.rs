@@ -1,18 +1,26 @@
 //! Whether a later launch shows that a failure is over.
 
-use super::{classify::sole, evidence::Failed};
+use super::classify::{Diagnosis, sole};
 use crate::{
     model::{
         Activities, Cause, Failure, GroupName, InstanceEvent, InstanceType, Market, Reach, Zone, shifted,
     },
-    scheduling::node_template::Traits,
+    scheduling::node_template::NodeTemplate,
 };
 use foldhash::HashMap;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use std::cmp::Reverse;
 
 /// The launches of one batch start within this time of each other.
 const ONE_BATCH: SignedDuration = SignedDuration::from_mins(1);
+
+pub struct Failed<'a> {
+    pub failure: &'a Failure,
+    pub template: &'a NodeTemplate<'a>,
+    pub diagnosis: Diagnosis,
+    /// The first failure of the scale-up that this one belongs to, or is a retry of.
+    pub began: Timestamp,
+}
 
 /// Newest first.
 pub struct Successes<'a> {
@@ -23,7 +31,7 @@ pub struct Successes<'a> {
 #[derive(Clone, Copy)]
 pub struct Success<'a> {
     pub event: &'a InstanceEvent,
-    pub traits: &'a Traits<'a>,
+    pub template: &'a NodeTemplate<'a>,
     /// An unfinished launch has found capacity, but may yet be cancelled for another reason.
     pub is_finished: bool,
     /// An activity does not give it; it is known where the group leaves no choice.
@@ -31,11 +39,11 @@ pub struct Success<'a> {
 }
 
 impl<'a> Successes<'a> {
-    pub fn new(activities: &'a Activities, groups: &HashMap<&GroupName, &'a Traits<'a>>) -> Self {
+    pub fn new(activities: &'a Activities, groups: &HashMap<&GroupName, &'a NodeTemplate<'a>>) -> Self {
         let success = |(event, is_finished): (&'a InstanceEvent, bool)| {
-            let traits = *groups.get(&event.group)?;
-            let market = (traits.group.markets().count() == 1).then(|| traits.group.next_market());
-            Some(Success { event, traits, is_finished, market })
+            let template = *groups.get(&event.group)?;
+            let market = (template.group.markets().count() == 1).then(|| template.group.next_market());
+            Some(Success { event, template, is_finished, market })
         };
         let events = activities
             .launches
@@ -87,11 +95,11 @@ impl<'a> Successes<'a> {
 
 impl<'a> Success<'a> {
     fn zone(&self) -> Option<&'a Zone> {
-        self.event.zone.as_ref().or(sole(&self.traits.group.zones))
+        self.event.zone.as_ref().or(sole(&self.template.group.zones))
     }
 
     fn instance_type(&self) -> Option<&'a InstanceType> {
-        let group = self.traits.group;
+        let group = self.template.group;
         let listed = || {
             group
                 .instances
@@ -105,7 +113,7 @@ impl<'a> Success<'a> {
 
     /// Takes what it launched in out of `reach`, and says whether that was all of it.
     fn ends(&self, reach: &mut Reach, failure: &Failure) -> bool {
-        let group = self.traits.group;
+        let group = self.template.group;
         let is_own = group.name == failure.group;
         // A blended group's launch is of an unknown market, so it only takes back the group's own failure.
         let is_in = |market: Market| self.market.map_or(is_own, |own| own == market);
@@ -122,7 +130,7 @@ impl<'a> Success<'a> {
             Reach::Pools(pools)
                 if self.zone() == Some(&pools.zone)
                     && pools.market.is_none_or(is_in)
-                    && pools.os.is_none_or(|os| os == self.traits.os) =>
+                    && pools.os.is_none_or(|os| os == self.template.os) =>
             {
                 // A launch into a reservation says nothing of the capacity outside it.
                 let launched = self.instance_type().filter(|_| group.reservation_targets.is_none());

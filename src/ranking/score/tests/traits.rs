@@ -1,10 +1,7 @@
 //! What a group is, and what follows from it: placement, operating system, accelerators, AWS's choice of pool.
 
 use super::*;
-use crate::scheduling::{
-    fit::{Fit, Host},
-    node_template::Traits,
-};
+use crate::scheduling::{fit::Fit, node_template::NodeTemplate};
 use serde_json::{Value, json};
 
 const TEMPLATE: &str = "k8s.io/cluster-autoscaler/node-template";
@@ -14,14 +11,14 @@ fn one_group() -> Fleet {
 }
 
 impl Fleet {
-    fn node_traits(mut self, traits: Value) -> Self {
+    fn node_traits(mut self, template: Value) -> Self {
         Arc::make_mut(&mut self.snapshot.node_traits)
-            .insert("g".into(), serde_json::from_value(traits).unwrap());
+            .insert("g".into(), serde_json::from_value(template).unwrap());
         self
     }
 
-    fn host(&self) -> Host<'_> {
-        Host::new(Traits::of_all(&self.snapshot, Preset::Balanced).next().unwrap(), &self.snapshot.demand)
+    fn template(&self) -> NodeTemplate<'_> {
+        NodeTemplate::of_all(&self.snapshot, Preset::Balanced).next().unwrap()
     }
 
     fn fit(&self, mut pod: Value) -> String {
@@ -29,7 +26,7 @@ impl Fleet {
             .unwrap()
             .entry("requests")
             .or_insert(json!({"millicpu": 100, "mib": 100, "pods": 1}));
-        match self.host().fit(&serde_json::from_value(pod).unwrap()) {
+        match self.template().fit(&serde_json::from_value(pod).unwrap()) {
             Fit::No(obstacle) => obstacle.to_string(),
             other => format!("{other:?}"),
         }
@@ -79,7 +76,7 @@ fn live_nodes_win_over_tags_and_an_empty_managed_group_is_unknown() {
     assert_eq!(tagged.fit(json!({"tolerations": [{"key": "team"}]})), "Yes");
     let live =
         tagged.node_traits(json!({"allocatable": {"m5.x": {"millicpu": 3000, "mib": 9000, "pods": 110}}}));
-    assert_eq!((&*live.fit(json!({})), live.host().template.unwrap().millicpu), ("Yes", 2800.0));
+    assert_eq!((&*live.fit(json!({})), live.template().first_room.unwrap().millicpu), ("Yes", 2800.0));
 
     let pod = json!({"selector": [needs("team", "In", &["ci"])]});
     assert_eq!(one_group().fit(pod.clone()), "the pods ask for another team");

@@ -1,0 +1,17 @@
+//! What the publisher tells the other tasks.
+
+use crate::{ranking::decision::Checksum, views::Change};
+use std::collections::VecDeque;
+
+/// What the publisher knows and has done.
+#[derive(Clone, Default)]
+pub struct Publication {
+    /// Of the document in the ConfigMap.
+    pub live: Option<Checksum>,
+    pub problem: Option<String>,
+    /// This process's latest writes, newest first.
+    pub changes: VecDeque<Change>,
+    pub writes: u64,
+    pub write_errors: u64,
+    pub reverts: u64,
+}
