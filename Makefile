@@ -26,8 +26,9 @@ test: toolchain
 	$(if $(AUTOSCALER),cargo test --locked --test it -- --ignored real_autoscaler::)
 
 bench: toolchain
-	scripts/tools.sh kube-apiserver etcd
+	scripts/tools.sh kube-apiserver kube-scheduler kube-controller-manager etcd
 	cargo bench --locked --bench scale -- $(ONLY)
+	$(if $(filter scheduler,$(or $(ONLY),scheduler)),SCHEDULER_SEEDS=300 cargo test --locked --lib real_scheduler -- --nocapture)
 
 quality: toolchain
 	cargo bench --locked --bench quality -- $(FLAGS)

@@ -70,6 +70,16 @@ pub fn nodes(world: &mut World, count: usize) -> Vec<Value> {
     (0..count).flat_map(|_| world.launch(&name(random.usize(..500)), 1)).map(full_size).collect()
 }
 
+/// As after a long shortage: one node in each spot group, and the rest in the on-demand ones.
+pub fn mostly_on_demand(world: &mut World, count: usize) -> Vec<Value> {
+    let groups = (0..500).filter(|n| n % 10 != 9).chain((9..500).step_by(10).cycle());
+    let named = |mut node: Value| {
+        node["metadata"]["labels"]["kubernetes.io/hostname"] = node["metadata"]["name"].clone();
+        full_size(node)
+    };
+    groups.take(count).flat_map(|group| world.launch(&name(group), 1)).map(named).collect()
+}
+
 pub fn conditions() -> Value {
     let now = format!("{:.0}", jiff::Timestamp::now());
     let condition = |kind| json!({"type": kind, "status": "False", "reason": "KubeletHasSufficient", "message": "kubelet has sufficient resources available", "lastHeartbeatTime": now, "lastTransitionTime": "2026-01-01T00:00:00Z"});

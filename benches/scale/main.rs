@@ -1,6 +1,6 @@
 //! `make bench`: the release binary, a real API server, and the AWS stand-in with 50 ms of latency.
 //!
-//! An argument picks one part: `controller`, `pair`, `groups`, `pods`, `load`, `chaos`, `journal` or `report`. It reads `/proc`, so it needs Linux.
+//! An argument picks one part: `controller`, `pair`, `groups`, `pods`, `moves`, `large-pods`, `load`, `chaos`, `journal` or `report`. It reads `/proc`, so it needs Linux.
 
 mod chaos;
 mod controller;
@@ -8,6 +8,7 @@ mod fleet;
 mod journal;
 mod load;
 mod measure;
+mod moves;
 mod pods;
 mod report;
 #[allow(dead_code, reason = "this benchmark uses a part of what the tests do")]
@@ -57,6 +58,12 @@ async fn main() {
     }
     if wanted("pods") {
         pods::run(&rig(500).await).await;
+    }
+    if wanted("moves") {
+        moves::run(&rig(500).await).await;
+    }
+    if wanted("large-pods") {
+        moves::large_pods(&rig(500).await).await;
     }
     if wanted("load") {
         load::attributes(&rig(500).await).await;

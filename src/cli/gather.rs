@@ -9,12 +9,9 @@ use crate::{
         snapshot::{Snapshot, SnapshotFile},
     },
     model::{ReturnSettings, Settings, Source, text},
-    moves::{
-        Backoffs, EvictionPolicy, Outlook,
-        planner::{self, Planner, Purpose},
-    },
+    moves::{Backoffs, Outlook, Situation},
     ranking::{decision::Decision, record::Discovery},
-    sources::{self, Assembler, Board, Intervals, Waiting, file, tasks::Tasks},
+    sources::{self, Assembler, Board, Intervals, Waiting, autoscaler_flags, file, tasks::Tasks},
 };
 use anyhow::{Context, bail};
 use clap::Args;
@@ -95,7 +92,7 @@ pub async fn live(flags: &Shared) -> anyhow::Result<(SnapshotFile, LiveNodes)> {
     let (file, board) = live.read(flags).await?;
     match file.inputs.gaps.iter().find(|(source, _)| source.is_required()) {
         Some((_, why)) => bail!("{why}"),
-        None => Ok((file, LiveNodes { returning: live.returning(flags), live, board })),
+        None => Ok((file, LiveNodes { live, board })),
     }
 }
 
@@ -103,33 +100,24 @@ pub async fn live(flags: &Shared) -> anyhow::Result<(SnapshotFile, LiveNodes)> {
 pub struct LiveNodes {
     live: Live,
     board: Board,
-    pub returning: ReturnSettings,
 }
 
 impl LiveNodes {
+    pub fn returning(&self, flags: &Shared) -> ReturnSettings {
+        self.live.returning(flags)
+    }
+
     pub async fn outlook(&self, flags: &Shared, decision: &Decision) -> Outlook {
         let _progress = output::progress("reading pods");
-        let nodes = self.board.read().nodes.clone();
-        let running = planner::GroupNode::among(&nodes, &decision.snapshot.groups);
-        // Reservations are no input to this ranking unless a rule asks, but a move must spare their nodes.
         let mut snapshot = decision.snapshot.clone();
         self.live.add_reservations(&mut snapshot).await;
-        let decision = Decision::new(snapshot, decision.settings.clone());
-        let planner = Planner::new(&decision, Purpose::Return { least_age: self.returning.least_age });
-        let (cluster, backoffs) = (&self.live.cluster, self.live.backoffs(flags).await);
-        let mut state = None;
-        if planner.needs_pods(&running)
-            && let Ok(pods) = cluster.pods(Scope::All).await
-        {
-            state = Some(cluster.state_around(pods.into()).await.0);
-        }
-        let (timeout, now) = (self.returning.timeout, decision.snapshot.now);
-        let policy =
-            state.as_ref().map(|state| EvictionPolicy::new(state, &backoffs.awaited, None, timeout, now));
-        Outlook {
-            enabled: self.returning.is_on,
-            nodes: planner.outlooks(running, policy.as_ref(), &backoffs),
-        }
+        let (mut situation, pods) = (
+            self.live.situation(flags, Decision::new(snapshot, decision.settings.clone())).await.0,
+            self.live.cluster.pods(Scope::All).await,
+        );
+        (situation.are_pods_known, situation.cluster.nodes) = (pods.is_ok(), self.board.read().nodes.clone());
+        situation.cluster.pods = pods.unwrap_or_default().into();
+        situation.outlook(false)
     }
 }
 
@@ -160,8 +148,19 @@ impl Live {
         flags.returning(self.discovery())
     }
 
+    /// As yet without nodes and pods, which `plan` and `report` each have their own way to read.
+    pub async fn situation(&self, flags: &Shared, decision: Decision) -> (Situation, Option<KubeError>) {
+        let settings = self.returning(flags);
+        let ((cluster, error), autoscaler, backoffs) = tokio::join!(
+            self.cluster.listed_state(),
+            autoscaler_flags::settings(&self.cluster, &settings),
+            self.backoffs(flags)
+        );
+        (Situation { autoscaler, backoffs, ..Situation::new(decision.into(), cluster, settings) }, error)
+    }
+
     /// Without a journal that can be read, no back-off is known.
-    pub async fn backoffs(&self, flags: &Shared) -> Backoffs {
+    async fn backoffs(&self, flags: &Shared) -> Backoffs {
         let stored = self.cluster.config_map(flags.journal_configmap(self.discovery())).await.ok().flatten();
         let journal = stored.and_then(|stored| sources::stored_journal::decode(&stored).ok()?);
         journal

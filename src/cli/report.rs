@@ -53,24 +53,18 @@ pub async fn report(flags: &ReportFlags) -> anyhow::Result<()> {
         Usage("--low-utilization must not be above --high-utilization".to_owned())
     );
     let live = Live::connect(&flags.shared).await?;
-    let options = Options {
-        by_label: flags.by_label.clone(),
-        since,
-        high_utilization,
-        low_utilization,
-        returning: live.returning(&flags.shared),
-    };
+    let options = Options { by_label: flags.by_label.clone(), since, high_utilization, low_utilization };
     let (mut file, _) = live.read(&flags.shared).await?;
     live.add_reservations(&mut file.inputs).await;
     let progress = output::progress("reading");
     let (decision, has_price_file) =
         (Decision::new(file.inputs, file.settings), flags.shared.on_demand_prices.is_some());
     let reading = |part: &str| progress.set_message(format!("reading {part}"));
-    let report = Report::new(
-        &collect::facts(&live.aws, &live.cluster, decision, has_price_file, &options, reading).await,
-        &live.backoffs(&flags.shared).await,
-        &options,
-    );
+    let (situation, error) = live.situation(&flags.shared, decision).await;
+    let mut facts =
+        collect::facts(&live.aws, &live.cluster, situation, has_price_file, &options, reading).await;
+    facts.missing.extend(error.map(|error| ("budgets-and-volumes".to_owned(), error.to_string())));
+    let report = Report::new(&facts, &options);
     drop(progress);
     match flags.output {
         Format::Json => output::json(&report),

@@ -1,7 +1,10 @@
 //! The flags behind `ReturnSettings`. Each is optional, so that it can override the controller's.
 
 use super::values;
-use crate::model::{ReturnSettings, Window};
+use crate::{
+    model::{ReturnSettings, Window},
+    sources::autoscaler_flags::Autoscaler,
+};
 use clap::{Args, value_parser};
 use jiff::SignedDuration;
 
@@ -32,6 +35,19 @@ pub struct ReturnFlags {
     /// A PriorityClass that keeps placeholders from preempting other pods; the chart makes one [default: none]
     #[arg(long, value_name = "NAME", value_parser = values::object_name)]
     placeholder_priority_class: Option<String>,
+    /// cluster-autoscaler's flags, where its Deployment cannot be read, such as "--skip-nodes-with-local-storage=false" [default: read from its Deployment]
+    #[arg(long, value_name = "FLAGS", value_parser = autoscaler_flags, allow_hyphen_values = true)]
+    autoscaler_flags: Option<String>,
+}
+
+fn autoscaler_flags(text: &str) -> Result<String, String> {
+    if !text.is_empty() && !text.trim_start().starts_with('-') {
+        return Err(
+            "write them as on the autoscaler's command line, such as --skip-nodes-with-local-storage=false"
+                .to_owned(),
+        );
+    }
+    Autoscaler::stated(text).settings().map(|_| text.to_owned())
 }
 
 impl ReturnFlags {
@@ -48,6 +64,7 @@ impl ReturnFlags {
                 .unwrap_or(stored.timeout),
             placeholder_namespace: flags.placeholder_namespace.unwrap_or(stored.placeholder_namespace),
             placeholder_image: flags.placeholder_image.unwrap_or(stored.placeholder_image),
+            autoscaler_flags: flags.autoscaler_flags.or(stored.autoscaler_flags),
             placeholder_priority_class: flags
                 .placeholder_priority_class
                 .or(stored.placeholder_priority_class),

@@ -1,10 +1,8 @@
-//! PodDisruptionBudgets, and the label selectors that they and pods have.
+//! PodDisruptionBudgets.
 
-use super::Slim;
-use crate::model::{Budget, LabelSelector, Requirement};
+use super::{Slim, selectors::Selector};
+use crate::model::Budget;
 use serde::Deserialize;
-use smol_str::SmolStr;
-use std::collections::BTreeMap;
 
 pub type BudgetObject = Slim<BudgetSpec, BudgetStatus>;
 
@@ -12,20 +10,6 @@ pub type BudgetObject = Slim<BudgetSpec, BudgetStatus>;
 #[serde(default)]
 pub struct BudgetSpec {
     selector: Option<Selector>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Selector {
-    match_labels: BTreeMap<SmolStr, SmolStr>,
-    match_expressions: Vec<Requirement>,
-}
-
-impl Selector {
-    pub(super) fn slim(&self) -> LabelSelector {
-        let labels = self.match_labels.iter().map(|(key, value)| Requirement::equals(key, value));
-        LabelSelector(labels.chain(self.match_expressions.iter().cloned()).collect())
-    }
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -8,16 +8,22 @@ mod error;
 mod event;
 mod lease;
 mod lease_store;
+mod listing;
 mod node;
 pub mod objects;
 mod permission;
 mod placeholder;
 mod pod;
+mod pod_rules;
+mod pod_watch;
 mod resource_list;
 mod review;
 mod running_pod;
+mod selectors;
 mod slim;
 mod state;
+#[cfg(test)]
+mod tests;
 mod volume;
 mod watch;
 

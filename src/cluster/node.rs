@@ -5,8 +5,8 @@ use super::{
     running_pod::forbids_disruption, slim::SlimKind,
 };
 use crate::model::{
-    Amounts, KOPS_SPOT_LABEL, Label, MARKET_LABELS, MOVE_ANNOTATION, Market, Node, NodeOffer, OS_LABEL,
-    SCALE_DOWN_DISABLED, SCALE_DOWN_PAUSED, Taint,
+    Amounts, HOSTNAME_LABEL, KOPS_SPOT_LABEL, Label, MARKET_LABELS, MOVE_ANNOTATION, Market, Node, NodeOffer,
+    OS_LABEL, SCALE_DOWN_DISABLED, SCALE_DOWN_PAUSED, Taint,
 };
 use kube::{Api, runtime::watcher};
 use serde::Deserialize;
@@ -17,7 +17,7 @@ use std::{collections::BTreeSet, sync::Arc};
 const PAGE_SIZE: u32 = 100;
 
 /// These differ on every node, so keeping them would only cost memory.
-const OWN_LABELS: [&str; 2] = ["kubernetes.io/hostname", "alpha.eksctl.io/instance-id"];
+const OWN_LABELS: [&str; 2] = [HOSTNAME_LABEL, "alpha.eksctl.io/instance-id"];
 
 pub type NodeObject = Slim<NodeSpec, NodeStatus>;
 
@@ -146,6 +146,7 @@ impl NodeObject {
         let is_kops_spot = first(&[KOPS_SPOT_LABEL]) == Some("true");
         Node {
             instance: instance.filter(|id| id.starts_with("i-")).map(Into::into),
+            hostname: self.metadata.label(HOSTNAME_LABEL).map(Into::into),
             instance_type: first(&["node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"])
                 .map(Into::into),
             zone: zone.filter(|zone| !zone.is_empty()).map(Into::into),

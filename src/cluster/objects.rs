@@ -1,14 +1,9 @@
 //! The fields of Kubernetes objects that the report reads, and their listing in pages.
 
-use super::{Cluster, KubeError, Meta, Permission, Slim, request, resource_list::ResourceList};
+use super::{Cluster, KubeError, Meta, Permission, Slim, listing::Listing, resource_list::ResourceList};
 use crate::model::Resources;
-use kube::{
-    api::{ListParams, ObjectList},
-    core::Request,
-};
+use kube::api::ListParams;
 use serde::{Deserialize, de::DeserializeOwned};
-
-const PAGE_SIZE: u32 = 500;
 
 /// A kind of object, as `(API group and version, plural)`.
 pub type Collection = (&'static str, &'static str);
@@ -18,6 +13,8 @@ pub const BUDGETS: Collection = ("policy/v1", "poddisruptionbudgets");
 pub const VOLUMES: Collection = ("v1", "persistentvolumes");
 pub const REPLICA_SETS: Collection = ("apps/v1", "replicasets");
 pub const STATEFUL_SETS: Collection = ("apps/v1", "statefulsets");
+pub const NAMESPACES: Collection = ("v1", "namespaces");
+pub const CSI_NODES: Collection = ("storage.k8s.io/v1", "csinodes");
 pub const NODE_METRICS: Collection = ("metrics.k8s.io/v1beta1", "nodes");
 pub const POD_METRICS: Collection = ("metrics.k8s.io/v1beta1", "pods");
 pub const VPAS: Collection = ("autoscaling.k8s.io/v1", "verticalpodautoscalers");
@@ -30,8 +27,8 @@ pub enum Scope<'a> {
     Node(&'a str),
 }
 
-/// Hands over each object in all namespaces. Only one page is in memory at a time.
-pub async fn list<T: Clone + DeserializeOwned>(
+/// Hands over each object in all namespaces.
+pub async fn list<T: DeserializeOwned + Send + 'static>(
     cluster: &Cluster,
     collection: Collection,
     each: impl FnMut(T),
@@ -39,35 +36,25 @@ pub async fn list<T: Clone + DeserializeOwned>(
     list_in(cluster, collection, Scope::All, each).await
 }
 
-pub(super) async fn list_in<T: Clone + DeserializeOwned>(
+pub(super) async fn list_in<T: DeserializeOwned + Send + 'static>(
     cluster: &Cluster,
     (api, plural): Collection,
     scope: Scope<'_>,
     mut each: impl FnMut(T),
 ) -> Result<(), KubeError> {
     let (root, api_group) = api.split_once('/').map_or(("api", ""), |(group, _)| ("apis", group));
-    let (permission, all) =
-        (Permission::cluster_wide(&["list"], api_group, plural), ListParams::default().limit(PAGE_SIZE));
-    let (within, mut params) = match scope {
+    let (permission, all) = (Permission::cluster_wide(&["list"], api_group, plural), ListParams::default());
+    let (within, params) = match scope {
         Scope::All => (String::new(), all),
         Scope::Namespace(namespace) => (format!("namespaces/{namespace}/"), all),
         Scope::Node(node) => (String::new(), all.fields(&format!("spec.nodeName={node}"))),
     };
-    let path = format!("/{root}/{api}/{within}{plural}");
-    loop {
-        let fetch = async {
-            cluster
-                .client
-                .request(Request::new(&path).list(&params).map_err(kube::Error::BuildRequest)?)
-                .await
-        };
-        let page: ObjectList<T> = request(&permission, fetch).await?;
-        page.items.into_iter().for_each(&mut each);
-        match page.metadata.continue_.filter(|token| !token.is_empty()) {
-            Some(token) => params = params.continue_token(&token),
-            None => return Ok(()),
-        }
+    let mut listing =
+        Listing::new(cluster, permission, format!("/{root}/{api}/{within}{plural}"), params, |object| object);
+    while let Some(object) = listing.next().await? {
+        each(object);
     }
+    Ok(())
 }
 
 /// Any object of which only the metadata matters.

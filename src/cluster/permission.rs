@@ -25,6 +25,9 @@ pub enum Access {
     ListVolumes,
     ListReplicaSets,
     ListStatefulSets,
+    ListDeployments,
+    ListNamespaces,
+    ListCsiNodes,
     KeepPlaceholders,
 }
 
@@ -45,24 +48,38 @@ pub enum Target {
     Volumes,
     ReplicaSets,
     StatefulSets,
+    Deployments,
+    Namespaces,
+    CsiNodes,
     Placeholders,
 }
 
 impl Access {
     /// The chart grants these only where the return to spot is turned on.
-    pub const FOR_RETURN: [Self; 7] = [
+    pub const FOR_RETURN: [Self; 10] = [
         Self::CordonNodes,
         Self::EvictPods,
         Self::ListBudgets,
         Self::ListVolumes,
         Self::ListReplicaSets,
         Self::ListStatefulSets,
+        Self::ListDeployments,
+        Self::ListNamespaces,
+        Self::ListCsiNodes,
         Self::KeepPlaceholders,
     ];
 
-    /// Moves work without these, but then cannot tell a workload that was scaled down from one that lacks a pod.
-    pub fn is_optional(self) -> bool {
-        matches!(self, Self::ListReplicaSets | Self::ListStatefulSets)
+    /// For a permission without which moves still work: what they then cannot do.
+    pub fn optional_for(self) -> Option<&'static str> {
+        match self {
+            Self::ListReplicaSets | Self::ListStatefulSets => {
+                Some("see that a workload is short of its replicas")
+            }
+            Self::ListDeployments => Some("read the autoscaler's flags"),
+            Self::ListNamespaces => Some("check an affinity that selects namespaces by their labels"),
+            Self::ListCsiNodes => Some("check how many volumes a node can attach"),
+            _ => None,
+        }
     }
 
     pub fn rule(self) -> (&'static [&'static str], Target) {
@@ -83,6 +100,9 @@ impl Access {
             Self::ListVolumes => (&["list"], Target::Volumes),
             Self::ListReplicaSets => (&["list"], Target::ReplicaSets),
             Self::ListStatefulSets => (&["list"], Target::StatefulSets),
+            Self::ListDeployments => (&["list"], Target::Deployments),
+            Self::ListNamespaces => (&["list"], Target::Namespaces),
+            Self::ListCsiNodes => (&["list"], Target::CsiNodes),
             Self::KeepPlaceholders => (&["list", "create", "delete"], Target::Placeholders),
             Self::HoldLease => (&["get", "list", "watch", "create", "patch"], Target::Lease),
             Self::CreateEvents => (&["create"], Target::Events),
@@ -102,6 +122,9 @@ impl Access {
             Target::Volumes => of("", "persistentvolumes"),
             Target::ReplicaSets => of("apps", "replicasets"),
             Target::StatefulSets => of("apps", "statefulsets"),
+            Target::Deployments => of("apps", "deployments"),
+            Target::Namespaces => of("", "namespaces"),
+            Target::CsiNodes => of("storage.k8s.io", "csinodes"),
             Target::Placeholders => of("", "pods").within(namespace, None),
             Target::Events => of("", "events").within(namespace, None),
             Target::Lease => of("coordination.k8s.io", "leases").within(namespace, Some(LEASE_NAME)),

@@ -1,20 +1,26 @@
 //! The fields of a pod that are read: its requests, where it may run, and its state.
 
-use super::{Access, Cluster, Slim, Watch, resource_list::ResourceList, slim::SlimKind, volume::Volume};
-use crate::model::{Amounts, PodShape, Requirement, Resources, Toleration};
+use super::{
+    Cluster, Meta, Slim, Watch,
+    pod_rules::{PodAffinity, Port, Spread},
+    resource_list::ResourceList,
+    selectors::{NodeSelector, NodeSelectorTerm},
+    slim::SlimKind,
+    volume::Volume,
+};
+use crate::model::{Amounts, PodRules, PodShape, Requirement, Resources, Toleration};
 use jiff::Timestamp;
-use kube::{Api, runtime::watcher};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 use std::collections::BTreeMap;
 
-const PAGE_SIZE: u32 = 100;
 /// The autoscaler adds no node for a pod with a lower priority.
 const LEAST_PRIORITY: i32 = -10;
 /// Bounds what one pod adds to the annotation. Longer constraints count as unknown.
 const MAX_CONSTRAINT_BYTES: usize = 2048;
+const MAX_OTHER_RESOURCES: usize = 16;
 
 pub type PodObject = Slim<PodObjectSpec, PodStatus>;
 
@@ -32,7 +38,7 @@ pub struct PodObjectSpec {
     affinity: Affinity,
     tolerations: Vec<PodToleration>,
     pub(super) volumes: Vec<Volume>,
-    topology_spread_constraints: Vec<SpreadConstraint>,
+    topology_spread_constraints: Vec<Spread>,
     resource_claims: Vec<IgnoredAny>,
     scheduler_name: SmolStr,
 }
@@ -51,25 +57,6 @@ pub struct Container {
     resources: Requirements,
     restart_policy: Option<String>,
     ports: Vec<Port>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Port {
-    host_port: u16,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct SpreadConstraint {
-    when_unsatisfiable: SmolStr,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct PodAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
-    required: Vec<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -99,19 +86,6 @@ struct NodeAffinity {
 #[serde(default)]
 struct PreferredTerm {
     preference: NodeSelectorTerm,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct NodeSelector {
-    node_selector_terms: Vec<NodeSelectorTerm>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct NodeSelectorTerm {
-    match_expressions: Vec<Requirement>,
-    match_fields: Vec<Requirement>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -197,13 +171,16 @@ impl PodObjectSpec {
         self.affinity.node_affinity.preferred.iter().flat_map(|term| &term.preference.match_expressions)
     }
 
-    pub(super) fn depends_on_other_pods(&self) -> bool {
-        !self.affinity.pod_affinity.required.is_empty()
-            || !self.affinity.pod_anti_affinity.required.is_empty()
-            || self
-                .topology_spread_constraints
-                .iter()
-                .any(|spread| spread.when_unsatisfiable != "ScheduleAnyway")
+    /// The ports of an init container that has exited are free again.
+    pub(super) fn rules(&self, metadata: &Meta) -> PodRules {
+        let running =
+            self.containers.iter().chain(self.init_containers.iter().filter(|one| one.is_sidecar()));
+        PodRules {
+            affinity: self.affinity.pod_affinity.terms(metadata),
+            anti_affinity: self.affinity.pod_anti_affinity.terms(metadata),
+            spread: self.topology_spread_constraints.iter().filter_map(|one| one.slim(metadata)).collect(),
+            host_ports: running.flat_map(|container| &container.ports).filter_map(Port::on_host).collect(),
+        }
     }
 
     pub(super) fn tolerates_cordon(&self) -> bool {
@@ -214,9 +191,7 @@ impl PodObjectSpec {
     }
 
     pub(super) fn has_special_needs(&self) -> bool {
-        let mut ports =
-            self.containers.iter().chain(&self.init_containers).flat_map(|container| &container.ports);
-        ports.any(|port| port.host_port != 0)
+        self.affinity.node_affinity.required.names_nodes()
             || !self.resource_claims.is_empty()
             || !matches!(&*self.scheduler_name, "" | "default-scheduler")
     }
@@ -232,27 +207,10 @@ impl PodObjectSpec {
         if serde_json::to_string(&shape).map_or(0, |text| text.len()) > MAX_CONSTRAINT_BYTES {
             (shape.selector, shape.affinity, shape.tolerations) =
                 (vec![Requirement::unknown()], Vec::new(), vec![Toleration::default()]);
+            shape.requests.other =
+                std::mem::take(&mut shape.requests.other).into_iter().take(MAX_OTHER_RESOURCES).collect();
         }
         shape
-    }
-}
-
-impl NodeSelector {
-    pub(super) fn terms(&self) -> Vec<Vec<Requirement>> {
-        self.node_selector_terms.iter().map(NodeSelectorTerm::requirements).collect()
-    }
-}
-
-impl NodeSelectorTerm {
-    /// An empty term matches no node, and a term that asks for a node by name matches no new one.
-    fn requirements(&self) -> Vec<Requirement> {
-        let is_empty = self.match_expressions.is_empty() && self.match_fields.is_empty();
-        let names_a_node = self.match_fields.iter().any(|field| field.accepts(Some("")) == Some(false));
-        if is_empty || names_a_node {
-            vec![Requirement::equals("kubernetes.io/hostname", "another")]
-        } else {
-            self.match_expressions.clone()
-        }
     }
 }
 
@@ -289,17 +247,11 @@ pub enum Unplaced {
 impl Cluster {
     /// The API server does the selecting, so a running pod costs the helper nothing.
     pub fn watch_unplaced_pods(&self) -> Watch<UnplacedPod> {
-        let config = watcher::Config::default().fields("spec.nodeName=").page_size(PAGE_SIZE);
         let keep = |pod: PodObject| UnplacedPod {
             uid: pod.metadata.uid().into(),
             state: state(&pod).unwrap_or(Unplaced::Other),
         };
-        Watch::new(
-            Access::WatchPods.permission(&self.namespace, None),
-            Api::all(self.watch_client.clone()),
-            config,
-            keep,
-        )
+        self.watch_pods_where(Some("spec.nodeName="), keep)
     }
 }
 

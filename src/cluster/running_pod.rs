@@ -1,16 +1,15 @@
 //! From a pod's manifest to the slim value that moves read, and the watch of all pods.
 
-use super::{Access, Cluster, Meta, PodObject, Watch, pod::digest};
+use super::{Cluster, Meta, PodObject, Watch, pod::digest};
 use crate::model::{
-    Controller, ControllerKind, KOPS_SPOT_LABEL, MARKET_LABELS, PLACEHOLDER_KEY, Pod, PodName, PodSpec,
-    PodState, Workload,
+    AffinityTerm, Controller, ControllerKind, HOSTNAME_LABEL, KOPS_SPOT_LABEL, LabelSelector, MARKET_LABELS,
+    PLACEHOLDER_KEY, Pod, PodName, PodRules, PodSpec, PodState, Requirement, Workload,
 };
 use jiff::SignedDuration;
-use kube::{Api, runtime::watcher};
 use std::sync::Arc;
 
-/// A page is held whole while it is parsed.
-const PAGE_SIZE: u32 = 250;
+/// Bounds the memory of one pod: how many labels, volumes, ports, and conditions of its rules are kept.
+const MAX_ENTRIES: usize = 128;
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const DAEMONSET_POD: &str = "cluster-autoscaler.kubernetes.io/daemonset-pod";
@@ -24,12 +23,10 @@ pub struct WatchedPod {
 
 impl Cluster {
     pub fn watch_pods(&self) -> Watch<WatchedPod> {
-        Watch::new(
-            Access::WatchPods.permission(&self.namespace, None),
-            Api::all(self.watch_client.clone()),
-            watcher::Config::default().page_size(PAGE_SIZE),
-            |object: PodObject| WatchedPod { pod: object.slim(), has_finished: object.has_finished() },
-        )
+        self.watch_pods_where(None, |object| WatchedPod {
+            pod: object.slim(),
+            has_finished: object.has_finished(),
+        })
     }
 }
 
@@ -52,6 +49,36 @@ pub fn workload_of(kind: &str, name: &str, labelled: &Meta) -> Workload {
     Workload::new(labelled.namespace(), kind, name)
 }
 
+/// A pod that is larger is never moved. Its anti-affinity is taken to keep every other pod off its own node.
+fn bounded(mut spec: PodSpec) -> PodSpec {
+    let conditions = |all: &[Requirement]| all.iter().map(|one| 1 + one.values.len()).sum::<usize>();
+    let of_selector =
+        |selector: &Option<LabelSelector>| 1 + selector.as_ref().map_or(0, |one| conditions(&one.0));
+    let of_term = |term: &AffinityTerm| {
+        of_selector(&term.selector) + of_selector(&term.namespace_selector) + term.namespaces.len()
+    };
+    let PodRules { affinity, anti_affinity, spread, host_ports } = &spec.rules;
+    let of_rules = affinity
+        .iter()
+        .chain(anti_affinity)
+        .map(of_term)
+        .chain(spread.iter().map(|one| of_selector(&one.selector)));
+    let others =
+        [host_ports.len(), spec.volumes.len(), conditions(&spec.market_preferences), spec.labels.len()];
+    if of_rules.chain(others).sum::<usize>() > MAX_ENTRIES {
+        let all = || Some(LabelSelector::default());
+        let alone = AffinityTerm {
+            selector: all(),
+            namespaces: Vec::new(),
+            namespace_selector: all(),
+            topology_key: HOSTNAME_LABEL.into(),
+        };
+        spec.rules = PodRules { anti_affinity: vec![alone], ..PodRules::default() };
+        (spec.volumes, spec.market_preferences, spec.has_special_needs) = (Vec::new(), Vec::new(), true);
+    }
+    spec
+}
+
 impl PodObject {
     pub fn slim(&self) -> Pod {
         let Self { metadata, spec, status } = self;
@@ -70,7 +97,7 @@ impl PodObject {
             was_evicted: status
                 .condition("DisruptionTarget")
                 .is_some_and(|one| one.reason == "EvictionByEvictionAPI"),
-            spec: Arc::new(self.slim_spec()),
+            spec: Arc::new(bounded(self.slim_spec())),
         }
     }
 
@@ -81,7 +108,7 @@ impl PodObject {
         };
         let is_on_market = |key: &str| MARKET_LABELS.contains(&key) || key == KOPS_SPOT_LABEL;
         PodSpec {
-            labels: metadata.labels().collect(),
+            labels: metadata.labels().take(MAX_ENTRIES + 1).collect(),
             controller: self.controller(),
             shape: Arc::new(spec.shape()),
             priority: spec.priority,
@@ -101,7 +128,7 @@ impl PodObject {
             volumes: spec.volumes.iter().filter_map(|volume| volume.tie()).collect(),
             market_preferences: spec.preferences().filter(|one| is_on_market(&one.key)).cloned().collect(),
             tolerates_cordon: spec.tolerates_cordon(),
-            depends_on_other_pods: spec.depends_on_other_pods(),
+            rules: spec.rules(metadata),
             has_special_needs: spec.has_special_needs(),
         }
     }

@@ -80,6 +80,10 @@ impl Meta {
         self.0.namespace.as_deref().unwrap_or_default()
     }
 
+    pub fn resource_version(&self) -> &str {
+        self.0.resource_version.as_deref().unwrap_or_default()
+    }
+
     pub fn uid(&self) -> &str {
         self.0.uid.as_deref().unwrap_or_default()
     }

@@ -3,9 +3,9 @@
 use super::{
     Cluster, KubeError, PodObject, Slim,
     budget::BudgetObject,
-    objects::{self, Scope},
+    objects::{self, Named, Scope},
     running_pod::workload_of,
-    volume::PersistentVolume,
+    volume::{CsiNode, PersistentVolume},
 };
 use crate::model::{Budgets, ClusterState, Pods, Replicas, Volumes, Workload};
 use foldhash::HashMap;
@@ -18,6 +18,11 @@ use std::sync::Arc;
 struct ReplicatedSpec {
     replicas: u32,
     min_ready_seconds: u32,
+}
+
+/// For a permission that is optional.
+fn unless_denied(outcome: Result<(), KubeError>) -> Result<(), KubeError> {
+    if matches!(outcome, Err(KubeError::Denied { .. })) { Ok(()) } else { outcome }
 }
 
 impl Cluster {
@@ -39,7 +44,7 @@ impl Cluster {
     pub async fn volumes(&self) -> Result<Volumes, KubeError> {
         let mut volumes = Volumes::default();
         let add =
-            |volume: PersistentVolume| volumes.extend(volume.claim().map(|claim| (claim, volume.terms())));
+            |volume: PersistentVolume| volumes.extend(volume.claim().map(|claim| (claim, volume.slim())));
         objects::list(self, objects::VOLUMES, add).await?;
         Ok(volumes)
     }
@@ -59,35 +64,55 @@ impl Cluster {
                         sum.min_ready.max(SignedDuration::from_secs(spec.min_ready_seconds.into()));
                 }
             };
-            match objects::list_in(self, collection, scope, add).await {
-                Err(KubeError::Denied { .. }) => {}
-                outcome => outcome?,
-            }
+            unless_denied(objects::list_in(self, collection, scope, add).await)?;
         }
         Ok(all)
     }
 
-    /// Adds to `pods` what else bears on moving them. A part that cannot be read blocks the pods that it may concern.
-    pub async fn state_around(&self, pods: Arc<Pods>) -> (ClusterState, Option<KubeError>) {
-        let (budgets, volumes, replicas) =
-            futures::join!(self.budgets(Scope::All), self.volumes(), self.replicas(Scope::All));
-        let error = [budgets.as_ref().err(), volumes.as_ref().err(), replicas.as_ref().err()];
-        let error = error.into_iter().flatten().next().cloned();
-        let (volumes, replicas) = (volumes.unwrap_or_default().into(), replicas.unwrap_or_default().into());
-        (ClusterState { pods, budgets: budgets.ok().map(Arc::new), volumes, replicas }, error)
+    /// All but nodes and pods. A part that cannot be read blocks the pods that it may concern.
+    pub async fn listed_state(&self) -> (ClusterState, Option<KubeError>) {
+        let (mut namespaces, mut limits) = (HashMap::default(), HashMap::default());
+        let add_namespace =
+            |one: Named| drop(namespaces.insert(one.metadata.name().into(), one.metadata.labels().collect()));
+        let (budgets, volumes, replicas, of_namespaces) = futures::join!(
+            self.budgets(Scope::All),
+            self.volumes(),
+            self.replicas(Scope::All),
+            objects::list(self, objects::NAMESPACES, add_namespace),
+        );
+        let mut of_limits = Ok(());
+        if volumes.iter().flatten().any(|(_, volume)| volume.driver.is_some()) {
+            let add = |node: CsiNode| drop(limits.insert(node.metadata.name().into(), node.attach_limits()));
+            of_limits = objects::list(self, objects::CSI_NODES, add).await;
+        }
+        let errors = [budgets.as_ref().err(), volumes.as_ref().err(), replicas.as_ref().err()]
+            .map(Option::<&_>::cloned);
+        let error = errors
+            .into_iter()
+            .chain([of_namespaces, of_limits].map(|one| unless_denied(one).err()))
+            .flatten()
+            .next();
+        let state = ClusterState {
+            budgets: budgets.ok().map(Arc::new),
+            volumes: volumes.unwrap_or_default().into(),
+            replicas: replicas.unwrap_or_default().into(),
+            namespaces: namespaces.into(),
+            attach_limits: limits.into(),
+            ..ClusterState::default()
+        };
+        (state, error)
     }
 
-    /// One namespace as it is this moment. A volume's zone never changes, so those are taken from `known`.
+    /// One namespace as it is this moment. What belongs to no namespace is taken from `known`.
     pub async fn state_of(&self, namespace: &str, known: &ClusterState) -> Result<ClusterState, KubeError> {
         let scope = Scope::Namespace(namespace);
         let (pods, budgets, replicas) =
             futures::try_join!(self.pods(scope), self.budgets(scope), self.replicas(scope))?;
-        let volumes = known.volumes.clone();
         Ok(ClusterState {
             pods: pods.into(),
             budgets: Some(budgets.into()),
-            volumes,
             replicas: replicas.into(),
+            ..known.clone()
         })
     }
 }

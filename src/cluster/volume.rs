@@ -1,9 +1,10 @@
 //! Where a pod's volumes tie it to.
 
-use super::{Slim, pod::NodeSelector};
-use crate::model::{PodVolume, Requirement};
+use super::{Slim, selectors::NodeSelector};
+use crate::model::{self, PodVolume, Requirement};
 use serde::{Deserialize, de::IgnoredAny};
 use smol_str::SmolStr;
+use std::collections::BTreeMap;
 
 const ZONE_LABELS: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 
@@ -53,6 +54,35 @@ pub type PersistentVolume = Slim<VolumeSpec, VolumeStatus>;
 pub struct VolumeSpec {
     claim_ref: ClaimRef,
     node_affinity: VolumeAffinity,
+    csi: Csi,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Csi {
+    driver: Option<SmolStr>,
+}
+
+pub type CsiNode = Slim<CsiNodeSpec>;
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct CsiNodeSpec {
+    drivers: Option<Vec<CsiDriver>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct CsiDriver {
+    name: SmolStr,
+    allocatable: BTreeMap<SmolStr, usize>,
+}
+
+impl CsiNode {
+    pub fn attach_limits(&self) -> Vec<(SmolStr, usize)> {
+        let drivers = self.spec.drivers.iter().flatten();
+        drivers.filter_map(|driver| Some((driver.name.clone(), *driver.allocatable.get("count")?))).collect()
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -81,8 +111,12 @@ impl PersistentVolume {
         (!matches!(&*self.status.phase, "Released" | "Failed")).then_some((namespace, name))
     }
 
+    pub fn slim(&self) -> model::Volume {
+        model::Volume { terms: self.terms(), driver: self.spec.csi.driver.clone() }
+    }
+
     /// One of these terms must hold on a node that uses it. An old volume has only a label.
-    pub fn terms(&self) -> Vec<Vec<Requirement>> {
+    fn terms(&self) -> Vec<Vec<Requirement>> {
         let labelled = || {
             ZONE_LABELS
                 .iter()

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use std::{fmt::Debug, time::Duration};
 
 /// The API server ends each watch after this long, and it is resumed. That is its sign of life.
-const WATCH_SECONDS: u32 = 20;
+pub(super) const WATCH_SECONDS: u32 = 20;
 /// A watch's connection that is silent for this long is dead.
 pub const WATCH_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 3);
 

@@ -202,10 +202,9 @@ async fn a_burst_of_nodes_is_scored_once_in_two_write_intervals_and_its_last_nod
     let controller = Controller::start(Role::Unelected).await;
     for number in 0..250 {
         let name = format!("node-{number}").into();
-        controller
-            .overview
-            .board
-            .update(Source::Nodes, |inputs| inputs.nodes.insert(name, Node::default().into()).is_none());
+        controller.overview.board.update(Source::Nodes, |inputs| {
+            Arc::make_mut(&mut inputs.nodes).insert(name, Node::default().into()).is_none()
+        });
         sleep(SECOND / 10).await;
     }
     sleep(SECOND * 60).await;

@@ -1,6 +1,6 @@
-//! The running cluster: its pods, and the budgets, volumes and replica counts that bear on moving them.
+//! The running cluster: its nodes and pods, and the budgets, volumes and replica counts that bear on moving them.
 
-use super::{NodeName, Pod, PodLabels, PodUid, Requirement, Workload};
+use super::{LabelSelector, Labels, NodeName, NodesByName, Pod, PodUid, Requirement, Workload};
 use foldhash::HashMap;
 use jiff::SignedDuration;
 use smol_str::SmolStr;
@@ -12,18 +12,30 @@ const DELETIONS_KEPT: usize = 4096;
 /// Cheap to clone, so that a long judgement can work on one moment while the watch goes on.
 #[derive(Clone, Default)]
 pub struct ClusterState {
+    pub nodes: Arc<NodesByName>,
     pub pods: Arc<Pods>,
     /// `None` if they cannot be read.
     pub budgets: Option<Arc<Budgets>>,
     pub volumes: Arc<Volumes>,
     /// Of Deployments, ReplicaSets and StatefulSets. Empty where the account may not list those.
     pub replicas: Arc<HashMap<Workload, Replicas>>,
+    /// Their labels, for a `namespaceSelector`. Empty where the account may not list them.
+    pub namespaces: Arc<HashMap<SmolStr, Labels>>,
+    /// How many volumes of each CSI driver a node can attach. Empty where the account may not list CSINodes.
+    pub attach_limits: Arc<HashMap<NodeName, Vec<(SmolStr, usize)>>>,
 }
 
 /// By namespace.
 pub type Budgets = HashMap<SmolStr, Vec<Budget>>;
-/// By the namespace and name of a claim: node selector terms, of which one must hold where it is used.
-pub type Volumes = HashMap<(SmolStr, SmolStr), Vec<Vec<Requirement>>>;
+/// By the namespace and name of the claim.
+pub type Volumes = HashMap<(SmolStr, SmolStr), Volume>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Volume {
+    /// Node selector terms, of which one must hold where it is used.
+    pub terms: Vec<Vec<Requirement>>,
+    pub driver: Option<SmolStr>,
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Replicas {
@@ -37,16 +49,6 @@ pub struct Replicas {
 pub struct Budget {
     pub selector: LabelSelector,
     pub allows_an_eviction: bool,
-}
-
-/// All of its conditions must hold, so an empty one selects everything.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct LabelSelector(pub Vec<Requirement>);
-
-impl LabelSelector {
-    pub fn selects(&self, labels: &PodLabels) -> bool {
-        self.0.iter().all(|wanted| wanted.accepts(labels.get(&wanted.key)) != Some(false))
-    }
 }
 
 impl ClusterState {

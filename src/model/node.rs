@@ -1,8 +1,8 @@
 //! The few facts kept of each node, and the counts that scoring reads.
 
 use super::{
-    Group, GroupName, Install, InstanceId, InstanceType, Market, NodeGroupName, NodeOffer, Os, PodShape,
-    Pool, SharedTraits, Zone,
+    Group, GroupName, HOSTNAME_LABEL, Install, InstanceId, InstanceType, Market, NodeGroupName, NodeOffer,
+    Os, Pool, SharedTraits, Zone,
 };
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
@@ -14,6 +14,8 @@ pub type NodesByName = std::collections::HashMap<Box<str>, Arc<Node>>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub instance: Option<InstanceId>,
+    /// Its label, which is kept apart because no two nodes share it.
+    pub hostname: Option<smol_str::SmolStr>,
     pub instance_type: Option<InstanceType>,
     pub zone: Option<Zone>,
     /// As its labels say. Without one, its group decides.
@@ -40,9 +42,12 @@ pub struct Node {
 }
 
 impl Node {
-    /// Whether its state and its taints let it take such a pod.
-    pub fn takes(&self, pod: &PodShape) -> bool {
-        !self.is_cordoned && !self.is_unhealthy && self.offer.taints.iter().all(|taint| pod.tolerates(taint))
+    pub fn label(&self, key: &str) -> Option<&str> {
+        if key == HOSTNAME_LABEL {
+            return self.hostname.as_deref();
+        }
+        let index = self.offer.labels.binary_search_by(|label| label.0.as_str().cmp(key)).ok()?;
+        self.offer.labels.get(index).map(|label| label.1.as_str())
     }
 
     pub fn pool(&self, market: Option<Market>) -> Option<Pool> {

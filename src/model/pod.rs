@@ -1,6 +1,6 @@
 //! A pod, as far as moving it is concerned. The ranking never reads these.
 
-use super::{NodeName, PodShape, PodUid, Requirement, shifted};
+use super::{Labels, NodeName, PodRules, PodShape, PodUid, Requirement, shifted};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -34,7 +34,7 @@ pub enum PodState {
 /// What the replicas of one workload have in common, so that they can share one copy.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodSpec {
-    pub labels: PodLabels,
+    pub labels: Labels,
     pub controller: Option<Controller>,
     pub shape: Arc<PodShape>,
     pub priority: i32,
@@ -51,29 +51,9 @@ pub struct PodSpec {
     /// The conditions of its preferred node affinity on labels that tell spot from on-demand.
     pub market_preferences: Vec<Requirement>,
     pub tolerates_cordon: bool,
-    /// It has required pod affinity, anti-affinity or spread.
-    pub depends_on_other_pods: bool,
-    /// It needs a host port, a device claim or another scheduler.
+    pub rules: PodRules,
+    /// It needs a device claim or another scheduler, names its node, or is too large to be kept whole.
     pub has_special_needs: bool,
-}
-
-/// Sorted by key.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct PodLabels(Vec<(SmolStr, SmolStr)>);
-
-impl PodLabels {
-    pub fn get(&self, key: &str) -> Option<&str> {
-        let index = self.0.binary_search_by(|(own, _)| own.as_str().cmp(key)).ok()?;
-        self.0.get(index).map(|(_, value)| value.as_str())
-    }
-}
-
-impl<'a> FromIterator<(&'a str, &'a str)> for PodLabels {
-    fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(labels: I) -> Self {
-        let mut labels: Vec<_> = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        labels.sort();
-        Self(labels)
-    }
 }
 
 /// A volume that can tie a pod to some nodes.

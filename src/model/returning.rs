@@ -27,6 +27,8 @@ pub struct ReturnSettings {
     pub placeholder_namespace: String,
     pub placeholder_image: String,
     pub placeholder_priority_class: Option<String>,
+    /// In place of those in its Deployment.
+    pub autoscaler_flags: Option<String>,
 }
 
 impl Default for ReturnSettings {
@@ -40,6 +42,7 @@ impl Default for ReturnSettings {
             placeholder_namespace: "ca-priority-helper-placeholders".to_owned(),
             placeholder_image: "registry.k8s.io/pause:3.10".to_owned(),
             placeholder_priority_class: None,
+            autoscaler_flags: None,
         }
     }
 }

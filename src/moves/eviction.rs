@@ -1,9 +1,12 @@
 //! Which pods may be evicted: never one that the autoscaler would leave alone, and never so that an app goes down.
 
 use super::workload::{Eviction, Readiness, steady_for};
-use crate::model::{
-    ClusterState, ControllerKind, KOPS_SPOT_LABEL, Market, Operator, Pod, PodName, PodShape, PodState,
-    PodVolume, Requirement, Resources, SafeToEvict, Workload, shifted,
+use crate::{
+    model::{
+        AutoscalerSettings, ClusterState, ControllerKind, KOPS_SPOT_LABEL, Market, Operator, Pod, PodName,
+        PodShape, PodState, PodVolume, Requirement, Resources, SafeToEvict, Workload, shifted,
+    },
+    scheduling::Scheduler,
 };
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
@@ -11,8 +14,6 @@ use std::{cell::RefCell, sync::Arc};
 
 /// As long as the autoscaler itself waits for a pod to stop. A longer `--return-timeout` raises it.
 const LONGEST_GRACE: SignedDuration = SignedDuration::from_mins(10);
-/// Each volume multiplies a pod's affinity terms by its own.
-const MAX_TERMS: usize = 64;
 const MARK_IT_SAFE: &str = "annotate it safe-to-evict=true to allow that";
 
 /// What keeps a pod where it is.
@@ -28,7 +29,6 @@ pub enum EvictionBlocker {
     LocalStorage,
     EphemeralVolume,
     UnknownVolume,
-    OtherPods,
     SpecialNeeds,
     SeveralBudgets,
     ToleratesCordon,
@@ -75,20 +75,23 @@ impl EvictionBlocker {
                 workload.kind
             ),
             Self::PrefersOnDemand => "prefers on-demand nodes in its node affinity",
-            Self::LongGrace(grace) => {
-                &format!("has a grace period of {grace:#}, longer than a move may wait")
+            Self::LongGrace(grace) => &format!(
+                "has a grace period of {grace:#}, longer than a move may wait (raise --return-timeout)"
+            ),
+            Self::LocalStorage => {
+                "has local storage (list it in the annotation safe-to-evict-local-volumes, or give the autoscaler --skip-nodes-with-local-storage=false)"
             }
-            Self::LocalStorage => "has local storage (list it in the annotation safe-to-evict-local-volumes)",
             Self::EphemeralVolume => "has a generic ephemeral volume, which may need this node's own disk",
             Self::UnknownVolume => "has a volume whose zone is unknown",
-            Self::OtherPods => "has required pod affinity or spread, which cannot be checked",
             Self::SpecialNeeds => {
-                "needs a host port, a device claim or another scheduler, which cannot be checked"
+                "needs a device claim or another scheduler, names its node, or has too many rules, which cannot be checked"
             }
             Self::SeveralBudgets => "is under several disruption budgets, so Kubernetes refuses to evict it",
             Self::ToleratesCordon => "tolerates a cordon, so it could come straight back",
             Self::UnknownBudgets => "may have a disruption budget, and those cannot be read",
-            Self::SystemPod => "is in kube-system and has no disruption budget",
+            Self::SystemPod => {
+                "is in kube-system and has no disruption budget (add one, or give the autoscaler --skip-nodes-with-system-pods=false)"
+            }
             Self::OwnPod => "is the controller that would move it",
             Self::AwaitsReplacement(workload) => &format!("waits for {workload} to replace an evicted pod"),
             Self::NotWhole(workload, readiness) => &format!("belongs to {workload}, which {readiness}"),
@@ -133,7 +136,10 @@ pub struct EvictionPolicy<'a> {
     pub timeout: SignedDuration,
     /// The evictions of all moves, past and present, that have not been made up for.
     awaited: Vec<&'a Eviction>,
-    own_pod: Option<&'a ControllerPod>,
+    pub own_pod: Option<&'a ControllerPod>,
+    pub are_pods_known: bool,
+    pub autoscaler: &'a AutoscalerSettings,
+    pub scheduler: Scheduler<'a>,
     /// Each replica would otherwise count all its siblings again.
     counted: RefCell<HashMap<Arc<Workload>, Readiness>>,
 }
@@ -141,14 +147,24 @@ pub struct EvictionPolicy<'a> {
 impl<'a> EvictionPolicy<'a> {
     pub fn new(
         cluster: &'a ClusterState,
+        autoscaler: &'a AutoscalerSettings,
         evictions: impl IntoIterator<Item = &'a Eviction>,
-        own_pod: Option<&'a ControllerPod>,
         timeout: SignedDuration,
         now: Timestamp,
     ) -> Self {
         let awaited =
             evictions.into_iter().filter(|one| !one.is_made_up_for(cluster, timeout, now)).collect();
-        Self { cluster, now, timeout, awaited, own_pod, counted: RefCell::default() }
+        Self {
+            cluster,
+            now,
+            timeout,
+            awaited,
+            own_pod: None,
+            are_pods_known: true,
+            autoscaler,
+            scheduler: Scheduler::new(cluster),
+            counted: RefCell::default(),
+        }
     }
 
     pub fn readiness(&self, workload: &Arc<Workload>) -> Readiness {
@@ -196,7 +212,7 @@ impl<'a> EvictionPolicy<'a> {
     }
 
     pub fn to_move(&self, pod: &Arc<Pod>) -> PodToMove {
-        let shape = self.shape_with_volumes(pod);
+        let shape = self.scheduler.shape_with_volumes(pod);
         let blockers = self.blockers(pod, shape.is_some());
         PodToMove { pod: pod.clone(), shape: shape.unwrap_or_else(|| pod.spec.shape.clone()), blockers }
     }
@@ -222,25 +238,6 @@ impl<'a> EvictionPolicy<'a> {
         is_too_long.then_some(EvictionBlocker::LongGrace(pod.spec.grace))
     }
 
-    /// `None` if it has a volume whose zone is unknown.
-    fn shape_with_volumes(&self, pod: &Pod) -> Option<Arc<PodShape>> {
-        let mut shape = pod.spec.shape.clone();
-        for volume in &pod.spec.volumes {
-            let terms = match volume {
-                PodVolume::Claim(name) => {
-                    self.cluster.volumes.get(&(pod.name.namespace.clone(), name.clone()))?
-                }
-                PodVolume::Ephemeral => continue,
-                PodVolume::InlineEbs => return None,
-            };
-            let own = if shape.affinity.is_empty() { &[Vec::new()][..] } else { &shape.affinity };
-            let both = own.iter().flat_map(|own| terms.iter().map(move |term| [&own[..], term].concat()));
-            let affinity = both.take(MAX_TERMS).collect();
-            Arc::make_mut(&mut shape).affinity = affinity;
-        }
-        Some(shape)
-    }
-
     fn blockers(&self, pod: &Pod, are_volumes_known: bool) -> Vec<EvictionBlocker> {
         use EvictionBlocker::*;
         let (spec, budgets) = (&*pod.spec, Vec::from_iter(self.cluster.budgets_of(pod)));
@@ -257,15 +254,15 @@ impl<'a> EvictionPolicy<'a> {
             self.would_not_be_covered(pod).filter(|_| !is_marked_safe),
             spec.market_preferences.iter().any(favours_on_demand).then_some(PrefersOnDemand),
             self.long_grace(pod),
-            (spec.has_local_storage && !is_marked_safe).then_some(LocalStorage),
+            (spec.has_local_storage && self.autoscaler.skips_local_storage && !is_marked_safe)
+                .then_some(LocalStorage),
             spec.volumes.contains(&PodVolume::Ephemeral).then_some(EphemeralVolume),
             (!are_volumes_known).then_some(UnknownVolume),
-            spec.depends_on_other_pods.then_some(OtherPods),
             spec.has_special_needs.then_some(SpecialNeeds),
             (budgets.len() > 1).then_some(SeveralBudgets),
             spec.tolerates_cordon.then_some(ToleratesCordon),
             self.cluster.budgets.is_none().then_some(UnknownBudgets),
-            (is_system_pod && !is_marked_safe).then_some(SystemPod),
+            (is_system_pod && self.autoscaler.skips_system_pods && !is_marked_safe).then_some(SystemPod),
             self.own_pod.is_some_and(is_own).then_some(OwnPod),
             self.workload_is_short(pod),
             budgets.iter().any(|budget| !budget.allows_an_eviction).then_some(NoBudgetLeft),

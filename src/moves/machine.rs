@@ -7,7 +7,7 @@ use super::{
     planner::Blocker,
     workload::{steady_for, turn_length},
 };
-use crate::model::{NodeName, Placeholder, Pod, PodName, PodShape, PodState, shifted};
+use crate::model::{NodeName, Placeholder, Pod, PodName, PodState, shifted};
 use jiff::{SignedDuration, Timestamp};
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -33,8 +33,17 @@ pub struct Seen<'a> {
     pub placeholders: &'a [Placeholder],
     /// A pod that the scheduler would be allowed to delete, to make room for a placeholder.
     pub preemptible: Option<&'a PodName>,
-    /// Whether a node is there, is spot, is Ready, and would take such a pod.
-    pub takes: &'a dyn Fn(&NodeName, &PodShape) -> bool,
+    /// Whether a node is there, is spot, and meets the need.
+    pub takes: &'a dyn Fn(&NodeName, Need) -> bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Need<'a> {
+    IsReady,
+    /// The pod passes every filter but those on resources, which its placeholder holds.
+    Suits(&'a PodToMove),
+    /// The pod passes every filter, now that its placeholder is gone.
+    HasRoomFor(&'a PodToMove),
 }
 
 #[derive(Debug, PartialEq)]
@@ -72,10 +81,24 @@ impl Seen<'_> {
         self.placeholders.iter().find(|one| one.for_pod == of.pod.uid)
     }
 
+    /// While a pod waits for a sibling's replacement, its spread is off for the moment, so only the node's state counts.
+    fn is_good_room(&self, node: &NodeName, pod: &PodToMove) -> bool {
+        (self.takes)(node, if pod.blockers.is_empty() { Need::Suits(pod) } else { Need::IsReady })
+    }
+
     /// The nodes that hold room, if they do for every pod.
     fn rooms(&self) -> Option<BTreeSet<NodeName>> {
-        let room = |pod| self.placeholder(pod)?.runs_on.clone().filter(|node| (self.takes)(node, &pod.shape));
+        let room = |pod| self.placeholder(pod)?.runs_on.clone().filter(|node| self.is_good_room(node, pod));
         self.pods.to_move.iter().map(room).collect()
+    }
+
+    /// Placeholders on sound nodes where their pods could not run, such as beside a replica that has since come there.
+    fn misplaced(&self) -> Vec<Placeholder> {
+        let misplaced = |pod| {
+            let is_wrong = |node| (self.takes)(node, Need::IsReady) && !self.is_good_room(node, pod);
+            self.placeholder(pod).filter(|one| one.runs_on.as_ref().is_some_and(is_wrong)).cloned()
+        };
+        self.pods.to_move.iter().filter_map(misplaced).collect()
     }
 
     /// The rooms if the move may go on, else what to do meanwhile.
@@ -86,7 +109,9 @@ impl Seen<'_> {
             _ if !self.are_sources_fresh => Err(Action::Wait),
             _ if !lacking.is_empty() => Err(Action::CreatePlaceholders(lacking)),
             Some(rooms) if !self.do_others_wait => Ok(rooms),
-            _ => Err(Action::Wait),
+            _ => Err(Some(self.misplaced())
+                .filter(|wrong| !wrong.is_empty())
+                .map_or(Action::Wait, Action::DeletePlaceholders)),
         }
     }
 
@@ -260,7 +285,8 @@ impl Move {
     /// The pod's placeholder is gone by now. If the eviction cannot follow at once, the turn ends and room is made again.
     fn finish_turn(&self, leaving: &PodToMove, seen: &Seen) -> Action {
         let is_on_time = self.turn_began.is_some_and(|at| !seen.is_past(at, turn_length(seen.timeout())));
-        if is_on_time && seen.are_sources_fresh && leaving.blockers.is_empty() {
+        let has_room = || self.rooms.iter().any(|node| (seen.takes)(node, Need::HasRoomFor(leaving)));
+        if is_on_time && seen.are_sources_fresh && leaving.blockers.is_empty() && has_room() {
             Action::Evict(leaving.pod.clone())
         } else {
             // It stays in `awaited`, since an earlier leader's eviction of it may still take effect.
@@ -281,9 +307,11 @@ impl Move {
     }
 
     fn rooms_are_usable(&self, seen: &Seen) -> Result<(), Undo> {
-        // Only the state of the nodes is checked here. Each pod is held against their taints before its turn.
-        let any_pod = PodShape { tolerations: vec![Default::default()], ..PodShape::default() };
-        if self.rooms.iter().all(|node| (seen.takes)(node, &any_pod)) { Ok(()) } else { Err(Undo::RoomLost) }
+        if self.rooms.iter().all(|node| (seen.takes)(node, Need::IsReady)) {
+            Ok(())
+        } else {
+            Err(Undo::RoomLost)
+        }
     }
 
     fn replacements_are_on_time(&self, seen: &Seen) -> Result<(), Undo> {
@@ -297,10 +325,20 @@ impl Move {
             self.evicting_from.is_some_and(|from| hops_as_replacement(pod, &self.hops, from).is_some())
         };
         let unplaced = seen.policy.cluster.pods.without_node().iter().filter(|pod| !pod.is_terminating());
-        match unplaced.filter(is_replacement).map(|pod| pod.created).min() {
-            Some(oldest) if seen.is_past(oldest, turn_length(seen.timeout())) => Err(Undo::PodsPending),
-            oldest => Ok(oldest.is_some()),
+        let mut is_any_unplaced = false;
+        for pod in unplaced.filter(is_replacement) {
+            // The pod that it replaces still counts for anti-affinity until it is gone.
+            let since = if pod.spec.rules.anti_affinity.is_empty() {
+                pod.created
+            } else {
+                shifted(pod.created, pod.spec.grace)
+            };
+            if seen.is_past(since, turn_length(seen.timeout())) {
+                return Err(Undo::PodsPending);
+            }
+            is_any_unplaced = true;
         }
+        Ok(is_any_unplaced)
     }
 
     fn await_removal(&self, seen: &Seen) -> Result<Action, Undo> {

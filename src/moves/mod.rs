@@ -6,6 +6,7 @@ mod machine;
 mod outlook;
 mod pace;
 pub mod planner;
+mod situation;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -14,9 +15,10 @@ mod workload;
 
 pub use backoffs::Backoffs;
 pub use eviction::{ControllerPod, EvictionBlocker, EvictionPolicy, NodePods, PodToMove};
-pub use machine::{Action, Cordon, Seen};
+pub use machine::{Action, Cordon, Need, Seen};
 pub use outlook::{NodeOutlook, Outlook};
 pub use pace::{free_slots, pause};
-pub use state::{Departure, Hops, Move, Step};
+pub use situation::Situation;
+pub use state::{Departure, Hops, Move, Relocation, Step};
 pub use undo::Undo;
 pub use workload::Eviction;

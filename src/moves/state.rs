@@ -1,6 +1,6 @@
 //! The state of one move, as its node's annotation stores it.
 
-use super::{Eviction, planner::Relocation};
+use super::Eviction;
 use crate::model::{GroupName, Install, NodeName, PodUid, Pods, REMOVAL_WAIT, Requirement, numbers::rounded};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,24 @@ pub enum Step {
 
 /// For each controller of pods, how often in a row moves have displaced its pods.
 pub type Hops = BTreeMap<String, u8>;
+
+/// Where a node's pods would go. Costs are after discounts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Relocation {
+    pub to: GroupName,
+    pub new_nodes: u32,
+    pub hourly_cost: f64,
+    pub hourly_cost_there: f64,
+    /// Every group that would do, and what keeps a placeholder on those.
+    pub targets: Vec<GroupName>,
+    pub only_on: Vec<Requirement>,
+}
+
+impl Relocation {
+    pub fn hourly_saving(&self) -> f64 {
+        self.hourly_cost - self.hourly_cost_there
+    }
+}
 
 /// All that a new leader needs to finish or undo a move.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,9 +1,5 @@
-//! Whether a pod could run on a group's next node. It is not a scheduler: it knows nothing of
-//! volumes, of other pods, or of spread constraints.
-//!
-//! Scoring treats unknown as yes, since the autoscaler filters anyway. Advice must treat it as no.
+//! The answer to whether a pod can run on a node, and the two filters that need only labels and taints.
 
-use super::node_template::{LabelValues, NodeTemplate};
 use crate::model::{PodShape, Requirement, Taint};
 use std::fmt;
 
@@ -20,6 +16,13 @@ pub enum Obstacle<'a> {
     Label(&'a str),
     Resource(&'a str),
     TooLarge,
+    /// It is cordoned, or not Ready.
+    TakesNoPods,
+    HostPort,
+    AttachLimit,
+    PodAffinity,
+    AntiAffinity,
+    Spread(&'a str),
 }
 
 impl fmt::Display for Obstacle<'_> {
@@ -28,6 +31,12 @@ impl fmt::Display for Obstacle<'_> {
             Self::Taint(taint) => write!(f, "the pods do not tolerate its taint {taint}"),
             Self::Label(key) => write!(f, "the pods ask for another {key}"),
             Self::Resource(name) => write!(f, "it has too little {name}"),
+            Self::TakesNoPods => write!(f, "it is cordoned or not Ready"),
+            Self::HostPort => write!(f, "a host port is taken there"),
+            Self::AttachLimit => write!(f, "it can attach no more volumes"),
+            Self::PodAffinity => write!(f, "it is not beside the pods that a required affinity names"),
+            Self::AntiAffinity => write!(f, "a required anti-affinity rules it out"),
+            Self::Spread(key) => write!(f, "it would break a required spread over {key}"),
             Self::TooLarge => write!(f, "its nodes are too small"),
         }
     }
@@ -42,7 +51,7 @@ impl Fit<'_> {
         if let Self::No(obstacle) = self { Some(obstacle) } else { None }
     }
 
-    fn and(self, other: impl FnOnce() -> Self) -> Self {
+    pub fn and(self, other: impl FnOnce() -> Self) -> Self {
         match self {
             Self::No(_) => self,
             Self::Yes => other(),
@@ -50,7 +59,7 @@ impl Fit<'_> {
         }
     }
 
-    fn all(fits: impl Iterator<Item = Self>) -> Self {
+    pub fn all(fits: impl Iterator<Item = Self>) -> Self {
         fits.fold(Self::Yes, |all, next| all.and(|| next))
     }
 
@@ -59,7 +68,7 @@ impl Fit<'_> {
     }
 }
 
-fn enough(is_enough: Option<bool>, obstacle: Obstacle) -> Fit {
+pub(super) fn enough(is_enough: Option<bool>, obstacle: Obstacle) -> Fit {
     match is_enough {
         Some(true) => Fit::Yes,
         Some(false) => Fit::No(obstacle),
@@ -67,59 +76,34 @@ fn enough(is_enough: Option<bool>, obstacle: Obstacle) -> Fit {
     }
 }
 
-impl<'a> NodeTemplate<'a> {
-    pub fn fit<'s>(&self, pod: &'s PodShape) -> Fit<'s>
-    where
-        'a: 's,
-    {
-        self.fit_at_any_size(pod).and(|| {
-            enough(self.first_room.map(|room| room.holds(pod.requests.resources())), Obstacle::TooLarge)
-        })
-    }
+pub(super) fn by_taints<'a>(pod: &PodShape, taints: impl IntoIterator<Item = &'a Taint>) -> Fit<'a> {
+    taints
+        .into_iter()
+        .find(|taint| !pod.tolerates(taint))
+        .map_or(Fit::Yes, |taint| Fit::No(Obstacle::Taint(taint)))
+}
 
-    /// By all but CPU, memory and pod slots.
-    pub fn fit_at_any_size<'s>(&self, pod: &'s PodShape) -> Fit<'s>
-    where
-        'a: 's,
-    {
-        let other = pod.requests.other.iter().map(|(name, wanted)| {
-            enough(self.other_resource(name).map(|amount| amount >= *wanted as f64), Obstacle::Resource(name))
-        });
+/// A node's value for one label.
+pub enum LabelValues<'a> {
+    Absent,
+    /// A planned node will have one of these.
+    OneOf(Vec<&'a str>),
+    Unknown,
+}
 
-        self.admits(pod).and(|| Fit::all(other))
-    }
-
-    /// By taints and labels alone.
-    pub(super) fn admits<'s>(&self, pod: &'s PodShape) -> Fit<'s>
-    where
-        'a: 's,
-    {
-        let taints = match self.taints().iter().find(|taint| !pod.tolerates(taint)) {
-            Some(taint) => Fit::No(Obstacle::Taint(taint)),
-            None if self.is_incomplete() => Fit::Unknown,
-            None => Fit::Yes,
-        };
-        let meets_all =
-            |requirements: &'s Vec<Requirement>| Fit::all(requirements.iter().map(|one| self.meets(one)));
-        taints
-            .and(|| meets_all(&pod.selector))
-            .and(|| pod.affinity.iter().map(meets_all).reduce(Fit::or).unwrap_or(Fit::Yes))
-    }
-
-    fn meets<'s>(&self, requirement: &'s Requirement) -> Fit<'s> {
-        let answers: Vec<_> = match self.label(&requirement.key) {
-            LabelValues::Absent => vec![requirement.accepts(None)],
+/// By the pod's node selector and required node affinity.
+pub(super) fn by_labels<'a, 'l>(pod: &'a PodShape, label: impl Fn(&str) -> LabelValues<'l>) -> Fit<'a> {
+    let meets = |requirement: &'a Requirement| {
+        let is_met = match label(&requirement.key) {
+            LabelValues::Absent => requirement.accepts(None),
             LabelValues::OneOf(values) => {
-                values.into_iter().map(|value| requirement.accepts(Some(value))).collect()
+                let answers = values.into_iter().map(|value| requirement.accepts(Some(value)));
+                answers.reduce(|a, b| a.filter(|_| a == b)).unwrap_or(Some(false))
             }
-            LabelValues::Unknown => vec![None],
+            LabelValues::Unknown => None,
         };
-        if answers.iter().all(|answer| *answer == Some(false)) {
-            Fit::No(Obstacle::Label(&requirement.key))
-        } else if answers.iter().all(|answer| *answer == Some(true)) {
-            Fit::Yes
-        } else {
-            Fit::Unknown
-        }
-    }
+        enough(is_met, Obstacle::Label(&requirement.key))
+    };
+    let meets_all = |requirements: &'a Vec<Requirement>| Fit::all(requirements.iter().map(meets));
+    meets_all(&pod.selector).and(|| pod.affinity.iter().map(meets_all).reduce(Fit::or).unwrap_or(Fit::Yes))
 }

@@ -1,6 +1,17 @@
 //! Where a pod can run, how many new nodes some pods need, and which group the autoscaler would grow.
+//!
+//! An answer is yes, no with the reason, or unknown. The ranking treats unknown as yes, since the autoscaler
+//! filters anyway. Advice and moves treat it as no.
 
 pub mod expander;
 pub mod fit;
+mod neighbours;
 pub mod node_template;
 pub mod packing;
+mod place;
+mod scheduler;
+mod trial;
+
+pub use place::{Place, PlannedNode};
+pub use scheduler::Scheduler;
+pub use trial::{Incoming, Misfit, Trial};

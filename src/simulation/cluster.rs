@@ -1,12 +1,21 @@
-//! The model's pods as the controller's watch would show them.
+//! The model's nodes and pods as the controller's watches would show them.
 
-use super::{Seconds, fleet::Fleet, setup::Setup, workload};
-use crate::model::{
-    ClusterState, Controller, ControllerKind, NodeName, Pod, PodName, PodSpec, PodState, PodUid, Replicas,
-    Workload,
+use super::{
+    Seconds,
+    fleet::{self, Fleet},
+    setup::Setup,
+    workload,
+};
+use crate::{
+    model::{
+        Amounts, ClusterState, Controller, ControllerKind, MIB, Node, NodeName, NodeOffer, Pod, PodName,
+        PodSpec, PodState, PodUid, Replicas, Workload,
+    },
+    scheduling::{Place, PlannedNode, fit::LabelValues},
 };
 use foldhash::HashMap;
-use std::sync::Arc;
+use smol_str::SmolStr;
+use std::{collections::BTreeSet, sync::Arc};
 
 /// From getting a node to being Ready. An assumption: it covers pulling an image and a first probe.
 const START_TIME: Seconds = 30;
@@ -46,7 +55,54 @@ impl<'a> WatchedCluster<'a> {
         }
     }
 
+    /// It has the labels that the pods ask about, and its room is what its DaemonSets leave.
+    fn node(&self, node: &fleet::Node) -> Option<Node> {
+        let (template, room) = (self.setup.templates.get(node.group)?, node.allocatable);
+        let place =
+            Place::Planned(PlannedNode { template, zone: Some(&node.pool.zone), number: 0, daemons: room });
+        let shapes = self.setup.menu.kinds.iter().map(|kind| &kind.shape);
+        let keys = shapes
+            .flat_map(|shape| shape.affinity.iter().flatten().chain(&shape.selector))
+            .map(|one| &one.key);
+        let label = |key: &SmolStr| match place.label(key) {
+            LabelValues::OneOf(values) => Some(Arc::new((key.clone(), (*values.first()?).into()))),
+            _ => None,
+        };
+        let labels = Arc::new(BTreeSet::from_iter(keys).into_iter().filter_map(label).collect());
+        let wanted = self.setup.menu.kinds.iter().flat_map(|kind| kind.shape.requests.other.keys());
+        let other =
+            wanted.filter_map(|name| Some((name.clone(), template.other_resource(name)? as u64))).collect();
+        let allocatable = Amounts {
+            millicpu: room.millicpu as u64,
+            mib: (room.memory_bytes / MIB) as u64,
+            pods: room.pods as u64,
+            other,
+        };
+        Some(Node {
+            instance: Some((*node_name(node.id)).into()),
+            instance_type: Some(node.pool.instance_type.clone()),
+            zone: Some(node.pool.zone.clone()),
+            market: Some(node.pool.market),
+            created: Some(self.setup.time(node.ready_at)),
+            is_cordoned: node.is_cordoned,
+            offer: NodeOffer {
+                labels,
+                taints: template.taints().to_vec(),
+                allocatable: Some(allocatable.into()),
+            },
+            ..Node::default()
+        })
+    }
+
     pub fn catch_up(&mut self, fleet: &Fleet, now: Seconds) {
+        let shown = |node: &fleet::Node| {
+            let name = node_name(node.id);
+            let known =
+                self.state.nodes.get(&*name).filter(|known| known.is_cordoned == node.is_cordoned).cloned();
+            Some(((*name).into(), known.or_else(|| self.node(node).map(Arc::new))?))
+        };
+        self.state.nodes =
+            Arc::new(fleet.nodes.iter().filter(|node| node.ready_at <= now).filter_map(shown).collect());
         let placed = fleet.nodes.iter().flat_map(|node| node.pods.iter().map(move |pod| (pod, Some(node))));
         let all = placed.chain(fleet.pending.iter().map(|pod| (pod, None)));
         let (mut before, mut sizes) = (std::mem::take(&mut self.shown), vec![0; self.deployments.len()]);

@@ -5,17 +5,14 @@ use super::{
     autoscaler::Autoscaler,
     cloud::Cloud,
     cluster::{WatchedCluster, node_name, uid},
-    fleet::{BOOT_TIME, Fleet, Node},
+    fleet::{Fleet, Node},
     setup::Setup,
     workload::Pod,
 };
 use crate::{
     inputs::{hints::Effect, snapshot::Snapshot},
-    model::{self, Install, Market, Placeholder, PodUid, SharedTraits},
-    moves::{
-        self, Action, Backoffs, Cordon, EvictionPolicy, Move, Seen, Step, Undo,
-        planner::{GroupNode, Planner, Purpose, Verdict},
-    },
+    model::{Install, Instance, Market, Placeholder, PodUid, SharedTraits},
+    moves::{self, Action, Backoffs, Cordon, Move, NodeOutlook, Situation, Step, Undo},
     ranking::decision::Decision,
 };
 use serde::Serialize;
@@ -67,14 +64,21 @@ impl<'a> Mover<'a> {
         }
         autoscaler.show_backoffs(cloud, now);
         let Some(decision) = self.decision(fleet, cloud, autoscaler, now) else { return };
-        let planner = Planner::new(&decision, Purpose::Return { least_age: settings.least_age });
         self.cluster.catch_up(fleet, now);
         self.backoffs.catch_up(&self.cluster.state, settings.timeout, time);
+        let decision = Arc::new(decision);
         for id in self.moves.keys().copied().collect::<Vec<_>>() {
-            (0..STEPS_IN_A_SCAN).take_while(|_| self.advance(id, fleet, &planner, now)).for_each(drop);
+            (0..STEPS_IN_A_SCAN).take_while(|_| self.advance(id, fleet, &decision, now)).for_each(drop);
         }
         if may_begin && self.backoffs.paused_until(time).is_none() {
-            self.begin(free, fleet, &decision, planner, now);
+            let begin = |one: NodeOutlook| {
+                Some((
+                    one.node.parse::<usize>().ok()?,
+                    Move::begin(one.verdict.ok()?, Install::default(), "", time),
+                ))
+            };
+            let outlook = self.situation(&decision).outlook(true);
+            self.moves.extend(outlook.nodes.into_iter().filter_map(begin).take(free));
         }
     }
 
@@ -102,58 +106,27 @@ impl<'a> Mover<'a> {
                 }
             });
         }
+        for node in &fleet.nodes {
+            let instance = Instance { id: (*node_name(node.id)).into(), instance_type: None, zone: None };
+            Arc::make_mut(&mut snapshot.groups).get_mut(node.group)?.instances.push(instance);
+        }
         let has_rule = snapshot.hints.rules.iter().any(|rule| matches!(rule.effect, Effect::ReturnToSpot(_)));
         let mut decision = Decision::new(snapshot, settings);
         decision.ranking.groups.iter_mut().for_each(|group| group.returns_to_spot |= !has_rule);
         Some(decision)
     }
 
-    fn policy(&self, now: Seconds) -> EvictionPolicy<'_> {
-        let evictions = self.moves.values().flat_map(|state| &state.awaited).chain(&self.backoffs.awaited);
-        EvictionPolicy::new(
-            &self.cluster.state,
-            evictions,
-            None,
-            self.setup.scenario.returning.timeout,
-            self.setup.time(now),
-        )
-    }
-
-    fn begin(&mut self, free: usize, fleet: &Fleet, decision: &Decision, mut planner: Planner, now: Seconds) {
-        let facts = |node: &Node| model::Node {
-            instance_type: Some(node.pool.instance_type.clone()),
-            zone: Some(node.pool.zone.clone()),
-            created: Some(self.setup.time(node.ready_at.max(BOOT_TIME))),
-            ..Default::default()
-        };
-        let on_demand = fleet.nodes.iter().filter(|node| node.pool.market == Market::OnDemand);
-        let on_demand: Vec<_> = on_demand.map(|node| (node, node_name(node.id), facts(node))).collect();
-        let mut idle = Vec::new();
-        for (node, name, facts) in &on_demand {
-            let Some(group) = decision.snapshot.groups.get(node.group) else { continue };
-            let running = GroupNode {
-                name,
-                node: facts,
-                group,
-                market: Some(Market::OnDemand),
-                is_market_guessed: false,
-            };
-            match self.moves.get(&node.id) {
-                Some(state) => planner.book_move(&running, state),
-                None => idle.push(running),
-            }
+    fn situation(&self, decision: &Arc<Decision>) -> Situation {
+        let moves = self.moves.iter().map(|(id, state)| (node_name(*id), state.clone())).collect();
+        let settings = self.setup.scenario.returning.clone();
+        Situation {
+            moves,
+            backoffs: self.backoffs.clone(),
+            ..Situation::new(decision.clone(), self.cluster.state.clone(), settings)
         }
-        let verdicts = planner.judge_all(idle, Some(&self.policy(now)), &self.backoffs).into_iter();
-        let begin = |(running, verdict): (GroupNode, Verdict)| {
-            Some((
-                running.name.parse::<usize>().ok()?,
-                Move::begin(verdict.ok()?, Install::default(), "", self.setup.time(now)),
-            ))
-        };
-        self.moves.extend(verdicts.filter_map(begin).take(free));
     }
 
-    fn next(&self, node: &Node, state: &Move, fleet: &Fleet, planner: &Planner, now: Seconds) -> Action {
+    fn next(&self, node: &Node, state: &Move, fleet: &Fleet, decision: &Arc<Decision>) -> Action {
         let placed = fleet.nodes.iter().flat_map(|node| node.pods.iter().map(|pod| (pod, Some(node.id))));
         let placeholder = |(pod, runs_on): (&Pod, Option<usize>)| {
             let (for_pod, _) = self.placeholders.get(&pod.id).filter(|(_, of_node)| *of_node == node.id)?;
@@ -162,28 +135,20 @@ impl<'a> Mover<'a> {
         let all = placed.chain(fleet.pending.iter().map(|pod| (pod, None)));
         let placeholders =
             all.filter(|(pod, _)| self.setup.menu.is_placeholder(pod.kind)).filter_map(placeholder);
-        let policy = self.policy(now);
-        state.next(&Seen {
-            policy: &policy,
-            backoffs: &self.backoffs,
-            cordon: if node.is_cordoned { Cordon::Ours } else { Cordon::None },
-            is_wanted: true,
-            blocker: None,
-            is_target_held: planner.is_any_held(&state.targets),
-            are_sources_fresh: true,
-            do_others_wait: planner.do_others_wait_for(&state.targets, policy.now),
-            pods: &policy.pods_on(&node_name(node.id)),
-            placeholders: &Vec::from_iter(placeholders),
-            preemptible: None,
-            takes: &|room, _| fleet.nodes.iter().any(|node| room.parse() == Ok(node.id)),
-        })
+        let cordon = if node.is_cordoned { Cordon::Ours } else { Cordon::None };
+        self.situation(decision).next_action(
+            &node_name(node.id),
+            cordon,
+            state,
+            &Vec::from_iter(placeholders),
+        )
     }
 
     /// False where the move only waits, or is over.
-    fn advance(&mut self, id: usize, fleet: &mut Fleet, planner: &Planner, now: Seconds) -> bool {
+    fn advance(&mut self, id: usize, fleet: &mut Fleet, decision: &Arc<Decision>, now: Seconds) -> bool {
         let (menu, Some(state)) = (&self.setup.menu, self.moves.get(&id)) else { return false };
         let node = fleet.nodes.iter().find(|node| node.id == id);
-        match node.map_or(Action::Undo(Undo::NodeWent), |node| self.next(node, state, fleet, planner, now)) {
+        match node.map_or(Action::Undo(Undo::NodeWent), |node| self.next(node, state, fleet, decision)) {
             Action::Wait => return false,
             Action::CreatePlaceholders(lacking) => {
                 let is_meant = |pod: &&Pod| lacking.iter().any(|one| one.pod.uid == uid(pod));
@@ -216,7 +181,6 @@ impl<'a> Mover<'a> {
                     fleet.remove_pods(|pod| Some(pod.id) == meant && !menu.is_placeholder(pod.kind), now);
                 self.tally.evictions += evicted.len();
                 fleet.schedule(evicted.into_iter().map(|pod| Pod { arrives: now, ..pod }), now);
-                self.cluster.catch_up(fleet, now);
             }
             Action::Undo(why) => {
                 let is_finished = why == Undo::NodeWent && state.as_finished().is_some();
@@ -233,6 +197,7 @@ impl<'a> Mover<'a> {
             node.is_cordoned = state.is_some_and(|state| state.step >= Step::Cordoned);
             node.is_scale_down_disabled = state.is_some_and(Move::must_not_be_scaled_down);
         }
+        self.cluster.catch_up(fleet, now);
         state.is_some()
     }
 

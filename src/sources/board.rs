@@ -37,7 +37,7 @@ pub struct Inputs {
     pub ledger: Ledger,
     /// Derived from groups and nodes, for the price sources as well as for snapshots.
     node_traits: Derived<BTreeMap<GroupName, SharedTraits>>,
-    pub nodes: NodesByName,
+    pub nodes: Arc<NodesByName>,
     /// Nodes that joined since the groups source last looked.
     pub arrivals: Vec<Node>,
     pub running_pods: RunningPods,

@@ -4,6 +4,7 @@ mod activities;
 mod activity_log;
 pub mod advisor;
 mod assemble;
+pub mod autoscaler_flags;
 pub mod autoscaler_status;
 mod board;
 mod config_maps;

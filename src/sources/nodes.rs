@@ -6,6 +6,7 @@ use crate::{
     model::{Node, NodesByName, Source},
 };
 use futures::future::BoxFuture;
+use std::sync::Arc;
 
 /// Bounds the list while nothing drains it. One node of an unknown group is enough to cause a listing.
 const MAX_ARRIVALS: usize = 1000;
@@ -41,12 +42,14 @@ pub fn task(board: &Board, nodes: Watch<NodeObject>) -> BoxFuture<'static, ()> {
                     }) {
                         arrive(inputs, &facts);
                     }
-                    inputs.nodes.insert(node.metadata.name().into(), facts.into());
+                    Arc::make_mut(&mut inputs.nodes).insert(node.metadata.name().into(), facts.into());
                 }
                 is_news
             }),
             Change::Applied(node) | Change::Deleted(node) => {
-                board.update(Source::Nodes, |inputs| inputs.nodes.remove(node.metadata.name()).is_some());
+                board.update(Source::Nodes, |inputs| {
+                    Arc::make_mut(&mut inputs.nodes).remove(node.metadata.name()).is_some()
+                });
                 offers.drop_unused();
             }
         }
@@ -62,7 +65,7 @@ fn replace_all(inputs: &mut Inputs, listing: NodesByName) -> bool {
             .filter(|(name, _)| !before.contains_key(*name))
             .for_each(|(_, node)| arrive(inputs, node));
     }
-    inputs.nodes = listing;
+    inputs.nodes = listing.into();
     inputs.nodes != before
 }
 

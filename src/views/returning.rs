@@ -47,10 +47,12 @@ pub fn rows(outlook: &Outlook, names: &ShortNames) -> Vec<Vec<String>> {
     for one in &outlook.nodes {
         let (fate, saving) = match &one.verdict {
             Ok(relocation) => (format!("would move to {}", relocation.to), relocation.hourly_saving()),
-            Err(Blocker::NotOptedIn(saving)) => {
-                (format!("could move, but no returnToSpot rule selects {}", one.group), *saving)
-            }
-            Err(blocker) => (format!("stays: {blocker}"), 0.0),
+            Err(blockers) => match blockers[..] {
+                [Blocker::NotOptedIn(Some(saving))] => {
+                    (format!("could move, but no returnToSpot rule selects {}", one.group), saving)
+                }
+                _ => (format!("stays: {}", Vec::from_iter(one.blockers()).join("; ")), 0.0),
+            },
         };
         fates.entry(names.within(fate)).or_default().push((one, saving * HOURS_PER_MONTH));
     }
@@ -74,6 +76,10 @@ pub fn show(screen: &mut Screen, outlook: &Outlook, names: &ShortNames) {
     if let Some(more) = (!rows.is_empty()).then(|| rows.len().saturating_sub(ROWS_IN_A_TERMINAL)) {
         screen.heading(title(outlook));
         screen.table(&HEADINGS, rows.into_iter().take(ROWS_IN_A_TERMINAL));
+        outlook
+            .assumption
+            .iter()
+            .for_each(|assumption| screen.paragraph("Note: ", assumption, Some(Style::Caution)));
         if more > 0 {
             screen.paragraph("", format!("and {more} more; -o json has every node"), Some(Style::Faint));
         }

@@ -68,7 +68,7 @@ pub fn cases() -> Vec<(&'static str, Value, &'static str)> {
             spec(
                 json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}}),
             ),
-            "required pod affinity",
+            "spot-m5-",
         ),
         ("own-scheduler", spec(json!({"schedulerName": "batch"})), "another scheduler"),
         (

@@ -25,6 +25,7 @@ mod report;
 mod report_prices;
 mod return_to_spot;
 mod safe_moves;
+mod shop;
 mod status_page;
 mod steering;
 #[allow(dead_code, reason = "the demo and the benchmarks use the rest")]

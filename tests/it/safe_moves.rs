@@ -345,6 +345,28 @@ async fn removing_the_annotation_ends_a_move_and_hands_over_its_cordon() {
 }
 
 #[tokio::test]
+async fn a_pod_with_anti_affinity_gets_room_away_from_its_sibling_though_that_node_has_space() {
+    let rig = installed().await;
+    let machines = Machines::new(&rig);
+    machines
+        .during(async {
+            let (node, spot) = (machines.on_demand_nodes(1).await.remove(0), machines.add_node(SPOT_GROUP).await);
+            let mut web = workload("web", 2);
+            let terms = json!([{"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "kubernetes.io/hostname"}]);
+            web["spec"]["template"]["spec"]["affinity"] = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
+            machines.deploy("deployments", &web).await;
+            let helper = start(&rig, &[]).await;
+            machines.gone(&node).await;
+            machines.settled(2).await;
+            let beside_sibling = items(&rig.kube, &format!("{PODS}?fieldSelector=spec.nodeName={spot}")).await;
+            assert!(beside_sibling.len() == 1 && !helper.log().contains("undone"), "{}", helper.log());
+            let created = rig.writes().into_iter().filter(|(verb, _, name, _)| verb == "create" && name.len() > 40 && name.starts_with("room-for-"));
+            assert_eq!((created.count(), machines.worst("web").fewest_ready), (1, 1));
+        })
+        .await;
+}
+
+#[tokio::test]
 async fn a_move_that_only_waits_for_the_autoscaler_lets_the_next_one_begin() {
     let rig = installed().await;
     let machines = Machines::new(&rig);

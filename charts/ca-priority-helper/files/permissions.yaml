@@ -15,4 +15,7 @@
 - {"access":"list-volumes","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"persistentvolumes","verbs":["list"]}
 - {"access":"list-replica-sets","apiGroup":"apps","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"replicasets","verbs":["list"]}
 - {"access":"list-stateful-sets","apiGroup":"apps","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"statefulsets","verbs":["list"]}
+- {"access":"list-deployments","apiGroup":"apps","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"deployments","verbs":["list"]}
+- {"access":"list-namespaces","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"namespaces","verbs":["list"]}
+- {"access":"list-csi-nodes","apiGroup":"storage.k8s.io","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"csinodes","verbs":["list"]}
 - {"access":"keep-placeholders","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":true,"resource":"pods","verbs":["list","create","delete"]}

@@ -1,18 +1,17 @@
 //! Finds every autoscaler, and checks that together they manage the groups that are ranked.
 
-use super::{
-    Check, Subject, Verdict,
-    autoscaler_flags::{Autoscaler, DISCOVERY_FLAG},
-    scale_down,
-};
+use super::{Check, Subject, Verdict, autoscaler_flags::DISCOVERY_FLAG, scale_down};
 use crate::{
     aws::AwsError,
-    cluster::{Cluster, KubeError},
+    cluster::Cluster,
     model::{
         Group, GroupName, TagFilter,
         text::{counted, some_of},
     },
-    sources::autoscaler_status,
+    sources::{
+        autoscaler_flags::{Autoscaler, find},
+        autoscaler_status,
+    },
 };
 use std::collections::BTreeSet;
 
@@ -97,22 +96,6 @@ async fn placeholder_priority(cluster: &Cluster, subject: &Subject<'_>) -> Resul
         .await
         .map_err(|error| error.to_string())?
         .ok_or(format!("there is no PriorityClass {class}"))
-}
-
-/// In all namespaces where that is allowed, else in the helper's.
-async fn find(cluster: &Cluster) -> Result<Vec<Autoscaler>, KubeError> {
-    let autoscalers =
-        |deployments: Vec<_>| Vec::from_iter(deployments.into_iter().filter_map(Autoscaler::of));
-    match cluster.deployments(None).await {
-        Ok(all) => Ok(autoscalers(all)),
-        Err(error) => cluster
-            .deployments(Some(&cluster.namespace))
-            .await
-            .ok()
-            .map(autoscalers)
-            .filter(|found| !found.is_empty())
-            .ok_or(error),
-    }
 }
 
 async fn by_status(cluster: &Cluster, subject: &Subject<'_>) -> Option<BTreeSet<GroupName>> {

@@ -1,87 +1,14 @@
 //! What one autoscaler's Deployment says about whether it will follow the ranking.
 
 use super::{Check, Verdict};
-use crate::cluster::Deployment;
+use crate::sources::autoscaler_flags::{Autoscaler, is_off};
 
 const EXPANDER_CONFIGMAP: &str = "cluster-autoscaler-priority-expander";
 /// From this version on, `--expander` takes a list.
 const FIRST_WITH_CHAINS: (u32, u32) = (1, 23);
 pub const DISCOVERY_FLAG: &str = "node-group-auto-discovery";
 
-pub struct Autoscaler {
-    pub name: String,
-    pub replicas: i32,
-    version: Option<(u32, u32)>,
-    words: Vec<String>,
-}
-
-/// From a tag such as `v1.21.3`.
-fn version(image: &str) -> Option<(u32, u32)> {
-    let tag = image.split('@').next()?.rsplit('/').next()?.split_once(':')?.1;
-    let mut numbers = tag.trim_start_matches('v').split(['.', '-']).map(|number| number.parse().ok());
-    // Other numbers are those of somebody's own build.
-    numbers.next()?.filter(|major| *major == 1).zip(numbers.next()?)
-}
-
 impl Autoscaler {
-    pub fn of(deployment: Deployment) -> Option<Self> {
-        let is_autoscaler = |path: &str| {
-            path.rsplit('/').next().and_then(|last| last.split([':', '@']).next())
-                == Some("cluster-autoscaler")
-        };
-        let is_program = |word: &String| is_autoscaler(word);
-        let container = deployment.containers.into_iter().find(|container| {
-            is_autoscaler(&container.image)
-                || container.words.iter().take_while(|word| !word.starts_with("--")).any(is_program)
-        })?;
-        let name = format!("{}/{}", deployment.namespace, deployment.name);
-        Some(Self {
-            name,
-            replicas: deployment.replicas,
-            version: version(&container.image),
-            words: container.words,
-        })
-    }
-
-    /// Every value of a flag, whether given as `--flag=value`, `--flag value` or bare.
-    /// An error names the variable that hides it.
-    pub fn values(&self, flag: &str) -> Result<Vec<&str>, String> {
-        let mut values = Vec::new();
-        for (index, word) in self.words.iter().enumerate() {
-            let next = self
-                .words
-                .get(index + 1)
-                .filter(|next| !next.starts_with('-') || next.parse::<i64>().is_ok())
-                .map_or("true", String::as_str);
-            match word.strip_prefix('-').and_then(|name| name.trim_start_matches('-').strip_prefix(flag)) {
-                Some("") => values.push(next),
-                Some(rest) => values.extend(rest.strip_prefix('=')),
-                None => {}
-            }
-        }
-        let whole_flag = || {
-            self.words.windows(2).find_map(|pair| match pair {
-                [before, word]
-                    if word.starts_with('$') && (before.contains('=') || !before.starts_with('-')) =>
-                {
-                    Some(&**word)
-                }
-                _ => None,
-            })
-        };
-        match values
-            .iter()
-            .copied()
-            .find(|value| value.contains('$'))
-            .or_else(|| whole_flag().filter(|_| values.is_empty()))
-        {
-            Some(hidden) => {
-                Err(format!("{} may take --{flag} from {hidden}, which cannot be seen from here", self.name))
-            }
-            None => Ok(values),
-        }
-    }
-
     pub fn check(
         &self,
         name: &str,
@@ -186,9 +113,4 @@ impl Autoscaler {
 /// A shell ends the word at the space, which leaves a comma last.
 fn is_untidy(list: &str) -> bool {
     list.split(',').any(|item| item.is_empty() || item.trim() != item)
-}
-
-/// As Go reads a boolean flag.
-pub fn is_off(value: &str) -> bool {
-    ["false", "f", "0"].contains(&&*value.to_ascii_lowercase())
 }

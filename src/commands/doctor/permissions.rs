@@ -57,7 +57,7 @@ async fn check(cluster: &Cluster, subject: &Subject<'_>, accesses: &[Access]) ->
         let denied = denied.join(", ");
         match first {
             Access::WatchPods if subject.returning.is_on => Verdict::Fail.on(name, format!("{who} may not {denied}, so no node returns to spot; {fix}")),
-            _ if first.is_optional() => Verdict::Warn.on(name, format!("{who} may not {permission}, so a move cannot see that a workload is short of its replicas; {fix}")),
+            _ if let Some(purpose) = first.optional_for() => Verdict::Warn.on(name, format!("{who} may not {permission}, so a move cannot {purpose}; {fix}")),
             Access::WatchPods => Verdict::Warn.on(name, format!("{who} may not {denied}, so groups are ranked for an assumed mix of pods; {fix}, or set --watch-pods=false")),
             Access::KeepJournal => Verdict::Warn.on(name, format!("{who} may not {denied}, so the journal is lost at each restart; {fix}")),
             _ if Access::FOR_RETURN.contains(first) => Verdict::Fail.on(name, format!("{who} may not {permission}, so no node returns to spot; set returnToSpot.enabled in the chart")),

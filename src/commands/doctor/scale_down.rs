@@ -1,10 +1,10 @@
 //! The autoscaler's settings that would defeat a move: it must buy nodes for placeholders, and remove emptied ones.
 
-use super::{
-    Check, Verdict,
-    autoscaler_flags::{Autoscaler, is_off},
+use super::{Check, Verdict};
+use crate::{
+    model::{AUTOSCALING_OPTION, Group, ReturnSettings},
+    sources::autoscaler_flags::{Autoscaler, is_off},
 };
-use crate::model::{AUTOSCALING_OPTION, Group, ReturnSettings};
 use jiff::SignedDuration;
 
 const DEFAULT_WAIT: SignedDuration = SignedDuration::from_mins(10);

@@ -1,11 +1,11 @@
 //! Priorities only steer new nodes. This says which old ones can be drained, and what that would save.
 
-use super::{HOURS_PER_MONTH, dearest_first, facts::Facts};
+use super::{HOURS_PER_MONTH, dearest_first};
 use crate::{
-    model::{GroupName, Market, ReturnSettings, numbers::sum},
+    model::{GroupName, Market, numbers::sum},
     moves::{
-        Backoffs, EvictionPolicy, NodeOutlook, Outlook,
-        planner::{Blocker, GroupNode, Planner, Purpose, Relocation, Verdict},
+        NodeOutlook, Relocation, Situation,
+        planner::{Blocker, GroupNode, Verdict},
     },
 };
 use serde::Serialize;
@@ -24,47 +24,16 @@ pub struct Advice {
     pub monthly_saving: f64,
 }
 
-fn running(facts: &Facts) -> Vec<GroupNode<'_>> {
-    GroupNode::all(
-        facts.nodes.iter().flatten().map(|facts| (&*facts.name, &facts.node)),
-        &facts.decision.snapshot.groups,
-    )
-}
-
-fn policy<'a>(
-    facts: &'a Facts,
-    settings: &ReturnSettings,
-    backoffs: &'a Backoffs,
-) -> Option<EvictionPolicy<'a>> {
-    Some(EvictionPolicy::new(
-        facts.cluster.as_ref()?,
-        &backoffs.awaited,
-        None,
-        settings.timeout,
-        facts.decision.snapshot.now,
-    ))
-}
-
-pub fn return_to_spot(facts: &Facts, settings: &ReturnSettings, backoffs: &Backoffs) -> Outlook {
-    let planner = Planner::new(&facts.decision, Purpose::Return { least_age: settings.least_age });
-    let nodes = planner.outlooks(running(facts), policy(facts, settings, backoffs).as_ref(), backoffs);
-    Outlook { enabled: settings.is_on, nodes }
-}
-
 /// Also gives each on-demand node, and each spot one for which there is a cheaper group.
-pub fn advice(
-    facts: &Facts,
-    settings: &ReturnSettings,
-    backoffs: &Backoffs,
-) -> (Vec<Advice>, Vec<NodeOutlook>) {
-    // A workload that a move left short is a hazard to a person too, but the helper's own pauses are not.
-    let (planner, policy) =
-        (Planner::new(&facts.decision, Purpose::DrainByHand), policy(facts, settings, backoffs));
-    let mut verdicts = planner.judge_all(running(facts), policy.as_ref(), &Backoffs::default());
-    verdicts.retain(|(running, verdict)| {
-        running.market == Some(Market::OnDemand)
-            || !matches!(verdict, Err(Blocker::NothingBetter | Blocker::UnknownPrice))
-    });
+pub fn advice(situation: &Situation) -> (Vec<Advice>, Vec<NodeOutlook>) {
+    let mut verdicts = situation.drain_advice();
+    let has_nowhere_to_go = |verdict: &Verdict| {
+        verdict
+            .as_ref()
+            .is_err_and(|all| matches!(all.first(), Some(Blocker::NothingBetter | Blocker::UnknownPrice)))
+    };
+    verdicts
+        .retain(|(running, verdict)| running.market == Some(Market::OnDemand) || !has_nowhere_to_go(verdict));
 
     let mut moves: BTreeMap<&GroupName, Vec<&Relocation>> = BTreeMap::new();
     for (running, relocation) in
@@ -85,12 +54,12 @@ pub fn advice(
             monthly_saving: total(Relocation::hourly_saving) * HOURS_PER_MONTH,
         })
     };
-    let mut groups: Vec<_> = facts.decision.ranking.groups.iter().filter_map(of_group).collect();
+    let mut groups: Vec<_> = situation.decision.ranking.groups.iter().filter_map(of_group).collect();
     groups.sort_by(|a, b| dearest_first(Some(a.monthly_saving), Some(b.monthly_saving)));
 
     // Of those that stay, the on-demand ones come first, and among them those with a reason that the user could act on.
     let interest = |(running, verdict): &(GroupNode, Verdict)| {
-        (running.market == Some(Market::Spot), *verdict == Err(Blocker::NothingBetter))
+        (running.market == Some(Market::Spot), has_nowhere_to_go(verdict))
     };
     let saving = |verdict: &Verdict| Some(verdict.as_ref().map_or(0.0, Relocation::hourly_saving));
     verdicts.sort_by(|a, b| {

@@ -10,7 +10,9 @@ use crate::{
         Cluster, NodeObject, OfferPool, PodObject,
         objects::{self, Collection, Metrics, Named, Vpa},
     },
+    inputs::snapshot::Snapshot,
     model::{Catalog, Pods, Products, Source, Workload, shifted, types_of},
+    moves::Situation,
     ranking::decision::Decision,
 };
 use serde::de::DeserializeOwned;
@@ -32,11 +34,12 @@ struct Collector<'a, P> {
 pub async fn facts(
     aws: &Aws,
     cluster: &Cluster,
-    mut decision: Decision,
+    mut situation: Situation,
     has_price_file: bool,
     options: &Options,
     reading: impl Fn(&str),
 ) -> Facts {
+    let decision = situation.decision.clone();
     let missing =
         decision.snapshot.gaps.iter().map(|(source, why)| (source.to_string(), why.clone())).collect();
     let mut collector = Collector { aws, cluster, missing, reading };
@@ -44,7 +47,7 @@ pub async fn facts(
     let nodes: Option<Vec<_>> = collector
         .list("nodes", objects::NODES, |node: NodeObject| Some(NodeFacts::of(&node, &mut offers)))
         .await;
-    decision.snapshot.catalog = collector
+    let catalog = collector
         .catalog(&decision.snapshot.catalog, nodes.as_deref().unwrap_or_default(), has_price_file)
         .await;
 
@@ -68,8 +71,11 @@ pub async fn facts(
         PodFacts::of(pod, node, &owners, options.by_label.as_deref())
     };
     let pods: Option<Vec<_>> = collector.list("pods", objects::PODS, pod_facts).await;
-    let (state, error) = cluster.state_around(running.into()).await;
-    collector.keep("budgets-and-volumes", error.map_or(Ok(()), Err));
+    let by_name = nodes.iter().flatten().map(|one| (one.name.as_str().into(), one.node.clone()));
+    (situation.cluster.nodes, situation.cluster.pods) = (Arc::new(by_name.collect()), running.into());
+    situation.are_pods_known = pods.is_some();
+    situation.decision =
+        Decision::new(Snapshot { catalog, ..decision.snapshot.clone() }, decision.settings.clone()).into();
     let node_usage = collector
         .list("usage", objects::NODE_METRICS, |node: Metrics| {
             Some((node.metadata.name().to_owned(), node.usage()))
@@ -84,9 +90,8 @@ pub async fn facts(
     let recommendations = collector.list("right-sizing", objects::VPAS, by_target).await.unwrap_or_default();
     let activities = collector.activities(&decision, options).await;
     Facts {
-        decision,
+        situation,
         nodes,
-        cluster: pods.as_ref().map(|_| state),
         pods,
         node_usage,
         pod_usage,
@@ -108,7 +113,7 @@ impl<P: Fn(&str)> Collector<'_, P> {
         mut reduce: impl FnMut(T) -> Option<U>,
     ) -> Option<C>
     where
-        T: Clone + DeserializeOwned,
+        T: DeserializeOwned + Send + 'static,
         C: Default + Extend<U>,
     {
         (self.reading)(part);

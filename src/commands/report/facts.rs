@@ -8,19 +8,17 @@ use crate::{
         objects::{self, ContainerRecommendation},
         workload_of,
     },
-    model::{ClusterState, Node, Os, Resources, Workload},
-    ranking::decision::Decision,
+    model::{Node, Os, Resources, Workload},
+    moves::Situation,
 };
 use jiff::Timestamp;
 use std::collections::{BTreeMap, HashMap};
 
 pub struct Facts {
-    /// Its catalog also has the types of nodes that are in no group.
-    pub decision: Decision,
+    /// Its decision's catalog also has the types of nodes that are in no group.
+    pub situation: Situation,
     pub nodes: Option<Vec<NodeFacts>>,
     pub pods: Option<Vec<PodFacts>>,
-    /// `None` if the pods cannot be read.
-    pub cluster: Option<ClusterState>,
     pub node_usage: Option<HashMap<String, Resources>>,
     /// By namespace and name.
     pub pod_usage: Option<HashMap<(String, String), Resources>>,
@@ -31,7 +29,7 @@ pub struct Facts {
 
 pub struct NodeFacts {
     pub name: String,
-    pub node: Node,
+    pub node: std::sync::Arc<Node>,
     pub os: Os,
     pub allocatable: Resources,
     pub devices: Devices,
@@ -45,7 +43,7 @@ impl NodeFacts {
         node.instance_type.take_if(|_| object.is_off_ec2());
         Self {
             name: object.metadata.name().to_owned(),
-            node,
+            node: node.into(),
             os: if object.metadata.label("kubernetes.io/os") == Some("windows") {
                 Os::Windows
             } else {

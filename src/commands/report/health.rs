@@ -42,13 +42,14 @@ pub struct Restarts {
 }
 
 pub fn health(facts: &Facts, options: &Options) -> Health {
-    let now = facts.decision.snapshot.now;
+    let now = facts.situation.decision.snapshot.now;
     let since = shifted(now, -options.since);
     let count_of = |is: &dyn Fn(&Activity) -> bool| {
         facts.activities.as_ref().map(|all| all.iter().filter(|activity| is(activity)).count())
     };
     let count = |is: fn(&Outcome) -> bool| count_of(&|activity| is(&activity.outcome));
     let unannounced: BTreeSet<_> = facts
+        .situation
         .decision
         .snapshot
         .groups

@@ -18,10 +18,10 @@ pub mod vpas;
 
 use crate::{
     model::{
-        HOURS_PER_MONTH, Market, Region, ReturnSettings, ShortNames,
+        HOURS_PER_MONTH, Market, Region, ShortNames,
         numbers::{ratio, sum},
     },
-    moves::{Backoffs, NodeOutlook, Outlook},
+    moves::{NodeOutlook, Outlook},
 };
 use facts::Facts;
 use serde::Serialize;
@@ -33,7 +33,6 @@ pub struct Options {
     pub since: jiff::SignedDuration,
     pub high_utilization: f64,
     pub low_utilization: f64,
-    pub returning: ReturnSettings,
 }
 
 #[derive(Serialize)]
@@ -74,7 +73,7 @@ struct Totals {
 }
 
 impl Report {
-    pub fn new(facts: &Facts, backoffs: &Backoffs, options: &Options) -> Self {
+    pub fn new(facts: &Facts, options: &Options) -> Self {
         let mut nodes = nodes::rows(facts);
         let placed = allocation::place(facts, &nodes);
         let allocation = allocation::allocate(&placed, options);
@@ -98,14 +97,14 @@ impl Report {
             }),
             all,
         });
-        let (advice, drain) = advice::advice(facts, &options.returning, backoffs);
+        let (advice, drain) = advice::advice(&facts.situation);
         nodes.sort_by(|a, b| {
             dearest_first(a.hourly_cost, b.hourly_cost).then_with(|| natord::compare(&a.name, &b.name))
         });
         Self {
             version: 1,
-            time: facts.decision.snapshot.now,
-            region: facts.decision.snapshot.region.clone(),
+            time: facts.situation.decision.snapshot.now,
+            region: facts.situation.decision.snapshot.region.clone(),
             missing: facts.missing.clone(),
             totals,
             groups: nodes::by_group(&nodes, facts, options),
@@ -114,10 +113,10 @@ impl Report {
             allocation,
             health: health::health(facts, options),
             right_sizing,
-            names: ShortNames::new(&facts.decision.snapshot.groups),
+            names: ShortNames::new(&facts.situation.decision.snapshot.groups),
             advice,
             drain,
-            return_to_spot: advice::return_to_spot(facts, &options.returning, backoffs),
+            return_to_spot: facts.situation.outlook(false),
             nodes,
         }
     }

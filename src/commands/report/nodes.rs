@@ -62,10 +62,10 @@ pub fn rows(facts: &Facts) -> Vec<NodeRow> {
     for (pod, node) in facts.pods.iter().flatten().filter_map(|pod| Some((pod, pod.node.as_deref()?))) {
         *requested.entry(node).or_default() += pod.request;
     }
-    let membership = Membership::new(&facts.decision.snapshot.groups)
-        .knowing(facts.nodes.iter().flatten().map(|node| &node.node));
+    let membership = Membership::new(&facts.situation.decision.snapshot.groups)
+        .knowing(facts.nodes.iter().flatten().map(|node| &*node.node));
     let nodes = facts.nodes.as_deref().unwrap_or_default();
-    let markets = membership.markets_of(&nodes.iter().map(|node| &node.node).collect::<Vec<_>>());
+    let markets = membership.markets_of(&nodes.iter().map(|node| &*node.node).collect::<Vec<_>>());
     let row = |(node, market): (&NodeFacts, _)| {
         let requested = facts.pods.as_ref().map(|_| requested.get(&*node.name).copied().unwrap_or_default());
         row(node, membership.group_of(&node.node), market, requested, facts)
@@ -82,7 +82,7 @@ fn row(
 ) -> NodeRow {
     let (instance_type, zone) = (node.node.instance_type.as_ref(), node.node.zone.as_ref());
     let market = known_market.or(instance_type.map(|_| Market::OnDemand));
-    let snapshot = &facts.decision.snapshot;
+    let snapshot = &facts.situation.decision.snapshot;
     // An on-demand price does not need the node's zone. A report shows only prices that AWS gave.
     let price_in = |market: Market| {
         let pool =
@@ -212,9 +212,9 @@ pub struct GroupRow {
 
 pub fn by_group(nodes: &[NodeRow], facts: &Facts, options: &Options) -> Vec<GroupRow> {
     let groups: HashMap<_, _> =
-        facts.decision.snapshot.groups.iter().map(|group| (&*group.name, group)).collect();
+        facts.situation.decision.snapshot.groups.iter().map(|group| (&*group.name, group)).collect();
     let priorities: HashMap<_, _> =
-        facts.decision.ranking.groups.iter().map(|group| (&*group.name, group.priority)).collect();
+        facts.situation.decision.ranking.groups.iter().map(|group| (&*group.name, group.priority)).collect();
     let row = |named: Named| {
         let average = named.sum.average_utilization;
         let flags = [

@@ -180,15 +180,11 @@ impl Report {
             table(
                 "Nodes to drain",
                 &["NODE", "GROUP", "TO", ">SAVING/MONTH"],
-                self.drain.iter().filter_map(|one| Some((one, one.to.as_ref()?))),
-                |(one, to)| {
-                    let to = format!("{to} ({})", counted(one.new_nodes.unwrap_or(1) as usize, "node"));
-                    vec![
-                        one.node.to_string(),
-                        one.group.to_string(),
-                        to,
-                        or_dash(one.monthly_saving, dollars),
-                    ]
+                self.drain.iter().filter_map(|one| Some((one, one.verdict.as_ref().ok()?))),
+                |(one, relocation)| {
+                    let to =
+                        format!("{} ({})", relocation.to, counted(relocation.new_nodes as usize, "node"));
+                    vec![one.node.to_string(), one.group.to_string(), to, monthly(relocation.hourly_saving())]
                 },
             ),
             table("Right-sizing", &sizing, &self.right_sizing, |one| {
@@ -218,8 +214,14 @@ impl Report {
             table(
                 "Nodes that cannot move",
                 &["NODE", "GROUP", "WHY"],
-                self.drain.iter().filter_map(|one| Some((one, one.blocked_by.clone()?))),
-                |(one, why)| vec![one.node.to_string(), one.group.to_string(), why],
+                self.drain.iter().filter(|one| one.verdict.is_err()),
+                |one| {
+                    vec![
+                        one.node.to_string(),
+                        one.group.to_string(),
+                        Vec::from_iter(one.blockers()).join("; "),
+                    ]
+                },
             ),
         ];
         let returns = table(

@@ -20,7 +20,12 @@ impl Report {
     }
 
     pub fn missing_parts(&self) -> impl Iterator<Item = String> {
-        self.missing.iter().map(|(part, why)| format!("{part}: {why}"))
+        self.missing.iter().map(|(part, why)| format!("{part}: {why}")).chain(self.assumed_flags())
+    }
+
+    /// Worth saying only where some node's verdict may rest on them.
+    fn assumed_flags(&self) -> Option<String> {
+        self.return_to_spot.assumption.clone().filter(|_| !self.drain.is_empty())
     }
 
     pub fn show(&self, screen: &mut Screen) {

@@ -1,13 +1,12 @@
 //! Takes one move one step further.
 
-use super::{Look, Mover};
+use super::Mover;
 use crate::{
     cluster::{KubeError, MovingNode},
-    model::{Market, Membership, NodeName, Placeholder, Pod, PodShape, Source},
-    moves::{Action, Move, Seen, Step, Undo, planner::GroupNode},
+    model::{NodeName, Placeholder, Pod, Source},
+    moves::{Action, Move, Situation, Step, Undo},
 };
 use jiff::Timestamp;
-use std::sync::Arc;
 
 /// An answer that trying again will not change.
 fn is_refusal(error: &KubeError) -> bool {
@@ -15,7 +14,7 @@ fn is_refusal(error: &KubeError) -> bool {
 }
 
 impl Mover {
-    pub(super) async fn advance(&mut self, name: &NodeName, look: &mut Look) -> Result<(), KubeError> {
+    pub(super) async fn advance(&mut self, name: &NodeName, look: &mut Situation) -> Result<(), KubeError> {
         let Some((node, state)) = self.read(name).await? else { return Ok(()) };
         let Some(state) = state else { return self.undo(&node, None, Undo::Unreadable).await };
         // Where reading keeps failing, the machine never gets to see that the time is up.
@@ -46,7 +45,7 @@ impl Mover {
         &mut self,
         node: &MovingNode,
         state: &Move,
-        look: &mut Look,
+        look: &mut Situation,
     ) -> Result<bool, KubeError> {
         if !self.overview.board.read().has_loaded(Source::RunningPods) {
             return Ok(false);
@@ -56,7 +55,7 @@ impl Mover {
             self.placeholder_priority = Some(self.cluster.preempting_priority(&self.settings).await?);
         }
         self.refresh(look).await?;
-        let mut action = self.decide(node, state, &placeholders, look);
+        let mut action = look.next_action(&node.name, node.cordon, state, &placeholders);
         // What is hard to take back is decided again, on budgets and volumes as they are now.
         let is_grave = match &action {
             Action::Undo(why) => matches!(why, Undo::Blocked(_) | Undo::NotReplaced(_)),
@@ -66,7 +65,7 @@ impl Mover {
         if is_grave {
             self.listings.expire();
             self.refresh(look).await?;
-            action = self.decide(node, state, &placeholders, look);
+            action = look.next_action(&node.name, node.cordon, state, &placeholders);
         }
         match action {
             _ if !self.leads() => {}
@@ -85,61 +84,10 @@ impl Mover {
             Action::Evict(pod) => self.evict(node, state, &pod, look).await?,
             Action::Undo(why) => {
                 self.undo(node, Some(state), why).await?;
-                look.backoffs = self.backoffs().await.unwrap_or_default();
+                look.backoffs = self.backoffs().await.unwrap_or_else(|| look.backoffs.clone());
             }
         }
         Ok(true)
-    }
-
-    fn decide(
-        &mut self,
-        node: &MovingNode,
-        state: &Move,
-        placeholders: &[Placeholder],
-        look: &Look,
-    ) -> Action {
-        let decision = &*look.decision;
-        let mut nodes = self.opted_in_nodes(decision);
-        // The move's own marks are no blockers.
-        if let Some(own) = nodes.get_mut(&*node.name).map(Arc::make_mut) {
-            (own.move_annotation, own.is_cordoned) = (None, false);
-        }
-        let running = GroupNode::among(&nodes, &decision.snapshot.groups);
-        let own = running.iter().find(|one| one.name == &*node.name);
-        if let Some(own) = own {
-            self.moves.entry(node.name.clone()).or_default().group = Some(own.group.name.clone());
-        }
-        let (planner, policy) =
-            (self.planner(decision, &running, Some(&node.name)), self.policy(&look.cluster, look));
-        let (pods, are_sources_fresh) = (policy.pods_on(&node.name), self.stale_source().is_none());
-        let (inputs, membership) = (self.overview.board.read(), Membership::new(&decision.snapshot.groups));
-        let takes = |name: &NodeName, pod: &PodShape| {
-            inputs.nodes.get(&**name).is_some_and(|node| {
-                node.takes(pod) && membership.market_of(node, membership.group_of(node)) == Some(Market::Spot)
-            })
-        };
-        let blocker = |own| {
-            let unbalances = || planner.unbalances_zones(own).filter(|_| state.step < Step::Evicting);
-            planner.screen(own, policy.now).err().or_else(unbalances)
-        };
-        let seen = Seen {
-            policy: &policy,
-            backoffs: &look.backoffs,
-            cordon: node.cordon,
-            // An instance leaves its group before its node goes.
-            is_wanted: own.map_or(state.step >= Step::Evicting && pods.to_move.is_empty(), |own| {
-                planner.is_opted_in(&own.group.name)
-            }),
-            blocker: own.and_then(blocker),
-            is_target_held: planner.is_any_held(&state.targets),
-            are_sources_fresh,
-            do_others_wait: planner.do_others_wait_for(&state.targets, policy.now),
-            pods: &pods,
-            placeholders,
-            preemptible: self.preemptible(look),
-            takes: &takes,
-        };
-        state.next(&seen)
     }
 
     /// The watch can lag, so the pod's namespace is read once more, and the rules are applied to that.
@@ -148,11 +96,11 @@ impl Mover {
         node: &MovingNode,
         state: &Move,
         pod: &Pod,
-        look: &Look,
+        look: &Situation,
     ) -> Result<(), KubeError> {
         let present = self.cluster.state_of(&pod.name.namespace, &look.cluster).await?;
         let Some(pod) = present.pods.get(&pod.uid).filter(|pod| !pod.is_terminating()) else { return Ok(()) };
-        let may_go = self.policy(&present, look).to_move(pod).blockers.is_empty();
+        let may_go = look.policy(&present).to_move(pod).blockers.is_empty();
         if !self.leads() {
             return Ok(());
         } else if !may_go || !self.cluster.evict(pod).await? {

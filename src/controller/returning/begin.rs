@@ -1,17 +1,12 @@
 //! Chooses the next nodes, and starts their moves.
 
-use super::{Known, Look, Mover};
+use super::{Known, Mover};
 use crate::{
     cluster::{Access, KubeError},
-    model::{Market, Membership, Node, NodeName, NodesByName, PodName, Source},
-    moves::{
-        self, Cordon, Move, NodeOutlook,
-        planner::{GroupNode, Planner, Purpose, Relocation},
-    },
-    ranking::decision::Decision,
+    model::{Node, NodeName},
+    moves::{self, Cordon, EvictionBlocker, Move, Outlook, Relocation, Situation, planner::Blocker},
 };
 use jiff::Timestamp;
-use std::collections::BTreeSet;
 use tokio::time::Instant;
 
 /// In ticks: how often the nodes are judged while a move could begin, and otherwise.
@@ -31,53 +26,7 @@ impl SurveyState {
 }
 
 impl Mover {
-    /// The nodes of groups that a rule selects, and those that are moving.
-    pub(super) fn opted_in_nodes(&self, decision: &Decision) -> NodesByName {
-        let groups: BTreeSet<_> = decision
-            .ranking
-            .groups
-            .iter()
-            .filter(|group| group.returns_to_spot)
-            .map(|group| &group.name)
-            .collect();
-        let (inputs, membership) = (self.overview.board.read(), Membership::new(&decision.snapshot.groups));
-        let is_wanted = |node: &Node| {
-            node.market != Some(Market::Spot)
-                && membership.group_of(node).is_some_and(|group| groups.contains(&group.name))
-        };
-        inputs
-            .nodes
-            .iter()
-            .filter(|(_, node)| node.move_annotation.is_some() || is_wanted(node))
-            .map(|(name, node)| (name.clone(), node.clone()))
-            .collect()
-    }
-
-    /// It counts every move under way but that of `except`.
-    pub(super) fn planner<'a>(
-        &self,
-        decision: &'a Decision,
-        running: &[GroupNode],
-        except: Option<&str>,
-    ) -> Planner<'a> {
-        let mut planner = Planner::new(decision, Purpose::Return { least_age: self.settings.least_age });
-        for one in running.iter().filter(|one| Some(one.name) != except) {
-            if let Some(state) = self.moves.get(one.name).and_then(|known| known.state.as_ref()) {
-                planner.book_move(one, state);
-            }
-        }
-        planner
-    }
-
-    /// A pod that a placeholder could preempt. With the chart's PriorityClass there is never one.
-    pub(super) fn preemptible<'a>(&self, look: &'a Look) -> Option<&'a PodName> {
-        let priority = self.placeholder_priority.flatten()?;
-        let lower =
-            look.cluster.pods.iter().filter(|pod| pod.spec.priority < priority && !pod.spec.is_placeholder);
-        lower.map(|pod| &pod.name).min()
-    }
-
-    fn pause(&self, look: &Look) -> Option<String> {
+    fn pause(&self, look: &Situation) -> Option<String> {
         let has_no_rule = !look.decision.ranking.groups.iter().any(|group| group.returns_to_spot);
         let reasons = [
             has_no_rule.then(|| "no returnToSpot rule selects a group".to_owned()),
@@ -89,8 +38,8 @@ impl Mover {
     }
 
     /// Asked before each move, so that none gets as far as a cordon that it cannot follow up or take back.
-    async fn obstacle(&mut self, look: &Look) -> Result<Option<String>, KubeError> {
-        for access in Access::FOR_RETURN.into_iter().filter(|access| !access.is_optional()) {
+    async fn obstacle(&mut self, look: &mut Situation) -> Result<Option<String>, KubeError> {
+        for access in Access::FOR_RETURN.into_iter().filter(|access| access.optional_for().is_none()) {
             let permission = access.permission(&self.settings.placeholder_namespace, None);
             for verb in permission.verbs {
                 if !self.cluster.allows(None, verb, &permission).await? {
@@ -99,12 +48,13 @@ impl Mover {
             }
         }
         self.placeholder_priority = Some(self.cluster.preempting_priority(&self.settings).await?);
-        Ok(self.preemptible(look).map(|victim| {
+        self.update(look);
+        Ok(look.preemptible().map(|victim| {
             format!("a placeholder could preempt {victim}; give --placeholder-priority-class a class with preemptionPolicy: Never")
         }))
     }
 
-    pub(super) async fn begin(&mut self, look: &mut Look) {
+    pub(super) async fn begin(&mut self, look: &mut Situation) {
         let mut pause = self.pause(look);
         let free = moves::free_slots(self.moves.values().map(|known| known.state.as_ref()), &self.settings);
         let ticks = if free > 0 && pause.is_none() { SURVEY_WHEN_FREE } else { SURVEY };
@@ -112,10 +62,16 @@ impl Mover {
             return;
         }
         let is_first = self.survey.made_at.replace(Instant::now()).is_none();
-        let outlooks = self.judge_nodes(look).await.unwrap_or_else(|error| {
+        let outlook = self.judge_nodes(look).await.unwrap_or_else(|error| {
             pause.get_or_insert(error.to_string());
-            Vec::new()
+            Outlook::default()
         });
+        let outlooks = &outlook.nodes;
+        let waits_for_budget = |all: &Vec<Blocker>| {
+            all.iter().all(|one| matches!(one, Blocker::Pod(_, EvictionBlocker::NoBudgetLeft)))
+        };
+        self.listings.is_a_budget_awaited =
+            pause.is_none() && outlooks.iter().any(|one| one.verdict.as_ref().is_err_and(waits_for_budget));
         let chosen: Vec<_> = outlooks
             .iter()
             .filter(|one| !self.moves.contains_key(&one.node))
@@ -126,7 +82,7 @@ impl Mover {
             pause = self.obstacle(look).await.unwrap_or_else(|error| Some(error.to_string()));
         }
         self.tell_pause(pause.clone());
-        self.publish(|returns| returns.outlook.nodes = outlooks);
+        self.publish(|returns| returns.outlook = Outlook { enabled: true, ..outlook });
         if pause.is_none() && self.overview.in_sync() {
             for (one, relocation) in chosen {
                 let outcome =
@@ -138,21 +94,27 @@ impl Mover {
         self.report(outcome);
     }
 
-    async fn judge_nodes(&mut self, look: &mut Look) -> Result<Vec<NodeOutlook>, KubeError> {
-        let decision = look.decision.clone();
-        let nodes = self.opted_in_nodes(&decision);
-        let running = GroupNode::among(&nodes, &decision.snapshot.groups);
-        let planner = self.planner(&decision, &running, None);
-        if planner.needs_pods(&running) {
-            self.refresh(look).await?;
+    /// Thousands of nodes can take a second, so that is done off the thread that ranks.
+    async fn judge_nodes(&mut self, look: &mut Situation) -> Result<Outlook, KubeError> {
+        if !look.decision.ranking.groups.iter().any(|group| group.returns_to_spot && group.nodes > 0) {
+            return Ok(Outlook::default());
         }
-        let are_pods_known = self.overview.board.read().has_loaded(Source::RunningPods);
-        let policy = are_pods_known.then(|| self.policy(&look.cluster, look));
-        Ok(planner.outlooks(running, policy.as_ref(), &look.backoffs))
+        self.refresh(look).await?;
+        let look = look.clone();
+        let judged = tokio::task::spawn_blocking(move || {
+            let (started, outlook) = (Instant::now(), look.outlook(true));
+            tracing::debug!(
+                nodes = outlook.nodes.len(),
+                seconds = started.elapsed().as_secs_f64(),
+                "judged the on-demand nodes"
+            );
+            outlook
+        });
+        Ok(judged.await.unwrap_or_default())
     }
 
     /// Those whose move is no more: their node went while nobody led, or deleting them failed.
-    async fn delete_stray_placeholders(&self, look: &Look) -> Result<(), KubeError> {
+    async fn delete_stray_placeholders(&self, look: &Situation) -> Result<(), KubeError> {
         let namespace = &self.settings.placeholder_namespace;
         if !look.cluster.pods.iter().any(|pod| pod.spec.is_placeholder && pod.name.namespace == namespace) {
             return Ok(());

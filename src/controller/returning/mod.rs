@@ -13,13 +13,11 @@ use super::{events::Recorder, leader, overview::Overview, returns::Returns};
 use crate::{
     cluster::{self, Cluster, KubeError},
     model::{ClusterState, GroupName, Install, Membership, Node, NodeName, ReturnSettings, Source},
-    moves::{Backoffs, ControllerPod, Eviction, EvictionPolicy, Move, Undo},
-    ranking::decision::Decision,
+    moves::{Backoffs, ControllerPod, Eviction, Move, Situation, Undo},
 };
 use jiff::Timestamp;
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
     time::Duration,
 };
 use tokio::{sync::watch, time::timeout};
@@ -49,15 +47,6 @@ pub struct Mover {
 struct Known {
     group: Option<GroupName>,
     state: Option<Move>,
-}
-
-/// What one round of decisions is based on.
-struct Look {
-    decision: Arc<Decision>,
-    backoffs: Backoffs,
-    cluster: ClusterState,
-    /// Those of other installs' moves. A workload can have pods on the nodes of several.
-    other_evictions: Vec<Eviction>,
 }
 
 impl Mover {
@@ -108,8 +97,8 @@ impl Mover {
             self.undo_all(Undo::Stopping).await;
             tokio::time::sleep(Duration::from_millis(if self.moves.is_empty() { 0 } else { 200 })).await;
         }
-        if let Some(decision) = self.overview.decision() {
-            self.resume_where_safe(decision, &BTreeSet::new()).await;
+        if let Some(mut look) = self.situation(Vec::new()).await.filter(|_| self.settings.is_on) {
+            self.resume_where_safe(&mut look, &BTreeSet::new()).await;
         }
     }
 
@@ -130,10 +119,13 @@ impl Mover {
     fn adopt_moves(&mut self) -> Vec<Eviction> {
         let (inputs, mut others) = (self.overview.board.read(), Vec::new());
         let groups = std::cell::LazyCell::new(|| Membership::new(&inputs.facts.groups));
-        for (name, node) in &inputs.nodes {
+        for (name, node) in inputs.nodes.iter() {
             match node.move_annotation.as_deref() {
                 Some(annotation) if self.is_own(node, annotation, &groups) => {
-                    let known = || Known { group: None, state: Move::parse(annotation) };
+                    let known = || Known {
+                        group: groups.group_of(node).map(|group| group.name.clone()),
+                        state: Move::parse(annotation),
+                    };
                     self.moves.entry((**name).into()).or_insert_with(known);
                 }
                 Some(annotation) => {
@@ -155,19 +147,15 @@ impl Mover {
         if !self.settings.is_on {
             self.undo_all(Undo::TurnedOff).await;
             self.resume_scale_down(|_| true).await;
-        } else if let Some((backoffs, decision)) = self.backoffs().await.zip(self.overview.decision()) {
-            let mut look = Look {
-                decision,
-                backoffs,
-                cluster: self.listings.state(&self.overview.board),
-                other_evictions,
-            };
+        } else if let Some(mut look) = self.situation(other_evictions).await {
             for node in self.moves.keys().cloned().collect::<Vec<_>>() {
                 let outcome = self.advance(&node, &mut look).await;
                 self.report(outcome);
             }
+            // A move that has just ended may have left evictions to wait for, and a pause.
+            look.backoffs = self.backoffs().await.unwrap_or(look.backoffs);
             self.forget_settled_evictions(&mut look).await;
-            self.pause_scale_down(&look).await;
+            self.pause_scale_down(&mut look).await;
             // A move that has just ended has changed the fleet, which the next ranking will show.
             if !std::mem::take(&mut self.survey.has_a_move_ended) {
                 self.begin(&mut look).await;
@@ -176,11 +164,33 @@ impl Mover {
         self.publish(|_| {});
     }
 
-    /// The rules as they stand, with every eviction that any move has made or is about to make.
-    fn policy<'a>(&'a self, cluster: &'a ClusterState, look: &'a Look) -> EvictionPolicy<'a> {
-        let own = self.states().flat_map(|state| &state.awaited);
-        let evictions = own.chain(&look.backoffs.awaited).chain(&look.other_evictions);
-        EvictionPolicy::new(cluster, evictions, Some(&self.own_pod), self.settings.timeout, Timestamp::now())
+    /// `None` until there is a ranking, and the stored journal has been read.
+    async fn situation(&self, other_evictions: Vec<Eviction>) -> Option<Situation> {
+        let empty = Situation::new(self.overview.decision()?, ClusterState::default(), self.settings.clone());
+        let mut look = Situation {
+            backoffs: self.backoffs().await?,
+            other_evictions,
+            own_pod: Some(self.own_pod.clone()),
+            ..empty
+        };
+        self.update(&mut look);
+        Some(look)
+    }
+
+    /// Takes in what this process knows by now, without asking anyone.
+    fn update(&self, look: &mut Situation) {
+        (look.now, look.are_sources_fresh) = (Timestamp::now(), self.stale_source().is_none());
+        (look.autoscaler, look.preempting_priority) =
+            (self.listings.autoscaler.clone(), self.placeholder_priority.flatten());
+        look.moves = self
+            .moves
+            .iter()
+            .filter_map(|(node, known)| Some((node.clone(), known.state.clone()?)))
+            .collect();
+        let inputs = self.overview.board.read();
+        let (nodes, pods) = (inputs.nodes.clone(), inputs.running_pods.pods.clone());
+        look.cluster = ClusterState { nodes, pods, ..self.listings.known.clone() };
+        look.are_pods_known = inputs.has_loaded(Source::RunningPods);
     }
 
     fn states(&self) -> impl Iterator<Item = &Move> {
@@ -201,7 +211,7 @@ impl Mover {
         self.overview.journal.with(move |shared| shared.edit_backoffs(timeout, edit)).await;
     }
 
-    async fn forget_settled_evictions(&mut self, look: &mut Look) {
+    async fn forget_settled_evictions(&mut self, look: &mut Situation) {
         if look.backoffs.awaited.is_empty()
             || self.stale_source().is_some()
             || self.refresh(look).await.is_err()

@@ -1,11 +1,8 @@
 //! Keeps the autoscaler off a node that a move has half emptied. It would evict the other pods all at once.
 
-use super::{Look, Mover};
-use crate::{
-    model::{AutoscalerSettings, NodeName, utilization},
-    ranking::decision::Decision,
-};
-use std::{collections::BTreeSet, sync::Arc};
+use super::Mover;
+use crate::{model::NodeName, moves::Situation};
+use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct Pauses {
@@ -25,7 +22,7 @@ impl Mover {
         &watched | &self.scale_down.just_set
     }
 
-    pub(super) async fn pause_scale_down(&mut self, look: &Look) {
+    pub(super) async fn pause_scale_down(&mut self, look: &mut Situation) {
         let needs_it =
             |known: &super::Known| known.state.as_ref().is_some_and(|state| state.must_not_be_scaled_down());
         let moving: BTreeSet<_> =
@@ -45,35 +42,14 @@ impl Mover {
                 outcome => self.report(outcome),
             }
         }
-        self.resume_where_safe(look.decision.clone(), &moving).await;
+        self.resume_where_safe(look, &moving).await;
     }
 
     /// A pause outlasts an undone move for as long as the autoscaler could take an app down by draining the node.
-    pub(super) async fn resume_where_safe(&mut self, decision: Arc<Decision>, moving: &BTreeSet<NodeName>) {
-        let mut safe = &self.paused_nodes() - moving;
-        let Some(backoffs) =
-            self.backoffs().await.filter(|_| !safe.is_empty() && self.stale_source().is_none())
-        else {
-            return;
-        };
-        let mut look = Look { backoffs, decision, cluster: Default::default(), other_evictions: Vec::new() };
-        if self.refresh(&mut look).await.is_ok() {
-            safe.retain(|name| {
-                let allocatable = self
-                    .overview
-                    .board
-                    .read()
-                    .nodes
-                    .get(&**name)
-                    .and_then(|node| node.offer.allocatable.clone());
-                let requested =
-                    look.cluster.pods.on(name).iter().map(|pod| pod.spec.shape.requests.resources()).sum();
-                let threshold = AutoscalerSettings::default().utilization_threshold;
-                let is_underutilized =
-                    allocatable.is_some_and(|room| utilization(requested, room.resources()) <= threshold);
-                !self.policy(&look.cluster, &look).is_unsafe_to_scale_down(name, is_underutilized)
-            });
-            self.resume_scale_down(|node| safe.contains(node)).await;
+    pub(super) async fn resume_where_safe(&mut self, look: &mut Situation, moving: &BTreeSet<NodeName>) {
+        let paused = &self.paused_nodes() - moving;
+        if !paused.is_empty() && self.refresh(look).await.is_ok() && look.are_sources_fresh {
+            self.resume_scale_down(|node| paused.contains(node) && !look.is_unsafe_to_scale_down(node)).await;
         }
     }
 

@@ -1,111 +1,109 @@
-//! Why a node stays where it is.
+//! Why a node stays where it is, and what would change that.
 
 use crate::{
     model::{Cause, GroupName, HOURS_PER_MONTH, PodName, Workload, Zone},
     moves::EvictionBlocker,
 };
 use jiff::Timestamp;
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Blocker {
+    #[error("its price is unknown")]
     UnknownPrice,
+    #[error("no label says whether it is spot (label its nodes node-lifecycle=spot or on-demand)")]
     UnknownMarket,
+    #[error("it is being moved")]
     Moving,
+    #[error("it is younger than --return-after")]
     TooYoung,
+    #[error("it is cordoned, or being removed")]
     Cordoned,
+    #[error("it is annotated scale-down-disabled")]
     ScaleDownDisabled,
-    AtMinimum,
-    OnDemandBase,
-    Reserved,
-    NothingBetter,
-    UnknownPods,
+    #[error("it is annotated karpenter.sh/do-not-disrupt")]
     DoNotDisrupt,
+    #[error("its group would fall below its minimum size (lower that)")]
+    AtMinimum,
+    #[error("it is part of its group's on-demand base or share, so AWS would replace it")]
+    OnDemandBase,
+    #[error("it may use a capacity reservation")]
+    Reserved,
+    #[error("no cheaper group of its kind ranks above its own")]
+    NothingBetter,
+    #[error("its pods cannot be read")]
+    UnknownPods,
+    #[error(
+        "its DaemonSets alone pass the autoscaler's utilization threshold, so it would never be removed (give the autoscaler --ignore-daemonsets-utilization)"
+    )]
     HeavyDaemons,
+    #[error(
+        "its group has more nodes in {0}, and AWS would terminate one of those to even out the zones (suspend the group's AZRebalance)"
+    )]
     FullerZone(Zone),
+    #[error(
+        "it holds every replica of {0}, and a drain would evict them all at once (add a disruption budget)"
+    )]
     HoldsEveryReplica(Arc<Workload>),
+    #[error("it has no pod to move, so the autoscaler will remove it")]
     Empty,
+    #[error("pod {0} has been moved twice lately")]
     MovedTwice(PodName),
+    #[error("{}", .1.describe(.0))]
     Pod(PodName, EvictionBlocker),
     /// Of the groups that rank above it, the one that came closest.
+    #[error("{0} will not do: {1}")]
     Target(GroupName, Refusal),
-    /// Nothing else stands in the way. It holds the saving an hour.
-    NotOptedIn(f64),
+    /// With the saving an hour, where nothing else stands in the way.
+    #[error("no returnToSpot rule selects its group{}", .0.map(|saving| format!("; moving it would save ${:.0} a month", saving * HOURS_PER_MONTH)).unwrap_or_default())]
+    NotOptedIn(Option<f64>),
+    #[error("other pods are waiting for the same spot groups")]
     OthersWaiting,
+    #[error("its last move was undone, so it is left alone until {0:.0}")]
     BackingOff(Timestamp),
 }
 
 /// Why one group will not do. Later ones came closer.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum Refusal {
+    #[error("it has other taints")]
     OtherTaints,
+    #[error("it has another model of accelerator")]
     OtherAccelerator,
+    #[error("it has no node to show its labels and taints")]
+    NoNodes,
+    #[error("{0}")]
     Misfit(String),
-    Unsure,
+    #[error("its next node's zone, labels or resources are not sure to suit pod {0}")]
+    Unsure(PodName),
+    #[error("not all of its instance types are sure to have enough {0}")]
     UnsureOfResource(String),
+    #[error(
+        "AWS picks the zone of its next node, and {1} suits pod {0} while another does not (add a spot group in {1} alone)"
+    )]
+    UnsureOfZone(PodName, Zone),
+    #[error("no label marks its nodes as spot")]
     NoSpotLabel,
+    #[error("the pods would not cost a fifth less there")]
     SavesTooLittle,
+    #[error("it has no room left below its maximum size (raise that)")]
     Full,
+    #[error("it is held ({})", .0.in_words())]
     Held(Cause),
 }
 
-impl fmt::Display for Blocker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::UnknownPrice => "its price is unknown",
-            Self::UnknownMarket => "no label says whether it is spot",
-            Self::DoNotDisrupt => "it is annotated karpenter.sh/do-not-disrupt",
-            Self::HeavyDaemons => "its DaemonSets alone pass the autoscaler's utilization threshold, so it would never be removed",
-            Self::FullerZone(zone) => {
-                return write!(f, "its group has more nodes in {zone}, and AWS would terminate one of those to even out the zones");
-            }
-            Self::HoldsEveryReplica(workload) => {
-                return write!(f, "it holds every replica of {workload}, and with no disruption budget a drain would evict them all at once");
-            }
-            Self::Moving => "it is being moved",
-            Self::TooYoung => "it is younger than --return-after",
-            Self::Empty => "it has no pod to move, so the autoscaler will remove it",
-            Self::OthersWaiting => "other pods are waiting for the same spot groups",
-            Self::BackingOff(until) => {
-                return write!(f, "its last move was undone, so it rests until {until:.0}");
-            }
-            Self::MovedTwice(pod) => return write!(f, "pod {pod} has been moved twice lately"),
-            Self::NotOptedIn(saving) => {
-                return write!(
-                    f,
-                    "no returnToSpot rule selects its group; moving it would save ${:.0} a month",
-                    saving * HOURS_PER_MONTH
-                );
-            }
-            Self::Cordoned => "it is cordoned, or being removed",
-            Self::ScaleDownDisabled => "it is annotated scale-down-disabled",
-            Self::AtMinimum => "its group would fall below its minimum size",
-            Self::OnDemandBase => {
-                "it is part of its group's on-demand base or share, so AWS would replace it"
-            }
-            Self::Reserved => "it may use a capacity reservation",
-            Self::NothingBetter => "no cheaper group of its kind ranks above its own",
-            Self::UnknownPods => "its pods cannot be read",
-            Self::Pod(pod, blocker) => return f.write_str(&blocker.describe(pod)),
-            Self::Target(group, refusal) => return write!(f, "{group} will not do: {refusal}"),
-        })
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::OtherTaints => "it has other taints",
-            Self::OtherAccelerator => "it has another model of accelerator",
-            Self::Misfit(obstacle) => obstacle,
-            Self::Unsure => "its next node's zone, labels or taints are not sure to suit the pods",
-            Self::UnsureOfResource(name) => {
-                return write!(f, "not all of its instance types are sure to have enough {name}");
-            }
-            Self::NoSpotLabel => "no label marks its nodes as spot",
-            Self::SavesTooLittle => "the pods would not cost a fifth less there",
-            Self::Full => "it has no room left below its maximum size",
-            Self::Held(cause) => return write!(f, "it is held ({})", cause.in_words()),
-        })
+impl Blocker {
+    /// Those that last until somebody changes something sort first, then those that pass by themselves.
+    pub fn order(&self) -> u8 {
+        match self {
+            Self::Pod(_, EvictionBlocker::RunningJob) => 1,
+            Self::FullerZone(_) => 2,
+            Self::BackingOff(_) => 3,
+            Self::Pod(_, blocker) if blocker.is_passing() => 4,
+            Self::TooYoung | Self::MovedTwice(_) | Self::OthersWaiting | Self::Empty => 4,
+            Self::Target(_, Refusal::Held(_)) => 4,
+            Self::NotOptedIn(_) => 5,
+            _ => 0,
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Which running nodes could be replaced by cheaper ones. Whatever is unknown counts against a move.
 
 mod blocker;
+mod bookings;
 mod group_node;
 mod target;
 #[cfg(test)]
@@ -9,17 +10,20 @@ pub mod tests;
 pub use blocker::Blocker;
 pub use group_node::GroupNode;
 
-use super::{Backoffs, EvictionPolicy, Move, NodeOutlook, NodePods, Step};
+use super::{Backoffs, EvictionPolicy, Move, NodePods, PodToMove, Relocation, Step};
 use crate::{
     inputs::{demand::is_stuck, snapshot::Snapshot},
-    model::{AutoscalerSettings, Group, GroupName, Market, Os, Pool, Requirement, State, Zone, shifted},
+    model::{GroupName, Market, Os, Pool, State, shifted},
     pricing,
     ranking::{decision::Decision, next::with_templates},
+    scheduling::{expander, node_template::NodeTemplate},
 };
 use blocker::Refusal;
-use foldhash::HashMap;
-use jiff::{SignedDuration, Timestamp};
-use target::{Load, Site};
+use bookings::Bookings;
+use foldhash::{HashMap, HashSet};
+use jiff::SignedDuration;
+use std::cmp::Reverse;
+use target::{Load, Target};
 
 /// A move disturbs pods, so it must save at least this share of the node's cost.
 const LEAST_SAVING: f64 = 0.2;
@@ -33,109 +37,97 @@ pub enum Purpose {
     Return { least_age: SignedDuration },
 }
 
-/// Costs are after discounts.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Relocation {
-    pub to: GroupName,
-    pub new_nodes: u32,
-    pub hourly_cost: f64,
-    pub hourly_cost_there: f64,
-    /// For a return: every group that would do, and what keeps a placeholder on those.
-    pub targets: Vec<GroupName>,
-    pub only_on: Vec<Requirement>,
-}
+/// Where a node's pods can go, or everything that keeps it, with the lasting blockers first.
+pub type Verdict = Result<Relocation, Vec<Blocker>>;
 
-impl Relocation {
-    pub fn hourly_saving(&self) -> f64 {
-        self.hourly_cost - self.hourly_cost_there
-    }
-}
-
-pub type Verdict = Result<Relocation, Blocker>;
-
-/// Judges nodes one after another, so that no two count on the same room.
+/// Judges nodes one after another.
 pub struct Planner<'a> {
     snapshot: &'a Snapshot,
+    policy: &'a EvictionPolicy<'a>,
     purpose: Purpose,
     /// In the ranking's order.
-    sites: Vec<Site<'a>>,
+    targets: Vec<Target<'a>>,
     places: HashMap<&'a GroupName, usize>,
-    added: HashMap<GroupName, u32>,
-    /// In each group's own units of size.
-    removed: HashMap<GroupName, u32>,
-    /// How many nodes each group will have in each zone, once the booked moves are made.
-    nodes_by_zone: HashMap<&'a GroupName, HashMap<&'a Zone, u32>>,
-    autoscaler: AutoscalerSettings,
+    pub bookings: Bookings<'a>,
 }
 
-/// A node that nothing but its pods could still hold back.
-pub struct Screened<'s, 'a> {
+/// A node whose price is known.
+struct Source<'s, 'a> {
+    own: &'s Target<'a>,
     pool: Pool,
+    os: Os,
     hourly_cost: f64,
-    better: Vec<&'s Site<'a>>,
+    /// The cheaper groups of its kind that rank above its own.
+    better: Vec<&'s Target<'a>>,
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(Decision { snapshot, ranking, .. }: &'a Decision, purpose: Purpose) -> Self {
-        let mut sites = Vec::from_iter(
-            with_templates(snapshot, ranking)
-                .into_iter()
-                .map(|(template, ranked)| Site::new(ranked, template)),
-        );
-        sites.sort_by_key(|site| {
-            std::cmp::Reverse((site.ranked.priority, site.ranked.state, site.ranked.score))
+    /// `nodes` are all those of ranked groups, since each group's running nodes show what its next one will be like.
+    pub fn new(
+        decision: &'a Decision,
+        nodes: &[GroupNode<'a>],
+        policy: &'a EvictionPolicy<'a>,
+        purpose: Purpose,
+    ) -> Self {
+        let Decision { snapshot, ranking, .. } = decision;
+        // The oldest comes last and wins, since a new node may not have its DaemonSets' pods yet.
+        let examples: HashMap<_, _> = nodes.iter().rev().map(|one| (&one.group.name, one.name)).collect();
+        let target = |(mut template, ranked): (NodeTemplate<'a>, _)| {
+            template.example_node = examples.get(&template.group.name).copied();
+            template.ignored_taints = &policy.autoscaler.ignored_taints;
+            Target { ranked, template }
+        };
+        let mut targets = Vec::from_iter(with_templates(snapshot, ranking).into_iter().map(target));
+        targets.sort_by_key(|Target { ranked, .. }| {
+            (Reverse((ranked.priority, ranked.state, ranked.score)), &ranked.name)
         });
-        let places = sites.iter().enumerate().map(|(place, site)| (&site.ranked.name, place)).collect();
-        let mut nodes_by_zone = HashMap::<_, HashMap<_, u32>>::default();
-        for alike in snapshot.nodes.iter() {
-            if let Some((group, zone)) = alike.group.as_ref().zip(alike.zone.as_ref()) {
-                *nodes_by_zone.entry(group).or_default().entry(zone).or_default() += alike.count;
-            }
-        }
-        let (added, removed) = Default::default();
-        Self {
-            snapshot,
-            purpose,
-            sites,
-            places,
-            added,
-            removed,
-            nodes_by_zone,
-            autoscaler: AutoscalerSettings::default(),
-        }
+        let places = targets.iter().enumerate().map(|(place, target)| (&target.ranked.name, place)).collect();
+        Self { snapshot, policy, purpose, targets, places, bookings: Bookings::new(snapshot) }
     }
 
-    fn site(&self, group: &GroupName) -> Option<&Site<'a>> {
-        self.sites.get(*self.places.get(group)?)
+    fn target(&self, group: &GroupName) -> Option<&Target<'a>> {
+        self.targets.get(*self.places.get(group)?)
+    }
+
+    pub fn template(&self, group: &GroupName) -> Option<&NodeTemplate<'a>> {
+        self.target(group).map(|target| &target.template)
+    }
+
+    fn is_return(&self) -> bool {
+        self.purpose != Purpose::DrainByHand
+    }
+
+    fn source(&self, node: &GroupNode) -> Option<Source<'_, 'a>> {
+        let (own, pool, catalog) = (self.target(&node.group.name)?, node.pool()?, &self.snapshot.catalog);
+        let os = node.node.os.unwrap_or(own.template.os);
+        let hourly_cost = pricing::hourly(self.snapshot, node.group, os, &pool)?;
+        let (units, class) = (catalog.spec(&pool.instance_type)?.units(), catalog.class(&pool.instance_type));
+        let is_better = |Target { ranked, template }: &&Target| {
+            (ranked.class, template.os) == (Some(class), os)
+                && (!self.is_return() || (ranked.on_demand_percent == 0 && pool.market == Market::OnDemand))
+                && ranked.unit_price.is_some_and(|price| price * units <= hourly_cost * (1.0 - LEAST_SAVING))
+                && ((ranked.state == State::Healthy && ranked.priority > own.ranked.priority)
+                    || ranked.would_outrank(own.ranked))
+        };
+        let better = self.targets.iter().filter(is_better).collect();
+        Some(Source { own, pool, os, hourly_cost, better })
+    }
+
+    /// What would stop a move that is under way, leaving aside its pods and its own marks on the node.
+    pub fn blocker_in_mid_move(&self, node: &GroupNode) -> Option<Blocker> {
+        let Some(source) = self.source(node) else { return Some(Blocker::UnknownPrice) };
+        self.node_blockers(node, &source).into_iter().find(|blocker| *blocker != Blocker::Cordoned)
     }
 
     /// All that can be told without reading the node's pods.
-    pub fn screen(&self, running: &GroupNode, now: Timestamp) -> Result<Screened<'_, 'a>, Blocker> {
+    fn node_blockers(&self, running: &GroupNode, source: &Source) -> Vec<Blocker> {
         let GroupNode { node, group, .. } = running;
-        let (own, pool) = self.site(&group.name).zip(running.pool()).ok_or(Blocker::UnknownPrice)?;
-        let os = node.os.unwrap_or(own.template.os);
-        let hourly_cost = pricing::hourly(self.snapshot, group, os, &pool).ok_or(Blocker::UnknownPrice)?;
-        let units = self.snapshot.catalog.spec(&pool.instance_type).ok_or(Blocker::UnknownPrice)?.units();
-        let class = self.snapshot.catalog.class(&pool.instance_type);
-        let is_better = |site: &&Site| {
-            let ranked = site.ranked;
-            let ranks_above = (ranked.state == State::Healthy && ranked.priority > own.ranked.priority)
-                || ranked.would_outrank(own.ranked);
-            (ranked.class, site.template.os) == (Some(class), os)
-                && ranks_above
-                && (self.purpose == Purpose::DrainByHand || ranked.on_demand_percent == 0)
-                && ranked.unit_price.is_some_and(|price| price * units <= hourly_cost * (1.0 - LEAST_SAVING))
-        };
-        let better: Vec<_> = self.sites.iter().filter(is_better).collect();
-        let size_after =
-            self.size(group).saturating_sub(group.weight(&pool.instance_type, &self.snapshot.catalog));
-        let is_on_demand = pool.market == Market::OnDemand;
+        let size_after = self.bookings.size_without(running, source.own.ranked);
+        let is_on_demand = source.pool.market == Market::OnDemand;
+        let is_young =
+            |least_age| node.created.is_none_or(|created| shifted(created, least_age) > self.policy.now);
         let blockers = [
-            (Blocker::Moving, node.move_annotation.is_some()),
-            (
-                Blocker::NothingBetter,
-                better.is_empty() || (self.purpose != Purpose::DrainByHand && !is_on_demand),
-            ),
+            (Blocker::NothingBetter, source.better.is_empty()),
             (Blocker::UnknownMarket, running.is_market_guessed),
             (Blocker::ScaleDownDisabled, node.is_scale_down_disabled),
             (Blocker::DoNotDisrupt, node.do_not_disrupt),
@@ -145,278 +137,210 @@ impl<'a> Planner<'a> {
                 Blocker::OnDemandBase,
                 is_on_demand && (size_after < group.purchase.on_demand_base || group.purchase.is_blended()),
             ),
-            (Blocker::Reserved, is_on_demand && self.may_be_reserved(own, os, &pool)),
-            (
-                Blocker::TooYoung,
-                matches!(self.purpose, Purpose::Return { least_age } if node.created.is_none_or(|created| shifted(created, least_age) > now)),
-            ),
+            (Blocker::Reserved, is_on_demand && self.may_be_reserved(source)),
+            (Blocker::TooYoung, matches!(self.purpose, Purpose::Return { least_age } if is_young(least_age))),
         ];
-        blockers
-            .into_iter()
-            .find(|(_, holds)| *holds)
-            .map_or(Ok(Screened { pool, hourly_cost, better }), |(blocker, _)| Err(blocker))
-    }
-
-    /// The listing can be ten minutes old, so where the watched nodes are fewer, those count.
-    fn size(&self, group: &Group) -> u32 {
-        let counts_instances = group.weights.is_empty() && group.capacity_unit.is_none();
-        let nodes = self
-            .site(&group.name)
-            .filter(|_| counts_instances)
-            .map_or(u32::MAX, |site| site.ranked.nodes as u32);
-        group.desired.min(nodes).saturating_sub(self.removed.get(&group.name).copied().unwrap_or(0))
+        blockers.into_iter().filter_map(|(blocker, holds)| holds.then_some(blocker)).collect()
     }
 
     /// AWS does not say which instances fill an open reservation, so any that could is taken to.
-    fn may_be_reserved(&self, own: &Site, os: Os, pool: &Pool) -> bool {
+    fn may_be_reserved(&self, Source { own, pool, os, .. }: &Source) -> bool {
         let group = own.template.group;
-        let mut reservations = self.snapshot.reservations.iter();
         own.ranked.uses_reservations
             || group.reservation_targets.is_some()
-            || reservations.any(|one| {
+            || self.snapshot.reservations.iter().any(|one| {
                 one.admits(group)
-                    && (one.os, &one.instance_type, &one.zone) == (os, &pool.instance_type, &pool.zone)
+                    && (one.os, &one.instance_type, &one.zone) == (*os, &pool.instance_type, &pool.zone)
             })
     }
 
-    fn room(&self, site: &Site) -> u32 {
-        let group = site.template.group;
-        let by_nodes = group.max_size.saturating_sub(site.ranked.nodes as u32);
-        group
-            .room(&self.snapshot.catalog)
-            .min(by_nodes)
-            .saturating_sub(self.added.get(&group.name).copied().unwrap_or(0))
-    }
-
-    /// AWS keeps a group's zones within one node of each other. Taking a node from any but the fullest
-    /// would make it terminate one there, with no regard for that node's pods.
-    pub fn unbalances_zones(&self, running: &GroupNode) -> Option<Blocker> {
-        let zones = self
-            .nodes_by_zone
-            .get(&running.group.name)
-            .filter(|_| !running.group.is_zone_balancing_suspended)?;
-        let own = zones.get(running.node.zone.as_ref()?)?;
-        let (fullest, most) =
-            zones.iter().max_by_key(|(zone, nodes)| (**nodes, std::cmp::Reverse(**zone)))?;
-        (most > own).then(|| Blocker::FullerZone((*fullest).clone()))
-    }
-
-    /// What in its pods keeps the node where it is.
-    fn held_by_pods(
-        &self,
-        running: &GroupNode,
-        pods: &NodePods,
-        policy: &EvictionPolicy,
-        backoffs: &Backoffs,
-    ) -> Option<Blocker> {
-        let is_return = self.purpose != Purpose::DrainByHand;
+    /// Replicas that are kept for the same reason are named once.
+    fn pod_blockers(&self, running: &GroupNode, pods: &NodePods, backoffs: &Backoffs) -> Vec<Blocker> {
+        let policy = self.policy;
         let of_pods = pods
             .to_move
             .iter()
             .flat_map(|one| one.blockers.iter().map(move |blocker| (&one.pod, blocker.clone())));
         let of_terminating = pods.terminating.iter().filter_map(|pod| Some((pod, policy.long_grace(pod)?)));
-        let blockers =
-            of_pods.chain(of_terminating).filter(|(_, blocker)| is_return || blocker.stops_a_drain_by_hand());
-        let first = blockers.min_by_key(|(_, blocker)| blocker.is_passing());
-        let allocatable = running.node.offer.allocatable.as_ref().map(|room| room.resources());
-        let is_never_removed = allocatable
-            .is_some_and(|room| self.autoscaler.keeps_for_daemons(running.group, pods.daemons, room));
-        let moved_twice = || pods.to_move.iter().find(|one| backoffs.was_moved_twice(&one.pod));
-        match first {
-            _ if is_never_removed => Some(Blocker::HeavyDaemons),
-            Some((pod, blocker)) => Some(Blocker::Pod(pod.name.clone(), blocker)),
-            None if !is_return => policy.whole_workload_among(pods).map(Blocker::HoldsEveryReplica),
-            None if pods.to_move.is_empty() => Some(Blocker::Empty),
-            None => moved_twice().map(|one| Blocker::MovedTwice(one.pod.name.clone())),
-        }
-    }
-
-    fn judge(&self, running: &GroupNode, policy: Option<&EvictionPolicy>, backoffs: &Backoffs) -> Verdict {
-        let now = policy.map_or(self.snapshot.now, |policy| policy.now);
-        backoffs
-            .node_paused_until(running.name, now)
-            .map_or(Ok(()), |until| Err(Blocker::BackingOff(until)))?;
-        let Screened { pool, hourly_cost, better } = self.screen(running, now)?;
-        let policy = policy.ok_or(Blocker::UnknownPods)?;
-        let pods = policy.pods_on(running.name);
-        self.held_by_pods(running, &pods, policy, backoffs).map_or(Ok(()), Err)?;
-        let is_return = self.purpose != Purpose::DrainByHand;
-        let of_group = self.site(&running.group.name).map(|own| own.template.taints()).unwrap_or_default();
-        let taints = [of_group, &running.node.offer.taints].concat();
-        let load = Load::new(&pods, &pool.instance_type, &taints);
-        let relocation = |site: &Site| {
-            let new_nodes = site.nodes_for(&load)?;
-            let hourly_cost_there = site.ranked.hourly_price.ok_or(Refusal::Unsure)? * f64::from(new_nodes);
-            // A return waits until nothing at all is wrong with the group.
-            match site.ranked.demoted_by().or(site
-                .ranked
-                .holds
-                .first()
-                .filter(|_| is_return)
-                .map(|hold| &**hold))
-            {
-                _ if is_return && site.spot_label().is_none() => Err(Refusal::NoSpotLabel),
-                _ if hourly_cost_there > hourly_cost * (1.0 - LEAST_SAVING) => Err(Refusal::SavesTooLittle),
-                _ if self.room(site) < new_nodes => Err(Refusal::Full),
-                Some(hold) => Err(Refusal::Held(hold.cause)),
-                None => Ok(Relocation {
-                    to: site.ranked.name.clone(),
-                    new_nodes,
-                    hourly_cost,
-                    hourly_cost_there,
-                    targets: Vec::new(),
-                    only_on: Vec::new(),
-                }),
-            }
-        };
-        let mut closest: Option<(&Site, Refusal)> = None;
-        let mut usable = better.iter().filter_map(|site| match relocation(site) {
-            Ok(relocation) => Some((*site, relocation)),
-            Err(refusal) => {
-                if closest.as_ref().is_none_or(|(_, closest)| refusal > *closest) {
-                    closest = Some((site, refusal));
-                }
-                None
-            }
+        let mut named = HashSet::default();
+        let counting = of_pods.chain(of_terminating).filter(|(pod, blocker)| {
+            (self.is_return() || blocker.stops_a_drain_by_hand())
+                && pod
+                    .workload()
+                    .is_none_or(|workload| named.insert((workload, std::mem::discriminant(blocker))))
         });
-        let Some((first, at_first)) = usable.next() else {
-            return Err(closest.map_or(Blocker::NothingBetter, |(site, refusal)| {
-                Blocker::Target(site.ranked.name.clone(), refusal)
-            }));
-        };
-        let others = usable.filter(|(other, _)| !is_return || other.spot_label() == first.spot_label());
-        let (mut sites, mut cheapest) = (vec![first], at_first);
-        // The ranking is not yet for these pods. Once they wait, it turns to a size that suits them, within the user's tier.
-        let tier = |site: &Site| site.ranked.tier.as_ref().map(|tier| tier.priority);
-        for (other, there) in others.take(TARGETS_KEPT - 1) {
-            sites.push(other);
-            if tier(other) == tier(first) && there.hourly_cost_there < cheapest.hourly_cost_there {
-                cheapest = there;
-            }
+        let mut blockers =
+            Vec::from_iter(counting.map(|(pod, blocker)| Blocker::Pod(pod.name.clone(), blocker)));
+        let is_never_removed = |room| policy.autoscaler.keeps_for_daemons(running.group, pods.daemons, room);
+        if running.node.offer.allocatable.as_ref().is_some_and(|room| is_never_removed(room.resources())) {
+            blockers.push(Blocker::HeavyDaemons);
         }
-        if is_return { self.as_return(running, cheapest, &sites, now) } else { Ok(cheapest) }
-    }
-
-    pub fn is_opted_in(&self, group: &GroupName) -> bool {
-        self.site(group).is_some_and(|own| own.ranked.returns_to_spot)
-    }
-
-    fn as_return(&self, running: &GroupNode, best: Relocation, sites: &[&Site], now: Timestamp) -> Verdict {
-        let targets: Vec<_> = sites.iter().map(|site| site.ranked.name.clone()).collect();
-        if !self.is_opted_in(&running.group.name) {
-            Err(Blocker::NotOptedIn(best.hourly_saving()))
-        } else if self.do_others_wait_for(&targets, now) {
-            Err(Blocker::OthersWaiting)
+        if self.is_return() {
+            let moved_twice = pods.to_move.iter().find(|one| backoffs.was_moved_twice(&one.pod));
+            blockers.extend(moved_twice.map(|one| Blocker::MovedTwice(one.pod.name.clone())));
+            blockers.extend(pods.to_move.is_empty().then_some(Blocker::Empty));
         } else {
-            Ok(Relocation { targets, only_on: target::only_on(sites), ..best })
+            blockers.extend(policy.whole_workload_among(pods).map(Blocker::HoldsEveryReplica));
+        }
+        blockers
+    }
+
+    fn offer(&self, target: &Target, source: &Source, load: &Load) -> Result<(u32, f64), Refusal> {
+        let (ranked, new_nodes) = (target.ranked, target.nodes_for(load, &self.policy.scheduler)?);
+        let hourly_cost = ranked.hourly_price.ok_or(Refusal::SavesTooLittle)? * f64::from(new_nodes);
+        // A return waits until nothing at all is wrong with the group.
+        let any_hold = ranked.holds.first().filter(|_| self.is_return()).map(|hold| &**hold);
+        match ranked.demoted_by().or(any_hold) {
+            _ if self.is_return() && target.spot_label().is_none() => Err(Refusal::NoSpotLabel),
+            _ if hourly_cost > source.hourly_cost * (1.0 - LEAST_SAVING) => Err(Refusal::SavesTooLittle),
+            _ if self.bookings.room(target.template.group, ranked) < new_nodes => Err(Refusal::Full),
+            Some(hold) => Err(Refusal::Held(hold.cause)),
+            None => Ok((new_nodes, hourly_cost)),
         }
     }
 
-    /// Their scale-up comes first, and they would take the room that is made.
-    pub fn do_others_wait_for(&self, targets: &[GroupName], now: Timestamp) -> bool {
-        let mut others = self
-            .snapshot
-            .demand
-            .waiting
-            .iter()
-            .filter(|pods| !is_stuck(pods.since, now) && !pods.shape.is_placeholder());
-        others.any(|pods| {
-            targets
-                .iter()
-                .filter_map(|group| self.site(group))
-                .any(|site| site.template.fit(&pods.shape).is_possible())
-        })
-    }
-
-    pub fn is_any_held(&self, targets: &[GroupName]) -> bool {
-        targets.iter().any(|group| self.site(group).is_none_or(|site| !site.ranked.holds.is_empty()))
-    }
-
-    /// Counts a move as made.
-    fn book(&mut self, running: &GroupNode, to: &GroupName, new_nodes: u32) {
-        let zones = self.nodes_by_zone.get_mut(&running.group.name);
-        if let Some(nodes) =
-            zones.zip(running.node.zone.as_ref()).and_then(|(zones, zone)| zones.get_mut(zone))
-        {
-            *nodes = nodes.saturating_sub(1);
-        }
-        *self.added.entry(to.clone()).or_default() += new_nodes;
-        let weight = running
+    /// `None` where no group is better. The error is that of the group which came closest.
+    fn relocation(
+        &self,
+        running: &GroupNode,
+        source: &Source,
+        pods: &NodePods,
+    ) -> Option<Result<Relocation, Blocker>> {
+        let mut in_order: Vec<&PodToMove> = pods.to_move.iter().collect();
+        in_order.sort_by(|a, b| b.shape.requests.resources().by_size(&a.shape.requests.resources()));
+        let own_taints = running
             .node
-            .instance_type
-            .as_ref()
-            .map_or(1, |t| running.group.weight(t, &self.snapshot.catalog));
-        *self.removed.entry(running.group.name.clone()).or_default() += weight;
-    }
-
-    /// Counts a move under way. Once its room is made, the new nodes are in their group's size already.
-    pub fn book_move(&mut self, running: &GroupNode, state: &Move) {
-        self.book(running, &state.to, if state.step == Step::MakingRoom { state.new_nodes } else { 0 });
-    }
-
-    /// The dearest nodes first, since room is limited.
-    fn in_order<'r>(&self, mut nodes: Vec<GroupNode<'r>>) -> Vec<GroupNode<'r>> {
-        let cost = |running: &GroupNode| {
-            pricing::hourly(
-                self.snapshot,
-                running.group,
-                running.node.os.unwrap_or_default(),
-                &running.pool()?,
-            )
+            .offer
+            .taints
+            .iter()
+            .filter(|taint| !self.policy.autoscaler.ignored_taints.contains(&taint.key));
+        let load = Load {
+            pods: in_order.into_iter().map(|one| (&*one.pod, &*one.shape)).collect(),
+            daemons: pods.daemons,
+            instance_type: &source.pool.instance_type,
+            taints: source.own.template.lasting_taints().chain(own_taints).collect(),
         };
-        nodes.sort_by_cached_key(|running| std::cmp::Reverse(cost(running).unwrap_or(0.0).to_bits()));
-        nodes
-    }
-
-    /// Whether any node's verdict depends on its pods.
-    pub fn needs_pods(&self, nodes: &[GroupNode]) -> bool {
-        nodes.iter().any(|running| self.screen(running, self.snapshot.now).is_ok())
-    }
-
-    /// The nodes that can move come in the order in which they should. `policy` is `None` if the pods cannot be read.
-    pub fn judge_all<'r>(
-        mut self,
-        nodes: Vec<GroupNode<'r>>,
-        policy: Option<&EvictionPolicy>,
-        backoffs: &Backoffs,
-    ) -> Vec<(GroupNode<'r>, Verdict)> {
-        let (mut verdicts, mut left) = (Vec::new(), self.in_order(nodes));
-        // Each move can make another zone the fullest, so the nodes of the other zones get further turns.
-        loop {
-            let judged = verdicts.len();
-            for running in std::mem::take(&mut left) {
-                if self.unbalances_zones(&running).is_some() {
-                    left.push(running);
-                    continue;
+        let (mut usable, mut closest) = (Vec::<(&Target, (u32, f64))>::new(), None::<(&Target, Refusal)>);
+        for target in &source.better {
+            // One placeholder must suit them all, so they must share the label that marks spot.
+            let shares_label =
+                || usable.first().is_none_or(|(first, _)| first.spot_label() == target.spot_label());
+            match self.offer(target, source, &load) {
+                Ok(offer) if !self.is_return() || shares_label() => usable.push((target, offer)),
+                Err(refusal) if closest.as_ref().is_none_or(|(_, closest)| refusal > *closest) => {
+                    closest = Some((target, refusal))
                 }
-                let verdict = self.judge(&running, policy, backoffs);
-                verdict
-                    .iter()
-                    .for_each(|relocation| self.book(&running, &relocation.to, relocation.new_nodes));
-                verdicts.push((running, verdict));
+                _ => {}
             }
-            if verdicts.len() == judged {
+            if usable.len() == TARGETS_KEPT {
                 break;
             }
         }
-        for running in left {
-            let verdict = self.judge(&running, policy, backoffs);
-            let verdict =
-                verdict.and_then(|relocation| self.unbalances_zones(&running).map_or(Ok(relocation), Err));
-            verdicts.push((running, verdict));
-        }
-        verdicts
+        // The ranking is not yet for these pods. Once they wait, it turns to the size that suits them, within the user's tier.
+        let tier = |target: &Target| target.ranked.tier.as_ref().map(|tier| tier.priority);
+        let first_tier = usable.first().map(|(first, _)| tier(first));
+        let in_tier =
+            expander::priority(&usable, |(target, _)| Some(tier(target)) == first_tier, |one| Some(**one));
+        let Some(&(best, (new_nodes, hourly_cost_there))) =
+            expander::least_waste(in_tier, |(_, (_, cost))| *cost).first()
+        else {
+            return closest
+                .map(|(target, refusal)| Err(Blocker::Target(target.ranked.name.clone(), refusal)));
+        };
+        let targets = Vec::from_iter(usable.iter().map(|(target, _)| *target));
+        Some(Ok(Relocation {
+            to: best.ranked.name.clone(),
+            new_nodes,
+            hourly_cost: source.hourly_cost,
+            hourly_cost_there,
+            targets: targets.iter().map(|target| target.ranked.name.clone()).collect(),
+            only_on: target::only_on(&targets),
+        }))
     }
 
-    /// The same for the on-demand ones among `nodes`, as `plan` and the status page show it.
-    pub fn outlooks(
-        self,
-        mut nodes: Vec<GroupNode>,
-        policy: Option<&EvictionPolicy>,
+    fn judge(&self, running: &GroupNode, backoffs: &Backoffs) -> Verdict {
+        if running.node.move_annotation.is_some() {
+            return Err(vec![Blocker::Moving]);
+        }
+        let source = self.source(running).ok_or_else(|| vec![Blocker::UnknownPrice])?;
+        let (mut blockers, mut relocation) = (self.node_blockers(running, &source), None);
+        if self.policy.are_pods_known {
+            let pods = self.policy.pods_on(running.name);
+            blockers.extend(self.pod_blockers(running, &pods, backoffs));
+            relocation = self
+                .relocation(running, &source, &pods)
+                .and_then(|outcome| outcome.map_err(|why| blockers.push(why)).ok());
+        } else {
+            blockers.push(Blocker::UnknownPods);
+        }
+        blockers.extend(self.bookings.unbalances_zones(running));
+        blockers.extend(backoffs.node_paused_until(running.name, self.policy.now).map(Blocker::BackingOff));
+        if self.is_return() && !self.is_opted_in(&running.group.name) {
+            blockers.push(Blocker::NotOptedIn(
+                relocation.as_ref().filter(|_| blockers.is_empty()).map(Relocation::hourly_saving),
+            ));
+        } else if self.is_return()
+            && relocation.as_ref().is_some_and(|to| self.do_others_wait_for(&to.targets))
+        {
+            blockers.push(Blocker::OthersWaiting);
+        }
+        blockers.sort_by_key(Blocker::order);
+        relocation.filter(|_| blockers.is_empty()).ok_or(blockers)
+    }
+
+    pub fn is_opted_in(&self, group: &GroupName) -> bool {
+        self.target(group).is_some_and(|own| own.ranked.returns_to_spot)
+    }
+
+    /// Their scale-up comes first, and they would take the room that is made.
+    pub fn do_others_wait_for(&self, groups: &[GroupName]) -> bool {
+        let waiting = self.snapshot.demand.waiting.iter();
+        let mut others =
+            waiting.filter(|pods| !is_stuck(pods.since, self.policy.now) && !pods.shape.is_placeholder());
+        others.any(|pods| {
+            groups
+                .iter()
+                .filter_map(|group| self.template(group))
+                .any(|one| one.fit(&pods.shape).is_possible())
+        })
+    }
+
+    pub fn is_any_held(&self, groups: &[GroupName]) -> bool {
+        groups.iter().any(|group| self.target(group).is_none_or(|target| !target.ranked.holds.is_empty()))
+    }
+
+    /// Counts a move under way. Once its room is made, the new nodes are in their group's size already.
+    pub fn book_move(&mut self, node: &GroupNode, state: &Move) {
+        self.bookings.book(node, &state.to, if state.step == Step::MakingRoom { state.new_nodes } else { 0 });
+    }
+
+    /// The nodes that can move come in the order in which they should: the dearest first, since room is limited.
+    pub fn judge_all<'n>(
+        mut self,
+        mut left: Vec<GroupNode<'n>>,
         backoffs: &Backoffs,
-    ) -> Vec<NodeOutlook> {
-        nodes.retain(|running| running.market == Some(Market::OnDemand));
-        let verdicts = self.judge_all(nodes, policy, backoffs).into_iter();
-        verdicts.map(|(running, verdict)| NodeOutlook::new(&running, verdict)).collect()
+    ) -> Vec<(GroupNode<'n>, Verdict)> {
+        let cost = |one: &GroupNode| {
+            pricing::hourly(self.snapshot, one.group, one.node.os.unwrap_or_default(), &one.pool()?)
+        };
+        left.sort_by_cached_key(|one| Reverse(cost(one).unwrap_or(0.0).to_bits()));
+        let (mut verdicts, mut is_last_round) = (Vec::new(), false);
+        // Each move can make another zone the fullest, so the nodes of the other zones wait for further rounds.
+        while !left.is_empty() {
+            let judged = verdicts.len();
+            for node in std::mem::take(&mut left) {
+                if !is_last_round && self.bookings.unbalances_zones(&node).is_some() {
+                    left.push(node);
+                    continue;
+                }
+                let verdict = self.judge(&node, backoffs);
+                verdict
+                    .iter()
+                    .for_each(|relocation| self.bookings.book(&node, &relocation.to, relocation.new_nodes));
+                verdicts.push((node, verdict));
+            }
+            is_last_round = verdicts.len() == judged;
+        }
+        verdicts
     }
 }

@@ -97,27 +97,28 @@ impl Case {
     }
 
     fn named_verdicts(&self) -> Vec<(String, String)> {
-        let decision = Decision::new(self.snapshot.clone(), Settings::default());
-        let running = GroupNode::all(
-            self.nodes.iter().map(|(name, node, _)| (&**name, node)),
-            &decision.snapshot.groups,
-        );
-        let mut cluster = ClusterState { budgets: Some(Arc::default()), ..ClusterState::default() };
-        self.nodes
-            .iter()
-            .flat_map(|node| &node.2)
-            .for_each(|pod| _ = Arc::make_mut(&mut cluster.pods).insert(pod.clone()));
-        let policy =
-            EvictionPolicy::new(&cluster, [], None, SignedDuration::from_mins(10), self.snapshot.now);
-        let told = |(running, verdict): (GroupNode, Verdict)| {
-            let words = verdict.map_or_else(|blocker| blocker.to_string(), |to| format!("to {}", to.to));
-            (running.name.to_owned(), decision.names().within(words))
+        let names = ShortNames::new(&self.snapshot.groups);
+        let blockers = |all: Vec<Blocker>| Vec::from_iter(all.iter().map(ToString::to_string)).join("; ");
+        let told = |(node, verdict): (_, Verdict)| {
+            (node, names.within(verdict.map_or_else(blockers, |to| format!("to {}", to.to))))
         };
-        Planner::new(&decision, self.purpose)
-            .judge_all(running, Some(&policy), &Backoffs::default())
-            .into_iter()
-            .map(told)
-            .collect()
+        self.judged().into_iter().map(told).collect()
+    }
+
+    fn judged(&self) -> Vec<(String, Verdict)> {
+        let decision = Decision::new(self.snapshot.clone(), Settings::default());
+        let mut cluster = ClusterState { budgets: Some(Arc::default()), ..ClusterState::default() };
+        for (name, node, pods) in &self.nodes {
+            Arc::make_mut(&mut cluster.nodes).insert(name.as_str().into(), node.clone().into());
+            pods.iter().for_each(|pod| _ = Arc::make_mut(&mut cluster.pods).insert(pod.clone()));
+        }
+        let (nodes, autoscaler) =
+            (GroupNode::among(&cluster.nodes, &decision.snapshot.groups), AutoscalerSettings::default());
+        let policy =
+            EvictionPolicy::new(&cluster, &autoscaler, [], SignedDuration::from_mins(10), self.snapshot.now);
+        let told = |(running, verdict): (GroupNode, Verdict)| (running.name.to_owned(), verdict);
+        let planner = Planner::new(&decision, &nodes, &policy, self.purpose);
+        planner.judge_all(nodes.clone(), &Backoffs::default()).into_iter().map(told).collect()
     }
 
     #[track_caller]
@@ -335,4 +336,74 @@ fn a_node_that_its_daemon_sets_keep_over_the_threshold_stays_unless_a_tag_of_its
         Arc::make_mut(&mut case.nodes[0].2[1].spec).is_daemon = true;
         case.says(expected);
     }
+}
+
+/// Three replicas of one app on one node. Alone, they would fit on one new node.
+fn replicas_with(rules: PodRules) -> Case {
+    let mut case = Case::new().node(FALLBACK, &[pod(100, 1), pod(100, 1), pod(100, 1)]);
+    let (name, node, pods) = &mut case.nodes[0];
+    node.hostname = Some(name.as_str().into());
+    node.offer.labels = vec![Arc::new((ZONE_LABEL.into(), "us-east-1a".into()))].into();
+    for pod in pods {
+        let spec = Arc::make_mut(&mut pod.spec);
+        (spec.labels, spec.rules) = (Labels::from_iter([("app", "web")]), rules.clone());
+    }
+    case
+}
+
+#[test]
+fn new_nodes_are_counted_by_the_rules_between_pods() {
+    let selector = || Some(LabelSelector(vec![Requirement::equals("app", "web")]));
+    let port = HostPort { port: 80, protocol: "TCP".into(), address: None };
+    let apart = AffinityTerm {
+        selector: selector(),
+        namespaces: vec!["".into()],
+        namespace_selector: None,
+        topology_key: HOSTNAME_LABEL.into(),
+    };
+    let spread = |key: &str, max_skew| {
+        let (honours_node_affinity, honours_taints) = (true, false);
+        let one = SpreadConstraint {
+            selector: selector(),
+            topology_key: key.into(),
+            max_skew,
+            min_domains: 0,
+            honours_node_affinity,
+            honours_taints,
+        };
+        PodRules { spread: vec![one], ..PodRules::default() }
+    };
+    for (rules, nodes) in [
+        (PodRules::default(), 1),
+        (PodRules { host_ports: vec![port], ..PodRules::default() }, 3),
+        (PodRules { anti_affinity: vec![apart], ..PodRules::default() }, 3),
+        // The emptied node still counts, so at the end the least is 0.
+        (spread(HOSTNAME_LABEL, 2), 2),
+    ] {
+        let case = replicas_with(rules.clone()).hints("rules: [{match: {market: spot}, discount: 90%}]");
+        assert_eq!(
+            case.judged()[0].1.as_ref().map(|relocation| relocation.new_nodes),
+            Ok(nodes),
+            "{rules:?}"
+        );
+    }
+    let over_several_zones = |group: &mut Group| group.max_size = if group.zones.len() > 1 { 60 } else { 0 };
+    let case = replicas_with(spread(ZONE_LABEL, 1)).hints("rules: [{match: {name: zonal}, enabled: false}]");
+    case.edit("-spot-", over_several_zones).says("add a spot group in us-east-1a alone");
+}
+
+#[test]
+fn a_node_that_stays_has_every_blocker_with_the_lasting_ones_first() {
+    let mut case = Case::new().node(FALLBACK, &[pod(1000, 2)]).edit(FALLBACK, |group| group.min_size = 99);
+    case.purpose = Purpose::Return { least_age: SignedDuration::from_mins(30) };
+    case.nodes[0].1.created = Some(case.snapshot.now);
+    Arc::make_mut(&mut case.nodes[0].2[0].spec).do_not_disrupt = true;
+    let annotated = Blocker::Pod(
+        PodName::default(),
+        crate::moves::EvictionBlocker::Annotated("karpenter.sh/do-not-disrupt"),
+    );
+    assert_eq!(
+        case.judged()[0].1,
+        Err(vec![Blocker::AtMinimum, annotated, Blocker::TooYoung, Blocker::NotOptedIn(None)])
+    );
 }

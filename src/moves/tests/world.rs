@@ -180,7 +180,13 @@ impl World {
     pub fn with_policy<T>(&self, work: impl FnOnce(&EvictionPolicy) -> T) -> T {
         let stored: Vec<_> = self.nodes.keys().filter_map(|node| self.state(node)).collect();
         let evictions = stored.iter().flat_map(|state| &state.awaited).chain(&self.backoffs.awaited);
-        work(&EvictionPolicy::new(&self.cluster, evictions, None, TIMEOUT, self.now))
+        work(&EvictionPolicy::new(
+            &self.cluster,
+            &AutoscalerSettings::default(),
+            evictions,
+            TIMEOUT,
+            self.now,
+        ))
     }
 
     /// False where the node is moving already, or one of its pods may not be evicted.

@@ -1,13 +1,13 @@
 //! The labels of a group's next node.
 
 use super::NodeTemplate;
-use crate::model::{ARCH_LABEL, Market, OS_LABEL};
+use crate::{
+    model::{ARCH_LABEL, HOSTNAME_LABEL, Market, OS_LABEL, ZONE_LABEL},
+    scheduling::fit::LabelValues,
+};
 
-pub enum LabelValues<'a> {
-    Absent,
-    /// The next node has one of these.
-    OneOf(Vec<&'a str>),
-    Unknown,
+pub fn is_zone_label(key: &str) -> bool {
+    [ZONE_LABEL, "failure-domain.beta.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone"].contains(&key)
 }
 
 impl<'a> NodeTemplate<'a> {
@@ -20,16 +20,14 @@ impl<'a> NodeTemplate<'a> {
             "node.kubernetes.io/instance-type" | "kubernetes.io/instance-type" => {
                 return LabelValues::OneOf(group.types.iter().map(|name| &**name).collect());
             }
-            "topology.kubernetes.io/zone"
-            | "failure-domain.beta.kubernetes.io/zone"
-            | "topology.ebs.csi.aws.com/zone" => {
+            key if is_zone_label(key) => {
                 return LabelValues::OneOf(group.zones.iter().map(|zone| &**zone).collect());
             }
             "topology.kubernetes.io/region" | "failure-domain.beta.kubernetes.io/region" => {
                 return one(self.region);
             }
             // A new node has a name of its own, which no waiting pod can have asked for.
-            "kubernetes.io/hostname" => return one(""),
+            HOSTNAME_LABEL => return one(""),
             _ => {}
         }
         if let Some(nodes) = self.nodes {

@@ -3,10 +3,11 @@
 //! The helper's own rules and tags come first. Then come the group's live nodes, the autoscaler's
 //! `node-template` tags, and last its instance types and image.
 
+mod admits;
 mod labels;
 mod room;
 
-pub use labels::LabelValues;
+pub use labels::is_zone_label;
 
 use crate::{
     inputs::{
@@ -36,6 +37,11 @@ pub struct NodeTemplate<'a> {
     pub seen_daemons: Resources,
     /// What its first type has for waiting pods. The autoscaler decides by that whether a pod fits.
     pub first_room: Option<Resources>,
+    least_allocatable: std::cell::OnceCell<Option<Resources>>,
+    /// A running node of the group. Only moves set this and the next, since only they read the whole cluster.
+    pub example_node: Option<&'a str>,
+    /// The keys of the taints that the autoscaler takes to pass.
+    pub ignored_taints: &'a [smol_str::SmolStr],
 }
 
 impl<'a> NodeTemplate<'a> {
@@ -66,6 +72,9 @@ impl<'a> NodeTemplate<'a> {
             let mut template = Self {
                 seen_daemons: Resources::default(),
                 first_room: None,
+                least_allocatable: Default::default(),
+                example_node: None,
+                ignored_taints: &[],
                 group,
                 os: ruled.flatten().unwrap_or(os),
                 class,
@@ -91,6 +100,11 @@ impl<'a> NodeTemplate<'a> {
 
     pub fn taints(&self) -> &'a [Taint] {
         self.nodes.map_or(&self.group.tags.template().taints, |nodes| &nodes.taints)
+    }
+
+    pub fn lasting_taints(&self) -> impl Iterator<Item = &'a Taint> + use<'a> {
+        let ignored = self.ignored_taints;
+        self.taints().iter().filter(move |taint| !ignored.contains(&taint.key))
     }
 
     /// Whether it may have labels, taints and resources that cannot be seen from here. For a

@@ -22,7 +22,7 @@ impl NodeTemplate<'_> {
     /// AWS chooses among the group's types, so only what the smallest of them has is sure.
     pub fn least_allocatable(&self) -> Option<Resources> {
         let each = self.group.types.iter().map(|instance_type| self.allocatable(instance_type));
-        each.reduce(|a, b| Some(a?.with(b?, f64::min)))?
+        *self.least_allocatable.get_or_init(|| each.reduce(|a, b| Some(a?.with(b?, f64::min)))?)
     }
 
     /// As its nodes of that type report it; else by EKS's rules. `None` if the type's size is unknown.

@@ -28,6 +28,7 @@ pub fn card(ReturnView { outlook, pause, moving }: &ReturnView, leads: bool, nam
                 @if !leads { p.faint { "Only the leader moves nodes. The timeline has its steps." } }
                 @else if let Some(why) = pause { p.warn { "No move starts for now: " (why) } }
                 @else if outlook.nodes.is_empty() { p.faint { "There is no on-demand node to move." } }
+                @if let Some(assumption) = &outlook.assumption { p.warn { "Note: " (assumption) } }
                 ul.scroll { @for row in returning::rows(outlook, names).iter().take(ROWS_SHOWN) {
                     @if let [count, example, fate, saving] = &row[..] {
                         li { (example) @if count != "1" { " (one of " (count) ")" } " " (fate) @if saving != "-" { ", for " (saving) " a month" } }

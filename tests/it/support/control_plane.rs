@@ -156,6 +156,10 @@ impl ControlPlane {
         ];
     }
 
+    pub fn stop_workers(&mut self) {
+        self.workers.clear();
+    }
+
     pub fn stop_api_server(&mut self) {
         self.api_server = None;
     }

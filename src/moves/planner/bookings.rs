@@ -1,0 +1,71 @@
+//! The sizes of groups as they will be once the moves so far are made, so that no two count on the same room.
+
+use super::{blocker::Blocker, group_node::GroupNode};
+use crate::{
+    inputs::snapshot::Snapshot,
+    model::{Group, GroupName, RankedGroup, Zone},
+};
+use foldhash::HashMap;
+use std::cmp::Reverse;
+
+pub struct Bookings<'a> {
+    snapshot: &'a Snapshot,
+    added: HashMap<GroupName, u32>,
+    /// In each group's own units of size.
+    removed: HashMap<GroupName, u32>,
+    nodes_by_zone: HashMap<&'a GroupName, HashMap<&'a Zone, u32>>,
+}
+
+impl<'a> Bookings<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let mut nodes_by_zone = HashMap::<_, HashMap<_, u32>>::default();
+        for alike in snapshot.nodes.iter() {
+            if let Some((group, zone)) = alike.group.as_ref().zip(alike.zone.as_ref()) {
+                *nodes_by_zone.entry(group).or_default().entry(zone).or_default() += alike.count;
+            }
+        }
+        Self { snapshot, added: HashMap::default(), removed: HashMap::default(), nodes_by_zone }
+    }
+
+    /// Counts a move as made.
+    pub fn book(&mut self, source: &GroupNode, to: &GroupName, new_nodes: u32) {
+        let zones = self.nodes_by_zone.get_mut(&source.group.name);
+        if let Some(nodes) =
+            zones.zip(source.node.zone.as_ref()).and_then(|(zones, zone)| zones.get_mut(zone))
+        {
+            *nodes = nodes.saturating_sub(1);
+        }
+        *self.added.entry(to.clone()).or_default() += new_nodes;
+        *self.removed.entry(source.group.name.clone()).or_default() += self.weight(source);
+    }
+
+    fn weight(&self, source: &GroupNode) -> u32 {
+        source.node.instance_type.as_ref().map_or(1, |own| source.group.weight(own, &self.snapshot.catalog))
+    }
+
+    /// The listing of groups can be ten minutes old, so where the watched nodes are fewer, those count.
+    pub fn size_without(&self, source: &GroupNode, ranked: &RankedGroup) -> u32 {
+        let group = source.group;
+        let counts_instances = group.weights.is_empty() && group.capacity_unit.is_none();
+        let size = if counts_instances { group.desired.min(ranked.nodes as u32) } else { group.desired };
+        size.saturating_sub(self.removed.get(&group.name).copied().unwrap_or(0) + self.weight(source))
+    }
+
+    /// How many more nodes the group may have.
+    pub fn room(&self, group: &Group, ranked: &RankedGroup) -> u32 {
+        let room = group.room(&self.snapshot.catalog).min(group.max_size.saturating_sub(ranked.nodes as u32));
+        room.saturating_sub(self.added.get(&group.name).copied().unwrap_or(0))
+    }
+
+    /// AWS keeps a group's zones within one node of each other. Taking a node from any but the fullest
+    /// would make it terminate one there, with no regard for that node's pods.
+    pub fn unbalances_zones(&self, source: &GroupNode) -> Option<Blocker> {
+        let zones = self
+            .nodes_by_zone
+            .get(&source.group.name)
+            .filter(|_| !source.group.is_zone_balancing_suspended)?;
+        let own = zones.get(source.node.zone.as_ref()?)?;
+        let (fullest, most) = zones.iter().max_by_key(|(zone, nodes)| (**nodes, Reverse(**zone)))?;
+        (most > own).then(|| Blocker::FullerZone((*fullest).clone()))
+    }
+}
