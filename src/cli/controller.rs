@@ -38,7 +38,8 @@ pub async fn run(shared: &Shared, flags: &ControllerFlags) -> anyhow::Result<()>
     }
     let config = Config {
         sources: SourceConfig {
-            moves_nodes: discovery.returning.is_on && !flags.dry_run,
+            running_pods_mib: (discovery.returning.is_on && !flags.dry_run)
+                .then_some(flags.pod_memory_limit.into()),
             ..shared.sources(discovery, intervals)
         },
         settings,

@@ -140,7 +140,7 @@ impl Shared {
             advisor: self.spot_advisor_url.clone(),
             on_demand_prices: self.on_demand_prices.clone(),
             intervals,
-            moves_nodes: false,
+            running_pods_mib: None,
         }
     }
 }
@@ -148,6 +148,9 @@ impl Shared {
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Controller")]
 pub struct ControllerFlags {
+    /// With moves on: the MiB that the cluster's pods may take in memory; past it, moves pause and the ranking goes on
+    #[arg(long, value_name = "MIB", default_value = "48", value_parser = clap::value_parser!(u16).range(1..))]
+    pub pod_memory_limit: u16,
     /// Where to serve the probes, the metrics and the status page
     #[arg(long, value_name = "ADDRESS", value_parser = values::address, default_value = "0.0.0.0:8080")]
     pub listen: SocketAddr,

@@ -1,10 +1,8 @@
 //! What Deployments run, so that commands can read the flags of the autoscaler and of a dry run.
 
-use super::{Cluster, KubeError, Permission, request};
+use super::{Cluster, KubeError, Permission, listing::Listing};
 use k8s_openapi::api::{apps::v1 as apps, core::v1 as core};
-use kube::{Api, ResourceExt, api::ListParams};
-
-const PAGE_SIZE: u32 = 100;
+use kube::{ResourceExt, api::ListParams};
 
 pub struct Deployment {
     pub namespace: String,
@@ -24,21 +22,17 @@ impl Cluster {
     /// Those of one namespace, or of all.
     pub async fn deployments(&self, namespace: Option<&str>) -> Result<Vec<Deployment>, KubeError> {
         let permission = Permission::cluster_wide(&["list"], "apps", "deployments");
-        let (api, permission) = match namespace {
-            Some(namespace) => {
-                (Api::namespaced(self.client.clone(), namespace), permission.within(namespace, None))
-            }
-            None => (Api::all(self.client.clone()), permission),
+        let (within, permission) = match namespace {
+            Some(namespace) => (format!("namespaces/{namespace}/"), permission.within(namespace, None)),
+            None => (String::new(), permission),
         };
-        let (mut all, mut params) = (Vec::new(), ListParams::default().limit(PAGE_SIZE));
-        loop {
-            let page = request(&permission, api.list(&params)).await?;
-            all.extend(page.iter().filter_map(plain));
-            match page.metadata.continue_.filter(|token| !token.is_empty()) {
-                Some(token) => params = params.continue_token(&token),
-                None => return Ok(all),
-            }
+        let (path, mut all) = (format!("/apis/apps/v1/{within}deployments"), Vec::new());
+        let mut listing =
+            Listing::new(self, permission, path, ListParams::default(), |one: apps::Deployment| plain(&one));
+        while let Some(deployment) = listing.next().await? {
+            all.extend(deployment);
         }
+        Ok(all)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Cluster, Meta, PodObject, Watch, pod::digest};
 use crate::model::{
     AffinityTerm, Controller, ControllerKind, HOSTNAME_LABEL, KOPS_SPOT_LABEL, LabelSelector, MARKET_LABELS,
-    PLACEHOLDER_KEY, Pod, PodName, PodRules, PodSpec, PodState, Requirement, Workload,
+    PLACEHOLDER_KEY, Pod, PodName, PodRules, PodSpec, PodState, Workload,
 };
 use jiff::SignedDuration;
 use std::sync::Arc;
@@ -51,21 +51,7 @@ pub fn workload_of(kind: &str, name: &str, labelled: &Meta) -> Workload {
 
 /// A pod that is larger is never moved. Its anti-affinity is taken to keep every other pod off its own node.
 fn bounded(mut spec: PodSpec) -> PodSpec {
-    let conditions = |all: &[Requirement]| all.iter().map(|one| 1 + one.values.len()).sum::<usize>();
-    let of_selector =
-        |selector: &Option<LabelSelector>| 1 + selector.as_ref().map_or(0, |one| conditions(&one.0));
-    let of_term = |term: &AffinityTerm| {
-        of_selector(&term.selector) + of_selector(&term.namespace_selector) + term.namespaces.len()
-    };
-    let PodRules { affinity, anti_affinity, spread, host_ports } = &spec.rules;
-    let of_rules = affinity
-        .iter()
-        .chain(anti_affinity)
-        .map(of_term)
-        .chain(spread.iter().map(|one| of_selector(&one.selector)));
-    let others =
-        [host_ports.len(), spec.volumes.len(), conditions(&spec.market_preferences), spec.labels.len()];
-    if of_rules.chain(others).sum::<usize>() > MAX_ENTRIES {
+    if spec.entries() > MAX_ENTRIES {
         let all = || Some(LabelSelector::default());
         let alone = AffinityTerm {
             selector: all(),

@@ -20,7 +20,7 @@ const DAEMONS_KEPT: usize = 32;
 const REMEMBERED_TRACKED: usize = 256;
 
 #[derive(Clone, Debug, Default)]
-pub struct Ledger {
+pub struct DemandTracker {
     waiting: BTreeMap<(Timestamp, Arc<PodShape>), u32>,
     remembered: BTreeMap<Arc<PodShape>, f64>,
     remembered_at: Option<Timestamp>,
@@ -35,8 +35,8 @@ pub fn is_stuck(since: Timestamp, now: Timestamp) -> bool {
     now.duration_since(since) >= STUCK_AFTER
 }
 
-impl Ledger {
-    /// Returns the shape as the ledger holds it, so that replicas share one copy.
+impl DemandTracker {
+    /// Returns the shape as the tracker holds it, so that replicas share one copy.
     pub fn arrive(&mut self, shape: Arc<PodShape>, since: Timestamp) -> Arc<PodShape> {
         let entry = self.waiting.entry((cohort(since), shape));
         let shared = entry.key().1.clone();
@@ -152,8 +152,8 @@ mod tests {
         Arc::new(PodShape::plain(millicpu, 1024))
     }
 
-    fn remembered(ledger: &Ledger) -> Vec<(u64, f64)> {
-        ledger
+    fn remembered(tracker: &DemandTracker) -> Vec<(u64, f64)> {
+        tracker
             .demand(at(0))
             .remembered
             .iter()
@@ -163,13 +163,13 @@ mod tests {
 
     #[test]
     fn pods_that_left_fade_by_half_in_six_hours_and_stuck_ones_are_never_remembered() {
-        let mut ledger = Ledger::default();
+        let mut tracker = DemandTracker::default();
         for (millicpu, since, left) in [(1, 0, 1), (1, 0, 1), (1, 0, 1), (9, 300, 320), (2, 360, 361)] {
-            ledger.arrive(shape(millicpu), at(since));
-            assert_eq!(ledger.demand(at(left)).waiting.len(), usize::from(millicpu != 9));
-            ledger.leave(&shape(millicpu), at(since), at(left));
+            tracker.arrive(shape(millicpu), at(since));
+            assert_eq!(tracker.demand(at(left)).waiting.len(), usize::from(millicpu != 9));
+            tracker.leave(&shape(millicpu), at(since), at(left));
         }
-        assert_eq!((remembered(&ledger), ledger.waiting.len()), (vec![(1, 1.5), (2, 1.0)], 0));
+        assert_eq!((remembered(&tracker), tracker.waiting.len()), (vec![(1, 1.5), (2, 1.0)], 0));
     }
 
     #[test]
@@ -178,20 +178,20 @@ mod tests {
             key: Some(crate::model::PLACEHOLDER_KEY.into()),
             ..Default::default()
         };
-        let (mut ledger, placeholder) = (
-            Ledger::default(),
+        let (mut tracker, placeholder) = (
+            DemandTracker::default(),
             Arc::new(PodShape { tolerations: vec![toleration], ..PodShape::plain(1, 1) }),
         );
-        ledger.arrive(placeholder.clone(), at(0));
-        let stored = ledger.demand(at(0));
-        ledger.leave(&placeholder, at(0), at(1));
-        ledger.resume(&stored, at(1));
-        assert_eq!((stored.waiting.len(), remembered(&ledger)), (1, vec![]));
+        tracker.arrive(placeholder.clone(), at(0));
+        let stored = tracker.demand(at(0));
+        tracker.leave(&placeholder, at(0), at(1));
+        tracker.resume(&stored, at(1));
+        assert_eq!((stored.waiting.len(), remembered(&tracker)), (1, vec![]));
     }
 
     #[test]
     fn a_new_process_remembers_the_pods_that_left_meanwhile_and_counts_none_twice() {
-        let (mut old, mut new) = (Ledger::default(), Ledger::default());
+        let (mut old, mut new) = (DemandTracker::default(), DemandTracker::default());
         (0..5).for_each(|_| drop(old.arrive(shape(1), at(0))));
         old.leave(&shape(1), at(0), at(1));
         let stored = old.demand(at(1));
@@ -203,26 +203,27 @@ mod tests {
 
     #[test]
     fn any_number_of_shapes_gives_a_bounded_demand_that_keeps_the_most_common() {
-        let mut ledger = Ledger::default();
+        let mut tracker = DemandTracker::default();
         for millicpu in [7; 10].into_iter().chain(100..3000) {
-            ledger.arrive(shape(millicpu), at(0));
-            ledger.arrive(shape(millicpu), at(0));
-            ledger.leave(&shape(millicpu), at(0), at(1));
+            tracker.arrive(shape(millicpu), at(0));
+            tracker.arrive(shape(millicpu), at(0));
+            tracker.leave(&shape(millicpu), at(0), at(1));
         }
-        let demand = ledger.demand(at(1));
-        assert_eq!((demand.waiting.len(), demand.remembered.len(), ledger.remembered.len()), (48, 24, 256));
+        let demand = tracker.demand(at(1));
+        assert_eq!((demand.waiting.len(), demand.remembered.len(), tracker.remembered.len()), (48, 24, 256));
         assert_eq!((demand.waiting[0].count, demand.remembered[0].weight), (10, 10.0));
     }
 
     #[test]
     fn a_daemon_set_counts_once_and_is_forgotten_a_day_after_its_last_pod() {
-        let mut ledger = Ledger::default();
-        let mut see =
-            |id, millicpu, minute| ledger.see_daemon(Daemon { id, shape: shape(millicpu), seen: at(minute) });
+        let mut tracker = DemandTracker::default();
+        let mut see = |id, millicpu, minute| {
+            tracker.see_daemon(Daemon { id, shape: shape(millicpu), seen: at(minute) })
+        };
         assert_eq!(
             [see(1, 50, 0), see(1, 50, 1), see(2, 50, 2), see(2, 70, 3), see(2, 70, 1441)],
             [true, false, true, true, true]
         );
-        assert_eq!(ledger.daemons.keys().collect::<Vec<_>>(), [&2]);
+        assert_eq!(tracker.daemons.keys().collect::<Vec<_>>(), [&2]);
     }
 }

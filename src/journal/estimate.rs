@@ -4,7 +4,7 @@ use crate::{
     inputs::snapshot::Snapshot,
     model::{DemandBasis, GroupName, InstanceType, RankedGroup, Ranking, numbers::sum},
     ranking::{
-        next::{Audience, with_templates},
+        next::{PodClass, with_templates},
         score::{Workload, Workloads},
     },
     scheduling::{expander, node_template::NodeTemplate},
@@ -65,7 +65,7 @@ impl<'a> Estimator<'a> {
             return false;
         };
         let is_alike = match workload.pods.basis {
-            DemandBasis::Assumed => Audience::of(ranked) == Audience::of(own),
+            DemandBasis::Assumed => PodClass::of(ranked) == PodClass::of(own),
             _ => {
                 ranked.class.map(|class| class.accelerator) == own.class.map(|class| class.accelerator)
                     && workloads.all_fit(workload, template)

@@ -163,8 +163,8 @@ impl Journal {
 
     fn first_choices(&mut self, decision: &Decision, now: Timestamp) {
         let mut kinds = BTreeSet::new();
-        for contest in next::contests(&decision.ranking) {
-            let (pods, first) = (contest.audience.to_smolstr(), contest.first());
+        for eligible in next::eligible_groups(&decision.ranking) {
+            let (pods, first) = (eligible.pod_class.to_smolstr(), eligible.first());
             let (groups, market) = (
                 next::names(&first).into_iter().take(4).collect::<Vec<_>>(),
                 first.first().map(|group| group.market),

@@ -129,12 +129,12 @@ impl<'a> Purchases<'a> {
             return ScaleUp { choice: Arc::default(), held_spot_unit_price: None, is_by_hand: true };
         };
         let workload = self.workloads.of(template);
-        let contest: Vec<_> = self
+        let eligible: Vec<_> = self
             .standings
             .iter()
             .filter(|(other, _)| self.estimator.competes(*other, index, &self.workloads, &workload))
             .collect();
-        let open = || contest.iter().filter(|(other, standing)| *other != index && !standing.at_maximum);
+        let open = || eligible.iter().filter(|(other, standing)| *other != index && !standing.at_maximum);
         let is_kept_back = |standing: &Standing| {
             standing.held_by.is_some()
                 && standing.priority < own.priority
@@ -162,7 +162,7 @@ impl<'a> Purchases<'a> {
             demand: workload.pods.to_smolstr(),
             waiting_pods: if is_waiting { workload.pods.pods } else { 0 },
             priority: own.priority,
-            ranking: contest.iter().take(RIVALS_KEPT).map(rival).collect(),
+            ranking: eligible.iter().take(RIVALS_KEPT).map(rival).collect(),
             runner_up: runner_up.map(|other| other.group.clone()),
             lead: runner_up.filter(|other| other.priority < own.priority).map(lead),
             held: held().find_map(|(_, standing)| held_by(standing, self.snapshot)),

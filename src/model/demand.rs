@@ -103,6 +103,11 @@ impl Requirement {
         Self { key: key.into(), operator: Operator::In, values: vec![value.into()] }
     }
 
+    /// How many conditions and values these are.
+    pub fn entries(all: &[Self]) -> usize {
+        all.iter().map(|one| 1 + one.values.len()).sum()
+    }
+
     /// Stands for constraints that were not kept.
     pub fn unknown() -> Self {
         Self { key: SmolStr::default(), operator: Operator::Unknown, values: Vec::new() }

@@ -1,6 +1,8 @@
 //! A pod, as far as moving it is concerned. The ranking never reads these.
 
-use super::{Labels, NodeName, PodRules, PodShape, PodUid, Requirement, shifted};
+use super::{
+    AffinityTerm, LabelSelector, Labels, NodeName, PodRules, PodShape, PodUid, Requirement, shifted,
+};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -54,6 +56,31 @@ pub struct PodSpec {
     pub rules: PodRules,
     /// It needs a device claim or another scheduler, names its node, or is too large to be kept whole.
     pub has_special_needs: bool,
+}
+
+impl PodSpec {
+    /// How many labels, volumes, ports, conditions and values it holds. Its memory grows with that.
+    pub fn entries(&self) -> usize {
+        let of_selector = |selector: &Option<LabelSelector>| {
+            1 + selector.as_ref().map_or(0, |one| Requirement::entries(&one.0))
+        };
+        let of_term = |term: &AffinityTerm| {
+            of_selector(&term.selector) + of_selector(&term.namespace_selector) + term.namespaces.len()
+        };
+        let PodRules { affinity, anti_affinity, spread, host_ports } = &self.rules;
+        let of_rules = affinity
+            .iter()
+            .chain(anti_affinity)
+            .map(of_term)
+            .chain(spread.iter().map(|one| of_selector(&one.selector)));
+        let others = [
+            host_ports.len(),
+            self.volumes.len(),
+            Requirement::entries(&self.market_preferences),
+            self.labels.entries().len(),
+        ];
+        of_rules.chain(others).sum()
+    }
 }
 
 /// A volume that can tie a pod to some nodes.

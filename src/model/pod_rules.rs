@@ -66,8 +66,8 @@ impl LabelSelector {
 pub struct Labels(Vec<(SmolStr, SmolStr)>);
 
 impl Labels {
-    pub fn len(&self) -> usize {
-        self.0.len()
+    pub fn entries(&self) -> &[(SmolStr, SmolStr)] {
+        &self.0
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {

@@ -1,10 +1,13 @@
 //! Which pods may be evicted: never one that the autoscaler would leave alone, and never so that an app goes down.
 
-use super::workload::{Eviction, Readiness, steady_for};
+use super::{
+    EvictionBlocker,
+    workload::{Eviction, Readiness, steady_for},
+};
 use crate::{
     model::{
-        AutoscalerSettings, ClusterState, ControllerKind, KOPS_SPOT_LABEL, Market, Operator, Pod, PodName,
-        PodShape, PodState, PodVolume, Requirement, Resources, SafeToEvict, Workload, shifted,
+        AutoscalerSettings, ClusterState, ControllerKind, KOPS_SPOT_LABEL, Market, Operator, Pod, PodShape,
+        PodState, PodVolume, Requirement, Resources, SafeToEvict, Workload, shifted,
     },
     scheduling::Scheduler,
 };
@@ -14,95 +17,6 @@ use std::{cell::RefCell, sync::Arc};
 
 /// As long as the autoscaler itself waits for a pod to stop. A longer `--return-timeout` raises it.
 const LONGEST_GRACE: SignedDuration = SignedDuration::from_mins(10);
-const MARK_IT_SAFE: &str = "annotate it safe-to-evict=true to allow that";
-
-/// What keeps a pod where it is.
-#[derive(Clone, Debug, PartialEq)]
-pub enum EvictionBlocker {
-    Annotated(&'static str),
-    NoController,
-    RunningJob,
-    CustomController(Arc<Workload>),
-    OnlyReplica(Arc<Workload>),
-    PrefersOnDemand,
-    LongGrace(SignedDuration),
-    LocalStorage,
-    EphemeralVolume,
-    UnknownVolume,
-    SpecialNeeds,
-    SeveralBudgets,
-    ToleratesCordon,
-    UnknownBudgets,
-    SystemPod,
-    OwnPod,
-    /// An earlier eviction from its workload has not been made up for yet, and still has time for that.
-    AwaitsReplacement(Arc<Workload>),
-    NotWhole(Arc<Workload>, Readiness),
-    /// Only one of its revisions may be serving, as in a blue-green rollout, so the other pods do not cover for it.
-    RollingOut(Arc<Workload>),
-    NoBudgetLeft,
-}
-
-impl EvictionBlocker {
-    /// Whether it can go away by itself, so that a move under way should wait and not give up.
-    pub fn is_passing(&self) -> bool {
-        matches!(
-            self,
-            Self::AwaitsReplacement(_) | Self::NotWhole(..) | Self::RollingOut(_) | Self::NoBudgetLeft
-        )
-    }
-
-    /// `kubectl drain` honours budgets by itself, and a person may move a system pod.
-    pub fn stops_a_drain_by_hand(&self) -> bool {
-        !matches!(self, Self::ToleratesCordon | Self::UnknownBudgets | Self::SystemPod)
-    }
-
-    pub fn describe(&self, pod: &PodName) -> String {
-        let rest = match self {
-            Self::RunningJob => {
-                return format!(
-                    "it holds a running Job, whose pod {pod} would lose its work ({MARK_IT_SAFE})"
-                );
-            }
-            Self::Annotated(annotation) => &format!("is annotated {annotation}"),
-            Self::NoController => &format!("has no controller to replace it ({MARK_IT_SAFE})"),
-            Self::CustomController(workload) => &format!(
-                "has a custom controller, {}, which may not replace it ({MARK_IT_SAFE})",
-                workload.kind
-            ),
-            Self::OnlyReplica(workload) => &format!(
-                "is the only replica of its {}, which would be down meanwhile (add a replica, or {MARK_IT_SAFE})",
-                workload.kind
-            ),
-            Self::PrefersOnDemand => "prefers on-demand nodes in its node affinity",
-            Self::LongGrace(grace) => &format!(
-                "has a grace period of {grace:#}, longer than a move may wait (raise --return-timeout)"
-            ),
-            Self::LocalStorage => {
-                "has local storage (list it in the annotation safe-to-evict-local-volumes, or give the autoscaler --skip-nodes-with-local-storage=false)"
-            }
-            Self::EphemeralVolume => "has a generic ephemeral volume, which may need this node's own disk",
-            Self::UnknownVolume => "has a volume whose zone is unknown",
-            Self::SpecialNeeds => {
-                "needs a device claim or another scheduler, names its node, or has too many rules, which cannot be checked"
-            }
-            Self::SeveralBudgets => "is under several disruption budgets, so Kubernetes refuses to evict it",
-            Self::ToleratesCordon => "tolerates a cordon, so it could come straight back",
-            Self::UnknownBudgets => "may have a disruption budget, and those cannot be read",
-            Self::SystemPod => {
-                "is in kube-system and has no disruption budget (add one, or give the autoscaler --skip-nodes-with-system-pods=false)"
-            }
-            Self::OwnPod => "is the controller that would move it",
-            Self::AwaitsReplacement(workload) => &format!("waits for {workload} to replace an evicted pod"),
-            Self::NotWhole(workload, readiness) => &format!("belongs to {workload}, which {readiness}"),
-            Self::RollingOut(workload) => {
-                &format!("belongs to {workload}, which is in the middle of a rollout")
-            }
-            Self::NoBudgetLeft => "has no disruption budget left",
-        };
-        format!("pod {pod} {rest}")
-    }
-}
 
 /// A pod that would have to run elsewhere.
 #[derive(Clone, Debug, PartialEq)]

@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, fmt};
 
 /// The pods that some groups compete for. Ordinary pods sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Audience<'a> {
+pub struct PodClass<'a> {
     taints: &'a [Taint],
     os: Os,
     kind: Kind,
@@ -25,7 +25,7 @@ enum Kind {
     Accelerated(Class),
 }
 
-impl<'a> Audience<'a> {
+impl<'a> PodClass<'a> {
     pub fn of(group: &'a RankedGroup) -> Option<Self> {
         let class = group.class?;
         let kind =
@@ -34,7 +34,7 @@ impl<'a> Audience<'a> {
     }
 }
 
-impl fmt::Display for Audience<'_> {
+impl fmt::Display for PodClass<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let os = if self.os == Os::Windows { "Windows " } else { "" };
         match self.kind {
@@ -46,28 +46,28 @@ impl fmt::Display for Audience<'_> {
     }
 }
 
-/// The groups that compete for one audience, best first.
-pub struct Contest<'a> {
-    pub audience: Audience<'a>,
+/// The groups that compete for one class of pods, best first.
+pub struct EligibleGroups<'a> {
+    pub pod_class: PodClass<'a>,
     pub groups: Vec<&'a RankedGroup>,
 }
 
-pub fn contests(ranking: &Ranking) -> Vec<Contest<'_>> {
-    let mut all: BTreeMap<Audience, Vec<&RankedGroup>> = BTreeMap::new();
-    for (group, audience) in ranking.groups.iter().filter_map(|group| Some((group, Audience::of(group)?))) {
-        all.entry(audience).or_default().push(group);
-        if matches!(audience.kind, Kind::Ordinary(_)) {
-            all.entry(Audience { kind: Kind::AnyArch, ..audience }).or_default().push(group);
+pub fn eligible_groups(ranking: &Ranking) -> Vec<EligibleGroups<'_>> {
+    let mut all: BTreeMap<PodClass, Vec<&RankedGroup>> = BTreeMap::new();
+    for (group, pod_class) in ranking.groups.iter().filter_map(|group| Some((group, PodClass::of(group)?))) {
+        all.entry(pod_class).or_default().push(group);
+        if matches!(pod_class.kind, Kind::Ordinary(_)) {
+            all.entry(PodClass { kind: Kind::AnyArch, ..pod_class }).or_default().push(group);
         }
     }
-    all.retain(|audience, groups| {
-        audience.kind != Kind::AnyArch
+    all.retain(|pod_class, groups| {
+        pod_class.kind != Kind::AnyArch
             || groups.windows(2).any(|pair| pair.first().map(|a| a.class) != pair.last().map(|b| b.class))
     });
-    all.into_iter().map(|(audience, groups)| Contest { audience, groups }).collect()
+    all.into_iter().map(|(pod_class, groups)| EligibleGroups { pod_class, groups }).collect()
 }
 
-impl<'a> Contest<'a> {
+impl<'a> EligibleGroups<'a> {
     /// The groups with room that tie at the top of some table. `None` is a group that it does not match.
     pub fn first_by(&self, priority: impl Fn(&RankedGroup) -> Option<i64>) -> Vec<&'a RankedGroup> {
         expander::priority(
@@ -90,11 +90,11 @@ pub struct FirstChoice {
 }
 
 pub fn first_choices(ranking: &Ranking) -> Vec<FirstChoice> {
-    let choice = |contest: &Contest| FirstChoice {
-        pods: contest.audience.to_string(),
-        groups: names(&contest.first()),
+    let choice = |eligible: &EligibleGroups| FirstChoice {
+        pods: eligible.pod_class.to_string(),
+        groups: names(&eligible.first()),
     };
-    contests(ranking).iter().map(choice).collect()
+    eligible_groups(ranking).iter().map(choice).collect()
 }
 
 /// Sorted, so that the same tie always reads the same.

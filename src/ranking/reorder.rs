@@ -45,18 +45,18 @@ fn places(priorities: &[Option<i64>]) -> Vec<Place> {
 
 impl Reorder {
     pub fn between(table: &Reading, ranking: &Ranking) -> Self {
-        let other_choice = |contest: next::Contest| {
+        let other_choice = |eligible: next::EligibleGroups| {
             let (from, to) = (
-                next::names(&contest.first_by(|group| table.priority(&group.name))),
-                next::names(&contest.first()),
+                next::names(&eligible.first_by(|group| table.priority(&group.name))),
+                next::names(&eligible.first()),
             );
-            (from != to).then(|| OtherChoice { pods: contest.audience.to_string(), from, to })
+            (from != to).then(|| OtherChoice { pods: eligible.pod_class.to_string(), from, to })
         };
         let (from, to): (Vec<_>, Vec<_>) =
             ranking.groups.iter().map(|group| (table.priority(&group.name), Some(group.priority))).unzip();
         let both = ranking.groups.iter().zip(places(&from)).zip(places(&to));
         Self {
-            first_choices: next::contests(ranking).into_iter().filter_map(other_choice).collect(),
+            first_choices: next::eligible_groups(ranking).into_iter().filter_map(other_choice).collect(),
             places: both
                 .filter(|((_, from), to)| from != to)
                 .map(|((group, from), to)| OtherPlace { group: group.name.clone(), from, to })

@@ -6,12 +6,14 @@
 pub mod expander;
 pub mod fit;
 mod neighbours;
+mod new_nodes;
 pub mod node_template;
 pub mod packing;
 mod place;
 mod scheduler;
 mod trial;
 
+pub use new_nodes::Misfit;
 pub use place::{Place, PlannedNode};
 pub use scheduler::Scheduler;
-pub use trial::{Incoming, Misfit, Trial};
+pub use trial::{Incoming, Trial};

@@ -2,7 +2,7 @@
 
 use super::{Seconds, setup::Setup, workload::Pod};
 use crate::{
-    inputs::{demand::Ledger, snapshot::Snapshot},
+    inputs::{demand::DemandTracker, snapshot::Snapshot},
     journal::estimate::Alternative,
     model::{Group, NodeCount, Pool, Resources, utilization},
     scheduling::packing,
@@ -45,7 +45,7 @@ pub struct Fleet<'a> {
     pub nodes: Vec<Node>,
     pub pending: Vec<Pod>,
     /// The pending pods as the helper's watch would count them.
-    pub ledger: Ledger,
+    pub tracker: DemandTracker,
     /// How long each pod waited for its first node.
     pub waits: Vec<Seconds>,
     /// Pods whose time was up before they had a node.
@@ -55,13 +55,13 @@ pub struct Fleet<'a> {
 
 impl<'a> Fleet<'a> {
     pub fn new(setup: &'a Setup<'a>) -> Self {
-        let mut ledger = Ledger::default();
-        setup.snapshot.demand.daemons.iter().for_each(|daemon| _ = ledger.see_daemon(daemon.clone()));
+        let mut tracker = DemandTracker::default();
+        setup.snapshot.demand.daemons.iter().for_each(|daemon| _ = tracker.see_daemon(daemon.clone()));
         Self {
             setup,
             nodes: Vec::new(),
             pending: Vec::new(),
-            ledger,
+            tracker,
             waits: Vec::new(),
             never_placed: 0,
             nodes_launched: 0,
@@ -91,7 +91,7 @@ impl<'a> Fleet<'a> {
             without_room.extend(is_worth_a_look.then_some(pod.kind));
             self.pending.push(pod);
             if let Some(kind) = menu.kinds.get(pod.kind).filter(|_| !was_waiting) {
-                self.ledger.arrive(kind.shape.clone(), self.setup.time(pod.arrives));
+                self.tracker.arrive(kind.shape.clone(), self.setup.time(pod.arrives));
             }
         }
     }
@@ -127,7 +127,7 @@ impl<'a> Fleet<'a> {
             self.waits.push(now - pod.arrives);
         }
         if let Some(kind) = self.setup.menu.kinds.get(pod.kind).filter(|_| was_waiting) {
-            self.ledger.leave(&kind.shape, self.setup.time(pod.arrives), self.setup.time(now));
+            self.tracker.leave(&kind.shape, self.setup.time(pod.arrives), self.setup.time(now));
         }
     }
 
@@ -179,7 +179,7 @@ impl<'a> Fleet<'a> {
 
     pub fn as_seen(&self, snapshot: &Snapshot, now: Seconds) -> Snapshot {
         let demand = if self.setup.scenario.watch_pods {
-            self.ledger.demand(snapshot.now)
+            self.tracker.demand(snapshot.now)
         } else {
             Default::default()
         };

@@ -43,13 +43,13 @@ pub struct Kind {
     pub is_placeholder: bool,
 }
 
-pub struct Menu {
+pub struct PodKinds {
     pub kinds: Vec<Kind>,
     /// Says where the pods come from.
     pub description: String,
 }
 
-impl Menu {
+impl PodKinds {
     /// The snapshot's own demand, unless there is none or the scenario names a mix. `templates` is `None`
     /// for a group that cannot be simulated.
     pub fn new(demand: &Demand, scenario: &Scenario, templates: &[Option<&NodeTemplate>]) -> Self {

@@ -1,6 +1,6 @@
 //! All that is the same for every strategy: the groups that take part, and the pods.
 
-use super::{NothingToSimulate, Scenario, Seconds, menu::Menu, workload::Workload};
+use super::{NothingToSimulate, Scenario, Seconds, menu::PodKinds, workload::Workload};
 use crate::{
     inputs::snapshot::Snapshot,
     model::{Preset, numbers::ratio, shifted},
@@ -21,7 +21,7 @@ pub struct Setup<'a> {
     pub left_out: Vec<String>,
     /// The table that savings are estimated against.
     pub baseline: Priorities,
-    pub menu: Menu,
+    pub menu: PodKinds,
     pub workload: Workload,
 }
 
@@ -48,7 +48,7 @@ impl<'a> Setup<'a> {
             unusable(template)
                 .or((template.has_accelerators() && !wants_accelerators).then_some("accelerators"))
         };
-        let mut menu = Menu::new(
+        let mut menu = PodKinds::new(
             &snapshot.demand,
             scenario,
             &templates

@@ -1,6 +1,6 @@
 //! The pods that arrive. They are drawn once, so that every strategy serves exactly the same ones.
 
-use super::{Scenario, Seconds, Shape, menu::Menu};
+use super::{Scenario, Seconds, Shape, menu::PodKinds};
 use std::{cmp::Reverse, collections::BinaryHeap};
 
 const MINUTE: Seconds = 60;
@@ -36,7 +36,7 @@ pub struct Workload {
 }
 
 struct Draw<'a> {
-    menu: &'a Menu,
+    menu: &'a PodKinds,
     random: fastrand::Rng,
     pods: Vec<Pod>,
 }
@@ -94,7 +94,7 @@ impl Draw<'_> {
 
 impl Workload {
     /// `node_units` is the size of the fleet's usual node.
-    pub fn draw(scenario: &Scenario, menu: &Menu, node_units: f64) -> Self {
+    pub fn draw(scenario: &Scenario, menu: &PodKinds, node_units: f64) -> Self {
         let mut draw = Draw { menu, random: fastrand::Rng::with_seed(scenario.seed), pods: Vec::new() };
         let mut grown_at = 0;
         match scenario.shape {

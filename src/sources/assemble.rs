@@ -2,7 +2,7 @@
 
 use super::{Inputs, derived::Derived};
 use crate::{
-    inputs::{demand::Ledger, snapshot::Snapshot},
+    inputs::{demand::DemandTracker, snapshot::Snapshot},
     model::{Activities, Demand, NodeCount, Region, Source, count_nodes},
 };
 use jiff::Timestamp;
@@ -32,7 +32,7 @@ impl Assembler {
             activities: self
                 .activities
                 .at(inputs.revision(&[Source::Groups, Source::Activities]), || own_activities(inputs)),
-            demand: Arc::new(inputs.ledger.demand(now)),
+            demand: Arc::new(inputs.tracker.demand(now)),
             original_priorities: inputs.published.as_ref().and_then(|published| published.original.clone()),
             ..inputs.with_node_traits()
         };
@@ -62,9 +62,9 @@ impl Assembler {
 
 /// Without the pods themselves, those that waited at the last write can only be remembered.
 fn stored_demand(inputs: &Inputs, now: Timestamp) -> Arc<Demand> {
-    let mut ledger = Ledger::default();
-    inputs.record.iter().for_each(|record| ledger.resume(&record.demand, now));
-    Arc::new(ledger.demand(now))
+    let mut tracker = DemandTracker::default();
+    inputs.record.iter().for_each(|record| tracker.resume(&record.demand, now));
+    Arc::new(tracker.demand(now))
 }
 
 fn fill<T: Default + PartialEq>(slot: &mut Arc<T>, remembered: &Arc<T>) -> bool {

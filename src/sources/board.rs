@@ -5,7 +5,7 @@
 
 use super::{FetchError, Published, derived::Derived, health::Health};
 use crate::{
-    inputs::{demand::Ledger, snapshot::Snapshot},
+    inputs::{demand::DemandTracker, snapshot::Snapshot},
     model::*,
     ranking::record::Record,
 };
@@ -34,7 +34,7 @@ pub struct Board(Arc<watch::Sender<Inputs>>);
 pub struct Inputs {
     /// What sources put straight into the snapshot. The `Assembler` adds what is derived.
     pub facts: Snapshot,
-    pub ledger: Ledger,
+    pub tracker: DemandTracker,
     /// Derived from groups and nodes, for the price sources as well as for snapshots.
     node_traits: Derived<BTreeMap<GroupName, SharedTraits>>,
     pub nodes: Arc<NodesByName>,

@@ -52,8 +52,8 @@ pub struct SourceConfig {
     pub advisor: advisor::Location,
     pub on_demand_prices: Option<price_file::PriceFile>,
     pub intervals: Intervals,
-    /// Only a controller that moves nodes watches every pod.
-    pub moves_nodes: bool,
+    /// How much memory the watch of all pods may take. Only a controller that moves nodes has that watch.
+    pub running_pods_mib: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -103,8 +103,7 @@ fn task(
         Source::Activities | Source::AutoscalerStatus if !settings.learns_from_failures() => return None,
         Source::Pods if !discovery.watches_pods(settings) => return None,
         Source::Pods => pods::task(board, cluster.watch_unplaced_pods()),
-        Source::RunningPods if !config.moves_nodes => return None,
-        Source::RunningPods => running_pods::task(board, cluster.watch_pods()),
+        Source::RunningPods => running_pods::task(board, cluster.watch_pods(), config.running_pods_mib?),
         Source::Groups => {
             poll::task(board, source, groups::Groups::new(aws, &discovery.tags, intervals.groups))
         }

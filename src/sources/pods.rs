@@ -1,9 +1,9 @@
-//! Watches the pods that have no node, and keeps the ledger of demand.
+//! Watches the pods that have no node, and keeps count of the demand.
 
 use super::{Board, Inputs, watch};
 use crate::{
     cluster::{Change, Unplaced, UnplacedPod, Watch},
-    inputs::demand::{Ledger, is_stuck},
+    inputs::demand::{DemandTracker, is_stuck},
     model::{Daemon, PodShape, Source},
 };
 use futures::future::BoxFuture;
@@ -14,43 +14,43 @@ use std::{
     sync::Arc,
 };
 
-/// The pods that the ledger counts as waiting, by uid.
+/// The pods that the tracker counts as waiting, by uid.
 #[derive(Default)]
 struct Counted(HashMap<SmolStr, (Arc<PodShape>, Timestamp)>);
 
 impl Counted {
     /// Says whether the demand changed.
-    fn update(&mut self, ledger: &mut Ledger, UnplacedPod { uid, state }: UnplacedPod) -> bool {
+    fn update(&mut self, tracker: &mut DemandTracker, UnplacedPod { uid, state }: UnplacedPod) -> bool {
         let now = Timestamp::now();
         match state {
             Unplaced::Daemon { id, shape, created } => {
-                ledger.see_daemon(Daemon { id, shape: shape.into(), seen: created })
+                tracker.see_daemon(Daemon { id, shape: shape.into(), seen: created })
             }
             // The scheduler updates a waiting pod's message at each try.
             Unplaced::Waiting { since, .. } if self.0.get(&uid).is_some_and(|known| known.1 == since) => {
                 false
             }
             Unplaced::Waiting { shape, since } if !is_stuck(since, now) => {
-                self.remove(ledger, &uid);
-                self.0.insert(uid, (ledger.arrive(shape.into(), since), since));
+                self.remove(tracker, &uid);
+                self.0.insert(uid, (tracker.arrive(shape.into(), since), since));
                 true
             }
             Unplaced::Waiting { .. } => {
-                self.0.remove(&uid).map(|(shape, since)| ledger.forget(&shape, since)).is_some()
+                self.0.remove(&uid).map(|(shape, since)| tracker.forget(&shape, since)).is_some()
             }
-            Unplaced::Other => self.remove(ledger, &uid),
+            Unplaced::Other => self.remove(tracker, &uid),
         }
     }
 
-    fn remove(&mut self, ledger: &mut Ledger, uid: &SmolStr) -> bool {
-        self.0.remove(uid).map(|(shape, since)| ledger.leave(&shape, since, Timestamp::now())).is_some()
+    fn remove(&mut self, tracker: &mut DemandTracker, uid: &SmolStr) -> bool {
+        self.0.remove(uid).map(|(shape, since)| tracker.leave(&shape, since, Timestamp::now())).is_some()
     }
 
     fn end_listing(&mut self, inputs: &mut Inputs, listed: &HashSet<SmolStr>) -> bool {
         let gone: Vec<_> = self.0.keys().filter(|uid| !listed.contains(*uid)).cloned().collect();
-        gone.iter().for_each(|uid| _ = self.remove(&mut inputs.ledger, uid));
+        gone.iter().for_each(|uid| _ = self.remove(&mut inputs.tracker, uid));
         if let Some(record) = inputs.record.as_ref().filter(|_| !inputs.has_loaded(Source::Pods)) {
-            inputs.ledger.resume(&record.demand, Timestamp::now());
+            inputs.tracker.resume(&record.demand, Timestamp::now());
         }
         !gone.is_empty()
     }
@@ -67,12 +67,12 @@ pub fn task(board: &Board, pods: Watch<UnplacedPod>) -> BoxFuture<'static, ()> {
             }
             Change::Listed(pod) => {
                 listed.insert(pod.uid.clone());
-                counted.update(&mut inputs.ledger, pod)
+                counted.update(&mut inputs.tracker, pod)
             }
             Change::ListingEnded => counted.end_listing(inputs, &std::mem::take(&mut listed)),
-            Change::Applied(pod) => counted.update(&mut inputs.ledger, pod),
+            Change::Applied(pod) => counted.update(&mut inputs.tracker, pod),
             // A pod that is given a node leaves the selection, and so also comes as deleted.
-            Change::Deleted(pod) => counted.remove(&mut inputs.ledger, &pod.uid),
+            Change::Deleted(pod) => counted.remove(&mut inputs.tracker, &pod.uid),
         });
         (!is_listing).then_some(Ok(()))
     })

@@ -1,42 +1,119 @@
 //! Watches every pod. It runs only where moves are on, and no ranking depends on it.
 
-use super::{Board, watch};
+use super::{Board, FetchError, watch};
 use crate::{
     cluster::{Change, Watch, WatchedPod},
-    model::{PodUid, Pods, Source},
+    model::{PodSpec, PodUid, Pods, Requirement, Source},
 };
 use futures::future::BoxFuture;
 use std::{collections::HashSet, sync::Arc};
 
-pub fn task(board: &Board, pods: Watch<WatchedPod>) -> BoxFuture<'static, ()> {
-    // A listing updates the pods in place, since a second copy would double their memory.
-    let mut listed = HashSet::<PodUid>::new();
+/// Adding up the pods' memory takes a few milliseconds, so it is done once for this many changes.
+const CHANGES_BETWEEN_SUMS: u32 = 256;
+
+/// Keeps the pods within a limit of memory. Moves pause while any pod is left out, and the ranking goes on.
+#[derive(Default)]
+struct Keeper {
+    limit_mib: usize,
+    /// A listing updates the pods in place, since a second copy would double their memory.
+    listed: HashSet<PodUid>,
+    left_out: HashSet<PodUid>,
+    is_full: bool,
+    changes: u32,
+}
+
+pub fn task(board: &Board, pods: Watch<WatchedPod>, limit_mib: usize) -> BoxFuture<'static, ()> {
+    let mut keeper = Keeper { limit_mib, ..Keeper::default() };
     watch::task(board, Source::RunningPods, pods, move |board, change| {
         let is_listing = matches!(change, Change::ListingBegan | Change::Expired | Change::Listed(_));
-        board.edit_running_pods(is_listing, |pods: &mut Arc<Pods>| match change {
+        board.edit_running_pods(is_listing, |pods| keeper.apply(pods, change));
+        (!is_listing).then(|| keeper.outcome())
+    })
+}
+
+impl Keeper {
+    /// Says whether the pods have changed.
+    fn apply(&mut self, pods: &mut Arc<Pods>, change: Change<WatchedPod>) -> bool {
+        match change {
             Change::ListingBegan | Change::Expired => {
-                listed.clear();
+                (self.listed, self.left_out) = Default::default();
                 false
             }
             Change::Listed(watched) => {
-                listed.insert(watched.pod.uid.clone());
-                apply(Arc::make_mut(pods), watched)
+                self.listed.insert(watched.pod.uid.clone());
+                self.update(Arc::make_mut(pods), watched)
             }
             Change::ListingEnded => {
-                let listed = std::mem::take(&mut listed);
+                let listed = std::mem::take(&mut self.listed);
                 let gone = Vec::from_iter(
                     pods.iter().map(|pod| pod.uid.clone()).filter(|uid| !listed.contains(uid)),
                 );
                 gone.iter().for_each(|uid| _ = Arc::make_mut(pods).remove(uid));
                 true
             }
-            Change::Applied(watched) => apply(Arc::make_mut(pods), watched),
-            Change::Deleted(watched) => Arc::make_mut(pods).end(&watched.pod),
-        });
-        (!is_listing).then_some(Ok(()))
-    })
+            Change::Applied(watched) => self.update(Arc::make_mut(pods), watched),
+            Change::Deleted(watched) => {
+                self.update(Arc::make_mut(pods), WatchedPod { has_finished: true, ..watched })
+            }
+        }
+    }
+
+    fn update(&mut self, pods: &mut Pods, WatchedPod { pod, has_finished }: WatchedPod) -> bool {
+        self.changes = self.changes.wrapping_add(1);
+        if self.changes.is_multiple_of(CHANGES_BETWEEN_SUMS) {
+            self.is_full = estimated_bytes(pods) >> 20 >= self.limit_mib;
+        }
+        self.left_out.remove(&pod.uid);
+        if has_finished {
+            pods.end(&pod)
+        } else if self.is_full && pods.get(&pod.uid).is_none() {
+            self.left_out.insert(pod.uid)
+        } else {
+            pods.insert(pod)
+        }
+    }
+
+    fn outcome(&self) -> Result<(), FetchError> {
+        if self.left_out.is_empty() {
+            return Ok(());
+        }
+        let limit = self.limit_mib;
+        Err(format!("the cluster's pods need more than {limit} MiB, so no node is moved; raise --pod-memory-limit, and the pod's memory limit by as much").into())
+    }
 }
 
-fn apply(pods: &mut Pods, WatchedPod { pod, has_finished }: WatchedPod) -> bool {
-    if has_finished { pods.end(&pod) } else { pods.insert(pod) }
+/// Replicas share one spec. The sizes are those of the structs, their indices, and what the allocator adds.
+fn estimated_bytes(pods: &Pods) -> usize {
+    let of_spec = |spec: &PodSpec| {
+        let (shape, labels) =
+            (&spec.shape, spec.labels.entries().iter().map(|(key, value)| key.len() + value.len()));
+        let conditions: usize =
+            shape.affinity.iter().chain([&shape.selector]).map(|all| Requirement::entries(all)).sum();
+        1000 + 150 * (spec.entries() + conditions + shape.tolerations.len() + shape.requests.other.len())
+            + labels.sum::<usize>()
+    };
+    let mut counted = foldhash::HashSet::default();
+    pods.iter()
+        .map(|pod| 450 + if counted.insert(Arc::as_ptr(&pod.spec)) { of_spec(&pod.spec) } else { 0 })
+        .sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Pod;
+
+    #[test]
+    fn pods_past_the_limit_are_left_out_and_fail_the_source_until_they_are_gone() {
+        let pod = |number: u32| WatchedPod {
+            pod: Pod { uid: number.to_string().as_str().into(), ..Pod::default() },
+            has_finished: false,
+        };
+        let (mut keeper, mut pods) = (Keeper { limit_mib: 1, ..Keeper::default() }, Arc::default());
+        (0..2000).for_each(|number| _ = keeper.apply(&mut pods, Change::Applied(pod(number))));
+        assert!((700..1000).contains(&pods.iter().count()), "{}", pods.iter().count());
+        assert!(keeper.outcome().unwrap_err().message.contains("raise --pod-memory-limit"));
+        (500..2000).for_each(|number| _ = keeper.apply(&mut pods, Change::Deleted(pod(number))));
+        assert_eq!((keeper.outcome(), pods.iter().count()), (Ok(()), 500));
+    }
 }

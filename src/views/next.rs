@@ -7,7 +7,7 @@ use crate::{
     },
     ranking::{
         decision::Decision,
-        next::{self, Contest},
+        next::{self, EligibleGroups},
     },
 };
 use jiff::Timestamp;
@@ -21,8 +21,8 @@ pub struct Sentence {
 }
 
 pub fn sentences(decision: &Decision, now: Timestamp) -> Vec<Sentence> {
-    let contests = next::contests(&decision.ranking);
-    let mut all: Vec<_> = contests.iter().map(|contest| sentence(contest, now)).collect();
+    let eligible_groups = next::eligible_groups(&decision.ranking);
+    let mut all: Vec<_> = eligible_groups.iter().map(|eligible| sentence(eligible, now)).collect();
     if all.len() > SENTENCES_SHOWN {
         all.sort_by_key(|sentence| !sentence.is_unusual);
         let more = all.drain(SENTENCES_SHOWN..).count();
@@ -43,15 +43,15 @@ fn are(groups: &[&RankedGroup], one: &str, several: &str) -> String {
     format!("{} {}", listed(groups), if groups.len() == 1 { one } else { several })
 }
 
-fn sentence(contest: &Contest, now: Timestamp) -> Sentence {
-    let (audience, first) = (contest.audience, contest.first());
+fn sentence(eligible: &EligibleGroups, now: Timestamp) -> Sentence {
+    let (pod_class, first) = (eligible.pod_class, eligible.first());
     let those = |is: &dyn Fn(&RankedGroup) -> bool| {
-        Vec::from_iter(contest.groups.iter().copied().filter(|group| is(group)))
+        Vec::from_iter(eligible.groups.iter().copied().filter(|group| is(group)))
     };
     let at_maximum = |groups: &[&RankedGroup]| are(groups, "is at its maximum", "are at their maximum");
     let Some(&best) = first.first() else {
         return Sentence {
-            text: format!("{audience} have no group left to grow: {}.", at_maximum(&contest.groups)),
+            text: format!("{pod_class} have no group left to grow: {}.", at_maximum(&eligible.groups)),
             is_unusual: true,
         };
     };
@@ -79,7 +79,7 @@ fn sentence(contest: &Contest, now: Timestamp) -> Sentence {
     let is_in_name = best.name.contains(&best.market.to_string());
     let market = if is_one_market && !is_in_name { format!("{} ", best.market) } else { String::new() };
     let target = if let [a, b] = first[..] { format!("{} or {}", a.name, b.name) } else { listed(&first) };
-    Sentence { text: format!("{audience} go to {market}{target}: {}.", reasons.join(", and ")), is_unusual }
+    Sentence { text: format!("{pod_class} go to {market}{target}: {}.", reasons.join(", and ")), is_unusual }
 }
 
 fn why_held(held: &[&RankedGroup], now: Timestamp) -> Option<String> {

@@ -14,13 +14,17 @@ fn is_refusal(error: &KubeError) -> bool {
 }
 
 impl Mover {
-    pub(super) async fn advance(&mut self, name: &NodeName, look: &mut Situation) -> Result<(), KubeError> {
+    pub(super) async fn advance(
+        &mut self,
+        name: &NodeName,
+        situation: &mut Situation,
+    ) -> Result<(), KubeError> {
         let Some((node, state)) = self.read(name).await? else { return Ok(()) };
         let Some(state) = state else { return self.undo(&node, None, Undo::Unreadable).await };
         // Where reading keeps failing, the machine never gets to see that the time is up.
         let is_overdue =
             Timestamp::now().duration_since(state.since) > state.longest_wait(self.settings.timeout);
-        let why = match self.take_step(&node, &state, look).await {
+        let why = match self.take_step(&node, &state, situation).await {
             Err(error) if is_refusal(&error) || (is_overdue && !error.is_overtaken()) => error.to_string(),
             Ok(false) if is_overdue => "the cluster's pods could not be read".to_owned(),
             outcome => return outcome.map(drop),
@@ -45,7 +49,7 @@ impl Mover {
         &mut self,
         node: &MovingNode,
         state: &Move,
-        look: &mut Situation,
+        situation: &mut Situation,
     ) -> Result<bool, KubeError> {
         if !self.overview.board.read().has_loaded(Source::RunningPods) {
             return Ok(false);
@@ -54,8 +58,8 @@ impl Mover {
         if self.placeholder_priority.is_none() && state.step < Step::Emptied {
             self.placeholder_priority = Some(self.cluster.preempting_priority(&self.settings).await?);
         }
-        self.refresh(look).await?;
-        let mut action = look.next_action(&node.name, node.cordon, state, &placeholders);
+        self.refresh(situation).await?;
+        let mut action = situation.next_action(&node.name, node.cordon, state, &placeholders);
         // What is hard to take back is decided again, on budgets and volumes as they are now.
         let is_grave = match &action {
             Action::Undo(why) => matches!(why, Undo::Blocked(_) | Undo::NotReplaced(_)),
@@ -64,8 +68,8 @@ impl Mover {
         };
         if is_grave {
             self.listings.expire();
-            self.refresh(look).await?;
-            action = look.next_action(&node.name, node.cordon, state, &placeholders);
+            self.refresh(situation).await?;
+            action = situation.next_action(&node.name, node.cordon, state, &placeholders);
         }
         match action {
             _ if !self.leads() => {}
@@ -81,10 +85,10 @@ impl Mover {
                     self.cluster.delete_placeholder(&state.placeholder_namespace, placeholder).await?;
                 }
             }
-            Action::Evict(pod) => self.evict(node, state, &pod, look).await?,
+            Action::Evict(pod) => self.evict(node, state, &pod, situation).await?,
             Action::Undo(why) => {
                 self.undo(node, Some(state), why).await?;
-                look.backoffs = self.backoffs().await.unwrap_or_else(|| look.backoffs.clone());
+                situation.backoffs = self.backoffs().await.unwrap_or_else(|| situation.backoffs.clone());
             }
         }
         Ok(true)
@@ -96,11 +100,11 @@ impl Mover {
         node: &MovingNode,
         state: &Move,
         pod: &Pod,
-        look: &Situation,
+        situation: &Situation,
     ) -> Result<(), KubeError> {
-        let present = self.cluster.state_of(&pod.name.namespace, &look.cluster).await?;
+        let present = self.cluster.state_of(&pod.name.namespace, &situation.cluster).await?;
         let Some(pod) = present.pods.get(&pod.uid).filter(|pod| !pod.is_terminating()) else { return Ok(()) };
-        let may_go = look.policy(&present).to_move(pod).blockers.is_empty();
+        let may_go = situation.policy(&present).to_move(pod).blockers.is_empty();
         if !self.leads() {
             return Ok(());
         } else if !may_go || !self.cluster.evict(pod).await? {

@@ -26,19 +26,19 @@ impl SurveyState {
 }
 
 impl Mover {
-    fn pause(&self, look: &Situation) -> Option<String> {
-        let has_no_rule = !look.decision.ranking.groups.iter().any(|group| group.returns_to_spot);
+    fn pause(&self, situation: &Situation) -> Option<String> {
+        let has_no_rule = !situation.decision.ranking.groups.iter().any(|group| group.returns_to_spot);
         let reasons = [
             has_no_rule.then(|| "no returnToSpot rule selects a group".to_owned()),
             self.stale_source().map(|source| format!("the source {source} is not fresh")),
-            moves::pause(self.states(), &look.backoffs, &self.settings, Timestamp::now())
+            moves::pause(self.states(), &situation.backoffs, &self.settings, Timestamp::now())
                 .map(|why| why.to_string()),
         ];
         reasons.into_iter().flatten().next()
     }
 
     /// Asked before each move, so that none gets as far as a cordon that it cannot follow up or take back.
-    async fn obstacle(&mut self, look: &mut Situation) -> Result<Option<String>, KubeError> {
+    async fn obstacle(&mut self, situation: &mut Situation) -> Result<Option<String>, KubeError> {
         for access in Access::FOR_RETURN.into_iter().filter(|access| access.optional_for().is_none()) {
             let permission = access.permission(&self.settings.placeholder_namespace, None);
             for verb in permission.verbs {
@@ -48,21 +48,21 @@ impl Mover {
             }
         }
         self.placeholder_priority = Some(self.cluster.preempting_priority(&self.settings).await?);
-        self.update(look);
-        Ok(look.preemptible().map(|victim| {
+        self.update(situation);
+        Ok(situation.preemptible().map(|victim| {
             format!("a placeholder could preempt {victim}; give --placeholder-priority-class a class with preemptionPolicy: Never")
         }))
     }
 
-    pub(super) async fn begin(&mut self, look: &mut Situation) {
-        let mut pause = self.pause(look);
+    pub(super) async fn begin(&mut self, situation: &mut Situation) {
+        let mut pause = self.pause(situation);
         let free = moves::free_slots(self.moves.values().map(|known| known.state.as_ref()), &self.settings);
         let ticks = if free > 0 && pause.is_none() { SURVEY_WHEN_FREE } else { SURVEY };
         if self.survey.made_at.is_some_and(|at| at.elapsed() < self.tick() * ticks) {
             return;
         }
         let is_first = self.survey.made_at.replace(Instant::now()).is_none();
-        let outlook = self.judge_nodes(look).await.unwrap_or_else(|error| {
+        let outlook = self.judge_nodes(situation).await.unwrap_or_else(|error| {
             pause.get_or_insert(error.to_string());
             Outlook::default()
         });
@@ -79,7 +79,7 @@ impl Mover {
             .take(free)
             .collect();
         if pause.is_none() && (!chosen.is_empty() || (is_first && !outlooks.is_empty())) {
-            pause = self.obstacle(look).await.unwrap_or_else(|error| Some(error.to_string()));
+            pause = self.obstacle(situation).await.unwrap_or_else(|error| Some(error.to_string()));
         }
         self.tell_pause(pause.clone());
         self.publish(|returns| returns.outlook = Outlook { enabled: true, ..outlook });
@@ -90,19 +90,19 @@ impl Mover {
                 self.report(outcome);
             }
         }
-        let outcome = self.delete_stray_placeholders(look).await;
+        let outcome = self.delete_stray_placeholders(situation).await;
         self.report(outcome);
     }
 
     /// Thousands of nodes can take a second, so that is done off the thread that ranks.
-    async fn judge_nodes(&mut self, look: &mut Situation) -> Result<Outlook, KubeError> {
-        if !look.decision.ranking.groups.iter().any(|group| group.returns_to_spot && group.nodes > 0) {
+    async fn judge_nodes(&mut self, situation: &mut Situation) -> Result<Outlook, KubeError> {
+        if !situation.decision.ranking.groups.iter().any(|group| group.returns_to_spot && group.nodes > 0) {
             return Ok(Outlook::default());
         }
-        self.refresh(look).await?;
-        let look = look.clone();
+        self.refresh(situation).await?;
+        let situation = situation.clone();
         let judged = tokio::task::spawn_blocking(move || {
-            let (started, outlook) = (Instant::now(), look.outlook(true));
+            let (started, outlook) = (Instant::now(), situation.outlook(true));
             tracing::debug!(
                 nodes = outlook.nodes.len(),
                 seconds = started.elapsed().as_secs_f64(),
@@ -114,9 +114,14 @@ impl Mover {
     }
 
     /// Those whose move is no more: their node went while nobody led, or deleting them failed.
-    async fn delete_stray_placeholders(&self, look: &Situation) -> Result<(), KubeError> {
+    async fn delete_stray_placeholders(&self, situation: &Situation) -> Result<(), KubeError> {
         let namespace = &self.settings.placeholder_namespace;
-        if !look.cluster.pods.iter().any(|pod| pod.spec.is_placeholder && pod.name.namespace == namespace) {
+        if !situation
+            .cluster
+            .pods
+            .iter()
+            .any(|pod| pod.spec.is_placeholder && pod.name.namespace == namespace)
+        {
             return Ok(());
         }
         for one in self.cluster.placeholders(namespace).await? {

@@ -38,8 +38,8 @@ impl Listings {
 }
 
 impl Mover {
-    /// Lists again what has grown too old, and brings `look` up to date.
-    pub(super) async fn refresh(&mut self, look: &mut Situation) -> Result<(), KubeError> {
+    /// Lists again what has grown too old, and brings `situation` up to date.
+    pub(super) async fn refresh(&mut self, situation: &mut Situation) -> Result<(), KubeError> {
         let (tick, pods_changed_at) = (self.tick(), self.overview.board.read().running_pods.changed_at);
         let is_moving = self.states().any(|state| state.step < Step::Emptied);
         let is_older = |at: Option<Instant>, ticks: u32, may_change: bool| {
@@ -67,7 +67,7 @@ impl Mover {
             }
             (listings.autoscaler, listings.flags_read_at) = (read, Some(Instant::now()));
         }
-        self.update(look);
+        self.update(situation);
         Ok(())
     }
 }

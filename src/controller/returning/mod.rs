@@ -97,8 +97,8 @@ impl Mover {
             self.undo_all(Undo::Stopping).await;
             tokio::time::sleep(Duration::from_millis(if self.moves.is_empty() { 0 } else { 200 })).await;
         }
-        if let Some(mut look) = self.situation(Vec::new()).await.filter(|_| self.settings.is_on) {
-            self.resume_where_safe(&mut look, &BTreeSet::new()).await;
+        if let Some(mut situation) = self.situation(Vec::new()).await.filter(|_| self.settings.is_on) {
+            self.resume_where_safe(&mut situation, &BTreeSet::new()).await;
         }
     }
 
@@ -147,18 +147,18 @@ impl Mover {
         if !self.settings.is_on {
             self.undo_all(Undo::TurnedOff).await;
             self.resume_scale_down(|_| true).await;
-        } else if let Some(mut look) = self.situation(other_evictions).await {
+        } else if let Some(mut situation) = self.situation(other_evictions).await {
             for node in self.moves.keys().cloned().collect::<Vec<_>>() {
-                let outcome = self.advance(&node, &mut look).await;
+                let outcome = self.advance(&node, &mut situation).await;
                 self.report(outcome);
             }
             // A move that has just ended may have left evictions to wait for, and a pause.
-            look.backoffs = self.backoffs().await.unwrap_or(look.backoffs);
-            self.forget_settled_evictions(&mut look).await;
-            self.pause_scale_down(&mut look).await;
+            situation.backoffs = self.backoffs().await.unwrap_or(situation.backoffs);
+            self.forget_settled_evictions(&mut situation).await;
+            self.pause_scale_down(&mut situation).await;
             // A move that has just ended has changed the fleet, which the next ranking will show.
             if !std::mem::take(&mut self.survey.has_a_move_ended) {
-                self.begin(&mut look).await;
+                self.begin(&mut situation).await;
             }
         }
         self.publish(|_| {});
@@ -167,30 +167,30 @@ impl Mover {
     /// `None` until there is a ranking, and the stored journal has been read.
     async fn situation(&self, other_evictions: Vec<Eviction>) -> Option<Situation> {
         let empty = Situation::new(self.overview.decision()?, ClusterState::default(), self.settings.clone());
-        let mut look = Situation {
+        let mut situation = Situation {
             backoffs: self.backoffs().await?,
             other_evictions,
             own_pod: Some(self.own_pod.clone()),
             ..empty
         };
-        self.update(&mut look);
-        Some(look)
+        self.update(&mut situation);
+        Some(situation)
     }
 
     /// Takes in what this process knows by now, without asking anyone.
-    fn update(&self, look: &mut Situation) {
-        (look.now, look.are_sources_fresh) = (Timestamp::now(), self.stale_source().is_none());
-        (look.autoscaler, look.preempting_priority) =
+    fn update(&self, situation: &mut Situation) {
+        (situation.now, situation.are_sources_fresh) = (Timestamp::now(), self.stale_source().is_none());
+        (situation.autoscaler, situation.preempting_priority) =
             (self.listings.autoscaler.clone(), self.placeholder_priority.flatten());
-        look.moves = self
+        situation.moves = self
             .moves
             .iter()
             .filter_map(|(node, known)| Some((node.clone(), known.state.clone()?)))
             .collect();
         let inputs = self.overview.board.read();
         let (nodes, pods) = (inputs.nodes.clone(), inputs.running_pods.pods.clone());
-        look.cluster = ClusterState { nodes, pods, ..self.listings.known.clone() };
-        look.are_pods_known = inputs.has_loaded(Source::RunningPods);
+        situation.cluster = ClusterState { nodes, pods, ..self.listings.known.clone() };
+        situation.are_pods_known = inputs.has_loaded(Source::RunningPods);
     }
 
     fn states(&self) -> impl Iterator<Item = &Move> {
@@ -211,14 +211,14 @@ impl Mover {
         self.overview.journal.with(move |shared| shared.edit_backoffs(timeout, edit)).await;
     }
 
-    async fn forget_settled_evictions(&mut self, look: &mut Situation) {
-        if look.backoffs.awaited.is_empty()
+    async fn forget_settled_evictions(&mut self, situation: &mut Situation) {
+        if situation.backoffs.awaited.is_empty()
             || self.stale_source().is_some()
-            || self.refresh(look).await.is_err()
+            || self.refresh(situation).await.is_err()
         {
             return;
         }
-        let (cluster, timeout) = (look.cluster.clone(), self.settings.timeout);
+        let (cluster, timeout) = (situation.cluster.clone(), self.settings.timeout);
         self.edit_backoffs(move |backoffs| backoffs.catch_up(&cluster, timeout, Timestamp::now())).await;
     }
 

@@ -22,7 +22,7 @@ impl Mover {
         &watched | &self.scale_down.just_set
     }
 
-    pub(super) async fn pause_scale_down(&mut self, look: &mut Situation) {
+    pub(super) async fn pause_scale_down(&mut self, situation: &mut Situation) {
         let needs_it =
             |known: &super::Known| known.state.as_ref().is_some_and(|state| state.must_not_be_scaled_down());
         let moving: BTreeSet<_> =
@@ -42,14 +42,15 @@ impl Mover {
                 outcome => self.report(outcome),
             }
         }
-        self.resume_where_safe(look, &moving).await;
+        self.resume_where_safe(situation, &moving).await;
     }
 
     /// A pause outlasts an undone move for as long as the autoscaler could take an app down by draining the node.
-    pub(super) async fn resume_where_safe(&mut self, look: &mut Situation, moving: &BTreeSet<NodeName>) {
+    pub(super) async fn resume_where_safe(&mut self, situation: &mut Situation, moving: &BTreeSet<NodeName>) {
         let paused = &self.paused_nodes() - moving;
-        if !paused.is_empty() && self.refresh(look).await.is_ok() && look.are_sources_fresh {
-            self.resume_scale_down(|node| paused.contains(node) && !look.is_unsafe_to_scale_down(node)).await;
+        if !paused.is_empty() && self.refresh(situation).await.is_ok() && situation.are_sources_fresh {
+            self.resume_scale_down(|node| paused.contains(node) && !situation.is_unsafe_to_scale_down(node))
+                .await;
         }
     }
 

@@ -151,7 +151,7 @@ fn ordinary_mix(has_accelerators: bool) -> Vec<Batch> {
     ORDINARY_MIX.iter().map(|(millicpu, mib)| (Resources::pod(*millicpu, *mib), 1.0)).collect()
 }
 
-/// The ledger keeps fewer entries than there are bits. Any further ones in an edited snapshot are left out.
+/// The tracker keeps fewer entries than there are bits. Any further ones in an edited snapshot are left out.
 fn choose<T>(entries: &[T], is_chosen: impl Fn(&T) -> bool) -> Chosen {
     entries
         .iter()

@@ -1,0 +1,78 @@
+//! Packs running pods onto new nodes of a group, under all of the scheduler's filters.
+
+use super::{
+    fit::Fit,
+    node_template::NodeTemplate,
+    place::{Place, PlannedNode},
+    scheduler::Scheduler,
+    trial::{Incoming, Trial},
+};
+use crate::model::{HOSTNAME_LABEL, Pod, Resources, Zone};
+
+/// The first pod that is not sure to fit on a new node.
+pub struct Misfit<'a> {
+    pub pod: &'a Pod,
+    pub fit: Fit<'a>,
+    /// Set where it would fit in another of the group's zones.
+    pub only_in: Option<&'a Zone>,
+}
+
+impl<'a> Trial<'a> {
+    /// How many new nodes of a group these pods need, whichever of its zones and types AWS picks.
+    ///
+    /// The pods leave their present nodes one at a time, in the order given. `daemons` is the least that DaemonSets take.
+    pub fn new_nodes_for(
+        scheduler: &'a Scheduler<'a>,
+        pods: &[Incoming<'a>],
+        template: &'a NodeTemplate<'a>,
+        daemons: Resources,
+    ) -> Result<u32, Misfit<'a>> {
+        let example = template.example_node.map_or(&[][..], |node| scheduler.cluster.pods.on(node)).iter();
+        let of_example =
+            example.filter(|pod| pod.spec.is_daemon).map(|pod| pod.spec.shape.requests.resources()).sum();
+        let daemons = daemons.with(template.seen_daemons, f64::max).with(of_example, f64::max);
+        let in_zone =
+            |zone| Self::new(scheduler).pack(pods, PlannedNode { template, zone, number: 0, daemons });
+        let depends_on_zone = |(pod, shape): &Incoming| {
+            let (rules, neighbours) = (&pod.spec.rules, scheduler.neighbours(pod));
+            let own = rules
+                .affinity
+                .iter()
+                .map(|one| &one.topology_key)
+                .chain(rules.spread.iter().map(|one| &one.topology_key));
+            !shape.affinity.is_empty()
+                || own.chain(neighbours.counts.keys().map(|(_, key)| key)).any(|key| key != HOSTNAME_LABEL)
+        };
+        if !pods.iter().any(depends_on_zone) {
+            return in_zone(None);
+        }
+        let outcomes: Vec<_> = template.group.zones.iter().map(|zone| (zone, in_zone(Some(zone)))).collect();
+        let only_in = outcomes.iter().find(|(_, outcome)| outcome.is_ok()).map(|(zone, _)| *zone);
+        let most =
+            outcomes.into_iter().try_fold(1, |most, (_, outcome)| outcome.map(|nodes| nodes.max(most)));
+        most.map_err(|misfit| Misfit { only_in, ..misfit })
+    }
+
+    /// First fit, as the autoscaler packs.
+    fn pack(mut self, pods: &[Incoming<'a>], first: PlannedNode<'a>) -> Result<u32, Misfit<'a>> {
+        for &(pod, shape) in pods {
+            self.gone.extend(self.scheduler.place_of(pod).map(|_| pod));
+            let new = Place::Planned(PlannedNode { number: self.planned.len(), ..first });
+            let beside_others = |place| self.by_resources(pod, place).and(|| self.by_other_pods(pod, place));
+            let by_node = Self::by_node((pod, shape), new);
+            let open = self
+                .planned
+                .iter()
+                .copied()
+                .find(|place| by_node == Fit::Yes && beside_others(*place) == Fit::Yes);
+            if open.is_none() {
+                match by_node.and(|| beside_others(new)) {
+                    Fit::Yes => self.planned.push(new),
+                    fit => return Err(Misfit { pod, fit, only_in: None }),
+                }
+            }
+            self.placed.push((pod, open.unwrap_or(new)));
+        }
+        Ok(self.planned.len().max(1) as u32)
+    }
+}
