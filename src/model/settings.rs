@@ -27,7 +27,7 @@ pub enum Preset {
     Classic,
 }
 
-/// Stored in snapshots and in the annotation, so a new field needs a serde default, and a place in `record::Later`.
+/// Stored in snapshots and in the annotation, so a new field needs a serde default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub preset: Preset,
