@@ -71,6 +71,9 @@ pub struct Record {
     /// So that a restart or takeover while scaling activities cannot be read drops no hold.
     #[serde(default)]
     pub activities: Activities,
+    /// Whether the user's own table still stands in for the hint `tiers`. Once false, it stays so.
+    #[serde(default)]
+    pub keeps_table: bool,
 }
 
 /// Version 1 was also written with these fields outside their places, where its first readers would pass over them.
@@ -98,6 +101,7 @@ impl Record {
         Self {
             version: VERSION,
             activities: behind_holds(snapshot, &settings),
+            keeps_table: snapshot.keeps_table(settings.preset),
             catalog: Some(snapshot.catalog.only(&node_template::products(snapshot, settings.preset))),
             settings,
             discovery,

@@ -21,6 +21,7 @@ mod workload;
 
 pub use menu::PodMix;
 
+use crate::inputs::hints::Hints;
 use crate::{
     inputs::snapshot::Snapshot,
     model::{Preset, ReturnSettings, Settings, ShortNames},
@@ -126,9 +127,9 @@ pub fn compare(
 
     let returning =
         scenario.returning.is_on.then(|| (RETURNING, Ranker::helper(own.clone(), snapshot.hints.clone())));
-    let own = (!snapshot.hints.is_empty() || !presets.contains(own))
+    let own = (!snapshot.hints.is_empty() || snapshot.keeps_table(own.preset) || !presets.contains(own))
         .then(|| (YOURS, Ranker::helper(own.clone(), snapshot.hints.clone())));
-    let [classic, balanced] = presets.map(|preset| Ranker::helper(preset, Arc::default()));
+    let [classic, balanced] = presets.map(|preset| Ranker::helper(preset, Hints::without_tiers().into()));
     let strategies = [
         (STATIC, Ranker::fixed(baseline::spot_first(snapshot))),
         ("least-waste alone", Ranker::fixed(vec![None; snapshot.groups.len()])),

@@ -1,5 +1,6 @@
 //! Watches the three ConfigMaps by name: the output, the hints and the autoscaler's status.
 
+use super::published::table_to_keep;
 use super::{Board, FetchError, Published, activity_log, autoscaler_status, board::replace, file, watch};
 use crate::{
     cluster::{Change, ConfigMap, Watch},
@@ -9,6 +10,7 @@ use crate::{
 };
 use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
+use std::sync::Arc;
 
 /// Calls `read` with each state of the ConfigMap, its absence included.
 pub fn task(
@@ -40,6 +42,20 @@ pub fn read_output(board: &Board, config_map: Option<&ConfigMap>) -> Result<(), 
         inputs.published = config_map.map(Published::from);
         true
     });
+    // The table's order outlives the ConfigMap, as the annotation does.
+    if let Some(config_map) = config_map {
+        board.update(Source::Hints, |inputs| {
+            let table = inputs
+                .published
+                .as_ref()
+                .and_then(|published| table_to_keep(config_map, published, inputs.record.as_ref()));
+            let has_changed = inputs.facts.kept_table.as_deref() != table.as_ref();
+            if has_changed {
+                inputs.facts.kept_table = table.map(Arc::new);
+            }
+            has_changed
+        });
+    }
     if board
         .read()
         .health

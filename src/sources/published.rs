@@ -1,5 +1,7 @@
 //! The output ConfigMap as it stands in the cluster, and whose table it holds.
 
+use crate::inputs::hints::Hints;
+use crate::ranking::record::Record;
 use crate::{
     cluster::{ConfigMap, MANAGER},
     ranking::{
@@ -9,6 +11,9 @@ use crate::{
     },
 };
 use std::sync::Arc;
+
+/// The field manager under which the API server records the Go helper's writes.
+const GO_HELPER: &str = "cluster-autoscaler-priority-helper";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Published {
@@ -34,6 +39,36 @@ impl From<&ConfigMap> for Published {
             is_original_kept: kept.is_some(),
         }
     }
+}
+
+/// The table whose order is to be kept: the one that a first install finds, for as long as the annotation says so.
+pub fn table_to_keep(
+    config_map: &ConfigMap,
+    published: &Published,
+    record: Option<&Record>,
+) -> Option<Hints> {
+    let table = published.original.as_deref()?;
+    let is_first_install = || !config_map.annotations.contains_key(ANNOTATION) && !published.is_original_kept;
+    let is_kept = match record {
+        Some(record) => record.keeps_table,
+        None => is_first_install() && !is_go_helpers(config_map, table),
+    };
+    // The autoscaler ignores a table that it cannot read, so such a table has no order to keep.
+    (is_kept && Reading::of(table).is_ok()).then(|| Hints::of_tiers(table))?
+}
+
+/// The Go helper's numbers are the scores of a past moment, and not an order that someone chose.
+fn is_go_helpers(config_map: &ConfigMap, table: &str) -> bool {
+    config_map.writers_of(PRIORITIES_KEY).any(|writer| writer == GO_HELPER) || has_go_helpers_form(table)
+}
+
+/// A restored backup has lost the name of its writer. Go writes keys in ascending order, without indentation
+/// or comments, and its scores are seldom the round numbers that people choose.
+fn has_go_helpers_form(table: &str) -> bool {
+    let key = |line: &str| line.strip_suffix(':')?.parse::<i64>().ok();
+    let keys: Option<Vec<_>> = table.lines().filter(|line| !line.starts_with("- ")).map(key).collect();
+    let is_score = |key: &&i64| **key > 100 && **key % 10 != 0;
+    keys.is_some_and(|keys| keys.is_sorted() && keys.iter().filter(is_score).count() * 2 >= keys.len())
 }
 
 fn is_users_table(config_map: &ConfigMap, text: &str) -> bool {

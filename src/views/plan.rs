@@ -81,7 +81,7 @@ fn rows(screen: &mut Screen, decision: &Decision, detail: Detail) {
             .fold(5, usize::max)
     };
     let (name_width, kind_width, has_tiers) =
-        (widest(&name), widest(&badges::kind), decision.snapshot.hints.has_tiers());
+        (widest(&name), widest(&badges::kind), decision.snapshot.tiers(decision.settings.preset).has_tiers());
     let row = |[priority, name, market, kind, nodes, score, tier]: [&str; 7]| {
         let tier = if has_tiers { format!("{tier:>4}  ") } else { String::new() };
         format!(
@@ -257,6 +257,10 @@ fn next_node(screen: &mut Screen, template: &NodeTemplate, demand: &Demand) {
 }
 
 pub(super) fn problems(screen: &mut Screen, decision: &Decision) {
+    let kept = decision.snapshot.keeps_table(decision.settings.preset).then_some(
+        "The order of your own table is kept, and scores order each of its tiers. To see what scores alone would do, try the hint `tiers: none`.",
+    );
+    screen.list("Tiers", kept, None);
     screen.list(
         "Warnings",
         decision.ranking.warnings().map(|text| decision.names().within(text)),

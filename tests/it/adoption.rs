@@ -1,5 +1,6 @@
 //! The move from a hand-written table, and the way back.
 
+use crate::support::{eventually, ranking::Ranking};
 use crate::{
     chart::{CHART, helm, start_as_pod},
     support::{
@@ -41,6 +42,49 @@ async fn the_users_table_is_kept_byte_for_byte_and_never_changed() {
     let simulated = rig.run(&["simulate", "-o", "json", "--nodes=10", "--duration=0s"]).await.json();
     let original = simulated["strategies"].as_array().unwrap().last().unwrap();
     assert_eq!((&original["name"], &original["spot_share"]), (&json!("original table"), &json!(0.0)));
+}
+
+/// Whether the on-demand group is above a spot group, as `TABLE` has it and no score would.
+fn has_the_tables_order(ranking: &Ranking) -> bool {
+    ranking.above("od-m5-a", "spot-m5-a")
+}
+
+#[tokio::test]
+async fn a_first_install_keeps_the_tables_order_until_the_user_gives_tiers() {
+    for tiers in ["none", "1: ['.*']", TABLE] {
+        let rig = Rig::new(World::small()).await;
+        rig.kube.set_data(OUTPUT, json!({"priorities": TABLE})).await;
+        let (mut helper, first) = rig.publishing(&[]).await;
+        assert!(has_the_tables_order(&first), "{}", first.text);
+        assert!(rig.run(&["plan"]).await.ok().contains("tiers: none"));
+
+        rig.kube.delete(&rig.kube.config_map_path(OUTPUT)).await;
+        rig.until("the repair", |ranking| ranking.text == first.text).await;
+        helper.stop().await;
+        let (mut helper, _) = rig.publishing(&[]).await;
+        assert!(has_the_tables_order(&rig.after_a_hint_edit().await));
+
+        rig.hints(json!({"tiers": tiers})).await;
+        eventually("the choice to be stored", async || {
+            let annotations = rig.kube.config_map(OUTPUT).await["metadata"]["annotations"].to_string();
+            if annotations.contains(r#"keeps_table\":false"#) { Ok(()) } else { Err(annotations) }
+        })
+        .await;
+        helper.stop().await;
+        rig.hints(json!({"tiers": null})).await;
+        let _helper = rig.controller(&[]).await;
+        rig.until("the scores' order", |ranking| !has_the_tables_order(ranking)).await;
+    }
+}
+
+#[tokio::test]
+async fn neither_the_go_helpers_output_nor_an_earlier_installs_original_is_followed() {
+    let earlier = json!({"priorities": "1: [old]", "original-priorities": TABLE});
+    for data in [json!({"priorities": "437:\n- spot\n1098:\n- od-\n"}), earlier] {
+        let rig = Rig::new(World::small()).await;
+        rig.kube.set_data(OUTPUT, data).await;
+        assert!(!has_the_tables_order(&rig.publishing(&[]).await.1));
+    }
 }
 
 #[tokio::test]

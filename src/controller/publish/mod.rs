@@ -54,6 +54,8 @@ pub struct Publisher<S> {
     last_held: Decided,
     /// Whether the ConfigMap changed from `last_held` while another process could write it.
     has_stood_by: bool,
+    /// What this process's last write said in `Record::keeps_table`.
+    wrote_keeps_table: Option<bool>,
     reverts: Reverts,
     quiet_until: Instant,
     failures: u32,
@@ -81,6 +83,7 @@ impl<S: OutputStore> Publisher<S> {
             quiet_until: Instant::now(),
             failures: 0,
             retry: None,
+            wrote_keeps_table: None,
         }
     }
 
@@ -114,13 +117,18 @@ impl<S: OutputStore> Publisher<S> {
             until: None,
             problem: Some(format!("{too_large}; the last good ranking stays")),
         })?;
-        if self.live.sha256() != Some(document.sha256) {
+        let keeps_table = decision.snapshot.keeps_table(decision.settings.preset);
+        // The user's choice of tiers must be stored even if it moves no group, or the old table would come back with the hint's removal.
+        let gives_up_table = !keeps_table
+            && self.wrote_keeps_table != Some(false)
+            && self.overview.board.read().record.as_ref().is_some_and(|record| record.keeps_table);
+        if self.live.sha256() != Some(document.sha256) || gives_up_table {
             if !self.overview.role().may_write() {
                 self.has_stood_by = true;
                 return Ok(());
             }
             let last_held = self.last_held.decision.as_ref().and_then(|held| held.sha256());
-            let is_repair = !self.has_stood_by && last_held == Some(document.sha256);
+            let is_repair = !self.has_stood_by && !gives_up_table && last_held == Some(document.sha256);
             self.check_pace(is_repair)?;
             match self
                 .write(document, &self.annotation(&decision))
@@ -129,7 +137,10 @@ impl<S: OutputStore> Publisher<S> {
             {
                 WriteOutcome::LeadLost => return Ok(()),
                 WriteOutcome::AlreadyThere => {}
-                WriteOutcome::Written => self.announce(&decided, &decision, is_repair),
+                WriteOutcome::Written => {
+                    self.wrote_keeps_table = Some(keeps_table);
+                    self.announce(&decided, &decision, is_repair);
+                }
             }
             self.reverts.written(Instant::now());
             (self.quiet_until, self.failures) = (Instant::now() + self.min_interval, 0);

@@ -65,6 +65,10 @@ fn unknown_key(name: &str, known: &[&str]) -> String {
     }
 }
 
+fn is_none(text: &str) -> bool {
+    text.trim().eq_ignore_ascii_case("none")
+}
+
 /// The text of each key that is in force.
 pub type HintTexts = BTreeMap<Key, String>;
 
@@ -106,6 +110,8 @@ pub struct Hints {
     pub priorities: PatternTable,
     /// A priority table whose order is kept.
     pub tiers: PatternTable,
+    /// `tiers: none`, with which a user gives up the table that a first install found.
+    declines_tiers: bool,
     pub rules: Vec<Rule>,
     pub texts: HintTexts,
     pub problems: Vec<Problem>,
@@ -139,6 +145,21 @@ impl Hints {
     pub fn from_texts(texts: &HintTexts) -> Self {
         let data = texts.iter().map(|(key, text)| (key.to_string(), text.clone())).collect();
         Self::from_data(&data, &HintTexts::new())
+    }
+
+    /// A priority table as the only hint. `None` if it has no entry.
+    pub fn of_tiers(table: &str) -> Option<Self> {
+        Some(Self::from_texts(&[(Key::Tiers, table.to_owned())].into())).filter(Self::has_tiers)
+    }
+
+    /// `tiers: none` as the only hint.
+    pub fn without_tiers() -> Self {
+        Self::from_texts(&[(Key::Tiers, "none".to_owned())].into())
+    }
+
+    /// Whether the user has said which tiers they want, or that they want none.
+    pub fn settles_tiers(&self) -> bool {
+        self.declines_tiers || self.has_tiers()
     }
 
     pub fn tables(&self) -> [(Key, &PatternTable); 4] {
@@ -189,6 +210,9 @@ impl Hints {
             Key::Malus => self.malus = PatternTable::read(documents, room, &mut budget, &mut skipped)?,
             Key::Priorities => {
                 self.priorities = PatternTable::read(documents, room, &mut budget, &mut skipped)?
+            }
+            Key::Tiers if matches!(documents, [only] if only.text().is_some_and(is_none)) => {
+                self.declines_tiers = true
             }
             Key::Tiers => self.tiers = PatternTable::read(documents, room, &mut budget, &mut skipped)?,
             Key::Rules => self.rules = rules::read(documents, &mut budget, &mut skipped)?,

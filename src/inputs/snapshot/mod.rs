@@ -7,6 +7,7 @@ mod redact;
 pub use file::SnapshotFile;
 
 use super::hints::Hints;
+use crate::model::Preset;
 use crate::model::{
     Activities, Backoff, Catalog, Demand, Group, GroupName, NodeCount, Region, Reservation, SharedTraits,
     Source,
@@ -35,10 +36,25 @@ pub struct Snapshot {
     pub node_traits: Arc<BTreeMap<GroupName, SharedTraits>>,
     #[serde(default, skip_serializing_if = "Demand::is_empty")]
     pub demand: Arc<Demand>,
-    /// The table that the user wrote by hand. It has no bearing on the ranking.
+    /// The table that the user wrote by hand, to compare the ranking with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub original_priorities: Option<Arc<str>>,
+    /// The table that a first install found, read as the hint `tiers`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_table: Option<Arc<Hints>>,
     /// The sources that could not be read, and why.
     #[serde(default)]
     pub gaps: BTreeMap<Source, String>,
+}
+
+impl Snapshot {
+    /// Whether the table that a first install found stands in for the hint `tiers`.
+    pub fn keeps_table(&self, preset: Preset) -> bool {
+        preset == Preset::Balanced && self.kept_table.is_some() && !self.hints.settles_tiers()
+    }
+
+    /// The hints whose `tiers` are in force.
+    pub fn tiers(&self, preset: Preset) -> &Hints {
+        self.kept_table.as_ref().filter(|_| self.keeps_table(preset)).unwrap_or(&self.hints)
+    }
 }

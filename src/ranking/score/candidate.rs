@@ -38,7 +38,11 @@ impl<'a> Candidate<'a> {
     ) -> Self {
         let group = template.group;
         let matches = snapshot.hints.matches(group);
-        let tier = matches.tier().map(|hint| Tier { priority: hint.value, pattern: hint.pattern.clone() });
+        let tier = snapshot
+            .tiers(settings.preset)
+            .matches(group)
+            .tier()
+            .map(|hint| Tier { priority: hint.value, pattern: hint.pattern.clone() });
         let nodes = census.of_group(&group.name).iter().map(|alike| u64::from(alike.count)).sum();
         let mut candidate = Self {
             group,

@@ -55,9 +55,9 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     }
     holds.rows.iter().for_each(|row| next_try::score(&mut candidates, row, settings));
     reservations::score(&mut candidates, snapshot, settings);
-    let tiers = tiers::Tiers::of(&candidates, &snapshot.hints, settings);
+    let tiers = tiers::Tiers::of(&candidates, snapshot.tiers(settings.preset), settings);
     ladder::assign(&mut candidates, tiers.as_ref(), settings);
-    let warnings = tiers::warnings(&candidates, &snapshot.hints, settings);
+    let warnings = tiers::warnings(&candidates, snapshot, settings);
     let extra_entries = ladder::publish(&mut candidates, &snapshot.hints, settings);
 
     let mut groups: Vec<RankedGroup> = candidates.into_iter().map(|candidate| candidate.ranked).collect();

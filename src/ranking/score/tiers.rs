@@ -1,6 +1,7 @@
 //! The `tiers` hint: a user's own table, whose order goes before any score.
 
 use super::candidate::Candidate;
+use crate::inputs::snapshot::Snapshot;
 use crate::{
     inputs::hints::Hints,
     model::{Preset, Settings, State, text::some_of},
@@ -51,16 +52,22 @@ impl Tiers {
 }
 
 /// The ways in which a table does not do what its owner expects.
-pub fn warnings(candidates: &[Candidate], hints: &Hints, settings: &Settings) -> Vec<String> {
+pub fn warnings(candidates: &[Candidate], snapshot: &Snapshot, settings: &Settings) -> Vec<String> {
+    let hints = snapshot.tiers(settings.preset);
     let is_unmatched = |c: &&Candidate| {
         hints.has_tiers() && level(c).is_none() && c.pin.is_none() && c.ranked.state != State::Disabled
     };
     let unmatched = some_of(candidates.iter().filter(is_unmatched).map(|candidate| &candidate.group.name), 4);
     let has_floor = settings.preset == Preset::Balanced || hints.has_tiers();
+    let table = if snapshot.keeps_table(settings.preset) { "your own table" } else { "tiers" };
     let warnings = [
-        hints.table_under_the_floor().filter(|_| has_floor).map(|problem| format!("hints: {problem}")),
+        snapshot
+            .hints
+            .table_under_the_floor()
+            .filter(|_| has_floor)
+            .map(|problem| format!("hints: {problem}")),
         (!unmatched.is_empty())
-            .then(|| format!("no entry of tiers matches these, so they come last: {unmatched}")),
+            .then(|| format!("no entry of {table} matches these, so they come last: {unmatched}")),
         (!settings.rank_within_tiers && !hints.has_tiers()).then(|| {
             "--rank-within-tiers=false does nothing without the hint tiers, so scores order all groups"
                 .to_owned()
