@@ -27,6 +27,8 @@ pub enum Action {
     DescribeSpotPriceHistory,
     #[strum(to_string = "ec2:GetInstanceTypesFromInstanceRequirements")]
     GetInstanceTypesFromInstanceRequirements,
+    #[strum(to_string = "eks:DescribeNodegroup")]
+    DescribeNodegroup,
     #[strum(to_string = "pricing:GetProducts")]
     GetProducts,
 }
@@ -94,9 +96,15 @@ impl AwsError {
                     .unwrap_or_default();
                 Self::Denied { action, reason: clipped(reason.trim(), 500).into_owned() }
             }
-            (Some("Throttling" | "ThrottlingException" | "RequestLimitExceeded"), _) => {
-                Self::Throttled { action }
-            }
+            (
+                Some(
+                    "Throttling"
+                    | "ThrottlingException"
+                    | "RequestLimitExceeded"
+                    | "TooManyRequestsException",
+                ),
+                _,
+            ) => Self::Throttled { action },
             (
                 Some(
                     code @ ("AuthFailure"

@@ -7,6 +7,7 @@ mod images;
 mod instance_types;
 mod launch;
 mod launch_cache;
+mod node_groups;
 mod pages;
 mod prices;
 mod probe;
@@ -48,6 +49,8 @@ pub struct Aws {
     /// Makes one short try: the next poll is seconds away, and the rate limit is shared with the autoscaler.
     autoscaling_for_polls: aws_sdk_autoscaling::Client,
     ec2: aws_sdk_ec2::Client,
+    /// Makes one short try, since a private cluster may have no route to EKS, and the ranking can do without it.
+    eks: aws_sdk_eks::Client,
     pricing: Option<aws_sdk_pricing::Client>,
     pub calls: CallCounts,
 }
@@ -71,12 +74,15 @@ impl Aws {
                 aws_sdk_pricing::config::Builder::from(&config).region(aws_config::Region::new(home));
             aws_sdk_pricing::Client::from_conf(config.build())
         });
-        let one_short_try = aws_sdk_autoscaling::config::Builder::from(&config)
+        let one_short_try = config
+            .to_builder()
             .retry_config(RetryConfig::disabled())
-            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(POLL_TIMEOUT).build());
+            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(POLL_TIMEOUT).build())
+            .build();
         Ok(Self {
             region,
-            autoscaling_for_polls: aws_sdk_autoscaling::Client::from_conf(one_short_try.build()),
+            autoscaling_for_polls: aws_sdk_autoscaling::Client::new(&one_short_try),
+            eks: aws_sdk_eks::Client::new(&one_short_try),
             autoscaling: aws_sdk_autoscaling::Client::new(&config),
             ec2: aws_sdk_ec2::Client::new(&config),
             pricing,

@@ -8,7 +8,8 @@ use aws_sdk_ec2::types::{
 };
 
 impl Aws {
-    pub async fn probe(&self, action: Action) -> Result<(), AwsError> {
+    /// `nodegroup` names a managed node group, since a policy may allow only those of one cluster.
+    pub async fn probe(&self, action: Action, nodegroup: Option<(&str, &str)>) -> Result<(), AwsError> {
         let (ec2, autoscaling) = (&self.ec2, &self.autoscaling);
         let products = Products::from([(Os::Linux, ["m5.large".into()].into())]);
         let result = match action {
@@ -44,6 +45,10 @@ impl Aws {
                     .instance_requirements(small.build());
                 self.call(action, request.send()).await.map(drop)
             }
+            Action::DescribeNodegroup => match nodegroup {
+                Some(names) => self.managed_group(names).await.map(drop),
+                None => Ok(()),
+            },
             Action::GetProducts => self.on_demand_prices(&products).await.map(drop),
         };
         // AWS checks the permission first, so a complaint about the request shows that it is granted.

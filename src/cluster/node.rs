@@ -115,9 +115,12 @@ impl NodeObject {
         taints
     }
 
-    fn is_unhealthy(&self) -> bool {
+    fn is_not_ready(&self) -> bool {
         self.status.conditions.iter().any(|one| one.r#type == "Ready" && one.status != "True")
-            || self.taints().any(|taint| taint.is_passing())
+    }
+
+    fn is_unhealthy(&self) -> bool {
+        self.is_not_ready() || self.taints().any(|taint| taint.is_passing())
     }
 
     pub fn offer(&self, pool: &mut OfferPool) -> NodeOffer {
@@ -167,6 +170,7 @@ impl NodeObject {
                 || self.metadata.deleted_at().is_some()
                 || self.spec.taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler"),
             is_unhealthy: self.is_unhealthy(),
+            is_not_ready: self.is_not_ready(),
             is_scale_down_disabled: self.metadata.annotation(SCALE_DOWN_DISABLED) == Some("true")
                 && paused_by.is_none(),
             scale_down_paused_by: paused_by.map(Into::into),

@@ -71,7 +71,7 @@ impl<'a> Estimator<'a> {
                     && workloads.all_fit(workload, template)
             }
         };
-        index == bought || is_alike
+        index == bought || (is_alike && !ranked.has_unknown_taints)
     }
 
     /// `table` has each group that could launch at the time, by its index, with its priority.

@@ -31,6 +31,8 @@ pub struct Node {
     pub is_cordoned: bool,
     /// It is not Ready, or has a taint such as `unreachable`, `disk-pressure` or that of a spot interruption.
     pub is_unhealthy: bool,
+    /// Its kubelet says that it is not Ready, as it does while the node boots.
+    pub is_not_ready: bool,
     /// By its user, and not by a move.
     pub is_scale_down_disabled: bool,
     pub scale_down_paused_by: Option<Install>,
@@ -158,14 +160,16 @@ pub fn count_nodes<'a>(nodes: impl Iterator<Item = &'a Node> + Clone, groups: &[
     counts
 }
 
-/// What each group's nodes have in common. A group without nodes is absent.
+/// What each group's nodes have in common. A group without nodes is absent. As with the autoscaler, a node
+/// that is not Ready does not count, since it can have taints that it will lose.
 pub fn shared_traits<'a>(
     nodes: impl Iterator<Item = &'a Node>,
     groups: &[Group],
 ) -> BTreeMap<GroupName, SharedTraits> {
     let membership = Membership::new(groups);
     let mut shared: HashMap<&GroupName, SharedTraits> = HashMap::default();
-    for (node, group) in nodes.filter_map(|node| Some((node, membership.group_of(node)?))) {
+    let ready = nodes.filter(|node| !node.is_not_ready);
+    for (node, group) in ready.filter_map(|node| Some((node, membership.group_of(node)?))) {
         let traits = shared.entry(&group.name).or_insert_with(|| SharedTraits::of_first(&node.offer));
         traits.add(node.instance_type.as_ref(), &node.offer);
     }

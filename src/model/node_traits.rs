@@ -12,6 +12,7 @@ use std::{
 pub const OS_LABEL: &str = "kubernetes.io/os";
 pub const ARCH_LABEL: &str = "kubernetes.io/arch";
 
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 /// In order of trust: the Go helper's, EKS's, eksctl's, Karpenter's, and the usual hand-set one.
 pub const MARKET_LABELS: [&str; 7] = [
     "kubernetes.io/tenant",
@@ -48,7 +49,8 @@ pub enum TaintEffect {
 impl Taint {
     /// Whether it tells of one node's present state, and so says nothing of the group's next node.
     pub fn is_passing(&self) -> bool {
-        const PREFIXES: [&str; 9] = [
+        const PREFIXES: [&str; 10] = [
+            "readiness.k8s.io/",
             "node.kubernetes.io/",
             "node.cloudprovider.kubernetes.io/",
             "aws-node-termination-handler/",
@@ -60,7 +62,7 @@ impl Taint {
             "status-taint.cluster-autoscaler.kubernetes.io/",
         ];
         // Cilium and the CSI drivers each taint a node until their agent runs on it.
-        PREFIXES.iter().any(|prefix| self.key.starts_with(prefix)) || self.key.ends_with("/agent-not-ready")
+        PREFIXES.iter().any(|prefix| self.key.starts_with(prefix)) || self.key.ends_with("not-ready")
     }
 }
 

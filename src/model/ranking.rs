@@ -62,6 +62,8 @@ pub struct RankedGroup {
     pub class: Option<Class>,
     #[serde(skip)]
     pub taints: Vec<Taint>,
+    /// It is a managed node group without nodes, and neither EKS nor its last nodes have told of its taints.
+    pub has_unknown_taints: bool,
     #[serde(skip)]
     pub uses_reservations: bool,
     #[serde(skip)]

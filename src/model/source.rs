@@ -29,6 +29,8 @@ pub enum Source {
     InstanceTypes,
     Reservations,
     Activities,
+    /// What EKS says of managed node groups that have no nodes.
+    Eks,
     AutoscalerStatus,
     Pods,
     /// All pods, for moves. The ranking reads only those of `Pods`, which have no node.
@@ -49,7 +51,7 @@ impl Source {
 
     /// Whether a release before this one had no permission for it, so that a denial must raise no alarm.
     pub fn may_be_denied(self) -> bool {
-        self == Self::Pods
+        matches!(self, Self::Pods | Self::Eks)
     }
 
     /// The sources that must have loaded or failed before this one starts.
@@ -57,6 +59,7 @@ impl Source {
         match self {
             // Nodes and rules can say that a group runs Windows, or that it uses reservations.
             Self::SpotPrices | Self::OnDemandPrices | Self::Reservations => &[Self::Nodes, Self::Hints],
+            Self::Eks => &[Self::Nodes],
             // The memory of earlier demand is in the output's annotation.
             Self::Pods => &[Self::Output],
             _ => &[],
@@ -66,9 +69,11 @@ impl Source {
     /// The source that must have loaded before this one starts.
     pub fn needs(self) -> Option<Self> {
         match self {
-            Self::SpotPrices | Self::OnDemandPrices | Self::InstanceTypes | Self::Reservations => {
-                Some(Self::Groups)
-            }
+            Self::SpotPrices
+            | Self::OnDemandPrices
+            | Self::InstanceTypes
+            | Self::Reservations
+            | Self::Eks => Some(Self::Groups),
             // The last good hints are in the output's annotation.
             Self::Hints => Some(Self::Output),
             _ => None,

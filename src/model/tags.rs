@@ -30,6 +30,11 @@ impl Tags {
         self.all.contains_key(NODEGROUP_TAGS[0])
     }
 
+    /// The cluster and the node group, by which EKS knows a managed group.
+    pub fn eks_names(&self) -> Option<(&str, &str)> {
+        Some((self.all.get("eks:cluster-name")?, self.all.get(NODEGROUP_TAGS[0])?))
+    }
+
     pub fn template(&self) -> &TemplateTags {
         &self.template
     }

@@ -26,8 +26,9 @@ enum Kind {
 }
 
 impl<'a> PodClass<'a> {
+    /// `None` where it is not known which pods the group takes.
     pub fn of(group: &'a RankedGroup) -> Option<Self> {
-        let class = group.class?;
+        let class = group.class.filter(|_| !group.has_unknown_taints)?;
         let kind =
             if class.accelerator.is_some() { Kind::Accelerated(class) } else { Kind::Ordinary(class.arch) };
         Some(Self { taints: &group.taints, os: group.os, kind })

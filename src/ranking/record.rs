@@ -1,5 +1,6 @@
 //! The annotation that each write leaves on the ConfigMap, for `plan` and for a restart.
 
+use crate::model::{GroupName, ManagedGroup};
 use crate::{
     inputs::{
         hints::{HintTexts, known_texts},
@@ -74,6 +75,9 @@ pub struct Record {
     /// Whether the user's own table still stands in for the hint `tiers`. Once false, it stays so.
     #[serde(default)]
     pub keeps_table: bool,
+    /// So that a restart while EKS cannot be asked does not forget the labels and taints of an empty managed node group.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub managed_groups: BTreeMap<GroupName, ManagedGroup>,
 }
 
 /// Version 1 was also written with these fields outside their places, where its first readers would pass over them.
@@ -102,6 +106,7 @@ impl Record {
             version: VERSION,
             activities: behind_holds(snapshot, &settings),
             keeps_table: snapshot.keeps_table(settings.preset),
+            managed_groups: snapshot.last_shown(),
             catalog: Some(snapshot.catalog.only(&node_template::products(snapshot, settings.preset))),
             settings,
             discovery,
@@ -128,7 +133,7 @@ impl Record {
         Ok(record)
     }
 
-    /// Leaves out the catalog, then the demand and activities, and then the longest hints, until it fits.
+    /// Leaves out the catalog, then the demand, activities and managed node groups, and then the longest hints, until it fits.
     pub fn into_annotation(mut self) -> String {
         let mut text = json(&self);
         // The catalog is only measured alone where the whole is long enough for it to be too large.
@@ -140,7 +145,7 @@ impl Record {
             text = json(&self);
         }
         if text.len() > MAX_BYTES {
-            (self.demand, self.activities) = Default::default();
+            (self.demand, self.activities, self.managed_groups) = Default::default();
             text = json(&self);
         }
         while text.len() > MAX_BYTES

@@ -42,7 +42,15 @@ impl<'a> Cloud<'a> {
         let Setup { snapshot, scenario, .. } = *setup;
         let empty =
             |group: &Group| Group { desired: 0, instances: Vec::new(), stopped: None, ..group.clone() };
+        // A real run would learn a managed node group's taints from its first node. Here one that is unknown has none.
+        let mut managed_groups = (*snapshot.managed_groups).clone();
+        snapshot
+            .groups
+            .iter()
+            .filter(|group| group.tags.is_managed())
+            .for_each(|group| _ = managed_groups.entry(group.name.clone()).or_default());
         let snapshot = Snapshot {
+            managed_groups: managed_groups.into(),
             groups: Arc::new(snapshot.groups.iter().map(empty).collect()),
             nodes: Arc::default(),
             reservations: Arc::default(),

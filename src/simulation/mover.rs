@@ -92,7 +92,7 @@ impl<'a> Mover<'a> {
     ) -> Option<Decision> {
         let (settings, hints) = autoscaler.ranker.helper.clone()?;
         let mut snapshot = Snapshot { hints, ..fleet.as_seen(&cloud.snapshot, now) };
-        for group in snapshot.groups.iter().filter(|group| group.desired > 0) {
+        for group in snapshot.groups.iter().filter(|group| group.desired > 0 && !group.tags.is_managed()) {
             Arc::make_mut(&mut snapshot.node_traits).entry(group.name.clone()).or_insert_with(|| {
                 let (mut labels, template) = (group.tags.template().labels.clone(), group.tags.template());
                 labels.insert(

@@ -1,11 +1,14 @@
 //! Makes a snapshot of what is on the board.
 
 use super::{Inputs, derived::Derived};
+use crate::model::{GroupName, ManagedGroup};
+use crate::ranking::record::Record;
 use crate::{
     inputs::{demand::DemandTracker, snapshot::Snapshot},
     model::{Activities, Demand, NodeCount, Region, Source, count_nodes},
 };
 use jiff::Timestamp;
+use std::collections::BTreeMap;
 use std::{collections::HashSet, sync::Arc};
 
 /// Keeps what is costly to derive, so that a hint edit does not recount every node.
@@ -13,14 +16,20 @@ pub struct Assembler {
     region: Region,
     nodes: Derived<Vec<NodeCount>>,
     activities: Derived<Activities>,
+    last_shown: BTreeMap<GroupName, ManagedGroup>,
 }
 
 impl Assembler {
     pub fn new(region: &Region) -> Self {
-        Self { region: region.clone(), nodes: Derived::default(), activities: Derived::default() }
+        Self {
+            region: region.clone(),
+            nodes: Derived::default(),
+            activities: Derived::default(),
+            last_shown: BTreeMap::new(),
+        }
     }
 
-    pub fn snapshot(&self, inputs: &Inputs, now: Timestamp) -> Snapshot {
+    pub fn snapshot(&mut self, inputs: &Inputs, now: Timestamp) -> Snapshot {
         let mut snapshot = Snapshot {
             now,
             region: self.region.clone(),
@@ -56,7 +65,20 @@ impl Assembler {
                 if is_filled { "; assumed the values behind the last published ranking" } else { "" };
             snapshot.gaps.insert(source, format!("{why}{instead}"));
         }
+        self.remember_managed_groups(&mut snapshot, inputs.record.as_ref());
         snapshot
+    }
+
+    /// Where EKS has not described an empty group, it is taken to be as its nodes last showed it.
+    fn remember_managed_groups(&mut self, snapshot: &mut Snapshot, record: Option<&Record>) {
+        let mut known = record.map(|record| record.managed_groups.clone()).unwrap_or_default();
+        known.append(&mut self.last_shown);
+        for group in snapshot.groups.iter().filter(|group| !snapshot.node_traits.contains_key(&group.name)) {
+            if let Some(shown) = known.remove(&group.name) {
+                Arc::make_mut(&mut snapshot.managed_groups).entry(group.name.clone()).or_insert(shown);
+            }
+        }
+        self.last_shown = snapshot.last_shown();
     }
 }
 

@@ -12,6 +12,7 @@ mod derived;
 pub mod file;
 mod groups;
 mod health;
+mod managed_groups;
 mod nodes;
 mod pods;
 mod poll;
@@ -34,6 +35,7 @@ pub use health::FetchError;
 pub use poll::backoff;
 pub use published::Published;
 
+use crate::model::Preset;
 use crate::{
     aws::Aws,
     cluster::{Access, Cluster},
@@ -107,6 +109,8 @@ fn task(
         Source::Groups => {
             poll::task(board, source, groups::Groups::new(aws, &discovery.tags, intervals.groups))
         }
+        Source::Eks if settings.preset == Preset::Classic => return None,
+        Source::Eks => poll::task(board, source, managed_groups::ManagedGroups::new(aws)),
         Source::Reservations => poll::task(board, source, reservations::Reservations::new(aws)),
         Source::Advisor => {
             poll::task(board, source, advisor::Feed::new(&config.advisor, &aws.region, intervals.advisor))

@@ -38,6 +38,7 @@ pub fn settings(group: &RankedGroup) -> Vec<String> {
     let is_discounted = group.assumptions.iter().any(|assumption| !assumption.is_missing_data());
     let badges = [
         (!group.taints.is_empty()).then(|| format!("taint {}", some_of(&group.taints, 2))),
+        group.has_unknown_taints.then(|| "taints unknown".to_owned()),
         is_overridden.then(|| "priority set by you".to_owned()),
         is_discounted.then(|| "discounted".to_owned()),
     ];

@@ -31,6 +31,16 @@ pub fn sentences(decision: &Decision, now: Timestamp) -> Vec<Sentence> {
             is_unusual: false,
         });
     }
+    let unknown = Vec::from_iter(
+        decision.ranking.groups.iter().filter(|group| group.has_unknown_taints && !group.at_maximum),
+    );
+    if !unknown.is_empty() {
+        let text = format!(
+            "It is unknown which pods can run on {}: no node shows the taints, and EKS has not told of them.",
+            listed(&unknown)
+        );
+        all.push(Sentence { text, is_unusual: false });
+    }
     all.iter_mut().for_each(|sentence| sentence.text = decision.names().within(&sentence.text));
     all
 }

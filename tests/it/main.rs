@@ -16,6 +16,7 @@ mod fallback;
 mod faults;
 mod journal;
 mod limits;
+mod managed_groups;
 mod metrics;
 mod parity;
 mod publishing;

@@ -21,15 +21,22 @@ pub async fn examine(subject: &Subject<'_>) -> (Vec<Check>, Option<Vec<Group>>) 
             return (vec![Verdict::Fail.on("AWS region", error), rest], None);
         }
     };
+    let (advisor, (discovery, groups)) = tokio::join!(advisor(aws, subject), discovery(aws, subject));
+    let nodegroup = groups.iter().flatten().find_map(|group| group.tags.eks_names());
+    let actions =
+        Action::VARIANTS.iter().filter(|action| **action != Action::DescribeNodegroup || nodegroup.is_some());
     let permissions =
-        futures::future::join_all(Action::VARIANTS.iter().map(|action| permission(aws, subject, *action)));
-    let (permissions, advisor, (discovery, groups)) =
-        tokio::join!(permissions, advisor(aws, subject), discovery(aws, subject));
+        futures::future::join_all(actions.map(|action| permission(aws, subject, *action, nodegroup))).await;
     let region = Verdict::Pass.on("AWS region", &aws.region);
     ([region].into_iter().chain(permissions).chain([advisor, discovery]).collect(), groups)
 }
 
-async fn permission(aws: &Aws, subject: &Subject<'_>, action: Action) -> Check {
+async fn permission(
+    aws: &Aws,
+    subject: &Subject<'_>,
+    action: Action,
+    nodegroup: Option<(&str, &str)>,
+) -> Check {
     if let (Action::GetProducts, Some(prices)) = (action, subject.on_demand_prices) {
         return match prices.read(&aws.region) {
             Ok(prices) => Verdict::Pass
@@ -39,8 +46,8 @@ async fn permission(aws: &Aws, subject: &Subject<'_>, action: Action) -> Check {
     } else if action == Action::DescribeScalingActivities && !subject.settings.learns_from_failures() {
         return Verdict::NotRun.on(action, "it is not used while --failure-hold is 0s");
     }
-    match aws.probe(action).await {
-        Ok(()) => Verdict::Pass.on(action, "allowed"),
+    match aws.probe(action, nodegroup).await { Ok(()) => Verdict::Pass.on(action, "allowed"),
+Err(error) if action == Action::DescribeNodegroup => Verdict::Warn.on(action, format!("{error}. Until then, the labels and taints of a managed node group are known only from its nodes")),
         Err(error @ (AwsError::Denied { .. } | AwsError::Credentials { .. })) => {
             Verdict::Fail.on(action, error)
         }

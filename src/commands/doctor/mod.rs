@@ -91,7 +91,9 @@ pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
                 .await,
             );
             checks.extend(autoscaler::examine(cluster, &subject, groups.as_deref()).await);
-            checks.extend(accelerators::taints(cluster, groups.as_deref().unwrap_or_default()).await);
+            if let (Ok(aws), Some(groups)) = (&subject.aws, &groups) {
+                checks.extend(accelerators::taints(aws, cluster, groups).await);
+            }
         }
     }
     let names = ShortNames::new(groups.as_deref().unwrap_or_default());

@@ -7,6 +7,7 @@ mod redact;
 pub use file::SnapshotFile;
 
 use super::hints::Hints;
+use crate::model::ManagedGroup;
 use crate::model::Preset;
 use crate::model::{
     Activities, Backoff, Catalog, Demand, Group, GroupName, NodeCount, Region, Reservation, SharedTraits,
@@ -34,6 +35,9 @@ pub struct Snapshot {
     /// What the nodes of each group have in common.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub node_traits: Arc<BTreeMap<GroupName, SharedTraits>>,
+    /// What is known of the managed node groups that have no nodes.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub managed_groups: Arc<BTreeMap<GroupName, ManagedGroup>>,
     #[serde(default, skip_serializing_if = "Demand::is_empty")]
     pub demand: Arc<Demand>,
     /// The table that the user wrote by hand, to compare the ranking with.
@@ -48,6 +52,15 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// What is known of every managed node group, to remember for when it has no nodes and EKS does not answer.
+    pub fn last_shown(&self) -> BTreeMap<GroupName, ManagedGroup> {
+        let shown = |group: &Group| {
+            let by_nodes = self.node_traits.get(&group.name).map(ManagedGroup::shown_by);
+            Some((group.name.clone(), by_nodes.or_else(|| self.managed_groups.get(&group.name).cloned())?))
+        };
+        self.groups.iter().filter(|group| group.tags.is_managed()).filter_map(shown).collect()
+    }
+
     /// Whether the table that a first install found stands in for the hint `tiers`.
     pub fn keeps_table(&self, preset: Preset) -> bool {
         preset == Preset::Balanced && self.kept_table.is_some() && !self.hints.settles_tiers()

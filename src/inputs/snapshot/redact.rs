@@ -28,6 +28,7 @@ impl Snapshot {
         }
         // Labels and taints get the same stand-ins in groups and in pods, so that the same pods still fit.
         self.node_traits = redactor.strings(&self.node_traits);
+        self.managed_groups = redactor.strings(&self.managed_groups);
         self.demand = redactor.strings(&self.demand);
         for failure in &mut Arc::make_mut(&mut self.activities).failures {
             failure.message = redactor.text(&failure.message);

@@ -70,7 +70,7 @@ pub enum Refusal {
     OtherTaints,
     #[error("it has another model of accelerator")]
     OtherAccelerator,
-    #[error("it has no node to show its labels and taints")]
+    #[error("its labels and taints are unknown: it has no node, and EKS has not told of them")]
     NoNodes,
     #[error("{0}")]
     Misfit(String),

@@ -66,6 +66,9 @@ impl<'a> Candidate<'a> {
                 // Nodes are watched, and so are often newer than the listed size.
                 at_maximum: group.room(&snapshot.catalog) == 0 || nodes >= group.max_size.into(),
                 taints: template.taints().to_vec(),
+                has_unknown_taints: settings.preset == Preset::Balanced
+                    && template.is_incomplete()
+                    && template.taints().is_empty(),
                 hourly_price: None,
                 unit_price: None,
                 requested_unit_price: None,

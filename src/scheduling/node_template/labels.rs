@@ -36,14 +36,18 @@ impl<'a> NodeTemplate<'a> {
                 .label(key)
                 .map_or(if is_varying { LabelValues::Unknown } else { LabelValues::Absent }, one);
         }
-        match (group.tags.template().labels.get(key), key) {
+        let managed = self.managed.and_then(|managed| managed.labels.get(key));
+        match (managed.or(group.tags.template().labels.get(key)), key) {
             (Some(value), _) => one(value),
-            (None, _) if !self.is_incomplete() => LabelValues::Absent,
+            (None, _) if !group.tags.is_managed() => LabelValues::Absent,
             (None, "eks.amazonaws.com/nodegroup") => group.nodegroup().map_or(LabelValues::Unknown, one),
             (None, "eks.amazonaws.com/capacityType") => {
                 one(if group.next_market() == Market::Spot { "SPOT" } else { "ON_DEMAND" })
             }
-            (None, _) => LabelValues::Unknown,
+            (None, _) if self.is_incomplete() || key.starts_with("eks.amazonaws.com/") => {
+                LabelValues::Unknown
+            }
+            (None, _) => LabelValues::Absent,
         }
     }
 }

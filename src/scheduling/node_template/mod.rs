@@ -1,7 +1,7 @@
 //! What a group's next node will be: its operating system, labels, taints and room.
 //!
 //! The helper's own rules and tags come first. Then come the group's live nodes, the autoscaler's
-//! `node-template` tags, and last its instance types and image.
+//! `node-template` tags, what EKS says of a managed node group, and last its instance types and image.
 
 mod admits;
 mod labels;
@@ -9,6 +9,7 @@ mod room;
 
 pub use labels::is_zone_label;
 
+use crate::model::ManagedGroup;
 use crate::{
     inputs::{
         hints::{Effect, Rule},
@@ -33,6 +34,10 @@ pub struct NodeTemplate<'a> {
     region: &'a str,
     /// `None` for a group without nodes.
     nodes: Option<&'a SharedTraits>,
+    /// `None` unless it is a managed node group without nodes, and EKS or its last nodes have told of it.
+    managed: Option<&'a ManagedGroup>,
+    /// How many pods EKS lets each node of a managed node group run, whatever its type.
+    managed_pod_slots: Option<f64>,
     /// What the DaemonSets that were seen take on each of its nodes.
     pub seen_daemons: Resources,
     /// What its first type has for waiting pods. The autoscaler decides by that whether a pod fits.
@@ -52,8 +57,10 @@ impl<'a> NodeTemplate<'a> {
             _ => None,
         };
         let has_os_rules = snapshot.hints.rules.iter().any(|rule| os_of(rule).is_some());
+        let has_prefix_delegation = room::has_prefix_delegation(snapshot);
         snapshot.groups.iter().map(move |group| {
             let nodes = snapshot.node_traits.get(&group.name);
+            let managed = snapshot.managed_groups.get(&group.name).filter(|_| nodes.is_none());
             let class = group.types.first().map(|first| snapshot.catalog.class(first));
             let labelled = nodes
                 .and_then(|nodes| nodes.label(OS_LABEL))
@@ -61,6 +68,7 @@ impl<'a> NodeTemplate<'a> {
             // The Go helper prices every group as Linux, so `classic` only does otherwise when it is told to.
             let found = labelled
                 .and_then(|os| os.parse().ok())
+                .or(managed.and_then(|managed| managed.os))
                 .or(group.image_os)
                 .filter(|_| preset == Preset::Balanced);
             let os = group.steering().os.or(found).unwrap_or_default();
@@ -81,7 +89,10 @@ impl<'a> NodeTemplate<'a> {
                 catalog: &snapshot.catalog,
                 region: &snapshot.region,
                 nodes,
+                managed,
+                managed_pod_slots: None,
             };
+            template.managed_pod_slots = template.pod_slots_by_eks(has_prefix_delegation);
             let daemons =
                 snapshot.demand.daemons.iter().filter(|daemon| template.admits(&daemon.shape).is_possible());
             template.seen_daemons = daemons.map(|daemon| daemon.shape.requests.resources()).sum();
@@ -99,7 +110,8 @@ impl<'a> NodeTemplate<'a> {
     }
 
     pub fn taints(&self) -> &'a [Taint] {
-        self.nodes.map_or(&self.group.tags.template().taints, |nodes| &nodes.taints)
+        let managed = self.managed.map(|managed| &managed.taints).filter(|taints| !taints.is_empty());
+        self.nodes.map(|nodes| &nodes.taints).or(managed).unwrap_or(&self.group.tags.template().taints)
     }
 
     pub fn lasting_taints(&self) -> impl Iterator<Item = &'a Taint> + use<'a> {
@@ -107,10 +119,10 @@ impl<'a> NodeTemplate<'a> {
         self.taints().iter().filter(move |taint| !ignored.contains(&taint.key))
     }
 
-    /// Whether it may have labels, taints and resources that cannot be seen from here. For a
-    /// managed group without nodes, the autoscaler gets those from EKS.
+    /// Whether it may have labels, taints and resources that cannot be seen from here: it is a managed
+    /// node group without nodes, and neither EKS nor its last nodes have told of it.
     pub fn is_incomplete(&self) -> bool {
-        self.nodes.is_none() && self.group.tags.is_managed()
+        self.nodes.is_none() && self.managed.is_none() && self.group.tags.is_managed()
     }
 
     pub fn is_selected_by(&self, rule: &Rule) -> bool {

@@ -1,6 +1,8 @@
 //! The room that a group's next node has for pods, after what the kubelet keeps.
 
 use super::NodeTemplate;
+use crate::inputs::snapshot::Snapshot;
+use crate::model::EPHEMERAL_STORAGE;
 use crate::model::{Accelerator, Amounts, InstanceType, MIB, Resources, Spec};
 
 /// The kernel and the hypervisor keep the rest of an instance's memory. Recorded EKS nodes have 96 to 97%.
@@ -33,7 +35,7 @@ impl NodeTemplate<'_> {
             return by_size.map(|room| Resources {
                 millicpu: tagged("cpu").map_or(room.millicpu, |cores| cores * 1000.0),
                 memory_bytes: tagged("memory").unwrap_or(room.memory_bytes),
-                pods: tagged("pods").unwrap_or(room.pods),
+                pods: tagged("pods").or(self.managed_pod_slots).unwrap_or(room.pods),
                 ..room
             });
         };
@@ -45,6 +47,20 @@ impl NodeTemplate<'_> {
         })
     }
 
+    /// EKS gives every node of a managed node group the fewest pod slots of any of its types.
+    pub(super) fn pod_slots_by_eks(&self, has_prefix_delegation: bool) -> Option<f64> {
+        if !self.group.tags.is_managed() || self.managed.is_some_and(|managed| managed.has_custom_image) {
+            return None;
+        }
+        let reported = self.nodes.and_then(|nodes| nodes.allocatable.values().map(|room| room.pods).min());
+        let of_type = |spec: &Spec| {
+            let most = most_pod_slots(spec);
+            if has_prefix_delegation { most } else { eks_allocatable(spec).pods.min(most) }
+        };
+        let specs = self.group.types.iter().filter_map(|instance_type| self.catalog.spec(instance_type));
+        reported.map(|pods| pods as f64).or_else(|| specs.map(of_type).reduce(f64::min))
+    }
+
     /// How much a node has of a resource other than CPU, memory and pod slots. `None` if that is unknown.
     pub fn other_resource(&self, name: &str) -> Option<f64> {
         let reported = self.nodes.into_iter().flat_map(|nodes| nodes.allocatable.values());
@@ -52,7 +68,8 @@ impl NodeTemplate<'_> {
             reported.map(|room| room.other.get(name).copied().unwrap_or(0) as f64).reduce(f64::max);
         let known = reported
             .filter(|amount| *amount > 0.0)
-            .or_else(|| self.group.tags.template().resources.get(name).copied());
+            .or_else(|| self.group.tags.template().resources.get(name).copied())
+            .or_else(|| Some(self.managed.filter(|_| name == EPHEMERAL_STORAGE)?.disk_bytes? as f64));
         let kind = match name.split('/').next() {
             Some("nvidia.com" | "amd.com" | "habana.ai") => Some(Accelerator::Gpu),
             _ => name.starts_with("aws.amazon.com/neuron").then_some(Accelerator::Neuron),
@@ -65,7 +82,8 @@ impl NodeTemplate<'_> {
             }
             (None, Some(_)) => None,
             (None, None) => {
-                reported.or((!self.is_incomplete() && name != "ephemeral-storage").then_some(0.0))
+                // EKS does not tell which resources a device plugin will add.
+                reported.or((!self.group.tags.is_managed() && name != EPHEMERAL_STORAGE).then_some(0.0))
             }
         }
     }
@@ -77,13 +95,32 @@ impl NodeTemplate<'_> {
         };
         // The root disk comes from the launch template, and whole devices follow from the types' descriptions.
         let follows_the_group =
-            name == "ephemeral-storage" || Amounts::is_device(name) || self.group.types.len() == 1;
+            name == EPHEMERAL_STORAGE || Amounts::is_device(name) || self.group.types.len() == 1;
         let of_type = |instance_type| {
             let known = reported(instance_type).filter(|amount| *amount > 0.0 || !follows_the_group);
             known.or_else(|| self.other_resource(name).filter(|_| follows_the_group))
         };
         self.group.types.iter().map(of_type).reduce(|a, b| Some(a?.min(b?)))?
     }
+}
+
+/// The most that EKS gives a node of a managed node group.
+fn most_pod_slots(spec: &Spec) -> f64 {
+    if spec.vcpus < 30 { 110.0 } else { 250.0 }
+}
+
+/// It is a setting of the whole cluster's network. It shows in a node with more pod slots than its type has addresses for.
+pub(super) fn has_prefix_delegation(snapshot: &Snapshot) -> bool {
+    let managed = snapshot.groups.iter().filter(|group| group.tags.is_managed());
+    let mut nodes = managed
+        .filter_map(|group| snapshot.node_traits.get(&group.name))
+        .flat_map(|nodes| &nodes.allocatable);
+    nodes.any(|(instance_type, room)| {
+        snapshot
+            .catalog
+            .spec(instance_type)
+            .is_some_and(|spec| room.pods >= 110 && room.pods as f64 > eks_allocatable(spec).pods)
+    })
 }
 
 fn eks_allocatable(spec: &Spec) -> Resources {

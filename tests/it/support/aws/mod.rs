@@ -1,6 +1,7 @@
 //! A local stand-in for EC2, Auto Scaling, Pricing, STS, the container credentials endpoint and
 //! the advisor feed. It speaks their wire formats, counts calls, and can be told to misbehave.
 
+mod eks;
 mod wire;
 mod world;
 
@@ -29,6 +30,7 @@ pub const TEMPLATES: &str = "DescribeLaunchTemplateVersions";
 pub const ACTIVITIES: &str = "DescribeScalingActivities";
 pub const SPOT: &str = "DescribeSpotPriceHistory";
 pub const PRICING: &str = "GetProducts";
+pub const NODEGROUP: &str = "DescribeNodegroup";
 pub const ADVISOR: &str = "advisor";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,6 +81,7 @@ impl StandIn {
         let url = format!("http://{}", listener.local_addr().unwrap());
         let routes = Router::new()
             .route("/", post(api))
+            .route("/clusters/{cluster}/node-groups/{name}", get(eks::describe_nodegroup))
             .route("/advisor.json", get(advisor))
             .route("/credentials", get(container_credentials));
         tokio::spawn(axum::serve(listener, routes.with_state(shared.clone())).into_future());

@@ -1,0 +1,53 @@
+//! What the nodes of an EKS managed node group are like, for the times when it has none.
+
+use super::{Os, SharedTraits, Taint};
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+use std::collections::BTreeMap;
+
+/// As EKS describes the group, or as its nodes last showed it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ManagedGroup {
+    pub labels: BTreeMap<SmolStr, SmolStr>,
+    pub taints: Vec<Taint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub os: Option<Os>,
+    /// The ephemeral storage that a node has for pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk_bytes: Option<u64>,
+    /// With its own image, a group sets its own number of pod slots.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_custom_image: bool,
+}
+
+impl ManagedGroup {
+    /// Labels that follow from a node's type, zone or image are left out, since this is stored with each write.
+    pub fn shown_by(nodes: &SharedTraits) -> Self {
+        const AUTOMATIC: [&str; 7] = [
+            "kubernetes.io/os",
+            "kubernetes.io/arch",
+            "beta.kubernetes.io/",
+            "failure-domain.",
+            "topology.",
+            "eks.amazonaws.com/",
+            "k8s.io/cloud-provider-aws",
+        ];
+        let labels =
+            nodes.labels.iter().filter(|label| !AUTOMATIC.iter().any(|start| label.0.starts_with(start)));
+        let disks =
+            nodes.allocatable.values().filter_map(|room| room.other.get(super::EPHEMERAL_STORAGE).copied());
+        Self {
+            labels: labels.map(|label| (**label).clone()).collect(),
+            taints: nodes.taints.clone(),
+            os: nodes.label(super::OS_LABEL).and_then(|os| os.parse().ok()),
+            disk_bytes: disks.min(),
+            has_custom_image: false,
+        }
+    }
+}
+
+/// The kubelet keeps a tenth of the root disk free, and EKS reserves 1 GiB of it.
+pub fn allocatable_disk_bytes(disk_gib: u32) -> u64 {
+    ((u64::from(disk_gib) << 30) / 10 * 9).saturating_sub(1 << 30)
+}
