@@ -33,7 +33,6 @@ use mover::Mover;
 use ranker::Ranker;
 use serde::Serialize;
 use setup::Setup;
-use std::sync::Arc;
 
 pub const YOURS: &str = "yours";
 pub const RETURNING: &str = "return to spot";

@@ -1,6 +1,7 @@
 use super::*;
 use crate::{inputs::snapshot::SnapshotFile, model::*};
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 /// The built-in fleet's single-type groups with a fourth type: 12 spot groups and 3 on demand.
 fn twelve_spot_groups() -> Snapshot {

@@ -84,11 +84,11 @@ async fn doctor_asks_for_no_taint_that_an_empty_group_has() {
     manage(&mut world, "gpu");
     let rig = Rig::new(world).await;
     rig.publishing(&[]).await.0.stop().await;
-    let said = rig.run(&["doctor"]).await.stdout;
+    let said = rig.run(&["doctor"]).await.out;
     assert!(said.contains("1 group, each with a taint"), "{said}");
 
     rig.aws.fail(NODEGROUP, Fault::Deny);
-    let said = rig.run(&["doctor"]).await.stdout;
+    let said = rig.run(&["doctor"]).await.out;
     assert!(
         said.contains("AWS denied eks:DescribeNodegroup") && said.contains("taints of gpu are unknown"),
         "{said}"
