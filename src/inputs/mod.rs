@@ -3,3 +3,4 @@
 pub mod demand;
 pub mod hints;
 pub mod snapshot;
+pub mod table;

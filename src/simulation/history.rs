@@ -2,8 +2,8 @@
 
 use super::Seconds;
 use crate::{
+    inputs::table::{self, Column},
     model::{InstanceType, Price, Zone},
-    sources::table::{self, Column},
 };
 use jiff::Timestamp;
 

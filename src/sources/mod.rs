@@ -22,7 +22,6 @@ mod published;
 mod reservations;
 mod running_pods;
 pub mod stored_journal;
-pub mod table;
 pub mod tasks;
 #[cfg(test)]
 mod tests;

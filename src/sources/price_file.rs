@@ -2,8 +2,8 @@
 
 use super::file;
 use crate::{
+    inputs::table::{self, Column},
     model::{InstanceType, OnDemandPrices, Os, Price, Region},
-    sources::table::{self, Column},
 };
 use std::{
     ffi::OsString,
