@@ -12,8 +12,14 @@ use crate::support::{
 use serde_json::{Value, json};
 
 async fn join(rig: &Rig, nodes: Vec<Value>) {
-    rig.kube.create_all(&rig.kube.in_namespace("v1", "pods"), nodes.iter().map(pod_on)).await;
-    rig.kube.add_nodes(nodes).await;
+    let pods = rig.kube.in_namespace("v1", "pods");
+    for node in &nodes {
+        let pod = rig.kube.create(&pods, &pod_on(node)).await;
+        let ready =
+            json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+        rig.kube.merge_status(&format!("{pods}/{}", pod["metadata"]["name"].as_str().unwrap()), &ready).await;
+        rig.kube.add_ready_node(node).await;
+    }
 }
 
 #[tokio::test]
@@ -68,7 +74,7 @@ async fn a_shortage_is_explained_and_only_nodes_that_can_move_are_advised() {
     rig.kube.delete(&rig.kube.in_namespace("v1", "pods?fieldSelector=spec.nodeName=")).await;
     let report = rig.run(&["report", "--return-after=0s", "-o", "json"]).await.json();
 
-    let [advice] = &report["advice"].as_array().unwrap()[..] else { panic!("{}", report["advice"]) };
+    let [advice] = &report["advice"].as_array().unwrap()[..] else { panic!("{}", report["return_to_spot"]) };
     assert_eq!(
         (advice["group"].as_str(), &advice["nodes"]),
         (Some(fleet.full_name("od-fallback-2xl")), &json!(18))

@@ -90,9 +90,7 @@ async fn cluster() -> Rig {
     let spec = json!({"nodeName": "dear", "runtimeClassName": "vm", "initContainers": init, "containers": [container("db", "1", "4Gi")]});
     add_pod(
         kube,
-        json!({"name": "db-0", "ownerReferences": owned_by("StatefulSet", HOSTILE)}),
-        spec,
-        json!({"phase": "Running"}),
+        json!({"name": "db-0", "ownerReferences": owned_by("StatefulSet", HOSTILE), "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}), spec, json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}),
     )
     .await;
     add_pod(
@@ -236,7 +234,9 @@ async fn the_figures_match_a_fleet_worked_out_by_hand() {
     let advice = &report["advice"];
     assert_eq!(
         (advice.as_array().unwrap().len(), &advice[0]["group"], &advice[0]["top_tier"]),
-        (1, &json!(FORMULA), &json!(["spot-m5-a"]))
+        (1, &json!(FORMULA), &json!(["spot-m5-a"])),
+        "{}",
+        report["return_to_spot"]
     );
     close(&advice[0]["hourly_cost_in_top_tier"], 0.0712);
     assert_eq!(rig.writes(), []);

@@ -79,7 +79,7 @@ async fn an_open_reservation_goes_before_spot_until_it_is_used_up() {
         world.reservations.last_mut().unwrap()[field] = json!(value);
     }
     let rig = Rig::new(world).await;
-    rig.run(&["plan"]).await.ok();
+    rig.publishing(&[]).await.0.stop().await;
     assert_eq!(rig.aws.count("DescribeCapacityReservations"), 0);
 
     rig.aws.world().tag("od-m5-a", "ca-priority-helper/use-reservations", "true");

@@ -122,7 +122,7 @@ impl EksFleet {
     }
 }
 
-/// A replica that fills most of the node, and asks for its architecture and tolerates its taints.
+/// A replica that may be evicted, fills most of the node, and asks for its architecture and tolerates its taints.
 pub fn pod_on(node: &Value) -> Value {
     let (name, room) = (&node["metadata"]["name"], &node["status"]["allocatable"]);
     let most_of = |resource: &str, unit: &str| {
@@ -131,6 +131,7 @@ pub fn pod_on(node: &Value) -> Value {
     };
     let mut pod = fleet::pod(&most_of("cpu", "m"), &most_of("memory", "Mi"));
     pod["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true}]);
+    pod["metadata"]["annotations"] = json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"});
     let spec = &mut pod["spec"];
     (spec["nodeName"], spec["tolerations"]) = (name.clone(), node["spec"]["taints"].clone());
     spec["nodeSelector"] = json!({"kubernetes.io/arch": node["metadata"]["labels"]["kubernetes.io/arch"]});

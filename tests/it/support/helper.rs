@@ -128,7 +128,7 @@ impl Helper {
     pub async fn reaches(&self, series: &str, at_least: f64) {
         eventually(series, async || {
             let value = self.metric(series).await;
-            ensure(value >= Some(at_least), value)
+            ensure(value >= Some(at_least), (value, self.log()))
         })
         .await;
     }
