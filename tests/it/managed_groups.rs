@@ -31,8 +31,10 @@ fn batch(ranking: &Value) -> &Value {
 
 async fn shows_the_taint(helper: &Helper, nodes: u64) {
     eventually("the taint", async || {
-        let group = batch(&helper.api().await).clone();
-        ensure(group["taints"][0]["key"] == "batch" && group["nodes"] == nodes, group)
+        let ranking = helper.api().await;
+        let is_tainted =
+            ranking["next"][1] == json!({"pods": "amd64 pods for taint batch=true", "groups": ["batch"]});
+        ensure(is_tainted && batch(&ranking)["nodes"] == nodes, &ranking["next"])
     })
     .await;
 }
@@ -44,9 +46,9 @@ async fn eks_tells_of_an_empty_groups_taints() {
     let helper = rig.controller(&[]).await;
     rig.aws.more_calls(NODEGROUP, 1).await;
     rig.aws.mend();
+    rig.until("a ranking", |_| true).await;
     shows_the_taint(&helper, 0).await;
 
-    rig.until("a ranking", |_| true).await;
     let plan = rig.run(&["plan", "-o", "json"]).await.json();
     let next = json!([{"pods": "amd64 pods", "groups": ["general"]}, {"pods": "amd64 pods for taint batch=true", "groups": ["batch"]}]);
     assert_eq!(plan["next"], next);
@@ -59,7 +61,8 @@ async fn without_the_permission_they_are_unknown_until_a_node_has_shown_them() {
     let (mut helper, _) = rig.publishing(&[]).await;
     let plan = rig.run(&["plan"]).await.ok();
     assert!(
-        plan.contains("amd64 pods go to general") && plan.contains("unknown which pods can run on batch"),
+        plan.contains("amd64 pods go to on-demand general")
+            && plan.contains("unknown which pods can run on batch"),
         "{plan}"
     );
 

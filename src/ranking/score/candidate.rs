@@ -44,6 +44,8 @@ impl<'a> Candidate<'a> {
             .tier()
             .map(|hint| Tier { priority: hint.value, pattern: hint.pattern.clone() });
         let nodes = census.of_group(&group.name).iter().map(|alike| u64::from(alike.count)).sum();
+        // A snapshot of the first release counts nodes, but has none of their taints.
+        let has_unrecorded_nodes = nodes > 0 && snapshot.node_traits.is_empty();
         let mut candidate = Self {
             group,
             prices: Prices::of_group(snapshot, group, template.os),
@@ -68,7 +70,8 @@ impl<'a> Candidate<'a> {
                 taints: template.taints().to_vec(),
                 has_unknown_taints: settings.preset == Preset::Balanced
                     && template.is_incomplete()
-                    && template.taints().is_empty(),
+                    && template.taints().is_empty()
+                    && !has_unrecorded_nodes,
                 hourly_price: None,
                 unit_price: None,
                 requested_unit_price: None,
