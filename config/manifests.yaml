@@ -46,6 +46,9 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list]
 ---
 # Source: ca-priority-helper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -116,6 +116,11 @@ async fn scenarios(simulator: &Simulator) {
         "Other scenarios, with all pods together",
         &["Bill: `balanced`", "Bill: `classic`", "Mean wait: `balanced`", "Mean wait: static"],
     );
+    let cells = |runs: &Runs| {
+        let waits =
+            ["balanced", STATIC].map(|strategy| format!("{:.0} s", runs.mean(strategy, "mean_wait_seconds")));
+        [runs.bill("balanced"), runs.bill("classic")].into_iter().chain(waits)
+    };
     for (name, fleets, flags) in [
         (
             "Small pods trickle in for a day; sizes up to 24xlarge; 2022",
@@ -135,9 +140,15 @@ async fn scenarios(simulator: &Simulator) {
         ),
     ] {
         let runs = simulator.run(&fleets, &["all"], &flags).await;
-        let waits =
-            ["balanced", STATIC].map(|strategy| format!("{:.0} s", runs.mean(strategy, "mean_wait_seconds")));
-        row(name, [runs.bill("balanced"), runs.bill("classic")].into_iter().chain(waits));
+        row(name, cells(&runs));
+    }
+    for (kind, fleets) in
+        [("single-type", fleets(&recent, Kind::SingleType)), ("multi-type", fleets(&recent, Kind::MultiType))]
+    {
+        for mix in ["anti-affinity", "zone-spread"] {
+            let runs = simulator.run(&fleets, &[mix], &[]).await;
+            row(&format!("Half of the pods with {mix}; {kind}; 2022"), cells(&runs));
+        }
     }
 }
 

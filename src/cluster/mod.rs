@@ -21,10 +21,12 @@ mod review;
 mod running_pod;
 mod selectors;
 mod slim;
+mod spacing;
 mod state;
 #[cfg(test)]
 mod tests;
 mod volume;
+mod volume_zones;
 mod watch;
 
 pub use config_map::ConfigMap;

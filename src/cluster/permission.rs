@@ -56,11 +56,10 @@ pub enum Target {
 
 impl Access {
     /// The chart grants these only where the return to spot is turned on.
-    pub const FOR_RETURN: [Self; 10] = [
+    pub const FOR_RETURN: [Self; 9] = [
         Self::CordonNodes,
         Self::EvictPods,
         Self::ListBudgets,
-        Self::ListVolumes,
         Self::ListReplicaSets,
         Self::ListStatefulSets,
         Self::ListDeployments,

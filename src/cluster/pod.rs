@@ -8,6 +8,10 @@ use super::{
     slim::SlimKind,
     volume::Volume,
 };
+use super::{
+    spacing,
+    volume_zones::{self, ClaimDigest},
+};
 use crate::model::{Amounts, PodRules, PodShape, Requirement, Resources, Toleration};
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
@@ -203,10 +207,10 @@ impl PodObjectSpec {
             selector: self.node_selector.iter().map(|(key, value)| Requirement::equals(key, value)).collect(),
             affinity: self.affinity.node_affinity.required.terms(),
             tolerations: tolerations.collect(),
+            spacing: None,
         };
         if serde_json::to_string(&shape).map_or(0, |text| text.len()) > MAX_CONSTRAINT_BYTES {
-            (shape.selector, shape.affinity, shape.tolerations) =
-                (vec![Requirement::unknown()], Vec::new(), vec![Toleration::default()]);
+            shape.forget_constraints();
             shape.requests.other =
                 std::mem::take(&mut shape.requests.other).into_iter().take(MAX_OTHER_RESOURCES).collect();
         }
@@ -232,6 +236,8 @@ pub struct UnplacedPod {
     /// Tells its changes from those of other pods.
     pub uid: SmolStr,
     pub state: Unplaced,
+    /// Those of its PersistentVolumeClaims, if it waits.
+    pub(super) claims: Vec<ClaimDigest>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -247,11 +253,16 @@ pub enum Unplaced {
 impl Cluster {
     /// The API server does the selecting, so a running pod costs the helper nothing.
     pub fn watch_unplaced_pods(&self) -> Watch<UnplacedPod> {
-        let keep = |pod: PodObject| UnplacedPod {
-            uid: pod.metadata.uid().into(),
-            state: state(&pod).unwrap_or(Unplaced::Other),
+        let keep = |pod: PodObject| {
+            let state = state(&pod).unwrap_or(Unplaced::Other);
+            let volumes = pod.spec.volumes.iter().filter(|_| matches!(state, Unplaced::Waiting { .. }));
+            let claims = volumes
+                .filter_map(Volume::claim)
+                .map(|claim| ClaimDigest::of(pod.metadata.namespace(), claim))
+                .collect();
+            UnplacedPod { uid: pod.metadata.uid().into(), state, claims }
         };
-        self.watch_pods_where(Some("spec.nodeName="), keep)
+        volume_zones::add_to(self.watch_pods_where(Some("spec.nodeName="), keep), self.clone())
     }
 }
 
@@ -285,5 +296,8 @@ fn state(pod @ PodObject { metadata, spec, status }: &PodObject) -> Option<Unpla
         && metadata.deleted_at().is_none()
         && spec.priority >= LEAST_PRIORITY
         && status.nominated_node_name.is_empty())
-    .then(|| Unplaced::Waiting { shape: spec.shape(), since })
+    .then(|| Unplaced::Waiting {
+        shape: PodShape { spacing: spacing::of(&spec.rules(metadata), metadata), ..spec.shape() },
+        since,
+    })
 }

@@ -37,6 +37,10 @@ impl Volume {
         self.host_path.is_some() || self.empty_dir.as_ref().is_some_and(|dir| dir.medium != "Memory")
     }
 
+    pub fn claim(&self) -> Option<&str> {
+        self.persistent_volume_claim.as_ref().map(|claim| &*claim.claim_name)
+    }
+
     /// `None` for a volume that any node can mount, such as a ConfigMap.
     pub fn tie(&self) -> Option<PodVolume> {
         let claim =

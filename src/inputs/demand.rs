@@ -1,5 +1,6 @@
 //! Keeps count of waiting pods as they come and go, and remembers those that went.
 
+use super::like_shapes::{self, Pods};
 use crate::model::{Daemon, Demand, PodShape, RememberedPods, WaitingPods};
 use jiff::{SignedDuration, Timestamp};
 use std::{collections::BTreeMap, sync::Arc};
@@ -16,7 +17,7 @@ const COHORT_SECONDS: i64 = 5;
 const WAITING_KEPT: usize = 48;
 const REMEMBERED_KEPT: usize = 24;
 const DAEMONS_KEPT: usize = 32;
-/// More are tracked than kept, so that a new shape can gather weight before it has to compete.
+/// More are tracked than kept, since shapes that have been merged cannot be told apart again.
 const REMEMBERED_TRACKED: usize = 256;
 
 #[derive(Clone, Debug, Default)]
@@ -29,6 +30,16 @@ pub struct DemandTracker {
 
 fn cohort(since: Timestamp) -> Timestamp {
     Timestamp::from_second(since.as_second() - since.as_second().rem_euclid(COHORT_SECONDS)).unwrap_or(since)
+}
+
+/// Rounded, so that the order in which pods left makes no difference, and those that have faded away go.
+fn weighed(remembered: impl IntoIterator<Item = (Arc<PodShape>, f64)>) -> Vec<Pods> {
+    let rounded = |(shape, weight): (_, f64)| Pods {
+        shape,
+        weight: (weight * 1e3).round() / 1e3,
+        since: Timestamp::UNIX_EPOCH,
+    };
+    remembered.into_iter().map(rounded).filter(|pods| pods.weight > 0.0).collect()
 }
 
 pub fn is_stuck(since: Timestamp, now: Timestamp) -> bool {
@@ -75,12 +86,12 @@ impl DemandTracker {
             self.remembered.values_mut().for_each(|weight| *weight *= fading);
         }
         self.remembered_at = Some(after);
-        if self.remembered.len() >= REMEMBERED_TRACKED
-            && !self.remembered.contains_key(&shape)
-            && let Some(rarest) =
-                self.remembered.iter().min_by(|a, b| a.1.total_cmp(b.1)).map(|(shape, _)| shape.clone())
-        {
-            self.remembered.remove(&rarest);
+        if self.remembered.len() >= REMEMBERED_TRACKED {
+            for pods in
+                like_shapes::merged(weighed(std::mem::take(&mut self.remembered)), REMEMBERED_TRACKED / 2)
+            {
+                *self.remembered.entry(pods.shape).or_default() += pods.weight;
+            }
         }
         *self.remembered.entry(shape).or_default() += count * faded(since, after);
     }
@@ -117,20 +128,19 @@ impl DemandTracker {
 
     pub fn demand(&self, now: Timestamp) -> Demand {
         let waiting = self.waiting.iter().rev().take_while(|((since, _), _)| !is_stuck(*since, now));
-        let mut waiting: Vec<_> = waiting
-            .map(|((since, shape), count)| WaitingPods { shape: shape.clone(), count: *count, since: *since })
-            .collect();
-        waiting.sort_by_key(|pods| std::cmp::Reverse((pods.since, pods.count)));
-        waiting.truncate(WAITING_KEPT);
-        // Rounded, so that the order in which pods left makes no difference.
-        let rounded = |(shape, weight): (&Arc<PodShape>, &f64)| RememberedPods {
+        let waiting = waiting.map(|((since, shape), count)| Pods {
             shape: shape.clone(),
-            weight: (weight * 1e3).round() / 1e3,
-        };
+            weight: f64::from(*count),
+            since: *since,
+        });
+        let mut waiting: Vec<WaitingPods> =
+            like_shapes::merged(waiting.collect(), WAITING_KEPT).into_iter().map(Into::into).collect();
+        waiting.sort_by_key(|pods| std::cmp::Reverse((pods.since, pods.count)));
+
+        let remembered = like_shapes::merged(weighed(self.remembered.clone()), REMEMBERED_KEPT).into_iter();
         let mut remembered: Vec<_> =
-            self.remembered.iter().map(rounded).filter(|pods| pods.weight > 0.0).collect();
+            remembered.map(|Pods { shape, weight, .. }| RememberedPods { shape, weight }).collect();
         remembered.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-        remembered.truncate(REMEMBERED_KEPT);
         Demand {
             waiting,
             remembered,
@@ -202,7 +212,7 @@ mod tests {
     }
 
     #[test]
-    fn any_number_of_shapes_gives_a_bounded_demand_that_keeps_the_most_common() {
+    fn any_number_of_shapes_gives_a_bounded_demand_that_counts_every_pod() {
         let mut tracker = DemandTracker::default();
         for millicpu in [7; 10].into_iter().chain(100..3000) {
             tracker.arrive(shape(millicpu), at(0));
@@ -210,8 +220,11 @@ mod tests {
             tracker.leave(&shape(millicpu), at(0), at(1));
         }
         let demand = tracker.demand(at(1));
-        assert_eq!((demand.waiting.len(), demand.remembered.len(), tracker.remembered.len()), (48, 24, 256));
-        assert_eq!((demand.waiting[0].count, demand.remembered[0].weight), (10, 10.0));
+        assert!(
+            demand.waiting.len() <= 48 && demand.remembered.len() <= 24 && tracker.remembered.len() <= 256
+        );
+        assert_eq!(demand.waiting.iter().map(|pods| pods.count).sum::<u32>(), 2910);
+        assert_eq!(demand.remembered.iter().map(|pods| pods.weight).sum::<f64>(), 2910.0);
     }
 
     #[test]

@@ -2,5 +2,6 @@
 
 pub mod demand;
 pub mod hints;
+mod like_shapes;
 pub mod snapshot;
 pub mod table;

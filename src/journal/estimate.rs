@@ -84,8 +84,9 @@ impl<'a> Estimator<'a> {
     ) -> Option<Alternative> {
         let (own_host, own) = self.groups.get(bought.group)?;
         let workload = workloads.of(own_host);
-        let own_nodes =
-            workload.packed(own_host.room(bought.instance_type)?)?.nodes_per_unit(SPARE_ROOM_CREDIT);
+        let own_nodes = workload
+            .packed(own_host, own_host.room(bought.instance_type)?)?
+            .nodes_per_unit(SPARE_ROOM_CREDIT);
         let option = |(index, _): &(usize, _)| {
             let (template, ranked) = self.groups.get(*index)?;
             let size = ranked.nodes as f64 + shifts.0.get(&ranked.name).copied().unwrap_or(0.0);
@@ -93,7 +94,7 @@ impl<'a> Estimator<'a> {
             let room = template
                 .first_room
                 .filter(|_| has_room && self.competes(*index, bought.group, workloads, &workload))?;
-            let packing = workload.packed(room)?;
+            let packing = workload.packed(template, room)?;
             let waste = expander::waste(workload.pods.requests, room, packing.nodes);
             let (nodes, hourly_cost) = if *index == bought.group {
                 (1.0, bought.hourly_cost)

@@ -30,6 +30,8 @@ impl Run {
         groups.iter_mut().for_each(|group| {
             group.tags = [("eks:nodegroup-name".to_owned(), group.name.to_string())].into_iter().collect()
         });
+        snapshot.managed_groups =
+            Arc::new(groups.iter().map(|group| (group.name.clone(), Default::default())).collect());
         Self {
             journal: Journal::new(snapshot.now),
             snapshot,

@@ -59,6 +59,25 @@ pub struct PodShape {
     pub affinity: Vec<Vec<Requirement>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tolerations: Vec<Toleration>,
+    /// How its replicas keep apart from each other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spacing: Option<Spacing>,
+}
+
+/// At most `most` pods with this `id` on a node or, for a spread over zones, more in one zone than in another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Spacing {
+    /// A digest of the selector or host port, which tells one workload from another without naming it.
+    pub id: u32,
+    pub over: Topology,
+    pub most: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Topology {
+    Nodes,
+    Zones,
 }
 
 impl PodShape {
@@ -68,6 +87,12 @@ impl PodShape {
 
     pub fn is_placeholder(&self) -> bool {
         self.tolerations.iter().any(|toleration| toleration.key.as_deref() == Some(PLACEHOLDER_KEY))
+    }
+
+    /// In place of constraints that are not kept, ones that might be met on any node.
+    pub fn forget_constraints(&mut self) {
+        (self.selector, self.affinity, self.tolerations) =
+            (vec![Requirement::unknown()], Vec::new(), vec![Toleration::default()]);
     }
 
     /// A pod that runs on any node without a taint.

@@ -1,5 +1,6 @@
 //! cluster-autoscaler at its default flags, with `--expander=priority,least-waste`.
 
+use super::spacing::{Place, Replicas};
 use super::{
     Seconds,
     cloud::{Cloud, Launch},
@@ -7,6 +8,7 @@ use super::{
     ranker::Ranker,
     setup::Setup,
 };
+use crate::scheduling::packing::{Batch, Room};
 use crate::{
     model::{GroupName, Market, Resources, Spec},
     scheduling::{expander, packing},
@@ -79,19 +81,30 @@ impl<'a> Autoscaler<'a> {
         let menu = &self.setup.menu;
         let mut kinds: Vec<_> = fleet.pending.iter().map(|pod| pod.kind).collect();
         kinds.sort_by(|a, b| menu.request(*b).by_size(&menu.request(*a)));
-        let booting =
-            fleet.nodes.iter().filter(|node| node.ready_at > now).map(|node| (node.group, node.free));
+        let booting = fleet
+            .nodes
+            .iter()
+            .filter(|node| node.ready_at > now)
+            .map(|node| (node.group, node.place(), node.free));
         let promised = self
             .shortfalls
             .iter()
             .flat_map(|shortfall| shortfall.nodes.iter().map(|room| (shortfall.group, *room)));
+        let promised = promised.zip(fleet.nodes_launched + 1..).filter_map(|((group, room), node)| {
+            Some((group, Place { node, zone: self.setup.snapshot.groups.get(group)?.zones.first()? }, room))
+        });
         let mut upcoming: Vec<_> = booting.chain(promised).collect();
+        let mut replicas = Replicas::on(fleet.nodes.iter(), self.setup);
         kinds.retain(|kind| {
-            let usable = upcoming.iter_mut().filter(|(group, _)| menu.runs_on(*kind, *group));
-            packing::first_fit(usable.map(|(_, free)| ((), free)), menu.request(*kind)).is_none()
+            let usable = upcoming
+                .iter_mut()
+                .filter(|(group, place, _)| menu.runs_on(*kind, *group) && replicas.allow(*kind, *place));
+            let place =
+                packing::first_fit(usable.map(|(_, place, free)| (*place, free)), menu.request(*kind));
+            place.inspect(|place| replicas.add(*kind, *place)).is_none()
         });
         if let Some((group, nodes)) =
-            (!kinds.is_empty()).then(|| self.choose(&kinds, fleet, cloud, now)).flatten()
+            (!kinds.is_empty()).then(|| self.choose(&kinds, &replicas, fleet, cloud, now)).flatten()
         {
             let first_new = fleet.nodes.len();
             self.grow(group, nodes, fleet, cloud, now);
@@ -131,6 +144,7 @@ impl<'a> Autoscaler<'a> {
     fn choose(
         &mut self,
         kinds: &[usize],
+        replicas: &Replicas,
         fleet: &Fleet,
         cloud: &mut Cloud,
         now: Seconds,
@@ -142,10 +156,23 @@ impl<'a> Autoscaler<'a> {
         let room = |group: usize| {
             snapshot.groups.get(group).map_or(0, |group| group.room(&snapshot.catalog)) as usize
         };
+        // The pods that new nodes of a group could take. A spread over zones lets only a few into a group with one zone.
+        let fitting = |group: usize| {
+            let (zones, mut replicas) =
+                (snapshot.groups.get(group).map_or(&[][..], |group| &group.zones), replicas.clone());
+            let fits = move |(kind, node): &(usize, usize)| {
+                let place = zones
+                    .iter()
+                    .map(|zone| Place { node: *node, zone })
+                    .find(|place| replicas.allow(*kind, *place));
+                menu.runs_on(*kind, group) && place.inspect(|place| replicas.add(*kind, *place)).is_some()
+            };
+            kinds.iter().copied().zip(usize::MAX / 2..).filter(fits).map(|(kind, _)| kind)
+        };
         let can_grow = |group: &usize| {
             room(*group) > 0
                 && self.backoffs.get(group).is_none_or(|backoff| now >= backoff.since + backoff.length)
-                && kinds.iter().any(|kind| menu.runs_on(*kind, *group))
+                && fitting(*group).next().is_some()
         };
         let priority = |group: &usize| priorities.get(*group).copied().flatten();
         let mut groups =
@@ -153,13 +180,20 @@ impl<'a> Autoscaler<'a> {
         self.random.shuffle(&mut groups);
         let option = |group: usize| {
             let node = templates.get(group)?.first_room?;
-            let fitting = kinds.iter().filter(|kind| menu.runs_on(**kind, group));
-            let pods = Vec::from_iter(fitting.map(|kind| (menu.request(*kind), 1.0)));
-            let nodes = packing::pack(&pods, node, node)?.nodes;
+            let (zones, fitting) = (snapshot.groups.get(group)?.zones.len(), Vec::from_iter(fitting(group)));
+            let replicas_of = |kind: usize| fitting.iter().filter(|other| **other == kind).count() as f64;
+            let batch = |kind: usize| {
+                Some(Batch {
+                    count: 1.0,
+                    ..Batch::of(&menu.kinds.get(kind)?.shape, replicas_of(kind), zones)
+                })
+            };
+            let pods = Vec::from_iter(fitting.iter().copied().filter_map(batch));
+            let nodes = packing::pack(&pods, Room { resources: node, disk_bytes: 0.0 }, node)?.nodes;
             Some((
                 group,
                 nodes as usize,
-                expander::waste(pods.iter().map(|(pod, _)| *pod).sum(), node, nodes),
+                expander::waste(pods.iter().map(|batch| batch.pod).sum(), node, nodes),
             ))
         };
         let options =

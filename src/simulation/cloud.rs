@@ -6,7 +6,7 @@ use crate::{
     model::*,
     pricing::{self, allocation::Buyer},
 };
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 /// Spare capacity, which the helper cannot see, makes a pool up to this many times more or less likely.
 const HIDDEN_DEPTH: f64 = 4.0;
@@ -31,7 +31,7 @@ pub enum Launch {
 pub struct Cloud<'a> {
     pub snapshot: Snapshot,
     setup: &'a Setup<'a>,
-    zones: BTreeSet<Zone>,
+
     prices_applied: usize,
     random: fastrand::Rng,
 }
@@ -58,8 +58,8 @@ impl<'a> Cloud<'a> {
             backoffs: Arc::default(),
             ..snapshot.clone()
         };
-        let zones = snapshot.groups.iter().flat_map(|group| group.zones.iter().cloned()).collect();
-        Self { snapshot, setup, zones, prices_applied: 0, random: fastrand::Rng::with_seed(!scenario.seed) }
+
+        Self { snapshot, setup, prices_applied: 0, random: fastrand::Rng::with_seed(!scenario.seed) }
     }
 
     pub fn advance(&mut self, now: Seconds) {
@@ -129,7 +129,7 @@ impl<'a> Cloud<'a> {
 
     fn is_dry(&self, pool: &Pool, now: Seconds) -> bool {
         let Scenario { dry_percent, availability, .. } = self.setup.scenario;
-        let zone = self.zones.iter().position(|zone| *zone == pool.zone).unwrap_or(0);
+        let zone = self.setup.zones.iter().position(|zone| *zone == pool.zone).unwrap_or(0);
         self.setup.scenario.last_drought(now).is_some_and(|(_, end)| now < end)
             || self.draw(pool, now, Question::IsDry) < *dry_percent
             || availability.is_dry(self.mixed(pool.instance_type.bytes().map(u64::from)), zone, now)

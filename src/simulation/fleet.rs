@@ -1,5 +1,6 @@
 //! Nodes and the scheduler.
 
+use super::spacing::{Place, Replicas};
 use super::{Seconds, setup::Setup, workload::Pod};
 use crate::{
     inputs::{demand::DemandTracker, snapshot::Snapshot},
@@ -30,6 +31,10 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn place(&self) -> Place<'_> {
+        Place { node: self.id, zone: &self.pool.zone }
+    }
+
     pub fn takes_pods(&self, now: Seconds) -> bool {
         self.ready_at <= now && !self.is_cordoned
     }
@@ -71,19 +76,23 @@ impl<'a> Fleet<'a> {
     /// Puts each pending and each new pod on the emptiest ready node that can take it, as the scheduler does.
     pub fn schedule(&mut self, arriving: impl Iterator<Item = Pod>, now: Seconds) {
         let (menu, mut without_room) = (&self.setup.menu, Vec::new());
+        let mut replicas = Replicas::on(self.nodes.iter(), self.setup);
         let waiting = std::mem::take(&mut self.pending).into_iter().map(|pod| (pod, true));
         for (pod, was_waiting) in waiting.chain(arriving.map(|pod| (pod, false))) {
             let (request, is_worth_a_look) = (menu.request(pod.kind), !without_room.contains(&pod.kind));
             let emptiness = |node: &Node| node.free.shares_of(node.allocatable).iter().sum::<f64>();
             let open = self.nodes.iter_mut().enumerate().rev().take_while(|_| is_worth_a_look);
-            let mut open = Vec::from_iter(
-                open.filter(|(_, node)| node.takes_pods(now) && menu.runs_on(pod.kind, node.group)),
-            );
+            let mut open = Vec::from_iter(open.filter(|(_, node)| {
+                node.takes_pods(now)
+                    && menu.runs_on(pod.kind, node.group)
+                    && replicas.allow(pod.kind, node.place())
+            }));
             open.sort_by(|a, b| emptiness(b.1).total_cmp(&emptiness(a.1)));
             let emptiest =
                 packing::first_fit(open.into_iter().map(|(index, node)| (index, &mut node.free)), request);
             let chosen = emptiest.or_else(|| is_worth_a_look.then(|| self.preempt_for(pod, now))?);
             if let Some(node) = chosen.and_then(|index| self.nodes.get_mut(index)) {
+                replicas.add(pod.kind, node.place());
                 node.pods.push(pod);
                 self.end_wait(pod, was_waiting, now);
                 continue;
@@ -152,11 +161,18 @@ impl<'a> Fleet<'a> {
         let menu = &self.setup.menu;
         let others =
             self.nodes.iter().enumerate().filter(|(other, node)| *other != index && node.takes_pods(now));
-        let mut room: Vec<_> = others.map(|(other, node)| (other, node.group, node.free)).collect();
+        let mut room: Vec<_> = others.map(|(other, node)| (other, node, node.free)).collect();
+        let mut replicas = Replicas::on(room.iter().map(|(_, node, _)| *node), self.setup);
         let mut place = |pod: &Pod| {
-            let request = menu.request(pod.kind);
-            let usable = room.iter_mut().filter(|(_, group, _)| menu.runs_on(pod.kind, *group));
-            Some((packing::first_fit(usable.map(|(target, _, free)| (*target, free)), request)?, *pod))
+            let usable = room.iter_mut().filter(|(_, node, _)| {
+                menu.runs_on(pod.kind, node.group) && replicas.allow(pod.kind, node.place())
+            });
+            let (target, node) = packing::first_fit(
+                usable.map(|(target, node, free)| ((*target, *node), free)),
+                menu.request(pod.kind),
+            )?;
+            replicas.add(pod.kind, node.place());
+            Some((target, *pod))
         };
         let moves: Vec<_> = self.nodes.get(index)?.pods.iter().map(&mut place).collect::<Option<_>>()?;
         for (target, pod) in moves {

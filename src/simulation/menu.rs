@@ -1,6 +1,7 @@
 //! The kinds of pod in a run, and the groups that each can run on.
 
 use super::{Scenario, Shape, pick_weighted};
+use crate::model::{Spacing, Topology};
 use crate::{
     model::{
         ARCH_LABEL, Arch, Demand, OS_LABEL, PLACEHOLDER_KEY, PodShape, Requirement, Resources, Toleration,
@@ -21,15 +22,30 @@ pub enum PodMix {
     General,
     Memory,
     All,
+    /// As `All`, and every second kind of pod has an anti-affinity to its own replicas.
+    AntiAffinity,
+    /// As `All`, and every second kind of pod must spread evenly over the zones.
+    ZoneSpread,
 }
 
 impl PodMix {
+    fn spacing(self, kind: u32) -> Option<Spacing> {
+        let over = match self {
+            Self::AntiAffinity => Topology::Nodes,
+            Self::ZoneSpread => Topology::Zones,
+            _ => return None,
+        };
+        kind.is_multiple_of(2).then_some(Spacing { id: kind, over, most: 1 })
+    }
+
     fn gib_per_vcpu(self) -> &'static [f64] {
         match self {
             Self::Compute => &[1.0, 1.5, 2.0],
             Self::General => &[2.0, 3.0, 4.0],
             Self::Memory => &[6.0, 7.0, 8.0],
-            Self::All => &[1.0, 1.5, 2.0, 2.0, 3.0, 4.0, 6.0, 7.0, 8.0],
+            Self::All | Self::AntiAffinity | Self::ZoneSpread => {
+                &[1.0, 1.5, 2.0, 2.0, 3.0, 4.0, 6.0, 7.0, 8.0]
+            }
         }
     }
 }
@@ -54,17 +70,20 @@ impl PodKinds {
     /// for a group that cannot be simulated.
     pub fn new(demand: &Demand, scenario: &Scenario, templates: &[Option<&NodeTemplate>]) -> Self {
         let waiting = demand.waiting.iter().map(|pods| (pods.shape.clone(), pods.count.into()));
-        let own = Self::kinds(
-            waiting.chain(demand.remembered.iter().map(|pods| (pods.shape.clone(), pods.weight))),
-            templates,
-        );
+        let own = waiting.chain(demand.remembered.iter().map(|pods| (pods.shape.clone(), pods.weight)));
+        // A kind here stands for many workloads, so one workload's spacing must not keep all its pods apart.
+        let unspaced = |(shape, weight): (Arc<PodShape>, f64)| {
+            (Arc::new(PodShape { spacing: None, ..(*shape).clone() }), weight)
+        };
+        let own = Self::kinds(own.map(unspaced), templates);
         if !own.is_empty() && scenario.pod_mix.is_none() {
             return Self {
                 kinds: own,
                 description: "pods like those that waited in your cluster".to_owned(),
             };
         }
-        let ratios = scenario.pod_mix.unwrap_or(PodMix::All).gib_per_vcpu();
+        let mix = scenario.pod_mix.unwrap_or(PodMix::All);
+        let ratios = mix.gib_per_vcpu();
         let sizes = if scenario.shape == Shape::Trickle { &SMALL_MILLICPU[..] } else { &MILLICPU[..] };
         // Nothing shows that the user's images run on both architectures, so no saving may come from a move to arm64.
         let on = |arch: Arch| {
@@ -76,7 +95,9 @@ impl PodKinds {
             };
             let shapes = sizes
                 .iter()
-                .flat_map(|millicpu| ratios.iter().map(|ratio| (Arc::new(shape(*millicpu, *ratio)), 1.0)));
+                .flat_map(|millicpu| ratios.iter().map(|ratio| shape(*millicpu, *ratio)))
+                .zip(0..)
+                .map(|(shape, kind)| (Arc::new(PodShape { spacing: mix.spacing(kind), ..shape }), 1.0));
             let range = format!("{} to {}", ratios.first().unwrap_or(&0.0), ratios.last().unwrap_or(&0.0));
             Self {
                 kinds: Self::kinds(shapes, templates),
@@ -107,7 +128,7 @@ impl PodKinds {
     /// Gives each kind a twin that runs only on spot, at the same distance in the list.
     pub fn add_placeholders(&mut self, is_spot: &[bool]) {
         let twin = |kind: &Kind| {
-            let mut shape = (*kind.shape).clone();
+            let mut shape = PodShape { spacing: None, ..(*kind.shape).clone() };
             shape.tolerations.push(Toleration { key: Some(PLACEHOLDER_KEY.into()), ..Toleration::default() });
             let runs_on = kind.runs_on.iter().zip(is_spot).map(|(runs, is_spot)| *runs && *is_spot).collect();
             Kind { shape: shape.into(), request: kind.request, runs_on, weight: 0.0, is_placeholder: true }
@@ -126,6 +147,10 @@ impl PodKinds {
     /// The kind at `share`, from 0 to 1, of the way through the weights.
     pub fn pick(&self, share: f64) -> usize {
         pick_weighted(self.kinds.iter().map(|kind| kind.weight), share)
+    }
+
+    pub fn spacing(&self, kind: usize) -> Option<Spacing> {
+        self.kinds.get(kind)?.shape.spacing
     }
 
     pub fn request(&self, kind: usize) -> Resources {

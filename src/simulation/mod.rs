@@ -15,6 +15,7 @@ mod mover;
 mod ranker;
 mod run;
 mod setup;
+mod spacing;
 #[cfg(test)]
 mod tests;
 mod workload;

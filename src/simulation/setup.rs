@@ -1,6 +1,7 @@
 //! All that is the same for every strategy: the groups that take part, and the pods.
 
 use super::{NothingToSimulate, Scenario, Seconds, menu::PodKinds, workload::Workload};
+use crate::model::Zone;
 use crate::{
     inputs::snapshot::Snapshot,
     model::{Preset, numbers::ratio, shifted},
@@ -9,12 +10,14 @@ use crate::{
     scheduling::node_template::NodeTemplate,
 };
 use jiff::{SignedDuration, Timestamp};
+use std::collections::BTreeSet;
 
 pub struct Setup<'a> {
     pub snapshot: &'a Snapshot,
     pub scenario: &'a Scenario,
     /// By the index of the group in the snapshot.
     pub templates: Vec<NodeTemplate<'a>>,
+    pub zones: BTreeSet<Zone>,
     /// How many groups some of the pods can use.
     pub usable_groups: usize,
     /// The other groups, each with the reason.
@@ -78,6 +81,7 @@ impl<'a> Setup<'a> {
             &snapshot.groups.iter().map(|group| group.on_demand_percent() == 0).collect::<Vec<_>>(),
         );
         Ok(Self {
+            zones: snapshot.groups.iter().flat_map(|group| group.zones.iter().cloned()).collect(),
             snapshot,
             scenario,
             templates,

@@ -20,7 +20,7 @@ struct Counted(HashMap<SmolStr, (Arc<PodShape>, Timestamp)>);
 
 impl Counted {
     /// Says whether the demand changed.
-    fn update(&mut self, tracker: &mut DemandTracker, UnplacedPod { uid, state }: UnplacedPod) -> bool {
+    fn update(&mut self, tracker: &mut DemandTracker, UnplacedPod { uid, state, .. }: UnplacedPod) -> bool {
         let now = Timestamp::now();
         match state {
             Unplaced::Daemon { id, shape, created } => {

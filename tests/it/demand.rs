@@ -209,3 +209,68 @@ async fn a_groups_nodes_tell_its_taints_labels_and_room() {
         rig.run(&["plan", "--group=m5"]).await.ok().contains("3 waiting pods: the pods ask for another team")
     );
 }
+
+#[tokio::test]
+async fn pods_that_each_need_their_own_node_get_small_ones() {
+    let mut world = World::empty();
+    for (size, vcpus) in [("large", 2), ("4xlarge", 16)] {
+        let (instance_type, price) = (format!("m6i.{size}"), 0.048 * f64::from(vcpus));
+        world.describe_type(&instance_type, vcpus, 4.0 * f64::from(vcpus));
+        world.set_on_demand_price(&instance_type, "Linux", price);
+        world.add(size, Market::OnDemand, &[&instance_type], "a");
+    }
+    let nodes = world.launch("4xlarge", 40);
+    let rig = Rig::new(world).await;
+    rig.kube.add_nodes(nodes).await;
+    let replicas = json!({"labelSelector": {"matchLabels": {"app": "secret-name"}}, "topologyKey": "kubernetes.io/hostname"});
+    let mut pods = [(); 4].map(|()| pod("900m", "512Mi"));
+    pods[1]["spec"]["affinity"] =
+        json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [replicas]}});
+    pods[2]["spec"]["containers"][0]["ports"] = json!([{"containerPort": 80, "hostPort": 80}]);
+    pods[3]["spec"]["containers"][0]["resources"]["requests"]["ephemeral-storage"] = json!("10Gi");
+
+    let mut firsts = Vec::new();
+    for mut pod in pods {
+        pod["metadata"]["labels"] = json!({"app": "secret-name"});
+        rig.kube.add_waiting_pods(&pod, 14).await;
+        firsts.push(rig.run(&["plan", "-o", "json"]).await.json()["next"][0]["groups"].take());
+        assert!(!rig.run(&["snapshot"]).await.ok().contains("secret-name"));
+        rig.kube.delete_pods().await;
+    }
+    assert_eq!(json!(firsts), json!([["4xlarge"], ["large"], ["large"], ["large"]]));
+}
+
+#[tokio::test]
+async fn a_waiting_pod_is_tied_to_the_zone_of_its_volume() {
+    let rig = Rig::new(shapes()).await;
+    let in_zone =
+        json!({"key": "topology.ebs.csi.aws.com/zone", "operator": "In", "values": [fleet::ZONES[1]]});
+    let spec = json!({
+        "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "csi": {"driver": "ebs.csi.aws.com", "volumeHandle": "vol-1"},
+        "claimRef": {"namespace": rig.kube.namespace, "name": "secret-name"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [in_zone]}]}},
+    });
+    let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": rig.kube.namespace}, "spec": spec});
+    rig.kube.create("/api/v1/persistentvolumes", &volume).await;
+    let mut pod = pod("1", "1Gi");
+    pod["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "secret-name"}}]);
+    rig.kube.add_waiting_pods(&pod, 1).await;
+
+    let demand = rig.run(&["snapshot"]).await.json()["inputs"]["demand"].take();
+    let selector =
+        json!([{"key": "topology.kubernetes.io/zone", "operator": "In", "values": [fleet::ZONES[1]]}]);
+    assert_eq!(demand["waiting"][0]["shape"]["selector"], selector);
+    assert!(!demand.to_string().contains("secret-name"));
+}
+
+#[tokio::test]
+async fn a_booting_nodes_taint_does_not_turn_its_group_from_the_waiting_pods() {
+    let mut world = shapes();
+    let mut nodes = world.launch("c5", 1);
+    nodes[0]["spec"]["taints"] = json!([{"key": "readiness.k8s.io/network", "effect": "NoSchedule"}]);
+    let rig = Rig::new(world).await;
+    rig.kube.add_nodes(nodes).await;
+    rig.kube.add_waiting_pods(&pod("1", "1Gi"), 56).await;
+    let next = rig.run(&["plan", "-o", "json"]).await.json()["next"].take();
+    assert_eq!(next, json!([{"pods": "amd64 pods", "groups": ["c5"]}]));
+}

@@ -12,7 +12,7 @@
 - {"access":"cordon-nodes","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"nodes","verbs":["get","patch"]}
 - {"access":"evict-pods","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"pods/eviction","verbs":["create"]}
 - {"access":"list-budgets","apiGroup":"policy","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"poddisruptionbudgets","verbs":["list"]}
-- {"access":"list-volumes","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"persistentvolumes","verbs":["list"]}
+- {"access":"list-volumes","apiGroup":"","forReturn":false,"name":null,"nameFlag":null,"namespaced":false,"resource":"persistentvolumes","verbs":["list"]}
 - {"access":"list-replica-sets","apiGroup":"apps","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"replicasets","verbs":["list"]}
 - {"access":"list-stateful-sets","apiGroup":"apps","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"statefulsets","verbs":["list"]}
 - {"access":"list-deployments","apiGroup":"apps","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"deployments","verbs":["list"]}

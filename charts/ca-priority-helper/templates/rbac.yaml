@@ -1,7 +1,8 @@
 {{/* The rules of files/permissions.yaml that this release needs. Takes root, namespaced and, optionally, forReturn. */}}
 {{- define "helper.rules" }}
 {{- $flags := include "helper.flags" .root | fromJson }}
-{{- $unused := dict "create-hints" (not (empty .root.Values.hints)) "watch-pods" (eq (toString (get $flags "watch-pods")) "false") }}
+{{- $noPods := eq (toString (get $flags "watch-pods")) "false" }}
+{{- $unused := dict "create-hints" (not (empty .root.Values.hints)) "watch-pods" $noPods "list-volumes" (and $noPods (not .root.Values.returnToSpot.enabled)) }}
 {{- range .root.Files.Get "files/permissions.yaml" | fromYamlArray }}
 {{- if and (eq .namespaced $.namespaced) (eq .forReturn (not (empty $.forReturn))) (not (get $unused .access)) }}
 - apiGroups: [{{ quote .apiGroup }}]

@@ -11,7 +11,7 @@ pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, hints_exist: bool
     let is_needed = |access: &Access| match access {
         Access::CreateHints => !hints_exist,
         Access::WatchStatus => subject.settings.learns_from_failures(),
-        Access::WatchPods => {
+        Access::WatchPods | Access::ListVolumes => {
             subject.returning.is_on || (subject.watch_pods && subject.settings.preset == Preset::Balanced)
         }
         other => subject.returning.is_on || !Access::FOR_RETURN.contains(other),
@@ -56,9 +56,10 @@ async fn check(cluster: &Cluster, subject: &Subject<'_>, accesses: &[Access]) ->
         let fix = "grant that in a Role or ClusterRole, as the chart does";
         let denied = denied.join(", ");
         match first {
-            Access::WatchPods if subject.returning.is_on => Verdict::Fail.on(name, format!("{who} may not {denied}, so no node returns to spot; {fix}")),
+            Access::WatchPods | Access::ListVolumes if subject.returning.is_on => Verdict::Fail.on(name, format!("{who} may not {denied}, so no node returns to spot; {fix}")),
             _ if let Some(purpose) = first.optional_for() => Verdict::Warn.on(name, format!("{who} may not {permission}, so a move cannot {purpose}; {fix}")),
             Access::WatchPods => Verdict::Warn.on(name, format!("{who} may not {denied}, so groups are ranked for an assumed mix of pods; {fix}, or set --watch-pods=false")),
+            Access::ListVolumes => Verdict::Warn.on(name, format!("{who} may not {denied}, so groups are also scored for waiting pods whose volumes are in another zone; {fix}")),
             Access::KeepJournal => Verdict::Warn.on(name, format!("{who} may not {denied}, so the journal is lost at each restart; {fix}")),
             _ if Access::FOR_RETURN.contains(first) => Verdict::Fail.on(name, format!("{who} may not {permission}, so no node returns to spot; set returnToSpot.enabled in the chart")),
             _ => Verdict::Fail.on(name, format!("{who} may not {denied}; {fix}")),

@@ -74,7 +74,10 @@ pub fn quote(
         let (list_price, derived) = price.map(|price| (price.list, price.assumed_saving)).unzip();
         let paid = price.map(|price| to_score(price, assumed));
         let spec = catalog.spec(instance_type);
-        let packing = candidate.template.room(instance_type).and_then(|room| workload.packed(room));
+        let packing = candidate
+            .template
+            .room(instance_type)
+            .and_then(|room| workload.packed(&candidate.template, room));
         let nodes_per_unit = packing.map(|packing| packing.nodes_per_unit(SPARE_ROOM_CREDIT));
         quote.hourly.add(paid, share);
         quote.per_unit.add(paid.zip(spec).map(|(paid, spec)| paid / spec.units()), share);

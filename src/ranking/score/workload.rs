@@ -1,6 +1,7 @@
 //! Which pods each group is scored for: those that wait and could run on it, else those that waited
 //! before, else an ordinary mix.
 
+use crate::scheduling::packing::Room;
 use crate::{
     inputs::{
         demand::{STUCK_AFTER, is_stuck},
@@ -20,7 +21,7 @@ use std::{cell::RefCell, rc::Rc};
 /// ones already have nodes on the way, and are only still pending because those are booting.
 const BURST: SignedDuration = SignedDuration::from_secs(15);
 /// Millicores and MiB of pods in a usual cluster: 3.3 GiB for each vCPU in all.
-const ORDINARY_MIX: [(f64, f64); 4] = [(1000.0, 4096.0), (1000.0, 2048.0), (500.0, 2048.0), (250.0, 1024.0)];
+const ORDINARY_MIX: [(u64, u64); 4] = [(1000, 4096), (1000, 2048), (500, 2048), (250, 1024)];
 /// With no pod waiting, a mix is priced as a scale-up of this many pods.
 const USUAL_SCALE_UP: f64 = 48.0;
 
@@ -33,46 +34,79 @@ pub struct Workload {
     batches: Vec<Batch>,
     /// The mean of the pods that are expected later.
     later: Resources,
-    packings: RefCell<HashMap<[u64; 4], Option<Packing>>>,
+    packings: RefCell<HashMap<[u64; 5], Option<Packing>>>,
 }
 
 impl Workload {
-    fn of(demand: &Demand, waiting: Chosen, remembered: Chosen, has_accelerators: bool) -> Self {
+    fn of(
+        demand: &Demand,
+        waiting: Chosen,
+        remembered: Chosen,
+        has_accelerators: bool,
+        zones: usize,
+    ) -> Self {
         let both = (waiting, remembered);
-        let batch = |shape: &PodShape, count| (Resources { pods: 1.0, ..shape.requests.resources() }, count);
         let waiting: Vec<_> =
-            chosen(&demand.waiting, waiting).map(|pods| batch(&pods.shape, pods.count.into())).collect();
+            chosen(&demand.waiting, waiting).map(|pods| (&*pods.shape, f64::from(pods.count))).collect();
         let remembered: Vec<_> =
-            chosen(&demand.remembered, remembered).map(|pods| batch(&pods.shape, pods.weight)).collect();
+            chosen(&demand.remembered, remembered).map(|pods| (&*pods.shape, pods.weight)).collect();
+        let ordinary = ordinary_mix(has_accelerators);
         let workload = match (waiting.is_empty(), remembered.is_empty()) {
-            (false, _) => Self::new(DemandBasis::Waiting, waiting, &remembered),
-            (true, false) => Self::new(DemandBasis::Remembered, remembered, &[]),
-            (true, true) => Self::new(DemandBasis::Assumed, ordinary_mix(has_accelerators), &[]),
+            (false, _) => Self::new(DemandBasis::Waiting, waiting, &remembered, zones),
+            (true, false) => Self::new(DemandBasis::Remembered, remembered, &[], zones),
+            (true, true) => Self::new(
+                DemandBasis::Assumed,
+                ordinary.iter().map(|shape| (shape, 1.0)).collect(),
+                &[],
+                zones,
+            ),
         };
         Self { chosen: both, ..workload }
     }
 
-    fn new(basis: DemandBasis, mut batches: Vec<Batch>, remembered: &[Batch]) -> Self {
-        let total = |batches: &[Batch]| batches.iter().map(|(pod, count)| *pod * *count).sum::<Resources>();
-        let all = total(&batches) + total(remembered);
+    fn new(
+        basis: DemandBasis,
+        mut pods: Vec<(&PodShape, f64)>,
+        remembered: &[(&PodShape, f64)],
+        zones: usize,
+    ) -> Self {
+        let total = |pods: &[(&PodShape, f64)]| {
+            pods.iter()
+                .map(|(shape, count)| Resources { pods: 1.0, ..shape.requests.resources() } * *count)
+                .sum::<Resources>()
+        };
+        let all = total(&pods) + total(remembered);
         if basis != DemandBasis::Waiting {
-            let weight: f64 = batches.iter().map(|(_, weight)| weight).sum();
-            batches.iter_mut().for_each(|(_, count)| *count = (*count / weight * USUAL_SCALE_UP).round());
+            let weight: f64 = pods.iter().map(|(_, weight)| weight).sum();
+            pods.iter_mut().for_each(|(_, count)| *count = (*count / weight * USUAL_SCALE_UP).round());
         }
-        batches.sort_by(|a, b| b.0.by_size(&a.0));
-        let requests = total(&batches);
+        // Replicas that began to wait seconds apart are separate entries, but one spread counts them all.
+        let replicas = |shape: &PodShape| {
+            pods.iter().filter(|(other, _)| other.spacing == shape.spacing).map(|(_, count)| count).sum()
+        };
+        let batch = |(shape, count): &(&PodShape, f64)| Batch {
+            count: *count,
+            ..Batch::of(shape, replicas(shape), zones)
+        };
+        let mut batches: Vec<_> = pods.iter().map(batch).collect();
+        batches.sort_by(|a, b| b.pod.by_size(&a.pod));
+        let requests = total(&pods);
         let pods = ScoredPods { basis, pods: requests.pods as usize, requests };
         Self { pods, chosen: (0, 0), batches, later: all * (1.0 / all.pods), packings: RefCell::default() }
     }
 
-    /// Many types and groups have the same room, so each is packed once.
-    pub fn packed(&self, room: Resources) -> Option<Packing> {
-        let key = [room.millicpu, room.memory_bytes, room.accelerators, room.pods].map(f64::to_bits);
+    /// On nodes of `template` that each have `room`. Many types and groups have the same room, so each is packed once.
+    pub fn packed(&self, template: &NodeTemplate, room: Resources) -> Option<Packing> {
+        let needs_disk = self.batches.iter().any(|batch| batch.disk_bytes > 0.0);
+        let node =
+            if needs_disk { template.room_to_pack(room) } else { Room { resources: room, disk_bytes: 0.0 } };
+        let key = [room.millicpu, room.memory_bytes, room.accelerators, room.pods, node.disk_bytes]
+            .map(f64::to_bits);
         *self
             .packings
             .borrow_mut()
             .entry(key)
-            .or_insert_with(|| packing::pack(&self.batches, room, self.later))
+            .or_insert_with(|| packing::pack(&self.batches, node, self.later))
     }
 }
 
@@ -84,6 +118,7 @@ pub struct Workloads<'a> {
     now: Timestamp,
     /// After a failed launch, no pod that was already waiting can count on a node.
     last_failure: Option<Timestamp>,
+    zones: usize,
     made: HashMap<(Chosen, Chosen, bool), Rc<Workload>>,
 }
 
@@ -91,7 +126,15 @@ impl<'a> Workloads<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let failures = snapshot.activities.failures.iter().map(|failure| failure.last);
         let last_failure = failures.chain(snapshot.backoffs.iter().map(|backoff| backoff.since)).max();
-        Self { demand: &snapshot.demand, now: snapshot.now, last_failure, made: HashMap::default() }
+        let zones: foldhash::HashSet<_> =
+            snapshot.groups.iter().flat_map(|group| group.zones.iter()).collect();
+        Self {
+            demand: &snapshot.demand,
+            now: snapshot.now,
+            zones: zones.len(),
+            last_failure,
+            made: HashMap::default(),
+        }
     }
 
     pub fn of(&mut self, template: &NodeTemplate) -> Rc<Workload> {
@@ -110,7 +153,7 @@ impl<'a> Workloads<'a> {
                 newest.duration_since(pods.since) < BURST || Some(pods.since) <= self.last_failure
             });
         let known = choose(remembered, |pods| pods.weight > 0.0 && fits(&pods.shape));
-        let make = || Rc::new(Workload::of(self.demand, unserved, known, has_accelerators));
+        let make = || Rc::new(Workload::of(self.demand, unserved, known, has_accelerators, self.zones));
         self.made.entry((unserved, known, has_accelerators)).or_insert_with(make).clone()
     }
 
@@ -130,7 +173,7 @@ impl<'a> Workloads<'a> {
         let ordinary = || self.made.keys().filter(|(.., has_accelerators)| !has_accelerators);
         let unserved = self.made.keys().fold(0, |all, key| all | key.0);
         let known = ordinary().fold(0, |all, key| all | key.1);
-        Workload::of(self.demand, unserved, known, false).pods
+        Workload::of(self.demand, unserved, known, false, self.zones).pods
     }
 
     /// When the next of the waiting pods counts as stuck.
@@ -144,11 +187,13 @@ impl<'a> Workloads<'a> {
     }
 }
 
-fn ordinary_mix(has_accelerators: bool) -> Vec<Batch> {
+fn ordinary_mix(has_accelerators: bool) -> Vec<PodShape> {
     if has_accelerators {
-        return vec![(Resources { accelerators: 1.0, ..Resources::pod(1000.0, 4096.0) }, 1.0)];
+        let mut shape = PodShape::plain(1000, 4096);
+        shape.requests.other.insert("nvidia.com/gpu".into(), 1);
+        return vec![shape];
     }
-    ORDINARY_MIX.iter().map(|(millicpu, mib)| (Resources::pod(*millicpu, *mib), 1.0)).collect()
+    ORDINARY_MIX.iter().map(|(millicpu, mib)| PodShape::plain(*millicpu, *mib)).collect()
 }
 
 /// The tracker keeps fewer entries than there are bits. Any further ones in an edited snapshot are left out.

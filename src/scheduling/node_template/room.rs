@@ -4,12 +4,14 @@ use super::NodeTemplate;
 use crate::inputs::snapshot::Snapshot;
 use crate::model::EPHEMERAL_STORAGE;
 use crate::model::{Accelerator, Amounts, InstanceType, MIB, Resources, Spec};
+use crate::{model::allocatable_disk_bytes, scheduling::packing::Room};
 
 /// The kernel and the hypervisor keep the rest of an instance's memory. Recorded EKS nodes have 96 to 97%.
 const VISIBLE_MEMORY: f64 = 0.965;
 /// EKS keeps 255 MiB, and the kubelet evicts pods when under 100 MiB are left.
 const RESERVED_MIB: f64 = 255.0 + 100.0;
 const RESERVED_MIB_PER_POD_SLOT: f64 = 11.0;
+const DEFAULT_DISK_GIB: u32 = 20;
 /// The VPC CNI, kube-proxy, and one agent for storage or logs, which nearly every EKS node runs.
 const USUAL_DAEMONS: Resources = Resources { pods: 3.0, ..Resources::pod(200.0, 256.0) };
 
@@ -19,6 +21,12 @@ impl NodeTemplate<'_> {
         // Only DaemonSets that have made a pod lately are seen, so the usual ones are a floor.
         let daemons = self.seen_daemons.with(USUAL_DAEMONS, f64::max);
         Some(self.allocatable(instance_type)?.with(daemons, |room, taken| (room - taken).max(0.0)))
+    }
+
+    /// The same with its disk. Where that is unknown, it is the one that EKS gives by default.
+    pub fn room_to_pack(&self, resources: Resources) -> Room {
+        let disk_bytes = self.other_resource(EPHEMERAL_STORAGE).filter(|bytes| *bytes > 0.0);
+        Room { resources, disk_bytes: disk_bytes.unwrap_or(allocatable_disk_bytes(DEFAULT_DISK_GIB) as f64) }
     }
 
     /// AWS chooses among the group's types, so only what the smallest of them has is sure.

@@ -1,0 +1,32 @@
+//! How far a waiting pod keeps from the other replicas of its workload, which decides how many new nodes they need.
+
+use super::{Meta, pod::digest};
+use crate::model::{HOSTNAME_LABEL, LabelSelector, Labels, PodRules, Spacing, Topology, ZONE_LABEL};
+
+/// The strictest of its rules that count the pod itself. Rules about other workloads add no nodes.
+pub(super) fn of(rules: &PodRules, metadata: &Meta) -> Option<Spacing> {
+    let labels: Labels = metadata.labels().collect();
+    let among_replicas = |selector: Option<&LabelSelector>, over, most| {
+        let selector = selector.filter(|selector| selector.selects(&labels))?;
+        Some(Spacing { id: digest(&format!("{} {selector:?}", metadata.namespace())), over, most })
+    };
+    let ports = rules.host_ports.iter().map(|port| Spacing {
+        id: digest(&format!("{} {}", port.port, port.protocol)),
+        over: Topology::Nodes,
+        most: 1,
+    });
+    // Pods that may not share a zone or a rack cannot share a node either.
+    let anti_affinity = rules
+        .anti_affinity
+        .iter()
+        .filter_map(|term| among_replicas(term.selector.as_ref(), Topology::Nodes, 1));
+    let spread = rules.spread.iter().filter_map(|constraint| {
+        let over = match &*constraint.topology_key {
+            HOSTNAME_LABEL => Topology::Nodes,
+            ZONE_LABEL => Topology::Zones,
+            _ => return None,
+        };
+        among_replicas(constraint.selector.as_ref(), over, constraint.max_skew.try_into().ok()?)
+    });
+    ports.chain(anti_affinity).chain(spread).min_by_key(|spacing| (spacing.over, spacing.most))
+}
