@@ -21,7 +21,11 @@ pub enum Advantage {
 impl Advantage {
     fn of(reason: &Reason) -> Option<Self> {
         Some(match reason {
-            Reason::Base | Reason::Accelerator | Reason::Hold(_) | Reason::Unreadable(_) => return None,
+            Reason::Base
+            | Reason::Accelerator
+            | Reason::Architecture
+            | Reason::Hold(_)
+            | Reason::Unreadable(_) => return None,
             Reason::Market(_)
             | Reason::SpotWithoutSaving
             | Reason::UnitPrice { .. }

@@ -76,6 +76,7 @@ pub enum Reason {
     Tag,
     Reservation(Arc<Reservation>),
     Accelerator,
+    Architecture,
     Hold(Arc<Hold>),
     Unreadable(String),
 }
@@ -155,6 +156,10 @@ impl fmt::Display for Term {
             Reason::Reservation(r) => {
                 write!(f, "room for {} {} is reserved in {}", r.available, r.instance_type, r.zone)
             }
+            Reason::Architecture => write!(
+                f,
+                "no untainted arm64 node runs yet, and a pod that names no architecture may have an image for amd64 alone; a bonus for this group lifts it"
+            ),
             Reason::Accelerator => write!(f, "it has accelerators, so every ordinary group comes first"),
             Reason::Hold(hold) => hold.fmt(f),
             Reason::Unreadable(why) => f.write_str(why),

@@ -1,5 +1,6 @@
 //! What is worth knowing of a group at a glance, in a few words each.
 
+use crate::model::Reason;
 use crate::model::{Os, RankedGroup, Reach, State, text::some_of};
 use std::collections::BTreeSet;
 
@@ -39,6 +40,11 @@ pub fn settings(group: &RankedGroup) -> Vec<String> {
     let badges = [
         (!group.taints.is_empty()).then(|| format!("taint {}", some_of(&group.taints, 2))),
         group.has_unknown_taints.then(|| "taints unknown".to_owned()),
+        group
+            .terms
+            .iter()
+            .any(|term| term.reason == Reason::Architecture)
+            .then(|| "no arm64 node yet".to_owned()),
         is_overridden.then(|| "priority set by you".to_owned()),
         is_discounted.then(|| "discounted".to_owned()),
     ];

@@ -26,7 +26,11 @@ impl TermColour {
     /// `None` for a term that is not drawn: the base is the same for all, and a demotion would dwarf the rest.
     pub fn of(reason: &Reason) -> Option<Self> {
         Some(match reason {
-            Reason::Base | Reason::Accelerator | Reason::Hold(_) | Reason::Unreadable(_) => return None,
+            Reason::Base
+            | Reason::Accelerator
+            | Reason::Architecture
+            | Reason::Hold(_)
+            | Reason::Unreadable(_) => return None,
             Reason::Market(_) | Reason::SpotWithoutSaving => Self::Market,
             Reason::UnitPrice { .. } => Self::UnitPrice,
             Reason::Price { .. } | Reason::Oversize { .. } => Self::Size,

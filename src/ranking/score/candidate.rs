@@ -24,6 +24,8 @@ pub struct Candidate<'a> {
     /// The hold that demotes it.
     pub demoted_by: Option<Arc<Hold>>,
     pub pin: Option<i64>,
+    /// Nothing shows that the pods which could land on it run on arm64.
+    pub is_unproven_arm64: bool,
     pub ranked: RankedGroup,
 }
 
@@ -54,6 +56,7 @@ impl<'a> Candidate<'a> {
             markets: Vec::new(),
             demoted_by: None,
             pin: None,
+            is_unproven_arm64: false,
             ranked: RankedGroup {
                 name: group.name.clone(),
                 priority: 0,

@@ -17,6 +17,8 @@ enum Rung {
     Unreadable,
     HeldWithAccelerators,
     WithAccelerators,
+    HeldUnprovenArm64,
+    UnprovenArm64,
     Held,
     /// A blended group that could still launch in one market.
     PartlyHeld,
@@ -34,6 +36,8 @@ fn rung(candidate: &Candidate, preset: Preset, tiers: Option<&Tiers>) -> Option<
         (State::Unreadable, _) => Rung::Unreadable,
         (State::Held, true) => Rung::HeldWithAccelerators,
         (State::Healthy, true) => Rung::WithAccelerators,
+        (State::Held, false) if candidate.is_unproven_arm64 => Rung::HeldUnprovenArm64,
+        (State::Healthy, false) if candidate.is_unproven_arm64 => Rung::UnprovenArm64,
         (State::Held, false) if candidate.is_partly_held() => Rung::PartlyHeld,
         (State::Held, false) => Rung::Held,
         (State::Healthy, false) => Rung::Healthy,
@@ -48,6 +52,10 @@ pub fn assign(candidates: &mut [Candidate], tiers: Option<&Tiers>, settings: &Se
     let hold = |candidate: &Candidate| candidate.demoted_by.clone().map(Reason::Hold);
     demote(&mut order, Rung::PartlyHeld..=Rung::PartlyHeld, tier_width, hold);
     demote(&mut order, Rung::Held..=Rung::Held, tier_width, hold);
+    demote(&mut order, Rung::HeldUnprovenArm64..=Rung::UnprovenArm64, tier_width, |_| {
+        Some(Reason::Architecture)
+    });
+    demote(&mut order, Rung::HeldUnprovenArm64..=Rung::HeldUnprovenArm64, tier_width, hold);
     demote(&mut order, Rung::HeldWithAccelerators..=Rung::WithAccelerators, tier_width, |_| {
         Some(Reason::Accelerator)
     });

@@ -3,6 +3,7 @@
 //! Holds decide which pools each group has left. A preset scores the group on those, hints and
 //! tags add their terms, and the ladder turns scores into priorities.
 
+mod architecture;
 mod balanced;
 mod candidate;
 mod census;
@@ -55,6 +56,9 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     }
     holds.rows.iter().for_each(|row| next_try::score(&mut candidates, row, settings));
     reservations::score(&mut candidates, snapshot, settings);
+    if settings.preset == Preset::Balanced {
+        architecture::mark_unproven(&mut candidates, settings);
+    }
     let tiers = tiers::Tiers::of(&candidates, snapshot.tiers(settings.preset), settings);
     ladder::assign(&mut candidates, tiers.as_ref(), settings);
     let warnings = tiers::warnings(&candidates, snapshot, settings);

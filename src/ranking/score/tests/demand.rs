@@ -101,3 +101,22 @@ fn classic_ignores_pods() {
     let fleet = shapes().with(|f| f.settings = Settings::of(Preset::Classic));
     assert_eq!(fleet.clone().waiting(70, memory_heavy(), 0).document(), fleet.document());
 }
+
+#[test]
+fn graviton_comes_last_until_its_nodes_run_or_a_hint_names_it() {
+    let fleet = || {
+        shapes()
+            .priced("m6g.x", 0.01, 0.1, 0)
+            .sized("m6g.x", 4, 16.0)
+            .group("arm", SPOT, "m6g.x", "a")
+            .group("od", ON_DEMAND, "m5.x", "a")
+    };
+    let place = |fleet: Fleet| fleet.rank().groups.iter().position(|group| &*group.name == "arm").unwrap();
+    assert_eq!(place(fleet()), 4);
+    assert_eq!(place(fleet().hints("rules: [{match: {market: spot}, bonus: 5}]")), 4);
+    assert_eq!(place(fleet().hints("tiers: {2: ['^[acmr]'], 1: [od]}")), 4);
+    assert_eq!(place(fleet().hints("tiers: {2: [arm], 1: ['.*']}")), 0);
+    assert_eq!(place(fleet().hints("rules: [{match: {arch: arm64}, bonus: 1}]")), 0);
+    assert_eq!(place(fleet().tag("arm", TAINT, "arm:NoSchedule")), 0);
+    assert_eq!(place(fleet().own_nodes("arm", "m6g.x", "a", 1)), 0);
+}
