@@ -30,7 +30,7 @@ impl Advantage {
             | Reason::SpotWithoutSaving
             | Reason::UnitPrice { .. }
             | Reason::Reservation(_) => Self::Cost,
-            Reason::Price { .. } | Reason::Oversize { .. } => Self::Size,
+            Reason::Price { .. } | Reason::Oversize { .. } | Reason::NoFit => Self::Size,
             Reason::Risk { .. } => Self::Risk,
             Reason::PoolSpread { .. }
             | Reason::PoolShare { .. }

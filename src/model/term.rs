@@ -75,6 +75,7 @@ pub enum Reason {
     },
     Tag,
     Reservation(Arc<Reservation>),
+    NoFit,
     Accelerator,
     Architecture,
     Hold(Arc<Hold>),
@@ -156,6 +157,10 @@ impl fmt::Display for Term {
             Reason::Reservation(r) => {
                 write!(f, "room for {} {} is reserved in {}", r.available, r.instance_type, r.zone)
             }
+            Reason::NoFit => write!(
+                f,
+                "its nodes are too small for the waiting pods, so the groups that fit them come first"
+            ),
             Reason::Architecture => write!(
                 f,
                 "no untainted arm64 node runs yet, and a pod that names no architecture may have an image for amd64 alone; a bonus for this group lifts it"

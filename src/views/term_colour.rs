@@ -33,7 +33,7 @@ impl TermColour {
             | Reason::Unreadable(_) => return None,
             Reason::Market(_) | Reason::SpotWithoutSaving => Self::Market,
             Reason::UnitPrice { .. } => Self::UnitPrice,
-            Reason::Price { .. } | Reason::Oversize { .. } => Self::Size,
+            Reason::Price { .. } | Reason::Oversize { .. } | Reason::NoFit => Self::Size,
             Reason::Risk { .. } => Self::Risk,
             Reason::PoolSpread { .. } | Reason::PoolShare { .. } | Reason::SpotSpread => Self::PoolSpread,
             Reason::ZoneNodes { .. } | Reason::ZoneSpread { .. } => Self::ZoneSpread,

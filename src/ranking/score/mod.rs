@@ -13,6 +13,7 @@ mod holds;
 mod interruptions;
 mod ladder;
 mod next_try;
+mod no_fit;
 mod pools;
 mod prices;
 mod reservations;
@@ -56,7 +57,8 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     }
     holds.rows.iter().for_each(|row| next_try::score(&mut candidates, row, settings));
     reservations::score(&mut candidates, snapshot, settings);
-    if settings.preset == Preset::Balanced {
+    if let Some(workloads) = &mut workloads {
+        no_fit::score(&mut candidates, workloads, settings);
         architecture::mark_unproven(&mut candidates, settings);
     }
     let tiers = tiers::Tiers::of(&candidates, snapshot.tiers(settings.preset), settings);

@@ -13,6 +13,7 @@ use crate::{
         packing::{self, Batch, Packing},
     },
 };
+use crate::{model::EPHEMERAL_STORAGE, scheduling::Obstacle};
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use std::{cell::RefCell, rc::Rc};
@@ -155,6 +156,18 @@ impl<'a> Workloads<'a> {
         let known = choose(remembered, |pods| pods.weight > 0.0 && fits(&pods.shape));
         let make = || Rc::new(Workload::of(self.demand, unserved, known, has_accelerators, self.zones));
         self.made.entry((unserved, known, has_accelerators)).or_insert_with(make).clone()
+    }
+
+    /// Whether only the size of its nodes keeps some waiting pod off `template`.
+    pub fn is_too_small(&self, template: &NodeTemplate) -> bool {
+        let mut waiting =
+            self.demand.waiting.iter().filter(|pods| pods.count > 0 && !is_stuck(pods.since, self.now));
+        waiting.any(|pods| {
+            matches!(
+                template.fit(&pods.shape).obstacle(),
+                Some(Obstacle::TooLarge | Obstacle::Resource(EPHEMERAL_STORAGE))
+            )
+        })
     }
 
     /// Whether all the real pods of `workload` could run on `template`.

@@ -120,3 +120,17 @@ fn graviton_comes_last_until_its_nodes_run_or_a_hint_names_it() {
     assert_eq!(place(fleet().tag("arm", TAINT, "arm:NoSchedule")), 0);
     assert_eq!(place(fleet().own_nodes("arm", "m6g.x", "a", 1)), 0);
 }
+
+#[test]
+fn a_group_that_is_just_too_small_for_the_waiting_pods_goes_below_those_that_fit_them() {
+    let earlier = RememberedPods { shape: cpu_heavy().into(), weight: 100.0 };
+    let fleet = shapes()
+        .priced("c5.x", 0.03, 0.3, 0)
+        .sized("c5.x", 4, 8.0)
+        .group("od", ON_DEMAND, "r5.x", "a")
+        .with(|fleet| Arc::make_mut(&mut fleet.0.demand).remembered.push(earlier));
+    assert_eq!(fleet.top(), "c");
+    let fleet = fleet.waiting(12, PodShape::plain(500, 7000), 0);
+    assert_eq!(fleet.order(), "r m c od");
+    assert!(fleet.points("c", "no-fit") < 0);
+}
