@@ -50,7 +50,7 @@ impl Holds {
         let is_full = |subnet: &SubnetId| self.by_reach.contains_key(&Reach::Subnet(subnet.clone()));
         let reaches = |hold: &Hold| match &hold.reach {
             Reach::Everything => true,
-            Reach::MixedGroups => group.uses_ec2_fleet(),
+            Reach::MixedGroups => group.uses_ec2_fleet() || hold.failed.contains(&group.name),
             Reach::Group(name) => *name == group.name,
             Reach::Quota(held, _) => *held == market,
             Reach::Spot(class, only) => {
