@@ -1,5 +1,6 @@
 //! Lists the groups that match the discovery tags, and works out what each would launch.
 
+use super::launch::RESERVATIONS_ONLY;
 use super::{
     Action, Aws, AwsError, count,
     launch::{Launch, LaunchRef},
@@ -113,6 +114,7 @@ impl Aws {
                 Err(why) => return Ok(Err(why)),
             };
             group.avoids_reservations |= launch.avoids_reservations;
+            group.needs_reservation |= launch.needs_reservation && !group.avoids_reservations;
             let image =
                 item.image.as_ref().or(launch.image.as_ref()).map(|image| cache.resolved(image).to_owned());
             group.image_os = group.image_os.or_else(|| cache.images.os(image.as_deref()?));
@@ -202,6 +204,7 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
         instances,
         weights: overrides.iter().filter_map(weight).collect(),
         avoids_reservations: preference.is_some_and(|preference| preference.as_str() == "none"),
+        needs_reservation: preference.is_some_and(|preference| preference.as_str() == RESERVATIONS_ONLY),
         reservation_targets: target
             .map(|target| target.capacity_reservation_ids().iter().map(|id| id.as_str().into()).collect()),
         placement_group: named(asg.placement_group()),

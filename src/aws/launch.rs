@@ -62,6 +62,7 @@ pub struct Launch {
     pub market: Market,
     pub image: Option<String>,
     pub avoids_reservations: bool,
+    pub needs_reservation: bool,
     pub reservation_targets: Option<Vec<ReservationId>>,
     pub placement_group: Option<PlacementGroup>,
 }
@@ -170,8 +171,7 @@ fn of_template(version: &LaunchTemplateVersion) -> Option<Launch> {
     let data = version.launch_template_data()?;
     let market = data.instance_market_options().and_then(|options| options.market_type());
     let reservations = data.capacity_reservation_specification();
-    let opts_out =
-        reservations.and_then(|r| r.capacity_reservation_preference()).is_some_and(|p| p.as_str() == "none");
+    let preference = reservations.and_then(|r| r.capacity_reservation_preference()).map(|p| p.as_str());
     let is_dedicated =
         data.placement().and_then(|p| p.tenancy()).is_some_and(|tenancy| tenancy.as_str() != "default");
     Some(Launch {
@@ -183,7 +183,8 @@ fn of_template(version: &LaunchTemplateVersion) -> Option<Launch> {
             Market::OnDemand
         },
         image: named(data.image_id()),
-        avoids_reservations: opts_out || is_dedicated,
+        avoids_reservations: preference == Some("none") || is_dedicated,
+        needs_reservation: preference == Some(RESERVATIONS_ONLY),
         reservation_targets: reservations
             .and_then(|r| r.capacity_reservation_target())
             .map(|target| Vec::from_iter(named(target.capacity_reservation_id()))),
@@ -202,6 +203,7 @@ fn of_configuration(configuration: &LaunchConfiguration) -> Option<(LaunchRef, L
         },
         image: named(configuration.image_id()),
         avoids_reservations: configuration.placement_tenancy() == Some("dedicated"),
+        needs_reservation: false,
         reservation_targets: None,
         placement_group: None,
     };

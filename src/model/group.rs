@@ -43,6 +43,9 @@ pub struct Group {
     /// The group or its template opts out of open capacity reservations.
     #[serde(default)]
     pub avoids_reservations: bool,
+    /// Its preference is `capacity-reservations-only`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_reservation: bool,
     /// The reservations or capacity blocks that it launches into. Empty where it names a resource group, whose members are not known.
     #[serde(default)]
     pub reservation_targets: Option<Vec<ReservationId>>,

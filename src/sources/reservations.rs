@@ -5,7 +5,7 @@ use crate::{aws::Aws, inputs::hints::Effect, model::Source};
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// Makes no call until a tag or a rule asks for reservations, or for a return to spot, which must leave reserved nodes alone.
+/// Makes no call until a group, a tag or a rule asks for reservations, or for a return to spot, which must leave reserved nodes alone.
 pub struct Reservations {
     aws: Aws,
     seen_revision: u64,
@@ -18,7 +18,7 @@ impl Reservations {
     }
 
     fn are_wanted(inputs: &Inputs) -> bool {
-        inputs.facts.groups.iter().any(|group| group.steering().use_reservations)
+        inputs.facts.groups.iter().any(|group| group.steering().use_reservations || group.needs_reservation)
             || inputs
                 .facts
                 .hints

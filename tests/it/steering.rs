@@ -90,3 +90,26 @@ async fn an_open_reservation_goes_before_spot_until_it_is_used_up() {
     rig.kube.add_nodes(nodes).await;
     rig.until("spot to lead again", |ranking| ranking.above("spot-m5-a", "od-m5-a")).await;
 }
+
+#[tokio::test]
+async fn a_group_for_reservations_only_is_held_while_none_has_room() {
+    let mut world = World::small();
+    world.group("od-m5-a")["CapacityReservationSpecification"] =
+        json!({"CapacityReservationPreference": "capacity-reservations-only"});
+    let rig = Rig::new(world).await;
+    let causes = async || {
+        Vec::from_iter(
+            rig.run(&["plan", "-o", "json"]).await.json()["holds"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|hold| hold["cause"].clone()),
+        )
+    };
+    assert_eq!(causes().await, ["no-reservation"]);
+    rig.aws.world().reservations.push(json!({
+        "State": "active", "InstanceMatchCriteria": "open", "InstancePlatform": "Linux/UNIX",
+        "InstanceType": "m5.xlarge", "AvailabilityZone": "us-east-1a", "AvailableInstanceCount": 1,
+    }));
+    assert!(causes().await.is_empty());
+}

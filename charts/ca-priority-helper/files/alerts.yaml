@@ -32,7 +32,7 @@ groups:
         annotations:
           summary: Some hints are skipped. The ConfigMap's Events give the key and line.
       - alert: CaPriorityHelperLastingHold
-        expr: max by (namespace, job, cause) (ca_priority_helper_holds{cause!="launch-suspended"}) > 0
+        expr: max by (namespace, job, cause) (ca_priority_helper_holds{cause!~"launch-suspended|no-reservation"}) > 0
         for: 1h
         labels: {severity: warning}
         annotations:

@@ -12,6 +12,7 @@ mod recovery;
 
 pub use breaker::DryRow;
 
+use crate::model::Reservation;
 use crate::{inputs::snapshot::Snapshot, model::*, scheduling::node_template::NodeTemplate};
 use evidence::Evidence;
 use jiff::Timestamp;
@@ -37,6 +38,9 @@ impl Holds {
         all.extend(failures::holds(&evidence));
         all.extend(snapshot.backoffs.iter().filter_map(|backoff| backoffs::hold(backoff, &evidence)));
         all.extend(snapshot.groups.iter().filter_map(stopped_hold));
+        all.extend(
+            snapshot.groups.iter().filter_map(|group| reservation_hold(group, &snapshot.reservations)),
+        );
         // Of several holds on one reach, the last to end is the one that matters.
         all.retain(|hold| hold.until.is_none_or(|until| until > snapshot.now));
         all.sort_by_key(|hold| (hold.until.unwrap_or(Timestamp::MAX), hold.cause));
@@ -93,4 +97,19 @@ fn stopped_hold(group: &Group) -> Option<Hold> {
         Stopped::Deleting => (Cause::Deleting, "it is being deleted"),
     };
     Some(Hold::new(cause, Reach::Group(group.name.clone()), evidence.to_owned(), None))
+}
+
+/// A group that may launch only into reservations is no fallback once they are full.
+fn reservation_hold(group: &Group, reservations: &[Reservation]) -> Option<Hold> {
+    // The members of a resource group are not known, so any reservation might be one.
+    let names_resource_group = group.reservation_targets.as_ref().is_some_and(Vec::is_empty);
+    let has_room = |reservation: &Reservation| {
+        reservation.available > 0
+            && (names_resource_group || reservation.admits(group))
+            && group.types.contains(&reservation.instance_type)
+            && group.zones.contains(&reservation.zone)
+    };
+    let evidence = "it launches only into capacity reservations, and none is known to have room";
+    (group.needs_reservation && !reservations.iter().any(has_room))
+        .then(|| Hold::new(Cause::NoReservation, Reach::Group(group.name.clone()), evidence.to_owned(), None))
 }
