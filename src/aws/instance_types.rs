@@ -38,6 +38,7 @@ fn spec(info: &InstanceTypeInfo) -> Option<(InstanceType, Spec)> {
             .unwrap_or(name.class_by_name().arch),
         accelerators: accelerators(info),
         pod_slots: pod_slots(info),
+        is_old_generation: info.current_generation() == Some(false),
     };
     Some((name, spec))
 }

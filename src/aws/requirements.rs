@@ -111,8 +111,11 @@ pub fn of_group(requirements: &aws_sdk_autoscaling::types::InstanceRequirements)
     to_request!(requirements)
 }
 
+/// A template has one field that a group's own requirements lack.
 pub fn of_template(requirements: &ec2::InstanceRequirements) -> Requirements {
-    to_request!(requirements)
+    let mut read = to_request!(requirements);
+    read.request.require_encryption_in_transit = requirements.require_encryption_in_transit();
+    read
 }
 
 #[derive(Default)]

@@ -90,6 +90,8 @@ pub struct Spec {
     /// How many pods its network interfaces have addresses for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod_slots: Option<u32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_old_generation: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

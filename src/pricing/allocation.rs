@@ -81,12 +81,16 @@ impl<'a> Buyer<'a> {
         Some((price / f64::from(self.group.weight(instance_type, self.catalog)), derived.is_some()))
     }
 
-    /// Leaves out what price protection excludes. Its yardstick is the cheapest C, M or R type, if there is one.
+    /// Leaves out what price protection excludes. Its yardstick is the cheapest C, M or R type
+    /// of the current generation, if there is one.
     fn protected(self, zone: &Zone, available: &[&'a InstanceType]) -> Vec<&'a InstanceType> {
         let Some(protection) = self.group.price_protection else { return available.to_vec() };
         let limit = if self.market == Market::Spot { protection.spot } else { protection.on_demand };
         let lowest = |only_c_m_r: bool| {
-            let types = self.group.types.iter().filter(|t| !only_c_m_r || t.is_c_m_or_r());
+            let types = self.group.types.iter().filter(|t| {
+                !only_c_m_r
+                    || (t.is_c_m_or_r() && !self.catalog.spec(t).is_some_and(|spec| spec.is_old_generation))
+            });
             types.filter_map(|t| Some(self.price(limit.of, t, zone)?.0)).reduce(f64::min)
         };
         let Some(most) =

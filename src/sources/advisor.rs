@@ -186,6 +186,7 @@ fn parse(text: &str, region: &Region) -> Result<Advisor, FetchError> {
                         arch: class.arch,
                         accelerators: None,
                         pod_slots: None,
+                        is_old_generation: false,
                     },
                 );
             }

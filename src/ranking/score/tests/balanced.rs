@@ -112,7 +112,14 @@ fn a_unit_of_an_accelerator_type_is_one_accelerator() {
 
 #[test]
 fn a_huge_node_loses_points_until_the_fleet_is_ten_times_its_size() {
-    let huge = Spec { vcpus: 96, memory_gib: 384.0, arch: Arch::Amd64, accelerators: None, pod_slots: None };
+    let huge = Spec {
+        vcpus: 96,
+        memory_gib: 384.0,
+        arch: Arch::Amd64,
+        accelerators: None,
+        pod_slots: None,
+        is_old_generation: false,
+    };
     let fleet = twins()
         .group("huge", SPOT, "m5.huge", "a")
         .with(|f| Arc::make_mut(&mut f.snapshot.catalog.specs).extend([("m5.huge".into(), huge)]));

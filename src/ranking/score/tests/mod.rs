@@ -48,7 +48,14 @@ impl Fleet {
         let accelerators = class.accelerator.map(|kind| Accelerators { kind, count: 1 });
         Arc::make_mut(&mut catalog.specs).insert(
             name.clone(),
-            Spec { vcpus: 4, memory_gib: 16.0, arch: class.arch, accelerators, pod_slots: None },
+            Spec {
+                vcpus: 4,
+                memory_gib: 16.0,
+                arch: class.arch,
+                accelerators,
+                pod_slots: None,
+                is_old_generation: false,
+            },
         );
         let rating = Rating { band: band.try_into().unwrap(), saving_percent: Some(75) };
         Arc::make_mut(&mut catalog.advisor)
