@@ -64,13 +64,14 @@ impl Overview {
         self.decided.borrow().decision.clone()
     }
 
-    /// Whether the ConfigMap is known to hold the latest decision's document.
+    /// Whether the ConfigMap is known to hold the latest decision's document, or one with the same order.
     pub fn in_sync(&self) -> bool {
         if self.board.read().health.get(&Source::Output).is_some_and(|health| health.error.is_some()) {
             return false;
         }
         let decided = self.decision().and_then(|decision| decision.sha256());
-        decided.is_some() && decided == self.publication.borrow().live
+        let publication = self.publication.borrow();
+        decided.is_some() && [publication.live, publication.deferred].contains(&decided)
     }
 
     /// Who writes the ConfigMap, as far as this process knows.

@@ -8,6 +8,8 @@ use std::collections::VecDeque;
 pub struct Publication {
     /// Of the document in the ConfigMap.
     pub live: Option<Checksum>,
+    /// Of a newer one with the same order, whose write can wait.
+    pub deferred: Option<Checksum>,
     pub problem: Option<String>,
     /// This process's latest writes, newest first.
     pub changes: VecDeque<Change>,

@@ -155,6 +155,14 @@ impl RankedGroup {
 }
 
 impl Ranking {
+    /// Whether the same groups tie, and the ties come in the same order.
+    pub fn has_order_of(&self, other: &Self) -> bool {
+        fn names(tier: &[RankedGroup]) -> BTreeSet<&GroupName> {
+            tier.iter().map(|group| &group.name).collect()
+        }
+        self.tiers().map(names).eq(other.tiers().map(names))
+    }
+
     pub fn tiers(&self) -> impl Iterator<Item = &[RankedGroup]> {
         self.groups.chunk_by(|a, b| a.priority == b.priority)
     }

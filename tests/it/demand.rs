@@ -274,3 +274,24 @@ async fn a_booting_nodes_taint_does_not_turn_its_group_from_the_waiting_pods() {
     let next = rig.run(&["plan", "-o", "json"]).await.json()["next"].take();
     assert_eq!(next, json!([{"pods": "amd64 pods", "groups": ["c5"]}]));
 }
+
+#[tokio::test]
+async fn pods_that_leave_the_order_as_it_is_cause_no_write() {
+    let rig = Rig::new(shapes()).await;
+    rig.kube.add_waiting_pods(&pod("1", "8Gi"), 56).await;
+    let (helper, first) = rig.publishing(&[]).await;
+    let published = helper.api().await["sha256"].take();
+    rig.kube.add_waiting_pods(&pod("1", "7Gi"), 9).await;
+    eventually("a new document that counts as in sync", async || {
+        let ranking = helper.api().await;
+        ensure(
+            ranking["demand"]["pods"] == 65
+                && ranking["sha256"] != published
+                && helper.metric("in_sync").await == Some(1.0),
+            ranking,
+        )
+    })
+    .await;
+    assert_eq!(rig.ranking().await.unwrap().text, first.text);
+    rig.until("the new numbers", |ranking| ranking.text != first.text).await;
+}

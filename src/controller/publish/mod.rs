@@ -6,6 +6,7 @@ mod store;
 pub use store::{KubeOutput, OutputStore, Write};
 
 use super::{decide::Decided, leader::Role, overview::Overview, publication::Publication};
+use crate::ranking::decision::Checksum;
 use crate::{
     cluster::KubeError,
     model::Source,
@@ -28,6 +29,8 @@ use tokio::{
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const CONFLICT_RETRIES: usize = 3;
 const CHANGES_KEPT: usize = 20;
+/// How long new numbers for the same order may wait, where only the waiting pods have changed.
+const SAME_ORDER_DELAY: Duration = Duration::from_secs(30);
 
 /// Why the ConfigMap cannot be brought in line yet.
 #[derive(Clone)]
@@ -58,6 +61,9 @@ pub struct Publisher<S> {
     wrote_keeps_table: Option<bool>,
     reverts: Reverts,
     quiet_until: Instant,
+    written_at: Instant,
+    /// The document that need not be written yet, since the ConfigMap has its order.
+    deferred: Option<Checksum>,
     failures: u32,
     retry: Option<Wait>,
 }
@@ -84,6 +90,8 @@ impl<S: OutputStore> Publisher<S> {
             failures: 0,
             retry: None,
             wrote_keeps_table: None,
+            written_at: Instant::now(),
+            deferred: None,
         }
     }
 
@@ -96,9 +104,11 @@ impl<S: OutputStore> Publisher<S> {
             let wait = self.sync(decided).await.err();
             let (retry_at, problem) = wait.map_or((None, None), |wait| (wait.until, wait.problem));
             self.publication.send_if_modified(|publication| {
-                let new = (self.live.sha256(), problem, self.reverts.total);
-                let is_news = (publication.live, publication.problem.take(), publication.reverts) != new;
-                (publication.live, publication.problem, publication.reverts) = new;
+                let new = (self.live.sha256(), self.deferred.take(), problem, self.reverts.total);
+                let is_news =
+                    (publication.live, publication.deferred, publication.problem.take(), publication.reverts)
+                        != new;
+                (publication.live, publication.deferred, publication.problem, publication.reverts) = new;
                 is_news
             });
             let seen = self.live.watch_revision;
@@ -127,6 +137,11 @@ impl<S: OutputStore> Publisher<S> {
                 self.has_stood_by = true;
                 return Ok(());
             }
+            let due = self.written_at + SAME_ORDER_DELAY;
+            if Instant::now() < due && self.only_renumbers(&decided, &decision) {
+                self.deferred = Some(document.sha256);
+                return Err(Wait { until: Some(due), problem: None });
+            }
             let last_held = self.last_held.decision.as_ref().and_then(|held| held.sha256());
             let is_repair = !self.has_stood_by && !gives_up_table && last_held == Some(document.sha256);
             self.check_pace(is_repair)?;
@@ -142,11 +157,19 @@ impl<S: OutputStore> Publisher<S> {
                     self.announce(&decided, &decision, is_repair);
                 }
             }
-            self.reverts.written(Instant::now());
+            self.written_at = Instant::now();
+            self.reverts.written(self.written_at);
             (self.quiet_until, self.failures) = (Instant::now() + self.min_interval, 0);
         }
         (self.last_held, self.has_stood_by, self.retry) = (decided, false, None);
         Ok(())
+    }
+
+    /// The autoscaler reads only the order, and pods can come and go several times a second.
+    fn only_renumbers(&self, decided: &Decided, decision: &Decision) -> bool {
+        let live = self.last_held.decision.as_ref().filter(|held| held.sha256() == self.live.sha256());
+        live.is_some_and(|live| live.ranking.has_order_of(&decision.ranking))
+            && decided.causes_since(self.last_held.scorings) == [<&str>::from(Source::Pods)]
     }
 
     fn check_pace(&mut self, is_repair: bool) -> Result<(), Wait> {
