@@ -7,6 +7,7 @@ use super::{
     unknown_key,
     yaml::{Fault, Node},
 };
+use crate::model::aliases;
 use crate::model::{Accelerator, Arch, Class, Group, InstanceType, Market, Os, Zone, text::is_blank};
 use jiff::Timestamp;
 use strum::VariantArray;
@@ -93,7 +94,10 @@ impl Conditions {
     /// The conditions on its name, tags, types and zones, which are the costly ones.
     pub fn describe(&self, group: &Group) -> bool {
         any(&self.names, |name| name.is_match(&group.name))
-            && any(&self.nodegroups, |glob| group.nodegroup().is_some_and(|name| glob.matches(name)))
+            && any(&self.nodegroups, |glob| {
+                let [short, nodegroup, _] = aliases(group);
+                group.nodegroup().is_some() && (glob.matches(short) || glob.matches(nodegroup))
+            })
             && any(&self.instance_types, |glob| group.types.iter().any(|t| glob.matches(t)))
             && any(&self.zones, |glob| group.zones.iter().any(|zone| glob.matches(zone)))
             && self.tags.iter().all(|(key, wanted)| {
