@@ -10,6 +10,8 @@ use aws_sdk_ec2::types::LaunchTemplateVersion;
 
 use std::fmt;
 
+pub const RESERVATIONS_ONLY: &str = "capacity-reservations-only";
+
 const CONFIGURATIONS_PER_CALL: usize = 50;
 
 const MAX_ACCOUNT_WIDE_PAGES: usize = 4;

@@ -3,7 +3,7 @@
 //! A pod that names no architecture fits an untainted Graviton group, and an image for amd64 alone crashes on it.
 
 use super::candidate::Candidate;
-use crate::model::{Arch, Reason, Settings, State};
+use crate::model::{Arch, Reason, Settings, State, Tier};
 
 pub fn mark_unproven(candidates: &mut [Candidate], settings: &Settings) {
     let takes_any_pod = |candidate: &Candidate, arch| {
@@ -32,8 +32,11 @@ pub fn mark_unproven(candidates: &mut [Candidate], settings: &Settings) {
                 reason @ (Reason::Hint { .. } | Reason::Rule { .. }) => !is_shared(reason),
                 _ => false,
             });
-        let has_own_tier = ranked.tier.is_some()
-            && (!settings.rank_within_tiers || amd64.iter().all(|other| other.tier != ranked.tier));
+        let is_own = |own: &Tier| {
+            amd64.iter().filter_map(|other| other.tier.as_ref()).all(|other| other.pattern != own.pattern)
+        };
+        let has_own_tier =
+            ranked.tier.as_ref().is_some_and(|tier| !settings.rank_within_tiers || is_own(tier));
         has_own_bonus || has_own_tier
     };
     let unproven: Vec<_> =

@@ -13,7 +13,7 @@ use crate::{
         packing::{self, Batch, Packing},
     },
 };
-use crate::{model::EPHEMERAL_STORAGE, scheduling::Obstacle};
+use crate::{model::EPHEMERAL_STORAGE, scheduling::fit::Obstacle};
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use std::{cell::RefCell, rc::Rc};

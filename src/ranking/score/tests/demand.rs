@@ -128,7 +128,7 @@ fn a_group_that_is_just_too_small_for_the_waiting_pods_goes_below_those_that_fit
         .priced("c5.x", 0.03, 0.3, 0)
         .sized("c5.x", 4, 8.0)
         .group("od", ON_DEMAND, "r5.x", "a")
-        .with(|fleet| Arc::make_mut(&mut fleet.0.demand).remembered.push(earlier));
+        .with(|fleet| Arc::make_mut(&mut fleet.snapshot.demand).remembered.push(earlier));
     assert_eq!(fleet.top(), "c");
     let fleet = fleet.waiting(12, PodShape::plain(500, 7000), 0);
     assert_eq!(fleet.order(), "r m c od");
