@@ -1,13 +1,11 @@
 //! Gets a command its inputs: from a file, the built-in fleet, or one reading of the controller's sources.
 
+use super::hints_file::HintsFile;
 use super::{Usage, flags::Shared, output, running::Running};
 use crate::{
     aws::Aws,
     cluster::{Cluster, KubeError, objects::Scope},
-    inputs::{
-        hints::Hints,
-        snapshot::{Snapshot, SnapshotFile},
-    },
+    inputs::snapshot::{Snapshot, SnapshotFile},
     model::{ReturnSettings, Settings, Source, text},
     moves::{Backoffs, Outlook, Situation},
     ranking::{decision::Decision, record::Discovery},
@@ -23,8 +21,6 @@ use std::{
 
 pub const NO_TAGS: &str = "give --auto-discover-asg-by-tags, such as \
     asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/CLUSTER";
-/// What a ConfigMap can hold, with room for the manifest around it.
-const MAX_HINTS_MIB: u64 = 2;
 
 #[derive(Args, Debug)]
 pub struct Origin {
@@ -34,15 +30,13 @@ pub struct Origin {
     /// Use a small built-in fleet
     #[arg(long)]
     demo: bool,
-    /// Use the hints in this file in place of the cluster's
-    #[arg(long, value_name = "FILE")]
-    hints: Option<PathBuf>,
+    #[command(flatten)]
+    pub hints: HintsFile,
 }
 
 impl Origin {
     /// The settings are the stored ones with the flags on top.
     pub async fn load(&self, flags: &Shared) -> anyhow::Result<(SnapshotFile, Option<LiveNodes>)> {
-        let hints = self.hints.as_deref().map(sound_hints).transpose()?;
         let (mut file, nodes) = match &self.from {
             Some(path) => (snapshot_file(path)?, None),
             None if self.demo => (SnapshotFile::demo()?, None),
@@ -50,9 +44,7 @@ impl Origin {
         };
         file.settings = flags.scoring.over(&file.settings);
         use_price_file(flags, &mut file.inputs)?;
-        if let Some(hints) = hints {
-            file.inputs.hints = Arc::new(hints);
-        }
+        self.hints.apply_to(&mut file.inputs);
         Ok((file, nodes))
     }
 }
@@ -60,21 +52,6 @@ impl Origin {
 pub fn snapshot_file(path: &Path) -> anyhow::Result<SnapshotFile> {
     SnapshotFile::parse(&file::read(path, SnapshotFile::MAX_MIB)?)
         .with_context(|| format!("cannot use {}", file::name(path)))
-}
-
-pub fn hints_file(path: &Path) -> anyhow::Result<Hints> {
-    Ok(Hints::from_file(&file::read(path, MAX_HINTS_MIB)?))
-}
-
-/// A trial of hints that quietly left some out would mislead.
-fn sound_hints(path: &Path) -> anyhow::Result<Hints> {
-    let hints = hints_file(path)?;
-    match hints.problems.first() {
-        Some(first) => {
-            bail!("{}: {first} (`ca-priority-helper lint` lists every problem)", file::name(path))
-        }
-        None => Ok(hints),
-    }
 }
 
 /// The running controller's settings with the flags on top.

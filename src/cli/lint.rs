@@ -26,7 +26,7 @@ pub struct LintFlags {
 }
 
 pub fn lint(flags: &LintFlags) -> anyhow::Result<()> {
-    let hints = gather::hints_file(&flags.file)?;
+    let hints = super::hints_file::hints_file(&flags.file)?;
     let snapshot = flags
         .from
         .as_deref()

@@ -5,6 +5,7 @@ mod doctor;
 mod examples;
 mod flags;
 mod gather;
+mod hints_file;
 mod history;
 mod lint;
 mod logging;
@@ -95,9 +96,42 @@ fn command() -> clap::Command {
         .args(flags::klog_args())
 }
 
+/// The command line, and under it the flags of a file that `--hints` names.
+fn parse() -> anyhow::Result<Cli> {
+    let parsed =
+        |matches: &clap::ArgMatches| Cli::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
+    let (controller, matches) = (command(), command().get_matches());
+    let mut typed = parsed(&matches);
+    let subcommand =
+        matches.subcommand().and_then(|(name, matches)| Some((controller.find_subcommand(name)?, matches)));
+    let Some(((subcommand, matches), file)) = subcommand.zip(typed.hints_file()) else { return Ok(typed) };
+    let from_file = file.read(&controller, subcommand, matches)?;
+    let mut cli =
+        parsed(&command().get_matches_from(std::env::args_os().chain(from_file.into_iter().map(Into::into))));
+    cli.hints_file().into_iter().for_each(|unread| std::mem::swap(unread, file));
+    Ok(cli)
+}
+
+impl Cli {
+    fn hints_file(&mut self) -> Option<&mut hints_file::HintsFile> {
+        match self.command.as_mut()? {
+            Command::Plan(flags) => Some(&mut flags.origin.hints),
+            Command::Simulate(flags) => Some(&mut flags.origin.hints),
+            Command::Report(flags) => Some(&mut flags.hints),
+            _ => None,
+        }
+    }
+}
+
 /// Runs the program with this process's arguments, and returns its exit code.
 pub fn run() -> ExitCode {
-    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let cli = match parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            output::remark(format!("error: {}", crate::model::text::error_chain(error.as_ref())));
+            return ExitCode::FAILURE;
+        }
+    };
     let shared = match &cli.command {
         Some(Command::Plan(flags)) => &flags.shared,
         Some(Command::Snapshot(shared)) => shared,

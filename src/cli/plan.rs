@@ -39,7 +39,7 @@ pub struct PlanFlags {
     #[arg(long, conflicts_with_all = ["group", "diff"])]
     terms: bool,
     #[command(flatten)]
-    origin: Origin,
+    pub origin: Origin,
     #[command(flatten)]
     pub shared: Shared,
 }

@@ -1,5 +1,6 @@
 //! `report`: collects the facts and prints them in the chosen form.
 
+use super::hints_file::HintsFile;
 use super::{Usage, flags::Shared, gather::Live, output, values};
 use crate::{
     commands::report::{Options, Report, collect, vpas},
@@ -30,6 +31,8 @@ pub struct ReportFlags {
     #[arg(long, conflicts_with = "output")]
     emit_vpas: bool,
     #[command(flatten)]
+    pub hints: HintsFile,
+    #[command(flatten)]
     pub shared: Shared,
 }
 
@@ -55,6 +58,7 @@ pub async fn report(flags: &ReportFlags) -> anyhow::Result<()> {
     let live = Live::connect(&flags.shared).await?;
     let options = Options { by_label: flags.by_label.clone(), since, high_utilization, low_utilization };
     let (mut file, _) = live.read(&flags.shared).await?;
+    flags.hints.apply_to(&mut file.inputs);
     live.add_reservations(&mut file.inputs).await;
     let progress = output::progress("reading");
     let (decision, has_price_file) =

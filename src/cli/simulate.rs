@@ -53,7 +53,7 @@ pub struct SimulateFlags {
     #[arg(long, value_name = "FILE")]
     availability: Option<PathBuf>,
     #[command(flatten)]
-    origin: Origin,
+    pub origin: Origin,
     #[command(flatten)]
     pub shared: Shared,
 }

@@ -225,3 +225,24 @@ async fn a_shortage_is_told_in_one_sentence_and_one_line_for_each_group() {
     plan(&["--group", "fallback"]).await.fails(1, r#"did you mean "od-fallback-2xl", "od-fallback-mem"?"#);
     plan(&["--group", "od-fallbakc-2xl"]).await.fails(1, r#"did you mean "od-fallback-2xl"?"#);
 }
+
+#[tokio::test]
+async fn a_values_file_gives_its_flags_and_names_groups_as_plan_shows_them() {
+    let mut world = World::small();
+    world.tag("od-m5-a", "eks:nodegroup-name", "od-committed-20250611452795162000000016");
+    let rig = Rig::new(world).await;
+    let values = "flags: {base-priority: 5000, dry-run: true}\nhints:\n  rules: [{match: {nodegroup: od-committed}, priority: 9999}]\n";
+    let file = rig.file("values.yaml", values);
+    let plan = async |more: &[&str]| {
+        rig.run(&[&["plan", "-o", "json", "--hints", &file], more].concat()).await.json()
+    };
+    let ranking = plan(&[]).await;
+    assert_eq!(
+        (&ranking["settings"]["base_priority"], &ranking["groups"][0]["name"]),
+        (&json!(5000), &json!("od-m5-a"))
+    );
+    assert_eq!(plan(&["--base-priority=7"]).await["settings"]["base_priority"], 7);
+
+    let mistyped = rig.file("mistyped.yaml", values.replace("base-priority", "base-priorty"));
+    rig.run(&["report", "--hints", &mistyped]).await.fails(1, r#""base-priorty", which is no flag"#);
+}

@@ -7,6 +7,13 @@ use super::{
 use crate::model::text::closest;
 use std::collections::BTreeMap;
 
+/// The `flags` of the chart's values, each with its name. Any other file has none.
+pub fn chart_flags(text: &str) -> Vec<(String, String)> {
+    let roots = yaml::parse(text, 1).unwrap_or_default();
+    let entries = roots.iter().filter_map(|root| root.get("flags")?.entries("").ok()).flatten();
+    entries.filter_map(|(name, value)| Some((name.text()?.to_owned(), value.text()?.to_owned()))).collect()
+}
+
 impl Hints {
     /// Problems carry the file's own line numbers.
     pub fn from_file(text: &str) -> Self {

@@ -10,6 +10,7 @@ mod table;
 mod tests;
 mod yaml;
 
+pub use file::chart_flags;
 pub use matches::Matches;
 pub use pattern::Pattern;
 pub use re2::is_special;
