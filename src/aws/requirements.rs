@@ -204,3 +204,14 @@ impl Aws {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_templates_need_for_encryption_in_transit_is_asked_of_ec2() {
+        let template = ec2::InstanceRequirements::builder().require_encryption_in_transit(true).build();
+        assert_eq!(of_template(&template).request.require_encryption_in_transit(), Some(true));
+    }
+}

@@ -68,7 +68,10 @@ async fn a_shortage_is_explained_and_only_nodes_that_can_move_are_advised() {
     let (history, why) = (rig.run(&["history"]).await.ok(), rig.run(&["why", &dear]).await.ok());
     assert!(history.contains("od-fallback-2xl launched 15 on-demand nodes"), "{history}");
     assert!(history.contains("counts them as a loss"), "{history}");
-    assert!(why.contains("od-sp ranked higher, but was at its maximum") && why.contains("AWS said"), "{why}");
+    assert!(
+        why.contains("od-sp ranked higher, but was at its maximum") && why.contains("UnfulfillableCapacity"),
+        "{why}"
+    );
 
     rig.erase_activities().await;
     rig.kube.delete(&rig.kube.in_namespace("v1", "pods?fieldSelector=spec.nodeName=")).await;
@@ -88,6 +91,13 @@ async fn a_shortage_is_explained_and_only_nodes_that_can_move_are_advised() {
     listed.dedup();
     assert_eq!(
         listed[..8].join(" "),
-        "od-fallback-2xl gpu-od-a10 stateful-a stateful-b stateful-c system windows od-sp"
+        "od-fallback-2xl gpu-od-a10 stateful-a stateful-b stateful-c system windows od-sp",
+        "{}",
+        Value::from_iter(
+            returning
+                .iter()
+                .filter(|node| group_of(node) == "windows" || group_of(node) == "od-sp")
+                .map(|node| node["blockers"].clone())
+        )
     );
 }

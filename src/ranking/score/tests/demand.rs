@@ -131,6 +131,6 @@ fn a_group_that_is_just_too_small_for_the_waiting_pods_goes_below_those_that_fit
         .with(|fleet| Arc::make_mut(&mut fleet.snapshot.demand).remembered.push(earlier));
     assert_eq!(fleet.top(), "c");
     let fleet = fleet.waiting(12, PodShape::plain(500, 7000), 0);
-    assert_eq!(fleet.order(), "r m c od");
+    assert_eq!(fleet.order(), "r > m > c > od");
     assert!(fleet.points("c", "no-fit") < 0);
 }

@@ -166,7 +166,7 @@ fn a_message_tells_the_cause_and_what_is_held() {
             "m5-a",
             "You've reached your quota for maximum Fleet Requests for this account.",
             "quota",
-            "multi-a",
+            "m5-a multi-a",
         ),
         ("od-a", "20 instance(s) are already running. Launching EC2 instance failed.", "quota", "od-a od-b"),
         (

@@ -6,6 +6,7 @@ fn fleet() -> Fleet {
         .priced("m6g.x", 0.05, 0.2, 0)
         .group("spot", SPOT, "m5.x", "a")
         .group("arm", SPOT, "m6g.x", "b")
+        .tag("arm", "k8s.io/cluster-autoscaler/node-template/taint/arm", "true:NoSchedule")
         .group("od", ON_DEMAND, "m5.x", "a")
         .tag("od", "eks:nodegroup-name", "batch")
         .tag("od", "team", "data")

@@ -180,6 +180,17 @@ fn price_protection_leaves_out_what_aws_would_never_buy() {
             group.price_protection = Some(PriceProtection { spot: limit, on_demand: limit })
         });
         assert_eq!(fleet.get("g").hourly_price, Some(hourly));
+        // A cheap type of an old generation is no yardstick.
+        let with_old = fleet
+            .priced("m1.x", 0.02, 0.9, 0)
+            .edit("g", |group| group.types = ["x1.x", "m5.x", "m1.x"].map(Into::into).into())
+            .with(|fleet| {
+                Arc::make_mut(&mut fleet.snapshot.catalog.specs)
+                    .get_mut(&InstanceType::from("m1.x"))
+                    .unwrap()
+                    .is_old_generation = true
+            });
+        assert_eq!(with_old.get("g").hourly_price, Some(hourly));
     }
 }
 
