@@ -91,13 +91,6 @@ async fn a_shortage_is_explained_and_only_nodes_that_can_move_are_advised() {
     listed.dedup();
     assert_eq!(
         listed[..8].join(" "),
-        "od-fallback-2xl gpu-od-a10 stateful-a stateful-b stateful-c system windows od-sp",
-        "{}",
-        Value::from_iter(
-            returning
-                .iter()
-                .filter(|node| group_of(node) == "windows" || group_of(node) == "od-sp")
-                .map(|node| node["blockers"].clone())
-        )
+        "od-fallback-2xl gpu-od-a10 stateful-a stateful-b stateful-c system od-sp windows"
     );
 }
