@@ -240,6 +240,8 @@ async fn config_manifests_is_up_to_date() {
 async fn the_iam_policy_is_exactly_the_calls_that_the_controller_makes() {
     let mut world = crate::discovery::every_kind();
     world.tag("default", "ca-priority-helper/use-reservations", "true");
+    world.tag("default", "eks:cluster-name", "prod");
+    world.tag("default", "eks:nodegroup-name", "default");
     let rig = Rig::new(world).await;
     let (_helper, _) = rig.publishing(&[]).await;
     let permission = |call: crate::support::aws::Call| {

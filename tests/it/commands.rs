@@ -54,6 +54,7 @@ async fn plan_a_replayed_snapshot_and_the_controller_agree_byte_for_byte() {
 #[tokio::test]
 async fn diff_reads_the_live_configmap_as_the_autoscaler_does() {
     let rig = Rig::new(World::small()).await;
+    rig.hints(json!({"tiers": "none"})).await;
     rig.kube.set_data(OUTPUT, json!({"priorities": "10: ['spot-']\n1100: [m5-a$]\n-5: ['.*']"})).await;
     let plan = rig.run(&["plan", "--diff", "-o", "json"]).await.json();
     let step =

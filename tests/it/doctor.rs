@@ -186,6 +186,7 @@ async fn missing_permissions_fail_and_what_may_not_be_read_is_not_passed() {
         "FAIL  permissions on configmaps/",
         "warn  permissions on pods",
         "warn  permissions on configmaps/",
+        "warn  permissions on persistentvolumes",
     ];
     finds(rig.run(&["doctor", "--service-account=nobody"]).await, 1, &denied);
     rig.act_with(json!([{"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}])).await;

@@ -73,6 +73,7 @@ async fn a_node_a_hint_a_price_a_band_and_a_new_group_each_move_the_ranking() {
 #[tokio::test]
 async fn a_newly_seen_type_is_priced_at_once() {
     let rig = Rig::new(World::small()).await;
+    rig.hints(json!({"rules": "- {match: {arch: arm64}, bonus: 1}"})).await;
     let (helper, _) = rig.publishing(&["--asg-discoverer-refresh-interval=300ms"]).await;
     rig.aws.world().add("spot-m6g-c", Market::Spot, &["m6g.xlarge"], "c");
     rig.until("the cheapest group to lead", |ranking| ranking.above("spot-m6g-c", "spot-m5-a")).await;
@@ -183,6 +184,7 @@ async fn a_dry_run_scores_and_serves_but_writes_nothing() {
 async fn a_name_cannot_forge_a_log_line() {
     let mut world = World::small();
     world.add("evil\n2026 ERROR forged", Market::Spot, &["m6g.xlarge"], "a");
+    world.tag("evil\n2026 ERROR forged", "ca-priority-helper/bonus", "1");
     let rig = Rig::new(world).await;
     for format in ["text", "json"] {
         rig.kube.delete(&rig.kube.config_map_path(OUTPUT)).await;

@@ -178,6 +178,7 @@ async fn five_hundred_groups_read_well_without_javascript_and_names_stay_text() 
         );
     }
     world.add(HOSTILE, Market::Spot, &["m6g.xlarge"], "a");
+    world.tag(HOSTILE, "ca-priority-helper/bonus", "1");
     world.tag(HOSTILE, HOSTILE, "</table><script>document.title='owned'</script>");
     let rig = Rig::new(world).await;
     rig.hints(json!({"bonus": json!({"1": format!("({HOSTILE}")}).to_string()})).await;
