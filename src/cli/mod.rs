@@ -100,12 +100,17 @@ fn command() -> clap::Command {
 fn parse() -> anyhow::Result<Cli> {
     let parsed =
         |matches: &clap::ArgMatches| Cli::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
-    let (controller, matches) = (command(), command().get_matches());
+    let matches = command().get_matches();
     let mut typed = parsed(&matches);
-    let subcommand =
-        matches.subcommand().and_then(|(name, matches)| Some((controller.find_subcommand(name)?, matches)));
-    let Some(((subcommand, matches), file)) = subcommand.zip(typed.hints_file()) else { return Ok(typed) };
+    let Some(((name, matches), file)) = matches.subcommand().zip(typed.hints_file()) else {
+        return Ok(typed);
+    };
+    let controller = command();
+    let Some(subcommand) = controller.find_subcommand(name) else { return Ok(typed) };
     let from_file = file.read(&controller, subcommand, matches)?;
+    if from_file.is_empty() {
+        return Ok(typed);
+    }
     let mut cli =
         parsed(&command().get_matches_from(std::env::args_os().chain(from_file.into_iter().map(Into::into))));
     cli.hints_file().into_iter().for_each(|unread| std::mem::swap(unread, file));
