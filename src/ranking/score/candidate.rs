@@ -40,9 +40,11 @@ impl<'a> Candidate<'a> {
     ) -> Self {
         let group = template.group;
         let matches = snapshot.hints.matches(group);
-        let tier = snapshot
-            .tiers(settings.preset)
-            .matches(group)
+        let in_kept_table =
+            snapshot.keeps_table(settings.preset).then(|| snapshot.tiers(settings.preset).matches(group));
+        let tier = in_kept_table
+            .as_ref()
+            .unwrap_or(&matches)
             .tier()
             .map(|hint| Tier { priority: hint.value, pattern: hint.pattern.clone() });
         let nodes = census.of_group(&group.name).iter().map(|alike| u64::from(alike.count)).sum();
