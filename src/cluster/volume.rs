@@ -43,9 +43,8 @@ impl Volume {
 
     /// `None` for a volume that any node can mount, such as a ConfigMap.
     pub fn tie(&self) -> Option<PodVolume> {
-        let claim =
-            self.persistent_volume_claim.as_ref().map(|claim| PodVolume::Claim(claim.claim_name.clone()));
-        claim
+        self.claim()
+            .map(|name| PodVolume::Claim(name.into()))
             .or(self.ephemeral.map(|_| PodVolume::Ephemeral))
             .or(self.aws_elastic_block_store.map(|_| PodVolume::InlineEbs))
     }
