@@ -21,10 +21,11 @@ pub struct NodeLimit {
 }
 
 impl Batch {
-    /// `zones` is the number of zones that a spread can use.
-    pub fn of(shape: &PodShape, count: f64, zones: usize) -> Self {
+    /// A spread shares `replicas` pods, in this batch and in others, among `zones` zones.
+    pub fn of(shape: &PodShape, count: f64, replicas: f64, zones: usize) -> Self {
         let limit = |Spacing { id, over, most }| {
-            let even_share = if over == Topology::Zones { (count / zones.max(1) as f64).ceil() } else { 1.0 };
+            let even_share =
+                if over == Topology::Zones { (replicas / zones.max(1) as f64).ceil() } else { 1.0 };
             NodeLimit { id, most: (even_share - 1.0 + f64::from(most)).max(1.0) }
         };
         Self {
@@ -197,6 +198,7 @@ mod tests {
         let spaced = |id, over, count| {
             Batch::of(
                 &PodShape { spacing: Some(Spacing { id, over, most: 1 }), ..PodShape::plain(100, 128) },
+                count,
                 count,
                 3,
             )

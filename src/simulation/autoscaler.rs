@@ -181,13 +181,10 @@ impl<'a> Autoscaler<'a> {
         let option = |group: usize| {
             let node = templates.get(group)?.first_room?;
             let (zones, fitting) = (snapshot.groups.get(group)?.zones.len(), Vec::from_iter(fitting(group)));
-            let replicas_of = |kind: usize| fitting.iter().filter(|other| **other == kind).count() as f64;
-            let batch = |kind: usize| {
-                Some(Batch {
-                    count: 1.0,
-                    ..Batch::of(&menu.kinds.get(kind)?.shape, replicas_of(kind), zones)
-                })
-            };
+            let mut counts = BTreeMap::<usize, f64>::new();
+            fitting.iter().for_each(|kind| *counts.entry(*kind).or_default() += 1.0);
+            let batch =
+                |kind: usize| Some(Batch::of(&menu.kinds.get(kind)?.shape, 1.0, *counts.get(&kind)?, zones));
             let pods = Vec::from_iter(fitting.iter().copied().filter_map(batch));
             let nodes = packing::pack(&pods, Room { resources: node, disk_bytes: 0.0 }, node)?.nodes;
             Some((

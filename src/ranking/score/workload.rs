@@ -85,10 +85,7 @@ impl Workload {
         let replicas = |shape: &PodShape| {
             pods.iter().filter(|(other, _)| other.spacing == shape.spacing).map(|(_, count)| count).sum()
         };
-        let batch = |(shape, count): &(&PodShape, f64)| Batch {
-            count: *count,
-            ..Batch::of(shape, replicas(shape), zones)
-        };
+        let batch = |(shape, count): &(&PodShape, f64)| Batch::of(shape, *count, replicas(shape), zones);
         let mut batches: Vec<_> = pods.iter().map(batch).collect();
         batches.sort_by(|a, b| b.pod.by_size(&a.pod));
         let requests = total(&pods);
