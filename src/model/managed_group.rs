@@ -3,7 +3,7 @@
 use super::{Os, SharedTraits, Taint};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// As EKS describes the group, or as its nodes last showed it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,12 +37,14 @@ impl ManagedGroup {
             nodes.labels.iter().filter(|label| !AUTOMATIC.iter().any(|start| label.0.starts_with(start)));
         let disks =
             nodes.allocatable.values().filter_map(|room| room.other.get(super::EPHEMERAL_STORAGE).copied());
+        let pod_slots = BTreeSet::from_iter(nodes.allocatable.values().map(|room| room.pods));
         Self {
             labels: labels.map(|label| (**label).clone()).collect(),
             taints: nodes.taints.clone(),
             os: nodes.label(super::OS_LABEL).and_then(|os| os.parse().ok()),
             disk_bytes: disks.min(),
-            has_custom_image: false,
+            // With an image of EKS's own, all types of a group have the same number.
+            has_custom_image: pod_slots.len() > 1,
         }
     }
 }

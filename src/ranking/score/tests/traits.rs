@@ -216,3 +216,35 @@ fn groups_that_share_a_long_list_of_types_are_each_scored_as_if_alone() {
         assert_eq!(together.get(group.0).hourly_price, add(priced.clone(), group).get(group.0).hourly_price);
     }
 }
+
+#[test]
+fn an_empty_managed_group_has_the_pod_slots_that_eks_gives_it() {
+    let mixed = || {
+        let types = Fleet::new().priced("m5.large", 0.1, 0.2, 0).priced("m5.xlarge", 0.1, 0.2, 0);
+        types.sized("m5.large", 2, 8.0).group("g", SPOT, "m5.large m5.xlarge", "a")
+    };
+    let managed = || mixed().tag("g", "eks:nodegroup-name", "g");
+    let slots = |fleet: Fleet| fleet.template().allocatable(&"m5.xlarge".into()).unwrap().pods;
+    let nodes = |large: u32, xlarge: u32| -> SharedTraits {
+        let room = |pods| json!({"millicpu": 1900, "mib": 7000, "pods": pods});
+        serde_json::from_value(json!({"allocatable": {"m5.large": room(large), "m5.xlarge": room(xlarge)}}))
+            .unwrap()
+    };
+    assert_eq!(slots(mixed()), 58.0, "a group that EKS does not manage");
+    assert_eq!(slots(managed()), 29.0, "the fewest of its types");
+
+    let with_prefix_delegation =
+        managed().group("h", SPOT, "m5.large", "a").tag("h", "eks:nodegroup-name", "h").with(|fleet| {
+            Arc::make_mut(&mut fleet.snapshot.node_traits).insert("h".into(), nodes(110, 110));
+        });
+    assert_eq!(slots(with_prefix_delegation), 110.0);
+
+    let remembering = |nodes: SharedTraits| {
+        managed().with(|fleet| {
+            Arc::make_mut(&mut fleet.snapshot.managed_groups)
+                .insert("g".into(), ManagedGroup::shown_by(&nodes));
+        })
+    };
+    assert_eq!(slots(remembering(nodes(29, 29))), 29.0);
+    assert_eq!(slots(remembering(nodes(29, 58))), 58.0, "its own image sets them by type");
+}
