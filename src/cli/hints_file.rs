@@ -17,7 +17,7 @@ use std::{
 /// What a ConfigMap can hold, with room for the manifest around it.
 const MAX_MIB: u64 = 2;
 /// These say how the controller runs in its pod, and nothing about what it decides.
-const OF_THE_POD: [&str; 4] = ["kubeconfig", "context", "log-format", "log-level"];
+const OF_THE_POD: [&str; 4] = ["kubeconfig", "context", "log-format", "v"];
 
 #[derive(Args, Debug, Default)]
 pub struct HintsFile {
