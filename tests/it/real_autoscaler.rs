@@ -6,6 +6,7 @@ use crate::{
         autoscaler::Real,
         availability::Worst,
         ensure,
+        fleet::{Market, pod},
         kubelet::Behaviour,
         machines::{APPS, MARKET, Machines, Spot, items, workload},
         rig::Rig,
@@ -85,6 +86,39 @@ async fn it_buys_room_for_placeholders_leaves_a_half_emptied_node_alone_and_remo
             assert_eq!(on_spot_once_running(&rig, 3).await, 3);
             assert_eq!(helper.metric("return_evictions_total").await, Some(3.0));
             assert_eq!(machines.worst("web"), Worst { fewest_ready: 2, most_terminating: 1 });
+        })
+        .await;
+}
+
+/// The autoscaler thinks that a pod of 14 GiB fits an empty group of 16 GiB nodes. The kubelet keeps too much for that.
+#[tokio::test]
+#[ignore = "needs AUTOSCALER"]
+async fn after_a_cpu_heavy_burst_it_buys_memory_optimised_nodes_for_pods_of_14_gib() {
+    let rig = installed().await;
+    rig.aws.world().add("spot-r5-a", Market::Spot, &["r5.xlarge"], "a");
+    let machines = Machines::for_real_autoscaler(&rig);
+    machines
+        .during(async {
+            machines.on_demand_nodes(1).await;
+            let helper = start(&rig, &["--return-to-spot=false"]).await;
+            helper.reaches("in_sync", 1.0).await;
+            let deploy = async |app: &str, cpu: &str, memory: &str| {
+                let mut deployment = workload(app, 4);
+                deployment["spec"]["template"]["spec"] = pod(cpu, memory)["spec"].take();
+                rig.kube.create(&format!("{APPS}/deployments"), &deployment).await;
+            };
+            deploy("encoder", "7", "1Gi").await;
+            rig.until("c5 to be first", |ranking| ranking.above("spot-c5-a", "spot-r5-a")).await;
+            rig.kube.delete(&format!("{APPS}/deployments/encoder")).await;
+
+            deploy("cache", "500m", "14Gi").await;
+            rig.until("r5 to be first", |ranking| ranking.above("spot-r5-a", "spot-c5-a")).await;
+            let _autoscaler = Real::start(&rig, &["--scale-down-enabled=false"]);
+            on_spot_once_running(&rig, 4).await;
+            let bought = items(&rig.kube, &format!("/api/v1/nodes?labelSelector={MARKET}=SPOT")).await;
+            let types =
+                bought.iter().map(|node| &node["metadata"]["labels"]["node.kubernetes.io/instance-type"]);
+            assert_eq!(Vec::from_iter(types), ["r5.xlarge"; 2]);
         })
         .await;
 }
