@@ -59,6 +59,9 @@ async fn main() {
     if wanted("pods") {
         pods::run(&rig(500).await).await;
     }
+    if wanted("trickle") {
+        pods::trickle(&rig(500).await).await;
+    }
     if wanted("moves") {
         moves::run(&rig(500).await).await;
     }

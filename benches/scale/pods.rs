@@ -97,3 +97,26 @@ async fn bursts(rig: &Rig, writes: &mut Writes, round: usize, flags: &str) {
     );
     show("The same, from the last being unschedulable", spread(from_last));
 }
+
+/// Each pod waits for 20 s, as it would for a node.
+pub async fn trickle(rig: &Rig) {
+    let nodes = fleet::nodes(&mut rig.aws.world(), 500);
+    rig.kube.add_nodes(nodes).await;
+    let mut writes = Writes::watch(&rig.kube).await;
+    let _helper = rig.publishing(&[]).await;
+    sleep(QUIET_SPELL).await;
+    writes.drain();
+    let (mut ticks, mut random) =
+        (tokio::time::interval(Duration::from_millis(500)), fastrand::Rng::with_seed(1));
+    for n in 0..120 {
+        ticks.tick().await;
+        let mut pod = waiting(250 * random.usize(1..5), 512 * random.usize(1..9));
+        pod["metadata"]["name"] = json!(format!("waiting-{n}"));
+        rig.kube.add_waiting_pod(&pod, jiff::Timestamp::now()).await;
+        if n >= 40 {
+            let placed = format!("pods/waiting-{}?gracePeriodSeconds=0", n - 40);
+            rig.kube.delete(&rig.kube.in_namespace("v1", &placed)).await;
+        }
+    }
+    show("Writes in a minute of two new pods a second, of 32 shapes", writes.drain().len());
+}
