@@ -172,23 +172,35 @@ async fn dry(simulator: &Simulator) {
         support::recorded("spot-availability-traces-2022-2023.jsonl.gz").display()
     );
     heading(
-        "Half a day of partly dry spot, 2022: bill and mean wait",
-        &["`balanced`", "Threshold 6", "No breaker", "Static"],
+        "The breaker, 2022: bill and mean wait over half a day, and the wait for on-demand when all spot is dry",
+        &["30% dry; single-type", "Traces; single-type", "Traces; multi-type", "All dry"],
     );
-    for (name, dryness) in
-        [("30% of pools dry in any hour", "--dry-percent=30"), ("Recorded traces", &traces)]
-    {
-        for (kind_name, kind) in [("single-type", Kind::SingleType), ("multi-type", Kind::MultiType)] {
-            let fleets = fleets(&recent, kind);
-            let later = simulator.run(&fleets, &["all"], &[dryness, "--breaker-threshold=6"]).await;
-            let never = simulator.run(&fleets, &["all"], &[dryness, "--breaker-threshold=0"]).await;
-            let cells = [(&later, "balanced"), (&later, "yours"), (&never, "yours"), (&later, STATIC)];
-            row(
-                &format!("{name}; {kind_name}"),
-                cells.map(|(runs, strategy)| {
-                    format!("{}, {:.0} s", runs.bill(strategy), runs.mean(strategy, "mean_wait_seconds"))
-                }),
-            );
+    let (single, multi) = (fleets(&recent, Kind::SingleType), fleets(&recent, Kind::MultiType));
+    let settings = [
+        "--breaker-threshold=3",
+        "--breaker-hold=2m",
+        "--breaker-threshold=4",
+        "--breaker-threshold=6",
+        "--breaker-threshold=0",
+    ];
+    for (index, setting) in settings.into_iter().enumerate() {
+        let mut partly_dry = Vec::new();
+        for (fleets, dryness) in [(&single, "--dry-percent=30"), (&single, &traces), (&multi, &traces)] {
+            partly_dry.push(simulator.run(fleets, &["all"], &[dryness, setting]).await);
+        }
+        let all_dry = simulator.run(&single, &["all"], &["--scenario=dry-spot", setting]).await;
+        let rows = if index == 0 {
+            vec![("Static", STATIC), ("The default", "balanced")]
+        } else {
+            vec![(setting, "yours")]
+        };
+        for (name, strategy) in rows {
+            let cell = |runs: &Runs| {
+                format!("{}, {:.0} s", runs.bill(strategy), runs.mean(strategy, "mean_wait_seconds"))
+            };
+            let wait = all_dry.mean_if_all_have(strategy, "first_on_demand_try_seconds");
+            let wait = wait.map_or("over 20 minutes".to_owned(), |seconds| format!("{seconds:.0} s"));
+            row(name, partly_dry.iter().map(cell).chain([wait]));
         }
     }
 }

@@ -54,10 +54,18 @@ impl Runs {
         Self(all.iter().flat_map(|runs| runs.0.clone()).collect())
     }
 
+    fn values<'a>(&'a self, strategy: &'a str, field: &'a str) -> impl Iterator<Item = Option<f64>> + 'a {
+        self.0
+            .iter()
+            .map(move |run| run.iter().find(|outcome| outcome["name"] == strategy).unwrap()[field].as_f64())
+    }
+
     fn each<'a>(&'a self, strategy: &'a str, field: &'a str) -> impl Iterator<Item = f64> + 'a {
-        self.0.iter().map(move |run| {
-            run.iter().find(|outcome| outcome["name"] == strategy).unwrap()[field].as_f64().unwrap()
-        })
+        self.values(strategy, field).map(Option::unwrap)
+    }
+
+    pub fn mean_if_all_have(&self, strategy: &str, field: &str) -> Option<f64> {
+        Some(self.values(strategy, field).sum::<Option<f64>>()? / self.0.len() as f64)
     }
 
     pub fn mean(&self, strategy: &str, field: &str) -> f64 {
