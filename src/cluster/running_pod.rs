@@ -50,8 +50,9 @@ pub fn workload_of(kind: &str, name: &str, labelled: &Meta) -> Workload {
 }
 
 /// A pod that is larger is never moved. Its anti-affinity is taken to keep every other pod off its own node.
-fn bounded(mut spec: PodSpec) -> PodSpec {
-    if spec.entries() > MAX_ENTRIES {
+fn bounded(mut pod: Pod) -> Pod {
+    if pod.spec.entries() + pod.labels.entries().len() + pod.volumes.len() > MAX_ENTRIES {
+        let spec = Arc::make_mut(&mut pod.spec);
         let all = || Some(LabelSelector::default());
         let alone = AffinityTerm {
             selector: all(),
@@ -60,9 +61,9 @@ fn bounded(mut spec: PodSpec) -> PodSpec {
             topology_key: HOSTNAME_LABEL.into(),
         };
         spec.rules = PodRules { anti_affinity: vec![alone], ..PodRules::default() };
-        (spec.volumes, spec.market_preferences, spec.has_special_needs) = (Vec::new(), Vec::new(), true);
+        (pod.volumes, spec.market_preferences, spec.has_special_needs) = (Box::default(), Vec::new(), true);
     }
-    spec
+    pod
 }
 
 impl PodObject {
@@ -74,7 +75,7 @@ impl PodObject {
             (None, Some(ready)) => PodState::Ready { since: ready.last_transition_time.unwrap_or_default() },
             (None, None) => PodState::NotReady,
         };
-        Pod {
+        bounded(Pod {
             name: PodName { namespace: metadata.namespace().into(), name: metadata.name().into() },
             uid: metadata.uid().into(),
             node: spec.node_name.as_deref().filter(|name| !name.is_empty()).map(Into::into),
@@ -83,8 +84,10 @@ impl PodObject {
             was_evicted: status
                 .condition("DisruptionTarget")
                 .is_some_and(|one| one.reason == "EvictionByEvictionAPI"),
-            spec: Arc::new(bounded(self.slim_spec())),
-        }
+            labels: metadata.labels().take(MAX_ENTRIES + 1).collect(),
+            volumes: spec.volumes.iter().filter_map(|volume| volume.tie()).collect(),
+            spec: Arc::new(self.slim_spec()),
+        })
     }
 
     fn slim_spec(&self) -> PodSpec {
@@ -94,7 +97,6 @@ impl PodObject {
         };
         let is_on_market = |key: &str| MARKET_LABELS.contains(&key) || key == KOPS_SPOT_LABEL;
         PodSpec {
-            labels: metadata.labels().take(MAX_ENTRIES + 1).collect(),
             controller: self.controller(),
             shape: Arc::new(spec.shape()),
             priority: spec.priority,
@@ -111,7 +113,7 @@ impl PodObject {
                 .volumes
                 .iter()
                 .any(|volume| volume.is_local() && !may_be_lost(&volume.name)),
-            volumes: spec.volumes.iter().filter_map(|volume| volume.tie()).collect(),
+
             market_preferences: spec.preferences().filter(|one| is_on_market(&one.key)).cloned().collect(),
             tolerates_cordon: spec.tolerates_cordon(),
             rules: spec.rules(metadata),

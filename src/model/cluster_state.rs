@@ -54,7 +54,7 @@ pub struct Budget {
 impl ClusterState {
     pub fn budgets_of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Budget> {
         let in_namespace = self.budgets.as_ref().and_then(|budgets| budgets.get(&pod.name.namespace));
-        in_namespace.into_iter().flatten().filter(|budget| budget.selector.selects(&pod.spec.labels))
+        in_namespace.into_iter().flatten().filter(|budget| budget.selector.selects(&pod.labels))
     }
 }
 
@@ -78,7 +78,7 @@ impl Pods {
         // During a rollout a workload has two specs, so more than its newest pod is compared.
         let siblings = pod.workload().map_or(&[][..], |workload| self.of(workload)).iter().rev().take(8);
         if let Some(twin) = known.into_iter().chain(siblings).find(|other| other.spec == pod.spec) {
-            pod.spec = twin.spec.clone();
+            (pod.spec, pod.labels) = (twin.spec.clone(), pod.labels.shared_with(&twin.labels));
         }
         self.remove(&pod.uid);
         let pod = Arc::new(pod);

@@ -18,6 +18,9 @@ pub struct Pod {
     pub state: PodState,
     /// It was ended through the Eviction API, as `kubectl drain` does it.
     pub was_evicted: bool,
+    /// Not part of the spec, since each pod of a StatefulSet or an indexed Job has labels and claims of its own.
+    pub labels: Labels,
+    pub volumes: Box<[PodVolume]>,
     pub spec: Arc<PodSpec>,
 }
 
@@ -36,7 +39,6 @@ pub enum PodState {
 /// What the replicas of one workload have in common, so that they can share one copy.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodSpec {
-    pub labels: Labels,
     pub controller: Option<Controller>,
     pub shape: Arc<PodShape>,
     pub priority: i32,
@@ -49,7 +51,7 @@ pub struct PodSpec {
     pub do_not_disrupt: bool,
     /// It has a `hostPath`, or an `emptyDir` on disk, that `safe-to-evict-local-volumes` does not list.
     pub has_local_storage: bool,
-    pub volumes: Vec<PodVolume>,
+
     /// The conditions of its preferred node affinity on labels that tell spot from on-demand.
     pub market_preferences: Vec<Requirement>,
     pub tolerates_cordon: bool,
@@ -59,7 +61,7 @@ pub struct PodSpec {
 }
 
 impl PodSpec {
-    /// How many labels, volumes, ports, conditions and values it holds. Its memory grows with that.
+    /// How many ports, conditions and values it holds. Its memory grows with that.
     pub fn entries(&self) -> usize {
         let of_selector = |selector: &Option<LabelSelector>| {
             1 + selector.as_ref().map_or(0, |one| Requirement::entries(&one.0))
@@ -73,12 +75,7 @@ impl PodSpec {
             .chain(anti_affinity)
             .map(of_term)
             .chain(spread.iter().map(|one| of_selector(&one.selector)));
-        let others = [
-            host_ports.len(),
-            self.volumes.len(),
-            Requirement::entries(&self.market_preferences),
-            self.labels.entries().len(),
-        ];
+        let others = [host_ports.len(), Requirement::entries(&self.market_preferences)];
         of_rules.chain(others).sum()
     }
 }

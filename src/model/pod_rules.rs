@@ -1,7 +1,8 @@
 //! The rules by which a pod's place depends on other pods.
 
-use super::Requirement;
+use super::{Label, Requirement};
 use smol_str::SmolStr;
+use std::sync::Arc;
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
@@ -13,6 +14,14 @@ pub struct PodRules {
     pub anti_affinity: Vec<AffinityTerm>,
     pub spread: Vec<SpreadConstraint>,
     pub host_ports: Vec<HostPort>,
+}
+
+impl PodRules {
+    /// The conditions that these rules put on the labels of pods.
+    pub fn conditions(&self) -> impl Iterator<Item = &Requirement> {
+        let of_terms = self.affinity.iter().chain(&self.anti_affinity).map(|term| &term.selector);
+        of_terms.chain(self.spread.iter().map(|one| &one.selector)).flatten().flat_map(|selector| &selector.0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,24 +72,41 @@ impl LabelSelector {
 
 /// Of a pod or a namespace, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Labels(Vec<(SmolStr, SmolStr)>);
+pub struct Labels(Arc<[Label]>);
 
 impl Labels {
-    pub fn entries(&self) -> &[(SmolStr, SmolStr)] {
+    pub fn entries(&self) -> &[Label] {
         &self.0
     }
 
+    fn entry(&self, key: &str) -> Option<&Label> {
+        self.0.get(self.0.binary_search_by(|label| label.0.as_str().cmp(key)).ok()?)
+    }
+
     pub fn get(&self, key: &str) -> Option<&str> {
-        let index = self.0.binary_search_by(|(own, _)| own.as_str().cmp(key)).ok()?;
-        self.0.get(index).map(|(_, value)| value.as_str())
+        self.entry(key).map(|label| label.1.as_str())
+    }
+
+    /// How many pods share this list.
+    pub fn holders(&self) -> usize {
+        Arc::strong_count(&self.0)
+    }
+
+    /// The same labels, using the memory of `other` for each that it has too.
+    pub(super) fn shared_with(&self, other: &Self) -> Self {
+        if self == other {
+            return other.clone();
+        }
+        let shared = |own: &Label| other.entry(&own.0).filter(|theirs| *theirs == own).unwrap_or(own).clone();
+        Self(self.0.iter().map(shared).collect())
     }
 }
 
 impl<'a> FromIterator<(&'a str, &'a str)> for Labels {
     fn from_iter<I: IntoIterator<Item = (&'a str, &'a str)>>(labels: I) -> Self {
-        let mut labels: Vec<_> = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        let mut labels: Vec<Label> =
+            labels.into_iter().map(|(key, value)| Arc::new((key.into(), value.into()))).collect();
         labels.sort();
-        labels.shrink_to_fit();
-        Self(labels)
+        Self(labels.into())
     }
 }

@@ -170,7 +170,7 @@ impl<'a> EvictionPolicy<'a> {
             self.long_grace(pod),
             (spec.has_local_storage && self.autoscaler.skips_local_storage && !is_marked_safe)
                 .then_some(LocalStorage),
-            spec.volumes.contains(&PodVolume::Ephemeral).then_some(EphemeralVolume),
+            pod.volumes.contains(&PodVolume::Ephemeral).then_some(EphemeralVolume),
             (!are_volumes_known).then_some(UnknownVolume),
             spec.has_special_needs.then_some(SpecialNeeds),
             (budgets.len() > 1).then_some(SeveralBudgets),

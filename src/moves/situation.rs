@@ -237,8 +237,7 @@ fn meets(policy: &EvictionPolicy, room: &GroupNode, need: Need) -> bool {
         }
         Need::HasRoomFor(PodToMove { pod, shape, .. }) => {
             // The watch may still show the placeholder that has just been deleted.
-            let is_its_placeholder =
-                |other: &&Arc<Pod>| other.spec.labels.get(PLACEHOLDER_KEY) == Some(&pod.uid);
+            let is_its_placeholder = |other: &&Arc<Pod>| other.labels.get(PLACEHOLDER_KEY) == Some(&pod.uid);
             let placeholder = policy.cluster.pods.on(room.name).iter().filter(is_its_placeholder);
             Trial::new(&policy.scheduler)
                 .without(placeholder.chain([pod]).map(|one| &**one))

@@ -11,6 +11,7 @@ pub mod node_template;
 pub mod packing;
 mod place;
 mod scheduler;
+mod selected_labels;
 mod trial;
 
 pub use new_nodes::Misfit;

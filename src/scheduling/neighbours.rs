@@ -27,7 +27,7 @@ pub fn matches(term: &AffinityTerm, pod: &Pod, cluster: &ClusterState) -> Option
     let namespace = &pod.name.namespace;
     let is_listed = term.namespaces.contains(namespace);
     if !(is_listed || term.namespace_selector.is_some())
-        || !term.selector.as_ref().is_some_and(|one| one.selects(&pod.spec.labels))
+        || !term.selector.as_ref().is_some_and(|one| one.selects(&pod.labels))
     {
         return Some(false);
     }
@@ -69,10 +69,7 @@ impl Neighbours {
             rules.spread.iter().enumerate().filter(|_| other.name.namespace == pod.name.namespace)
         {
             // Unlike an affinity term, a constraint with an empty selector counts no pod.
-            if constraint
-                .selector
-                .as_ref()
-                .is_some_and(|one| !one.0.is_empty() && one.selects(&other.spec.labels))
+            if constraint.selector.as_ref().is_some_and(|one| !one.0.is_empty() && one.selects(&other.labels))
             {
                 found.push((Rule::Spread(index), constraint.topology_key.clone()));
             }

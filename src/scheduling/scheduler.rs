@@ -3,6 +3,7 @@
 use super::{
     neighbours::{Neighbours, counts_for_spread},
     place::{Domain, Place},
+    selected_labels::{Likeness, SelectedLabels},
 };
 use crate::model::{ClusterState, Pod, PodShape, PodVolume, SpreadConstraint, Volume};
 use foldhash::{HashMap, HashSet};
@@ -24,20 +25,21 @@ type SpreadScope = (SmolStr, [bool; 2], Vec<SmolStr>, PodShape);
 
 pub struct Scheduler<'a> {
     pub cluster: &'a ClusterState,
-    /// The pods that have a node. Those that share a spec stand together, since a rule matches all of them or none.
+    selected: OnceCell<SelectedLabels>,
+    /// The pods that have a node. Those that are alike stand together, since a rule matches all of them or none.
     replicas: OnceCell<Vec<Vec<Arc<Pod>>>>,
     /// The indices of those that have anti-affinity.
     repelling: OnceCell<Vec<usize>>,
-    /// By the address of the spec that they were counted for. The spec is kept, so that no other gets its address.
-    neighbours: RefCell<HashMap<usize, (Pod, Rc<Neighbours>)>>,
+    /// With the pod that they were counted for. It is kept, so that no other spec gets the address of its spec.
+    neighbours: RefCell<HashMap<Likeness, (Pod, Rc<Neighbours>)>>,
     spread_domains: RefCell<BTreeMap<SpreadScope, Rc<HashSet<SmolStr>>>>,
     domains_kept: Cell<usize>,
 }
 
 impl<'a> Scheduler<'a> {
     pub fn new(cluster: &'a ClusterState) -> Self {
-        let (replicas, repelling, neighbours, spread_domains, domains_kept) = Default::default();
-        Self { cluster, replicas, repelling, neighbours, spread_domains, domains_kept }
+        let (selected, replicas, repelling, neighbours, spread_domains, domains_kept) = Default::default();
+        Self { cluster, selected, replicas, repelling, neighbours, spread_domains, domains_kept }
     }
 
     pub fn node(&self, name: &str) -> Option<Place<'a>> {
@@ -56,7 +58,7 @@ impl<'a> Scheduler<'a> {
     /// The pod's shape with the zones of its volumes as affinity. `None` if it has a volume whose zone is unknown.
     pub fn shape_with_volumes(&self, pod: &Pod) -> Option<Arc<PodShape>> {
         let mut shape = pod.spec.shape.clone();
-        for volume in pod.spec.volumes.iter().filter(|volume| **volume != PodVolume::Ephemeral) {
+        for volume in pod.volumes.iter().filter(|volume| **volume != PodVolume::Ephemeral) {
             let terms = &self.volume(pod, volume)?.terms;
             let own = if shape.affinity.is_empty() { &[Vec::new()][..] } else { &shape.affinity };
             let both = own.iter().flat_map(|own| terms.iter().map(move |term| [&own[..], term].concat()));
@@ -66,13 +68,17 @@ impl<'a> Scheduler<'a> {
         Some(shape)
     }
 
+    fn selected(&self) -> &SelectedLabels {
+        self.selected.get_or_init(|| SelectedLabels::in_rules_of(&self.cluster.pods))
+    }
+
     fn replicas(&self) -> &[Vec<Arc<Pod>>] {
         self.replicas.get_or_init(|| {
-            let mut by_spec = HashMap::<_, Vec<_>>::default();
+            let mut alike = HashMap::<_, Vec<_>>::default();
             for pod in self.cluster.pods.iter().filter(|pod| pod.node.is_some()) {
-                by_spec.entry(Arc::as_ptr(&pod.spec)).or_default().push(pod.clone());
+                alike.entry(self.selected().likeness(pod)).or_default().push(pod.clone());
             }
-            by_spec.into_values().collect()
+            alike.into_values().collect()
         })
     }
 
@@ -87,12 +93,12 @@ impl<'a> Scheduler<'a> {
 
     /// The running pods that bear on this one's place. If it runs itself, it is among them.
     pub(super) fn neighbours(&self, pod: &Pod) -> Rc<Neighbours> {
-        let address = Arc::as_ptr(&pod.spec).addr();
-        if let Some((_, known)) = self.neighbours.borrow().get(&address) {
+        let likeness = self.selected().likeness(pod);
+        if let Some((_, known)) = self.neighbours.borrow().get(&likeness) {
             return known.clone();
         }
         let (all, rules, mut neighbours) = (self.replicas(), &pod.spec.rules, Neighbours::default());
-        let count = |replicas: &Vec<Arc<Pod>>| {
+        let count = |replicas: &[Arc<Pod>]| {
             let Some(first) = replicas.first() else { return };
             let rules = neighbours.rules_between(pod, first, self.cluster);
             for other in replicas.iter().take_while(|_| !rules.is_empty()) {
@@ -106,13 +112,15 @@ impl<'a> Scheduler<'a> {
                     .is_some_and(|one| !one.spec.rules.anti_affinity.is_empty())
             };
             let repelling = self.repelling.get_or_init(|| (0..all.len()).filter(repels).collect());
-            repelling.iter().filter_map(|index| all.get(*index)).for_each(count);
+            repelling.iter().filter_map(|index| all.get(*index)).map(Vec::as_slice).for_each(count);
+        } else if self.selected().include(rules) {
+            all.iter().map(Vec::as_slice).for_each(count);
         } else {
-            all.iter().for_each(count);
+            all.iter().flat_map(|replicas| replicas.chunks(1)).for_each(count);
         }
         self.make_room_for(1 + neighbours.counts.values().map(HashMap::len).sum::<usize>());
         let neighbours = Rc::new(neighbours);
-        self.neighbours.borrow_mut().insert(address, (pod.clone(), neighbours.clone()));
+        self.neighbours.borrow_mut().insert(likeness, (pod.clone(), neighbours.clone()));
         neighbours
     }
 
@@ -134,5 +142,53 @@ impl<'a> Scheduler<'a> {
         self.make_room_for(domains.len());
         self.spread_domains.borrow_mut().insert(scope, domains.clone());
         domains
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        model::{
+            AffinityTerm, HOSTNAME_LABEL, LabelSelector, Labels, Node, PodRules, PodSpec, Pods, Requirement,
+        },
+        scheduling::neighbours::Rule,
+    };
+
+    fn avoiding(key: &str, value: &str) -> Pod {
+        let term = AffinityTerm {
+            selector: Some(LabelSelector(vec![Requirement::equals(key, value)])),
+            namespaces: vec!["".into()],
+            namespace_selector: None,
+            topology_key: HOSTNAME_LABEL.into(),
+        };
+        let rules = PodRules { anti_affinity: vec![term], ..PodRules::default() };
+        Pod { uid: key.into(), spec: PodSpec { rules, ..PodSpec::default() }.into(), ..Pod::default() }
+    }
+
+    #[test]
+    fn replicas_are_told_apart_by_the_labels_that_a_rule_reads() {
+        let (mut pods, spec) = (Pods::default(), Arc::<PodSpec>::default());
+        for (index, role) in [("0", "primary"), ("1", "standby"), ("2", "standby"), ("3", "witness")] {
+            let labels = Labels::from_iter([("index", index), ("role", role)]);
+            pods.insert(Pod {
+                uid: index.into(),
+                node: Some("a".into()),
+                labels,
+                spec: spec.clone(),
+                ..Pod::default()
+            });
+        }
+        let (pending, not_yet_created) = (avoiding("role", "primary"), avoiding("index", "2"));
+        pods.insert(pending.clone());
+        let node = Node { hostname: Some("a".into()), ..Node::default() };
+        let nodes = Arc::new([("a".into(), Arc::new(node))].into());
+        let cluster = ClusterState { nodes, pods: pods.into(), ..ClusterState::default() };
+
+        let scheduler = Scheduler::new(&cluster);
+        let avoided =
+            |pod| scheduler.neighbours(pod).in_domain(Rule::AntiAffinity, &HOSTNAME_LABEL.into(), "a");
+        assert_eq!((avoided(&pending), avoided(&not_yet_created)), (1, 1));
+        assert_eq!(scheduler.replicas().len(), 2, "the primary, and the rest");
     }
 }

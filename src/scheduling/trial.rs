@@ -66,7 +66,7 @@ impl<'a> Trial<'a> {
 
     /// By the node's state, taints and labels.
     pub fn by_node((pod, shape): Incoming<'a>, place: Place<'a>) -> Fit<'a> {
-        let is_known = !pod.spec.has_special_needs && !pod.spec.volumes.contains(&PodVolume::Ephemeral);
+        let is_known = !pod.spec.has_special_needs && !pod.volumes.contains(&PodVolume::Ephemeral);
         place
             .is_tolerated_by(shape)
             .and(|| place.is_selected_by(shape))
@@ -150,11 +150,11 @@ impl<'a> Trial<'a> {
     fn by_attach_limits(&self, pod: &'a Pod, place: Place<'a>) -> Fit<'a> {
         let limits = place
             .example()
-            .filter(|_| !pod.spec.volumes.is_empty())
+            .filter(|_| !pod.volumes.is_empty())
             .and_then(|node| self.scheduler.cluster.attach_limits.get(node));
         let is_over = |(driver, limit): &(SmolStr, usize)| {
             let attached = |one: &'a Pod| {
-                let volumes = one.spec.volumes.iter().filter_map(|volume| self.scheduler.volume(one, volume));
+                let volumes = one.volumes.iter().filter_map(|volume| self.scheduler.volume(one, volume));
                 volumes.filter(|volume| volume.driver.as_ref() == Some(driver)).map(std::ptr::from_ref)
             };
             let mut all: BTreeSet<_> = self.pods_on(place).flat_map(attached).collect();
@@ -220,8 +220,7 @@ impl<'a> Trial<'a> {
             Domain::Absent => return Fit::No(Obstacle::Spread(key)),
             Domain::Unknown => return Fit::Unknown,
         };
-        let is_own_kind =
-            constraint.selector.as_ref().is_some_and(|selector| selector.selects(&pod.spec.labels));
+        let is_own_kind = constraint.selector.as_ref().is_some_and(|selector| selector.selects(&pod.labels));
         let after = counts.in_domain(rule, key, &domain) + i32::from(is_own_kind);
         let least = || {
             let running = self.scheduler.spread_domains(pod, constraint);

@@ -142,7 +142,7 @@ impl<'a> WatchedCluster<'a> {
             name: PodName { name: (*uid(pod)).into(), ..Default::default() },
             state: ready_at.map_or(PodState::NotReady, |at| PodState::Ready { since: self.setup.time(at) }),
             spec: Arc::new(PodSpec { controller: Some(controller), shape, ..PodSpec::default() }),
-            was_evicted: false,
+            ..Pod::default()
         })
     }
 }

@@ -3,7 +3,7 @@
 use super::{Board, FetchError, watch};
 use crate::{
     cluster::{Change, Watch, WatchedPod},
-    model::{PodSpec, PodUid, Pods, Requirement, Source},
+    model::{Label, Pod, PodSpec, PodUid, Pods, Requirement, Source},
 };
 use futures::future::BoxFuture;
 use std::{collections::HashSet, sync::Arc};
@@ -82,26 +82,27 @@ impl Keeper {
     }
 }
 
-/// Replicas share one spec. The sizes are those of the structs, their indices, and what the allocator adds.
+/// Replicas share one spec and most labels. The sizes are those of the structs, their indices, and what the allocator adds.
 fn estimated_bytes(pods: &Pods) -> usize {
     let of_spec = |spec: &PodSpec| {
-        let (shape, labels) =
-            (&spec.shape, spec.labels.entries().iter().map(|(key, value)| key.len() + value.len()));
+        let shape = &spec.shape;
         let conditions: usize =
             shape.affinity.iter().chain([&shape.selector]).map(|all| Requirement::entries(all)).sum();
         1000 + 150 * (spec.entries() + conditions + shape.tolerations.len() + shape.requests.other.len())
-            + labels.sum::<usize>()
     };
-    let mut counted = foldhash::HashSet::default();
-    pods.iter()
-        .map(|pod| 450 + if counted.insert(Arc::as_ptr(&pod.spec)) { of_spec(&pod.spec) } else { 0 })
-        .sum()
+    // What several pods hold is divided among them.
+    let of_label = |label: &Label| 8 + (80 + label.0.len() + label.1.len()) / Arc::strong_count(label);
+    let of_pod = |pod: &Arc<Pod>| {
+        let labels: usize = pod.labels.entries().iter().map(of_label).sum();
+        let spec = of_spec(&pod.spec) / Arc::strong_count(&pod.spec);
+        470 + 100 * pod.volumes.len() + labels / pod.labels.holders() + spec
+    };
+    pods.iter().map(of_pod).sum()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Pod;
 
     #[test]
     fn pods_past_the_limit_are_left_out_and_fail_the_source_until_they_are_gone() {
@@ -115,5 +116,27 @@ mod tests {
         assert!(keeper.outcome().unwrap_err().message.contains("raise --pod-memory-limit"));
         (500..2000).for_each(|number| _ = keeper.apply(&mut pods, Change::Deleted(pod(number))));
         assert_eq!((keeper.outcome(), pods.iter().count()), (Ok(()), 500));
+    }
+
+    #[test]
+    fn fifty_thousand_replicas_with_a_label_of_their_own_fit_the_default_limit() {
+        use crate::model::{Controller, ControllerKind, Labels, Workload};
+        let mut pods = Pods::default();
+        for number in 0..50_000 {
+            let (app, name) = (format!("service-{}", number / 25), format!("service-pod-{number}"));
+            let workload = Arc::new(Workload::new("shop", "StatefulSet", &app));
+            let controller = Some(Controller { kind: ControllerKind::Replicated, id: 1, workload });
+            let own = ("statefulset.kubernetes.io/pod-name", &*name);
+            pods.insert(Pod {
+                uid: name.as_str().into(),
+                labels: Labels::from_iter([("app", &*app), ("team", "checkout"), own]),
+                spec: Arc::new(PodSpec { controller, ..PodSpec::default() }),
+                ..Pod::default()
+            });
+        }
+        let replicas = pods.of(&Workload::new("shop", "StatefulSet", "service-7"));
+        assert_eq!(replicas[3].labels.get("statefulset.kubernetes.io/pod-name"), Some("service-pod-178"));
+        assert!(replicas.iter().all(|pod| Arc::ptr_eq(&pod.spec, &replicas[0].spec)));
+        assert!(estimated_bytes(&pods) >> 20 < 40, "{}", estimated_bytes(&pods));
     }
 }

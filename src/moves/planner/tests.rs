@@ -345,8 +345,8 @@ fn replicas_with(rules: PodRules) -> Case {
     node.hostname = Some(name.as_str().into());
     node.offer.labels = vec![Arc::new((ZONE_LABEL.into(), "us-east-1a".into()))].into();
     for pod in pods {
-        let spec = Arc::make_mut(&mut pod.spec);
-        (spec.labels, spec.rules) = (Labels::from_iter([("app", "web")]), rules.clone());
+        pod.labels = Labels::from_iter([("app", "web")]);
+        Arc::make_mut(&mut pod.spec).rules = rules.clone();
     }
     case
 }
