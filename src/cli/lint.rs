@@ -58,6 +58,9 @@ pub fn lint(flags: &LintFlags) -> anyhow::Result<()> {
 fn warnings(hints: &Hints, snapshot: Option<&Snapshot>, now: jiff::Timestamp) -> Vec<Problem> {
     let mut warnings = Vec::new();
     let mut warn = |key, line, message| warnings.push(Problem { key: Some(key), line: Some(line), message });
+    for ended in hints.commitments.iter().filter(|one| !one.is_in_force(now)) {
+        warn(Key::Commitments, ended.line, format!("{} has ended; remove it", ended.summary));
+    }
     for rule in &hints.rules {
         let matches_any = |snapshot: &Snapshot| {
             NodeTemplate::of_all(snapshot, Preset::Balanced).any(|template| {

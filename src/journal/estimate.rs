@@ -81,6 +81,7 @@ impl<'a> Estimator<'a> {
         workloads: &mut Workloads,
         table: Vec<(usize, Option<i64>)>,
         shifts: &Shifts,
+        uncommitted_share: impl Fn(usize) -> f64,
     ) -> Option<Alternative> {
         let (own_host, own) = self.groups.get(bought.group)?;
         let workload = workloads.of(own_host);
@@ -100,10 +101,8 @@ impl<'a> Estimator<'a> {
                 (1.0, bought.hourly_cost)
             } else {
                 let nodes = packing.nodes_per_unit(SPARE_ROOM_CREDIT) / own_nodes;
-                (
-                    nodes,
-                    nodes * ranked.unit_price? * self.snapshot.catalog.spec(ranked.types.first()?)?.units(),
-                )
+                let units = self.snapshot.catalog.spec(ranked.types.first()?)?.units();
+                (nodes, nodes * ranked.unit_price? * units * uncommitted_share(*index))
             };
             Some((waste, Alternative { group: ranked.name.clone(), nodes, hourly_cost }))
         };

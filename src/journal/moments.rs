@@ -28,6 +28,8 @@ pub struct Standing {
     pub at_maximum: bool,
     pub is_overridden: bool,
     pub cannot_launch: bool,
+    /// The share of its next nodes' price that no commitment had room for.
+    pub uncommitted_share: f64,
     pub held_by: Option<Arc<Hold>>,
 }
 
@@ -40,6 +42,7 @@ fn standing(group: &RankedGroup) -> Standing {
         at_maximum: group.at_maximum,
         is_overridden: group.overridden_by.is_some(),
         cannot_launch: group.cannot_launch(),
+        uncommitted_share: group.uncommitted_share(),
         held_by: group.holds.iter().find(|hold| demoted_by == Some(hold)).cloned(),
     }
 }

@@ -90,6 +90,7 @@ impl<'a> Purchases<'a> {
         let market = node.market.unwrap_or(group.usual_market());
         let os = node.os.unwrap_or(self.estimator.groups().get(index)?.0.os);
         let price = node.pool(Some(market)).and_then(|pool| pricing::hourly(snapshot, group, os, &pool));
+        let price = price.map(|price| price * uncommitted_share(&self.standings, index));
         let units =
             node.instance_type.as_ref().and_then(|t| snapshot.catalog.spec(t)).map(|spec| spec.units());
         let extra = |unit_price: f64| {
@@ -192,6 +193,7 @@ impl<'a> Purchases<'a> {
             &mut self.workloads,
             usable.map(|(index, standing)| (*index, priority(*index, standing))).collect(),
             shifts,
+            |index| uncommitted_share(&self.standings, index),
         )?;
         Some(Alternative { nodes: rounded(found.nodes), hourly_cost: rounded(found.hourly_cost), ..found })
     }
@@ -212,4 +214,12 @@ fn held_by(standing: &Standing, snapshot: &Snapshot) -> Option<Held> {
         evidence: short(&hold.evidence),
         aws_said,
     })
+}
+
+/// A node that was bought while a commitment had room for it added only this share of its price to the bill.
+fn uncommitted_share(standings: &[(usize, &Standing)], group: usize) -> f64 {
+    standings
+        .iter()
+        .find(|(index, _)| *index == group)
+        .map_or(1.0, |(_, standing)| standing.uncommitted_share)
 }

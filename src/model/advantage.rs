@@ -29,6 +29,7 @@ impl Advantage {
             Reason::Market(_)
             | Reason::SpotWithoutSaving
             | Reason::UnitPrice { .. }
+            | Reason::Commitment { .. }
             | Reason::Reservation(_) => Self::Cost,
             Reason::Price { .. } | Reason::Oversize { .. } | Reason::NoFit => Self::Size,
             Reason::Risk { .. } => Self::Risk,

@@ -192,6 +192,11 @@ impl Group {
         self.tags.nodegroup()
     }
 
+    /// Whether its size is a number of instances, and not of weights, vCPUs or MiB.
+    pub fn counts_instances(&self) -> bool {
+        self.weights.is_empty() && self.capacity_unit.is_none()
+    }
+
     /// How much one instance adds to its desired size.
     pub fn weight(&self, instance_type: &InstanceType, catalog: &Catalog) -> u32 {
         let weight = match self.capacity_unit {

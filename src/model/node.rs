@@ -64,6 +64,9 @@ pub struct NodeCount {
     pub market: Option<Market>,
     pub instance_type: Option<InstanceType>,
     pub zone: Option<Zone>,
+    /// Left out for Linux.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub os: Option<Os>,
     pub count: u32,
 }
 
@@ -143,16 +146,18 @@ pub fn count_nodes<'a>(nodes: impl Iterator<Item = &'a Node> + Clone, groups: &[
                 membership.market_of(node, group),
                 &node.instance_type,
                 &node.zone,
+                node.os.filter(|os| *os != Os::Linux),
             ))
             .or_insert(0) += 1;
     }
     let mut counts: Vec<_> = counts
         .into_iter()
-        .map(|((group, market, instance_type, zone), count)| NodeCount {
+        .map(|((group, market, instance_type, zone, os), count)| NodeCount {
             group: group.cloned(),
             market,
             instance_type: instance_type.clone(),
             zone: zone.clone(),
+            os,
             count,
         })
         .collect();

@@ -18,6 +18,8 @@ pub struct Ranking {
     /// The pods that it is for. `classic` does not look at pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub demand: Option<ScoredPods>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commitments: Vec<super::CommitmentUse>,
     /// About the hints and settings as a whole. Each group has its own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -109,6 +111,15 @@ impl RankedGroup {
         self.terms
             .iter()
             .find_map(|term| if let Reason::Hold(hold) = &term.reason { Some(&**hold) } else { None })
+    }
+
+    /// The share of its next nodes' price that is still to pay, where it ranks high because a commitment has room.
+    pub fn uncommitted_share(&self) -> f64 {
+        let covered = self.terms.iter().find_map(|term| match term.reason {
+            super::Reason::Commitment { covered, .. } => Some(covered),
+            _ => None,
+        });
+        1.0 - covered.unwrap_or(0.0)
     }
 
     /// It is held on evidence about its own pools, and not only by the breaker's guess.

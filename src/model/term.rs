@@ -75,6 +75,11 @@ pub enum Reason {
     },
     Tag,
     Reservation(Arc<Reservation>),
+    /// `covered` is the share of the price of its next `nodes` that is paid for already.
+    Commitment {
+        nodes: u32,
+        covered: f64,
+    },
     NoFit,
     Accelerator,
     Architecture,
@@ -154,6 +159,10 @@ impl fmt::Display for Term {
             Reason::Hint { pattern } => write!(f, "its name matches '{pattern}'"),
             Reason::Rule { summary } => f.write_str(summary),
             Reason::Tag => write!(f, "its ca-priority-helper/bonus tag"),
+            Reason::Commitment { nodes, covered } => {
+                let nodes = super::text::counted(*nodes as usize, "more node");
+                write!(f, "your commitments have room: they would pay for {:.0}% of {nodes}", covered * 100.0)
+            }
             Reason::Reservation(r) => {
                 write!(f, "room for {} {} is reserved in {}", r.available, r.instance_type, r.zone)
             }

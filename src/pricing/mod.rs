@@ -1,11 +1,16 @@
-//! What a node costs: its list price, and the user's `discount` rules. Every dollar shown comes from here.
+//! What a node costs: its list price, and the user's `discount` rules and commitments. Every dollar shown comes from here.
 
 pub mod allocation;
+mod bill;
 pub mod list_price;
+
+pub use bill::{Bill, Coverage};
+
+use bill::CoveredBy;
 
 use crate::{
     inputs::{
-        hints::{Effect, Rule},
+        hints::{Commitment, Conditions, Effect, Rule},
         snapshot::Snapshot,
     },
     model::{Catalog, Group, GroupName, InstanceType, Market, Membership, Node, Os, Pool, Zone},
@@ -19,6 +24,7 @@ pub struct Prices<'a> {
     os: Os,
     /// The rules in force that name the group, each with its share off.
     discounts: Vec<(f64, &'a Rule)>,
+    commitments: &'a [Commitment],
 }
 
 /// What one instance costs for an hour.
@@ -29,9 +35,11 @@ pub struct NodePrice<'a> {
     pub assumed_saving: Option<i32>,
     /// The largest that covers it. Discounts do not add up.
     pub discount: Option<(f64, &'a Rule)>,
+    pub covered_by: CoveredBy,
 }
 
 impl NodePrice<'_> {
+    /// Where no commitment pays for it. `Bill` knows whether one does.
     pub fn paid(self) -> f64 {
         self.list * (1.0 - self.discount.map_or(0.0, |(off, _)| off))
     }
@@ -42,8 +50,11 @@ impl<'a> Prices<'a> {
         Self::under(snapshot.hints.matches(group).rules(), snapshot, os)
     }
 
-    /// A Savings Plan also covers a node that is in no group.
-    pub fn of_lone_node(snapshot: &'a Snapshot, pool: &Pool, os: Os) -> Self {
+    /// Rules also reach a node that is in no group.
+    pub fn of_node(snapshot: &'a Snapshot, group: Option<&Group>, pool: &Pool, os: Os) -> Self {
+        if let Some(group) = group {
+            return Self::of_group(snapshot, group, os);
+        }
         let alone = Group {
             types: [pool.instance_type.clone()].into(),
             zones: [pool.zone.clone()].into(),
@@ -57,7 +68,12 @@ impl<'a> Prices<'a> {
             Effect::Discount(off) if rule.is_in_force(snapshot.now) => Some((off, rule)),
             _ => None,
         };
-        Self { catalog: &snapshot.catalog, os, discounts: rules.filter_map(discount).collect() }
+        Self {
+            catalog: &snapshot.catalog,
+            os,
+            discounts: rules.filter_map(discount).collect(),
+            commitments: &snapshot.hints.commitments,
+        }
     }
 
     pub fn of_type(
@@ -67,12 +83,15 @@ impl<'a> Prices<'a> {
         zone: &Zone,
     ) -> Option<NodePrice<'a>> {
         let (list, assumed_saving) = list_price(self.catalog, self.os, market, instance_type, zone)?;
-        let covers = |(_, rule): &(f64, &Rule)| {
-            rule.conditions.allow_pool(market, instance_type, zone)
-                && rule.conditions.allow_traits(Some(self.catalog.class(instance_type)), self.os)
+        let covers = |conditions: &Conditions| {
+            conditions.allow_pool(market, instance_type, zone)
+                && conditions.allow_traits(Some(self.catalog.class(instance_type)), self.os)
         };
-        let discount = self.discounts.iter().copied().filter(covers).max_by(|a, b| a.0.total_cmp(&b.0));
-        Some(NodePrice { list, assumed_saving, discount })
+        let discounts = self.discounts.iter().copied().filter(|(_, rule)| covers(&rule.conditions));
+        let discount = discounts.max_by(|a, b| a.0.total_cmp(&b.0));
+        let covering =
+            self.commitments.iter().filter(|one| market == Market::OnDemand && covers(&one.conditions));
+        Some(NodePrice { list, assumed_saving, discount, covered_by: CoveredBy::all(covering) })
     }
 
     pub fn of_pool(&self, pool: &Pool) -> Option<NodePrice<'a>> {
@@ -80,12 +99,12 @@ impl<'a> Prices<'a> {
     }
 }
 
-/// What one node of a group costs for an hour, after discounts.
+/// What one node of a group costs for an hour, after discounts, where no commitment pays for it.
 pub fn hourly(snapshot: &Snapshot, group: &Group, os: Os, pool: &Pool) -> Option<f64> {
     Some(Prices::of_group(snapshot, group, os).of_pool(pool)?.paid())
 }
 
-/// An hour's cost of the nodes of ranked groups. A node without a price is left out.
+/// An hour's cost of the nodes of ranked groups, with their shares of commitments. A node without a price is left out.
 pub fn by_group_and_market<'a, 'n>(
     nodes: impl Iterator<Item = &'n Node>,
     snapshot: &'a Snapshot,
@@ -94,11 +113,12 @@ pub fn by_group_and_market<'a, 'n>(
     // Where markets have to be guessed, each call should guess the same.
     nodes.sort_unstable_by_key(|node| &node.instance);
     let membership = Membership::new(&snapshot.groups).knowing(nodes.iter().copied());
-    let mut costs = BTreeMap::new();
+    let (mut costs, coverage) = (BTreeMap::new(), Bill::of_cluster(snapshot).coverage());
     for (node, (market, _)) in nodes.iter().zip(membership.markets_of(&nodes)) {
         if let Some((group, pool)) = membership.group_of(node).zip(node.pool(market)) {
+            let price = Prices::of_group(snapshot, group, node.os.unwrap_or_default()).of_pool(&pool);
             *costs.entry((&group.name, pool.market)).or_default() +=
-                hourly(snapshot, group, node.os.unwrap_or_default(), &pool).unwrap_or(0.0);
+                price.map_or(0.0, |price| coverage.cost_of(price));
         }
     }
     costs

@@ -26,7 +26,7 @@ pub fn alternatives(
     for (index, node) in nodes.iter_mut().enumerate() {
         if let Some(hourly_cost) = cloud.price(node.group, &node.pool).filter(|_| index >= first_new) {
             let bought = Bought { group: node.group, instance_type: &node.pool.instance_type, hourly_cost };
-            node.instead = estimator.alternative(bought, &mut workloads, table.clone(), &shifts);
+            node.instead = estimator.alternative(bought, &mut workloads, table.clone(), &shifts, |_| 1.0);
         }
         if let Some((group, instead)) = snapshot.groups.get(node.group).zip(node.instead.as_ref()) {
             shifts.add(&group.name, instead);

@@ -213,6 +213,7 @@ impl<'a> Fleet<'a> {
             *counts.entry((node.group, &node.pool)).or_default() += 1;
         }
         let alike = |((group, pool), count): ((usize, &Pool), u32)| NodeCount {
+            os: None,
             group: groups.get(group).map(|group| group.name.clone()),
             market: Some(pool.market),
             instance_type: Some(pool.instance_type.clone()),

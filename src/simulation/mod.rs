@@ -121,6 +121,8 @@ pub fn compare(
     scenario: Scenario,
     starting: impl Fn(&str),
 ) -> Result<Comparison, NothingToSimulate> {
+    // The made-up fleet lacks the nodes that use the commitments today, so they would seem to have room.
+    let snapshot = &Snapshot { hints: snapshot.hints.without_commitments().into(), ..snapshot.clone() };
     let setup = Setup::new(snapshot, &scenario)?;
     let original = baseline::original(snapshot).map(|table| (ORIGINAL, Ranker::fixed(table)));
     let presets = [Preset::Classic, Preset::Balanced].map(Settings::of);

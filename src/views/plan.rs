@@ -260,6 +260,7 @@ pub(super) fn problems(screen: &mut Screen, decision: &Decision) {
     let kept = decision.snapshot.keeps_table(decision.settings.preset).then_some(
         "The order of your own table is kept, and scores order each of its tiers. To see what scores alone would do, try the hint `tiers: none`.",
     );
+    screen.list("Commitments", &decision.ranking.commitments, None);
     screen.list("Tiers", kept, None);
     screen.list(
         "Warnings",

@@ -29,7 +29,7 @@ const HEADINGS: [&str; 10] = [
     ">POOL",
     ">ZONE",
 ];
-const KEY: &str = "These figures are simulated, at list prices less your discount rules. A MONTH is the bill for the nodes. \
+const KEY: &str = "These figures are simulated, at list prices less your discount rules, without commitments. A MONTH is the bill for the nodes. \
     RISK is the share of capacity interrupted in a month, by the advisor's bands. WAIT is a pod's mean wait for a node. \
     FAILED counts scale-ups that met a dry pool. POOL and ZONE are the largest one's share of the capacity.";
 /// Earlier lines are wider, so that one which a later line covers still shows at its edges.

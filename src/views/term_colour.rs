@@ -38,7 +38,11 @@ impl TermColour {
             Reason::PoolSpread { .. } | Reason::PoolShare { .. } | Reason::SpotSpread => Self::PoolSpread,
             Reason::ZoneNodes { .. } | Reason::ZoneSpread { .. } => Self::ZoneSpread,
             Reason::Interruptions { .. } | Reason::NextTry { .. } => Self::Interruptions,
-            Reason::Hint { .. } | Reason::Rule { .. } | Reason::Tag | Reason::Reservation(_) => Self::Hints,
+            Reason::Hint { .. }
+            | Reason::Rule { .. }
+            | Reason::Tag
+            | Reason::Reservation(_)
+            | Reason::Commitment { .. } => Self::Hints,
         })
     }
 

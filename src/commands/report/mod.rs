@@ -18,10 +18,11 @@ pub mod vpas;
 
 use crate::{
     model::{
-        HOURS_PER_MONTH, Market, Region, ShortNames,
+        CommitmentUse, HOURS_PER_MONTH, Market, Region, ShortNames,
         numbers::{ratio, sum},
     },
     moves::{NodeOutlook, Outlook},
+    pricing::Bill,
 };
 use facts::Facts;
 use serde::Serialize;
@@ -48,6 +49,7 @@ pub struct Report {
     groups: Vec<nodes::GroupRow>,
     zones: Vec<nodes::Named>,
     markets: Vec<nodes::Named>,
+    commitments: Vec<CommitmentUse>,
     #[serde(flatten)]
     allocation: allocation::Allocation,
     health: health::Health,
@@ -74,14 +76,17 @@ struct Totals {
 
 impl Report {
     pub fn new(facts: &Facts, options: &Options) -> Self {
-        let mut nodes = nodes::rows(facts);
+        let coverage = Bill::of_cluster(&facts.situation.decision.snapshot).coverage();
+        let mut nodes = nodes::rows(facts, &coverage);
         let placed = allocation::place(facts, &nodes);
         let allocation = allocation::allocate(&placed, options);
         let right_sizing = right_sizing::recommendations(facts, &placed);
         let total = |cost: fn(&allocation::Placed) -> Option<f64>| sum(placed.iter().filter_map(cost));
         let allocated = facts.pods.as_ref().map(|_| total(|pod| pod.cost(pod.pod.request)));
         let slack = allocated.and(facts.pod_usage.as_ref()).map(|_| total(|pod| pod.slack_cost()));
-        let all = nodes::Sum::of(nodes.iter());
+        let mut all = nodes::Sum::of(nodes.iter());
+        all.hourly_discounted_cost += coverage.hourly_unused();
+        all.monthly_discounted_cost += coverage.hourly_unused() * HOURS_PER_MONTH;
         let spot = nodes::Sum::of(nodes.iter().filter(|node| node.market == Some(Market::Spot)));
         let totals = facts.nodes.as_ref().map(|_| Totals {
             hourly_saving: all.hourly_on_demand_cost - all.hourly_cost,
@@ -110,6 +115,7 @@ impl Report {
             groups: nodes::by_group(&nodes, facts, options),
             zones: nodes::by(&nodes, |node| node.zone.as_ref().map(ToString::to_string)),
             markets: nodes::by(&nodes, |node| node.market.map(|market| market.to_string())),
+            commitments: if facts.nodes.is_some() { coverage.commitments } else { Vec::new() },
             allocation,
             health: health::health(facts, options),
             right_sizing,

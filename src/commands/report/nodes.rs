@@ -9,7 +9,7 @@ use crate::{
         Group, GroupName, InstanceType, Market, Membership, Pool, Resources, Zone,
         numbers::{ratio, sum},
     },
-    pricing::Prices,
+    pricing::{Coverage, Prices},
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
@@ -27,7 +27,7 @@ pub struct NodeRow {
     pub market: Option<Market>,
     pub hourly_cost: Option<f64>,
     pub monthly_cost: Option<f64>,
-    /// After `discount` rules. All other costs are at list prices.
+    /// After `discount` rules, and with its share of commitments. All other costs are at list prices.
     pub hourly_discounted_cost: Option<f64>,
     pub monthly_discounted_cost: Option<f64>,
     pub hourly_on_demand_cost: Option<f64>,
@@ -57,7 +57,7 @@ impl NodeRow {
     }
 }
 
-pub fn rows(facts: &Facts) -> Vec<NodeRow> {
+pub fn rows(facts: &Facts, coverage: &Coverage) -> Vec<NodeRow> {
     let mut requested: HashMap<&str, Resources> = HashMap::new();
     for (pod, node) in facts.pods.iter().flatten().filter_map(|pod| Some((pod, pod.node.as_deref()?))) {
         *requested.entry(node).or_default() += pod.request;
@@ -68,7 +68,7 @@ pub fn rows(facts: &Facts) -> Vec<NodeRow> {
     let markets = membership.markets_of(&nodes.iter().map(|node| &*node.node).collect::<Vec<_>>());
     let row = |(node, market): (&NodeFacts, _)| {
         let requested = facts.pods.as_ref().map(|_| requested.get(&*node.name).copied().unwrap_or_default());
-        row(node, membership.group_of(&node.node), market, requested, facts)
+        row(node, membership.group_of(&node.node), market, requested, facts, coverage)
     };
     nodes.iter().zip(markets).map(row).collect()
 }
@@ -79,6 +79,7 @@ fn row(
     (known_market, is_guess): (Option<Market>, bool),
     requested: Option<Resources>,
     facts: &Facts,
+    coverage: &Coverage,
 ) -> NodeRow {
     let (instance_type, zone) = (node.node.instance_type.as_ref(), node.node.zone.as_ref());
     let market = known_market.or(instance_type.map(|_| Market::OnDemand));
@@ -87,12 +88,12 @@ fn row(
     let price_in = |market: Market| {
         let pool =
             Pool { market, instance_type: instance_type?.clone(), zone: zone.cloned().unwrap_or_default() };
-        let of_group = |group| Prices::of_group(snapshot, group, node.os);
-        let prices = group.map_or_else(|| Prices::of_lone_node(snapshot, &pool, node.os), of_group);
-        prices.of_pool(&pool).filter(|price| price.assumed_saving.is_none())
+        Prices::of_node(snapshot, group, &pool, node.os)
+            .of_pool(&pool)
+            .filter(|price| price.assumed_saving.is_none())
     };
     let (price, on_demand) = (market.and_then(price_in), price_in(Market::OnDemand).map(|price| price.list));
-    let (hourly_cost, paid) = price.map(|price| (price.list, price.paid())).unzip();
+    let (hourly_cost, paid) = price.map(|price| (price.list, coverage.cost_of(price))).unzip();
     let note = match (instance_type, hourly_cost) {
         (None, _) => Some("unpriced: it is not an EC2 instance of a known type"),
         (_, None) => Some("unpriced: AWS gave no price for its pool"),

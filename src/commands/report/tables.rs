@@ -103,7 +103,8 @@ fn shares(title: &str, heading: &'static str, shares: &[Share]) -> Table {
 
 impl Report {
     fn has_discounts(&self) -> bool {
-        self.nodes.iter().any(|node| node.hourly_discounted_cost != node.hourly_cost)
+        !self.commitments.is_empty()
+            || self.nodes.iter().any(|node| node.hourly_discounted_cost != node.hourly_cost)
     }
 
     /// Figures as `(label, value)`. Those of the whole cost start with "cost".
@@ -116,7 +117,14 @@ impl Report {
         let utilization = all.average_utilization.zip(all.minimum_utilization);
         let figures = [
             ("cost a month", Some(month)),
-            ("cost a month after your discounts", self.has_discounts().then_some(discounted)),
+            (
+                if self.commitments.is_empty() {
+                    "cost a month after your discounts"
+                } else {
+                    "cost a month with your commitments"
+                },
+                self.has_discounts().then_some(discounted),
+            ),
             ("cost an hour", Some(hour)),
             ("nodes", Some(all.nodes.to_string())),
             (
@@ -259,6 +267,20 @@ impl Report {
                     [or_dash(group.priority, |priority| priority.to_string())].into_iter().chain(shares),
                 )
             }),
+            table(
+                "Commitments",
+                &["COMMITMENT", ">AN HOUR", ">A MONTH", ">USED", ">UNUSED/MONTH"],
+                &self.commitments,
+                |one| {
+                    vec![
+                        one.summary.to_string(),
+                        format!("${:.4}", one.hourly),
+                        monthly(one.hourly),
+                        percent(one.hourly_used / one.hourly),
+                        monthly(one.hourly_unused()),
+                    ]
+                },
+            ),
             table("By zone", &["ZONE", ">NODES", ">AN HOUR", ">A MONTH", DISCOUNTED], &self.zones, |zone| {
                 sum_row(zone, [])
             }),

@@ -2,7 +2,7 @@
 
 use crate::{
     controller::{leader::Role, overview::Overview},
-    model::{Cause, GroupName, Market, Ranking, State},
+    model::{Cause, CommitmentUse, GroupName, Market, Ranking, State},
     moves::Step,
     pricing,
     ranking::decision::Decision,
@@ -137,8 +137,22 @@ impl Scrape {
         };
         self.add(
             "hourly_cost_dollars",
-            "What the group's nodes cost an hour, after discounts.",
+            "What the group's nodes cost an hour, after discounts and commitments.",
             costs.into_iter().map(sample),
+        );
+        let each = |dollars: fn(&CommitmentUse) -> f64| {
+            let commitments = decision.ranking.commitments.iter();
+            commitments.map(move |one| (vec![("commitment", one.number.to_string())], dollars(one)))
+        };
+        self.add(
+            "commitment_hourly_dollars",
+            "What the commitment costs an hour, used or not.",
+            each(|one| one.hourly),
+        );
+        self.add(
+            "commitment_unused_hourly_dollars",
+            "The part of that which no node uses.",
+            each(CommitmentUse::hourly_unused),
         );
     }
 

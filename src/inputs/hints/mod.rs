@@ -1,5 +1,6 @@
 //! What users tell the scorer, read as they type it. A bad part is skipped alone.
 
+mod commitments;
 mod file;
 mod matches;
 mod pattern;
@@ -10,11 +11,12 @@ mod table;
 mod tests;
 mod yaml;
 
+pub use commitments::Commitment;
 pub use file::chart_flags;
 pub use matches::Matches;
 pub use pattern::Pattern;
 pub use re2::is_special;
-pub use rules::{Effect, Rule};
+pub use rules::{Conditions, Effect, Rule};
 pub use table::PatternTable;
 
 use crate::model::text::{clipped, closest, counted};
@@ -50,6 +52,7 @@ pub enum Key {
     Priorities,
     Rules,
     Tiers,
+    Commitments,
 }
 
 impl Key {
@@ -114,6 +117,7 @@ pub struct Hints {
     /// `tiers: none`, with which a user gives up the table that a first install found.
     declines_tiers: bool,
     pub rules: Vec<Rule>,
+    pub commitments: Vec<Commitment>,
     pub texts: HintTexts,
     pub problems: Vec<Problem>,
     budget: pattern::Budget,
@@ -158,6 +162,11 @@ impl Hints {
         Self::from_texts(&[(Key::Tiers, "none".to_owned())].into())
     }
 
+    pub fn without_commitments(&self) -> Self {
+        let others = self.texts.iter().filter(|(key, _)| **key != Key::Commitments);
+        Self::from_texts(&others.map(|(key, text)| (*key, text.clone())).collect())
+    }
+
     /// Whether the user has said which tiers they want, or that they want none.
     pub fn settles_tiers(&self) -> bool {
         self.declines_tiers || self.has_tiers()
@@ -196,7 +205,7 @@ impl Hints {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.pattern_count() == 0 && self.rules.is_empty()
+        self.pattern_count() == 0 && self.rules.is_empty() && self.commitments.is_empty()
     }
 
     fn take_text(&mut self, key: Key, text: &str) -> Result<(), Fault> {
@@ -217,6 +226,7 @@ impl Hints {
             }
             Key::Tiers => self.tiers = PatternTable::read(documents, room, &mut budget, &mut skipped)?,
             Key::Rules => self.rules = rules::read(documents, &mut budget, &mut skipped)?,
+            Key::Commitments => self.commitments = commitments::read(documents)?,
         }
         if let Some(first_unlisted) = skipped.get(MAX_PROBLEMS) {
             let message =

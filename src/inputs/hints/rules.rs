@@ -178,7 +178,10 @@ fn read_rule(node: &Node, number: usize, names: Names) -> Result<Rule, Fault> {
     let (mut conditions, mut effects, mut until, mut is_proportional) = (None, Vec::new(), None, false);
     for (key, value) in known_entries(node, &RULE_KEYS, &format!("match: and one of {EFFECTS}"))? {
         match key {
-            "match" => conditions = Some((read_conditions(value, &names)?, value.to_flow().replace('"', ""))),
+            "match" => {
+                conditions =
+                    Some((read_conditions(value, &MATCH_KEYS, &names)?, value.to_flow().replace('"', "")))
+            }
             "until" if value.is_empty() => {}
             "until" => until = Some(read_time(value)?),
             "proportional" => is_proportional = word(value, "true or false", boolean)?,
@@ -210,12 +213,12 @@ fn read_rule(node: &Node, number: usize, names: Names) -> Result<Rule, Fault> {
     Ok(Rule { conditions, effect, is_proportional, until, summary, line: node.line })
 }
 
-fn read_conditions(node: &Node, names: &Names) -> Result<Conditions, Fault> {
+pub(super) fn read_conditions(node: &Node, keys: &[&str], names: &Names) -> Result<Conditions, Fault> {
     if node.is_empty() {
         return Err(node.fault("match is empty; indent the conditions under it, or write {} for every group"));
     }
     let mut conditions = Conditions::default();
-    for (key, value) in known_entries(node, &MATCH_KEYS, "conditions, such as {nodegroup: batch}")? {
+    for (key, value) in known_entries(node, keys, "conditions, such as {instanceType: m5.*}")? {
         if value.items().next().is_none() {
             return Err(value.fault(format!("{key} is empty; give it a value or remove it")));
         }
@@ -249,7 +252,7 @@ fn read_tags(node: &Node) -> Result<Vec<(String, Option<String>)>, Fault> {
     node.entries(EXPECTED)?.iter().map(tag).collect()
 }
 
-fn word<T>(node: &Node, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T, Fault> {
+pub(super) fn word<T>(node: &Node, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T, Fault> {
     let parsed = node.text().and_then(|text| parse(text.trim_matches(is_blank)));
     parsed.ok_or_else(|| node.fault(format!("expected {expected}, not {}", node.to_flow())))
 }
@@ -276,7 +279,7 @@ fn accelerators(text: &str) -> Option<Vec<Option<Accelerator>>> {
 }
 
 /// Refuses an unknown or repeated key: ignoring a misspelt condition would widen the rule.
-fn known_entries<'a>(
+pub(super) fn known_entries<'a>(
     node: &'a Node,
     known: &[&str],
     expected: &str,
@@ -285,14 +288,14 @@ fn known_entries<'a>(
     let check = |(key, value): &'a (Node, Node)| match key.text().unwrap_or_default() {
         name if !known.contains(&name) => Err(key.fault(unknown_key(name, known))),
         name if !seen.insert(name) => {
-            Err(key.fault(format!("{name} is given twice; start a new rule with \"- \"")))
+            Err(key.fault(format!("{name} is given twice; start a new entry with \"- \"")))
         }
         name => Ok((name, value)),
     };
     node.entries(expected)?.iter().map(check).collect()
 }
 
-fn read_discount(node: &Node) -> Result<f64, Fault> {
+pub(super) fn read_discount(node: &Node) -> Result<f64, Fault> {
     let text = node.text().unwrap_or_default().trim_matches(is_blank);
     let percent = match text.strip_suffix('%') {
         Some(number) => number.trim_matches(is_blank).parse::<f64>().ok(),
@@ -305,7 +308,7 @@ fn read_discount(node: &Node) -> Result<f64, Fault> {
         .ok_or_else(|| node.fault(format!("discount {text:?} is unclear; write 0% to 100%, such as 28%")))
 }
 
-fn read_time(node: &Node) -> Result<Timestamp, Fault> {
+pub(super) fn read_time(node: &Node) -> Result<Timestamp, Fault> {
     let text = node.text().unwrap_or_default().trim_matches(is_blank);
     crate::model::text::time(text)
         .ok_or_else(|| node.fault(format!("until {text:?} is not a time; write it as 2027-03-01T00:00:00Z")))

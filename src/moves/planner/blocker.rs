@@ -29,6 +29,8 @@ pub enum Blocker {
     OnDemandBase,
     #[error("it may use a capacity reservation")]
     Reserved,
+    #[error("a commitment pays for it, and would go unused")]
+    Committed,
     #[error("no cheaper group of its kind ranks above its own")]
     NothingBetter,
     #[error("its pods cannot be read")]

@@ -4,6 +4,7 @@ use super::{blocker::Blocker, group_node::GroupNode};
 use crate::{
     inputs::snapshot::Snapshot,
     model::{Group, GroupName, RankedGroup, Zone},
+    pricing::Bill,
 };
 use foldhash::HashMap;
 use std::cmp::Reverse;
@@ -14,6 +15,7 @@ pub struct Bookings<'a> {
     /// In each group's own units of size.
     removed: HashMap<GroupName, u32>,
     nodes_by_zone: HashMap<&'a GroupName, HashMap<&'a Zone, u32>>,
+    bill: Bill<'a>,
 }
 
 impl<'a> Bookings<'a> {
@@ -24,7 +26,13 @@ impl<'a> Bookings<'a> {
                 *nodes_by_zone.entry(group).or_default().entry(zone).or_default() += alike.count;
             }
         }
-        Self { snapshot, added: HashMap::default(), removed: HashMap::default(), nodes_by_zone }
+        Self {
+            snapshot,
+            added: HashMap::default(),
+            removed: HashMap::default(),
+            nodes_by_zone,
+            bill: Bill::of_cluster(snapshot),
+        }
     }
 
     /// Counts a move as made.
@@ -37,6 +45,14 @@ impl<'a> Bookings<'a> {
         }
         *self.added.entry(to.clone()).or_default() += new_nodes;
         *self.removed.entry(source.group.name.clone()).or_default() += self.weight(source);
+        if let Some(price) = source.price(self.snapshot) {
+            self.bill.add(price, -1.0);
+        }
+    }
+
+    /// Whether some commitment would go unused without this node.
+    pub fn is_committed(&self, source: &GroupNode) -> bool {
+        self.bill.has_commitments() && source.price(self.snapshot).is_some_and(|price| self.bill.needs(price))
     }
 
     fn weight(&self, source: &GroupNode) -> u32 {
@@ -46,8 +62,8 @@ impl<'a> Bookings<'a> {
     /// The listing of groups can be ten minutes old, so where the watched nodes are fewer, those count.
     pub fn size_without(&self, source: &GroupNode, ranked: &RankedGroup) -> u32 {
         let group = source.group;
-        let counts_instances = group.weights.is_empty() && group.capacity_unit.is_none();
-        let size = if counts_instances { group.desired.min(ranked.nodes as u32) } else { group.desired };
+        let size =
+            if group.counts_instances() { group.desired.min(ranked.nodes as u32) } else { group.desired };
         size.saturating_sub(self.removed.get(&group.name).copied().unwrap_or(0) + self.weight(source))
     }
 

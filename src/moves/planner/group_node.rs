@@ -1,6 +1,10 @@
 //! A node with its group and its market.
 
-use crate::model::{Group, Market, Membership, Node, NodesByName, Pool};
+use crate::{
+    inputs::snapshot::Snapshot,
+    model::{Group, Market, Membership, Node, NodesByName, Pool},
+    pricing::{NodePrice, Prices},
+};
 
 /// A node of a ranked group.
 #[derive(Clone)]
@@ -30,5 +34,9 @@ impl<'a> GroupNode<'a> {
 
     pub fn pool(&self) -> Option<Pool> {
         self.node.pool(self.market)
+    }
+
+    pub fn price<'s>(&self, snapshot: &'s Snapshot) -> Option<NodePrice<'s>> {
+        Prices::of_group(snapshot, self.group, self.node.os.unwrap_or_default()).of_pool(&self.pool()?)
     }
 }

@@ -138,6 +138,7 @@ impl<'a> Planner<'a> {
                 is_on_demand && (size_after < group.purchase.on_demand_base || group.purchase.is_blended()),
             ),
             (Blocker::Reserved, is_on_demand && self.may_be_reserved(source)),
+            (Blocker::Committed, self.bookings.is_committed(running)),
             (Blocker::TooYoung, matches!(self.purpose, Purpose::Return { least_age } if is_young(least_age))),
         ];
         blockers.into_iter().filter_map(|(blocker, holds)| holds.then_some(blocker)).collect()
@@ -320,9 +321,7 @@ impl<'a> Planner<'a> {
         mut left: Vec<GroupNode<'n>>,
         backoffs: &Backoffs,
     ) -> Vec<(GroupNode<'n>, Verdict)> {
-        let cost = |one: &GroupNode| {
-            pricing::hourly(self.snapshot, one.group, one.node.os.unwrap_or_default(), &one.pool()?)
-        };
+        let cost = |one: &GroupNode| one.price(self.snapshot).map(|price| price.paid());
         left.sort_by_cached_key(|one| Reverse(cost(one).unwrap_or(0.0).to_bits()));
         let (mut verdicts, mut is_last_round) = (Vec::new(), false);
         // Each move can make another zone the fullest, so the nodes of the other zones wait for further rounds.

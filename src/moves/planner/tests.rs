@@ -255,6 +255,27 @@ fn a_return_has_further_blockers() {
 }
 
 #[test]
+fn only_the_nodes_beyond_a_commitment_move() {
+    let mut case = (0..4).fold(Case::new(), |case, _| case.node(FALLBACK, &[pod(7000, 8)]));
+    let pool = case.nodes[0].1.pool(Some(Market::OnDemand)).unwrap();
+    let list = case.snapshot.catalog.price(Os::Linux, pool.market, &pool.instance_type, &pool.zone).unwrap();
+    let Pool { market, instance_type, zone } = pool;
+    let (market, instance_type, zone) = (Some(market), Some(instance_type), Some(zone));
+    case.snapshot.nodes =
+        Arc::new(vec![NodeCount { group: None, market, instance_type, zone, os: None, count: 4 }]);
+    let group = case.snapshot.groups.iter().find(|group| group.name.contains(FALLBACK)).unwrap().name.clone();
+    Arc::make_mut(&mut case.snapshot.nodes)[0].group = Some(group);
+    // At half price, it pays for one node and a half.
+    let hints = format!(
+        "rules: [{{match: {{}}, returnToSpot: true}}]\ncommitments: [{{hourly: {}, discount: 50%}}]",
+        list.hourly() * 0.75
+    );
+    let verdicts = case.edit(FALLBACK, |group| group.desired = 4).hints(&hints).verdicts();
+    let count = |text: &str| verdicts.iter().filter(|verdict| verdict.contains(text)).count();
+    assert_eq!((count("to spot-"), count("a commitment pays for it")), (2, 2), "{verdicts:#?}");
+}
+
+#[test]
 fn nodes_are_taken_only_from_their_groups_fullest_zone() {
     let verdicts = |is_pinned: fn(usize) -> bool| {
         let mut case = (0..4).fold(Case::new(), |case, _| case.node(FALLBACK, &[pod(7000, 8)]));
@@ -267,6 +288,7 @@ fn nodes_are_taken_only_from_their_groups_fullest_zone() {
                 (Some(format!("us-east-1{zone}").as_str().into()), is_pinned(number));
             let (instance_type, zone) = (node.instance_type.clone(), node.zone.clone());
             counts.push(NodeCount {
+                os: None,
                 group: Some(group.clone()),
                 market: Some(Market::OnDemand),
                 instance_type,

@@ -3,12 +3,14 @@
 //! Holds decide which pools each group has left. A preset scores the group on those, hints and
 //! tags add their terms, and the ladder turns scores into priorities.
 
+mod above_spot;
 mod architecture;
 mod balanced;
 mod candidate;
 mod census;
 mod choices;
 mod classic;
+mod commitments;
 mod holds;
 mod interruptions;
 mod ladder;
@@ -27,6 +29,7 @@ mod workload;
 use crate::{
     inputs::snapshot::Snapshot,
     model::{Preset, RankedGroup, Ranking, Settings},
+    pricing::Bill,
     scheduling::node_template::NodeTemplate,
 };
 use candidate::Candidate;
@@ -57,6 +60,8 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     }
     holds.rows.iter().for_each(|row| next_try::score(&mut candidates, row, settings));
     reservations::score(&mut candidates, snapshot, settings);
+    let bill = Bill::of_cluster(snapshot);
+    commitments::score(&mut candidates, &bill, workloads.as_mut(), settings);
     if let Some(workloads) = &mut workloads {
         no_fit::score(&mut candidates, workloads, settings);
         architecture::mark_unproven(&mut candidates, settings);
@@ -74,7 +79,9 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
     let holds = holds.into_list();
     let rules = snapshot.hints.rules.iter().filter(|rule| rule.is_in_force(snapshot.now));
     let ends = holds.iter().map(|hold| hold.until).chain(rules.map(|rule| rule.until));
+    let commitments = snapshot.hints.commitments.iter().filter(|one| one.is_in_force(snapshot.now));
     let next_change = ends
+        .chain(commitments.map(|one| one.until))
         .chain([dry_change, interruptions.next_change, workloads.as_ref().and_then(Workloads::next_change)])
         .flatten()
         .min();
@@ -83,6 +90,7 @@ pub fn rank(snapshot: &Snapshot, settings: &Settings) -> Ranking {
         holds,
         next_change,
         demand: workloads.map(|workloads| workloads.overall()),
+        commitments: bill.coverage().commitments,
         warnings,
         extra_entries,
     }

@@ -1,49 +1,17 @@
 //! Capacity that is already paid for goes before spot.
 
-use super::candidate::Candidate;
+use super::{above_spot, candidate::Candidate};
 use crate::{
     inputs::snapshot::Snapshot,
-    model::{Class, Market, RankedGroup, Reason, Reservation, Settings, State, Term, Zone},
+    model::{Market, Reason, Reservation, Settings, Zone},
     pricing::allocation::Buyer,
 };
-use std::collections::BTreeMap;
 
-/// The reserved groups of a class get one lift, so that they keep their order.
 pub fn score(candidates: &mut [Candidate], snapshot: &Snapshot, settings: &Settings) {
-    let mut reserved: BTreeMap<Option<Class>, Vec<(usize, &Reservation)>> = BTreeMap::new();
-    for (index, candidate) in candidates.iter().enumerate() {
-        if let Some(reservation) = fitting(candidate, snapshot) {
-            reserved.entry(candidate.ranked.class).or_default().push((index, reservation));
-        }
-    }
-    for (class, members) in reserved {
-        let is_rival = |c: &&Candidate| {
-            c.ranked.class == class && c.ranked.market == Market::Spot && c.ranked.state >= State::Held
-        };
-        let best_spot = candidates.iter().filter(is_rival).map(|c| c.ranked.score).max();
-        let worst_member = members
-            .iter()
-            .filter_map(|(index, _)| Some(before_maluses(&candidates.get(*index)?.ranked)))
-            .min();
-        let gap = best_spot.zip(worst_member).map(|(spot, member)| spot - member + settings.tier_step());
-        for (index, reservation) in members {
-            let term = Term {
-                reason: Reason::Reservation(reservation.clone().into()),
-                points: gap.unwrap_or(0).max(0),
-                share: None,
-            };
-            candidates.get_mut(index).into_iter().for_each(|candidate| candidate.ranked.add(term.clone()));
-        }
-    }
-}
-
-/// The lift is worked out without the user's maluses, so that it does not cancel them.
-fn before_maluses(group: &RankedGroup) -> i64 {
-    let own = group
-        .terms
-        .iter()
-        .filter(|term| matches!(term.reason, Reason::Hint { .. } | Reason::Rule { .. } | Reason::Tag));
-    group.score - own.map(|term| term.points.min(0)).sum::<i64>()
+    let reason =
+        |candidate: &Candidate| Some(Reason::Reservation(fitting(candidate, snapshot)?.clone().into()));
+    let reasons = candidates.iter().map(reason).collect();
+    above_spot::lift(candidates, reasons, |candidate| candidate.ranked.class, settings);
 }
 
 /// The reservation that the group's next instance would use.

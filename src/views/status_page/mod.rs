@@ -70,6 +70,7 @@ pub fn page(
                         (moves::card(&controller.return_to_spot, controller.leader.as_ref() == Some(&controller.identity), decision.names()))
                             (notes("Hint problems", &decision.snapshot.hints.problems))
                             (notes("Warnings", decision.ranking.warnings().map(|text| decision.names().within(text))))
+                            (notes("Commitments", &decision.ranking.commitments))
                             (card("Ranking", rows::ranking(decision, filter)))
                             (timeline)
                         (notes("Assumptions", decision.snapshot.gaps.iter().map(|(source, why)| format!("{source}: {why}")).chain(decision.ranking.missing_data().iter().map(ToString::to_string))))

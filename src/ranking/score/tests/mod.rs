@@ -1,6 +1,7 @@
 //! The scorer's rules. Expected points are worked out by hand, at the weights in `Fleet::new`.
 
 mod balanced;
+mod commitments;
 mod demand;
 mod fallback;
 mod holds;
@@ -115,6 +116,7 @@ impl Fleet {
 
     fn nodes(mut self, market: Market, instance_type: &str, zone: &str, count: u32) -> Self {
         let alike = NodeCount {
+            os: None,
             group: None,
             market: Some(market),
             instance_type: Some(instance_type.into()),

@@ -1,0 +1,239 @@
+//! What on-demand nodes cost together, once Savings Plans and Reserved Instances are applied in AWS's order.
+
+use super::{NodePrice, Prices};
+use crate::{
+    inputs::{hints::Commitment, snapshot::Snapshot},
+    model::{CommitmentUse, Market, NodeCount, Pool},
+};
+use foldhash::HashMap;
+use std::collections::BTreeMap;
+
+/// Dollars an hour below this are rounding errors.
+const NOTHING: f64 = 1e-9;
+
+/// A set of commitments, as one bit for the number of each.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CoveredBy(u64);
+
+impl CoveredBy {
+    pub(super) fn all<'a>(commitments: impl Iterator<Item = &'a Commitment>) -> Self {
+        Self(commitments.fold(0, |bits, one| bits | 1 << (one.number - 1)))
+    }
+
+    fn has(self, commitment: &Commitment) -> bool {
+        self.0 & Self::all([commitment].into_iter()).0 != 0
+    }
+}
+
+/// The hourly sums of the nodes that the same commitments cover.
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    list: f64,
+    /// After `discount` rules, which hold for what no commitment pays for.
+    paid: f64,
+}
+
+#[derive(Clone)]
+pub struct Bill<'a> {
+    /// Those in force, in the order in which AWS applies them.
+    commitments: Vec<&'a Commitment>,
+    usage: BTreeMap<CoveredBy, Usage>,
+}
+
+/// How a bill's commitments are spent. Each is spread evenly over the nodes that it covers.
+pub struct Coverage {
+    /// In the order of the hint.
+    pub commitments: Vec<CommitmentUse>,
+    shares: BTreeMap<CoveredBy, Share>,
+}
+
+#[derive(Clone, Copy)]
+struct Share {
+    uncovered: f64,
+    /// What commitments spend on each dollar of list price.
+    spent: f64,
+}
+
+impl Share {
+    const NONE_COVERED: Self = Self { uncovered: 1.0, spent: 0.0 };
+}
+
+impl<'a> Bill<'a> {
+    pub fn without_nodes(snapshot: &'a Snapshot) -> Self {
+        let mut commitments =
+            Vec::from_iter(snapshot.hints.commitments.iter().filter(|one| one.is_in_force(snapshot.now)));
+        commitments.sort_by(|a, b| a.scope.cmp(&b.scope).then(b.discount.total_cmp(&a.discount)));
+        Self { commitments, usage: BTreeMap::new() }
+    }
+
+    /// Of all the cluster's nodes, whatever their group. One whose market nothing tells is taken to be on-demand.
+    pub fn of_cluster(snapshot: &'a Snapshot) -> Self {
+        let mut bill = Self::without_nodes(snapshot);
+        if bill.commitments.is_empty() {
+            return bill;
+        }
+        let groups = HashMap::from_iter(snapshot.groups.iter().map(|group| (&group.name, group)));
+        let price = |alike: &NodeCount| {
+            let (market, zone) =
+                (alike.market.unwrap_or(Market::OnDemand), alike.zone.clone().unwrap_or_default());
+            let pool = Pool { market, instance_type: alike.instance_type.clone()?, zone };
+            let group = alike.group.as_ref().and_then(|name| groups.get(name).copied());
+            Prices::of_node(snapshot, group, &pool, alike.os.unwrap_or_default()).of_pool(&pool)
+        };
+        for alike in snapshot.nodes.iter() {
+            price(alike).into_iter().for_each(|price| bill.add(price, f64::from(alike.count)));
+        }
+        bill
+    }
+
+    pub fn has_commitments(&self) -> bool {
+        !self.commitments.is_empty()
+    }
+
+    /// A negative number of `nodes` takes them off.
+    pub fn add(&mut self, price: NodePrice, nodes: f64) {
+        let Usage { list, paid } = self.usage.entry(price.covered_by).or_default();
+        (*list, *paid) = ((*list + price.list * nodes).max(0.0), (*paid + price.paid() * nodes).max(0.0));
+    }
+
+    fn with(&self, price: NodePrice, nodes: f64) -> Self {
+        let mut changed = self.clone();
+        changed.add(price, nodes);
+        changed
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        let mut shares: BTreeMap<_, _> = self.usage.keys().map(|key| (*key, Share::NONE_COVERED)).collect();
+        let mut commitments = Vec::new();
+        for commitment in &self.commitments {
+            let rate = 1.0 - commitment.discount;
+            let covered =
+                shares.iter_mut().zip(self.usage.values()).filter(|((key, _), _)| key.has(commitment));
+            let covered = Vec::from_iter(covered.map(|((_, share), usage)| (share, usage.list)));
+            let wanted = covered.iter().fold(0.0, |sum, (share, list)| sum + share.uncovered * list * rate);
+            let hourly_used = commitment.hourly.min(wanted);
+            for (share, _) in covered.into_iter().filter(|_| wanted > 0.0) {
+                let taken = share.uncovered * hourly_used / wanted;
+                *share = Share { uncovered: share.uncovered - taken, spent: share.spent + taken * rate };
+            }
+            let Commitment { number, hourly, .. } = **commitment;
+            commitments.push(CommitmentUse {
+                number,
+                summary: commitment.summary.clone(),
+                hourly,
+                hourly_used,
+            });
+        }
+        commitments.sort_by_key(|one| one.number);
+        Coverage { commitments, shares }
+    }
+
+    /// The commitments, used or not, and what they leave to pay.
+    fn hourly(&self) -> f64 {
+        let shares = self.coverage().shares;
+        let rest =
+            shares.values().zip(self.usage.values()).map(|(share, usage)| share.uncovered * usage.paid);
+        rest.chain(self.commitments.iter().map(|one| one.hourly)).sum()
+    }
+
+    /// What that many more nodes would add to an hour's bill.
+    pub fn cost_of_adding(&self, price: NodePrice, nodes: f64) -> f64 {
+        self.with(price, nodes).hourly() - self.hourly()
+    }
+
+    /// Whether more of some commitment would go unused without this node.
+    pub fn needs(&self, price: NodePrice) -> bool {
+        price.covered_by != CoveredBy::default()
+            && self.with(price, -1.0).coverage().hourly_unused() > self.coverage().hourly_unused() + NOTHING
+    }
+}
+
+impl Coverage {
+    /// A node's part of an hour's bill: its share of the commitments, and the rest of its price.
+    pub fn cost_of(&self, price: NodePrice) -> f64 {
+        let share = self.shares.get(&price.covered_by).unwrap_or(&Share::NONE_COVERED);
+        share.uncovered * price.paid() + share.spent * price.list
+    }
+
+    /// The part of the bill that is no node's.
+    pub fn hourly_unused(&self) -> f64 {
+        self.commitments.iter().map(CommitmentUse::hourly_unused).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        inputs::hints::{Hints, Key},
+        model::Os,
+    };
+    use std::sync::Arc;
+
+    /// Every node lists at $1 an hour.
+    fn cluster(commitments: &str, rules: &str, nodes: &[(Market, &str, u32)]) -> Snapshot {
+        let hints =
+            Hints::from_texts(&[(Key::Commitments, commitments.into()), (Key::Rules, rules.into())].into());
+        assert_eq!(hints.problems, []);
+        let alike = |&(market, name, count): &(Market, &str, u32)| NodeCount {
+            group: None,
+            market: Some(market),
+            instance_type: Some(name.into()),
+            zone: Some("a".into()),
+            os: None,
+            count,
+        };
+        let mut snapshot = Snapshot {
+            hints: hints.into(),
+            nodes: Arc::new(nodes.iter().map(alike).collect()),
+            ..Snapshot::default()
+        };
+        let prices = ["m5.large", "r6i.large"].map(|name| (name.into(), 1.0.try_into().unwrap()));
+        Arc::make_mut(&mut snapshot.catalog.on_demand_prices).entry(Os::Linux).or_default().extend(prices);
+        snapshot
+    }
+
+    fn price<'a>(snapshot: &'a Snapshot, name: &str) -> NodePrice<'a> {
+        let pool = Pool { market: Market::OnDemand, instance_type: name.into(), zone: "a".into() };
+        Prices::of_node(snapshot, None, &pool, Os::Linux).of_pool(&pool).unwrap()
+    }
+
+    const PLAN: &str = "- {hourly: 1.75, discount: 50%}";
+
+    #[test]
+    fn a_node_is_free_while_a_plan_has_room_and_costs_its_list_price_once_it_is_full() {
+        for (nodes, bill, next, is_needed) in
+            [(2, 1.75, 0.0, true), (3, 1.75, 0.5, true), (4, 2.25, 1.0, true), (5, 3.25, 1.0, false)]
+        {
+            let snapshot = cluster(PLAN, "", &[(Market::OnDemand, "m5.large", nodes)]);
+            let (all, node) = (Bill::of_cluster(&snapshot), price(&snapshot, "m5.large"));
+            let by_node = f64::from(nodes) * all.coverage().cost_of(node) + all.coverage().hourly_unused();
+            assert!(
+                (all.hourly() - bill).abs() < NOTHING && (by_node - bill).abs() < NOTHING,
+                "{nodes}: {by_node}"
+            );
+            assert!((all.cost_of_adding(node, 1.0) - next).abs() < NOTHING, "{nodes}");
+            assert_eq!(all.needs(node), is_needed, "{nodes}");
+        }
+    }
+
+    #[test]
+    fn a_plan_for_one_family_goes_before_a_compute_plan_and_spot_draws_on_neither() {
+        let plans = "- {hourly: 2, discount: 50%}\n- {hourly: 1.5, discount: 25%, match: {instanceType: 'r6i.*'}}\n\
+                     - {hourly: 9, discount: 60%, until: 1960-01-01}";
+        let nodes = [
+            (Market::OnDemand, "r6i.large", 3),
+            (Market::OnDemand, "m5.large", 1),
+            (Market::Spot, "m5.large", 9),
+        ];
+        let used = Bill::of_cluster(&cluster(plans, "", &nodes)).coverage().commitments;
+        let cents = used.iter().map(|one| (one.hourly_used * 100.0).round());
+        assert_eq!(Vec::from_iter(cents), [100.0, 150.0]);
+    }
+
+    #[test]
+    fn a_discount_rule_holds_for_what_the_plan_leaves() {
+        let snapshot = cluster(PLAN, "- {match: {}, discount: 10%}", &[(Market::OnDemand, "m5.large", 5)]);
+        assert!((Bill::of_cluster(&snapshot).hourly() - (1.75 + 1.5 * 0.9)).abs() < NOTHING);
+    }
+}
