@@ -43,3 +43,17 @@ tests:
       - expr: count(ALERTS{alertname="CaPriorityHelperFallbackNodes", alertstate="firing"})
         eval_time: 190m
         exp_samples: [{labels: "{}", value: 1}]
+  - interval: 1m
+    input_series:
+      - series: 'ca_priority_helper_commitment_hourly_dollars{namespace="n", job="j", commitment="1"}'
+        values: 4x90
+      - series: 'ca_priority_helper_commitment_unused_hourly_dollars{namespace="n", job="j", commitment="1"}'
+        values: 0.1x9 1x80
+    alert_rule_test:
+      - {eval_time: 65m, alertname: CaPriorityHelperCommitmentUnused, exp_alerts: []}
+      - eval_time: 71m
+        alertname: CaPriorityHelperCommitmentUnused
+        exp_alerts:
+          - exp_labels: {namespace: "n", job: j, commitment: "1", severity: info}
+            exp_annotations:
+              summary: 25% of commitment 1 is paid for and unused. Check that a covered on-demand group shares a tier with spot.

@@ -49,3 +49,10 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $value }} on-demand nodes from a spot shortage still run. The command report lists those that can be drained."
+      - alert: CaPriorityHelperCommitmentUnused
+        # The last few percent can be too little for one more node.
+        expr: max by (namespace, job, commitment) (ca_priority_helper_commitment_unused_hourly_dollars / ca_priority_helper_commitment_hourly_dollars) > 0.05
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of commitment {{ $labels.commitment }} is paid for and unused. Check that a covered on-demand group shares a tier with spot."
