@@ -51,3 +51,46 @@ async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
         .await
         .fails(2, "is not true or false");
 }
+
+#[tokio::test]
+async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
+    let mut rig = Rig::alone(shop::world()).await;
+    rig.plane().start_workers();
+    let machines = Machines::for_real_autoscaler(&rig);
+    machines.during(shop::open(&rig, &machines)).await;
+    rig.plane().stop_workers();
+    let plan_of = |hourly: f64| json!({"commitments": format!("- {{hourly: {hourly}, discount: 28%}}")});
+    let monthly = |report: &Value, field: &str| report["totals"][field].as_f64().unwrap();
+
+    rig.hints(plan_of(3.32)).await;
+    let report = rig.run(&["report", "-o", "json"]).await.json();
+    // The plan's $3.32 an hour buy what lists at $4.61.
+    let saved = monthly(&report, "monthly_cost") - monthly(&report, "monthly_discounted_cost");
+    assert!((saved - 942.51).abs() < 0.01, "{saved}");
+    assert_eq!(report["commitments"][0]["hourly_used"], 3.32);
+    let plan = rig.run(&["plan"]).await.ok();
+    assert!(plan.contains("commitment 1: $3.32 of $3.32 an hour is used"), "{plan}");
+
+    rig.hints(plan_of(20.0)).await;
+    let report = rig.run(&["report", "-o", "json", "--return-after=0s"]).await.json();
+    assert_eq!(nodes_with(&report["return_to_spot"], "a commitment pays for it"), 33);
+    let spot = report["markets"].as_array().unwrap().iter().find(|one| one["name"] == "spot").unwrap();
+    let bill = report["totals"]["hourly_discounted_cost"].as_f64().unwrap();
+    assert!((bill - 20.0 - spot["hourly_cost"].as_f64().unwrap()).abs() < 1e-6, "{bill}");
+
+    let (helper, _) = rig.publishing(&[]).await;
+    helper.reaches(r#"commitment_hourly_dollars{commitment="1"}"#, 20.0).await;
+    let metrics = helper.get("/metrics").await.1;
+    let is_cost = |line: &&str| {
+        ["hourly_cost_dollars{", "commitment_unused_hourly_dollars{"]
+            .iter()
+            .any(|name| line.starts_with(&format!("ca_priority_helper_{name}")))
+    };
+    let sum: f64 = metrics
+        .lines()
+        .filter(is_cost)
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .sum();
+    assert!((sum - bill).abs() < 1e-6, "{sum} against {bill}");
+    assert!(helper.get("/").await.1.contains("a month is paid for nothing"));
+}
