@@ -16,8 +16,8 @@ use crate::{
         snapshot::Snapshot,
     },
     model::{
-        Catalog, Class, Group, OS_LABEL, Os, Preset, Products, Region, Resources, SharedTraits, SpotClass,
-        Taint, Zone,
+        Catalog, Class, Group, Market, OS_LABEL, Os, Preset, Products, Region, Resources, SharedTraits,
+        SpotClass, Taint, Zone,
     },
 };
 use std::{
@@ -137,6 +137,16 @@ pub fn products(snapshot: &Snapshot, preset: Preset) -> Products {
         // Groups with the same requirements share one long list of types.
         if !group.types.is_empty() && seen.insert((os, Arc::as_ptr(&group.types))) {
             products.entry(os).or_default().extend(group.types.iter().cloned());
+        }
+    }
+    // A commitment is also used by nodes that are in no ranked group.
+    for alike in snapshot
+        .nodes
+        .iter()
+        .filter(|alike| !snapshot.hints.commitments.is_empty() && alike.market != Some(Market::Spot))
+    {
+        if let Some(instance_type) = &alike.instance_type {
+            products.entry(alike.os.unwrap_or_default()).or_default().insert(instance_type.clone());
         }
     }
     products
