@@ -3,7 +3,7 @@
 use super::{NodePrice, Prices};
 use crate::{
     inputs::{hints::Commitment, snapshot::Snapshot},
-    model::{CommitmentUse, Market, NodeCount, Pool},
+    model::{CommitmentUse, Group, GroupName, Market, Pool},
 };
 use foldhash::HashMap;
 use std::collections::BTreeMap;
@@ -73,15 +73,22 @@ impl<'a> Bill<'a> {
             return bill;
         }
         let groups = HashMap::from_iter(snapshot.groups.iter().map(|group| (&group.name, group)));
-        let price = |alike: &NodeCount| {
-            let (market, zone) =
-                (alike.market.unwrap_or(Market::OnDemand), alike.zone.clone().unwrap_or_default());
-            let pool = Pool { market, instance_type: alike.instance_type.clone()?, zone };
-            let group = alike.group.as_ref().and_then(|name| groups.get(name).copied());
-            Prices::of_node(snapshot, group, &pool, alike.os.unwrap_or_default()).of_pool(&pool)
-        };
+        let blends = unlabelled_blends(snapshot);
         for alike in snapshot.nodes.iter() {
-            price(alike).into_iter().for_each(|price| bill.add(price, f64::from(alike.count)));
+            let Some(instance_type) = alike.instance_type.clone() else { continue };
+            let group = alike.group.as_ref().and_then(|name| groups.get(name).copied());
+            let own_share = if alike.market == Some(Market::Spot) { 0.0 } else { 1.0 };
+            let share = group.and_then(|group| blends.get(&group.name).copied()).unwrap_or(own_share);
+            let pool = Pool {
+                market: Market::OnDemand,
+                instance_type,
+                zone: alike.zone.clone().unwrap_or_default(),
+            };
+            if let Some(price) =
+                Prices::of_node(snapshot, group, &pool, alike.os.unwrap_or_default()).of_pool(&pool)
+            {
+                bill.add(price, share * f64::from(alike.count));
+            }
         }
         bill
     }
@@ -96,7 +103,7 @@ impl<'a> Bill<'a> {
         (*list, *paid) = ((*list + price.list * nodes).max(0.0), (*paid + price.paid() * nodes).max(0.0));
     }
 
-    fn with(&self, price: NodePrice, nodes: f64) -> Self {
+    pub fn with(&self, price: NodePrice, nodes: f64) -> Self {
         let mut changed = self.clone();
         changed.add(price, nodes);
         changed
@@ -128,17 +135,13 @@ impl<'a> Bill<'a> {
         Coverage { commitments, shares }
     }
 
-    /// The commitments, used or not, and what they leave to pay.
-    fn hourly(&self) -> f64 {
-        let shares = self.coverage().shares;
-        let rest =
-            shares.values().zip(self.usage.values()).map(|(share, usage)| share.uncovered * usage.paid);
-        rest.chain(self.commitments.iter().map(|one| one.hourly)).sum()
-    }
-
-    /// What that many more nodes would add to an hour's bill.
-    pub fn cost_of_adding(&self, price: NodePrice, nodes: f64) -> f64 {
-        self.with(price, nodes).hourly() - self.hourly()
+    /// The share of that many more nodes' price that commitments have room for.
+    pub fn room_for(&self, price: NodePrice, nodes: f64) -> f64 {
+        let uncovered = |bill: &Self| -> f64 {
+            let shares = bill.coverage().shares;
+            shares.values().zip(bill.usage.values()).map(|(share, usage)| share.uncovered * usage.list).sum()
+        };
+        1.0 - (uncovered(&self.with(price, nodes)) - uncovered(self)) / (price.list * nodes)
     }
 
     /// Whether more of some commitment would go unused without this node.
@@ -146,6 +149,18 @@ impl<'a> Bill<'a> {
         price.covered_by != CoveredBy::default()
             && self.with(price, -1.0).coverage().hourly_unused() > self.coverage().hourly_unused() + NOTHING
     }
+}
+
+/// The on-demand share of each group that buys in both markets, where its nodes are all counted in one for lack of labels.
+fn unlabelled_blends(snapshot: &Snapshot) -> HashMap<&GroupName, f64> {
+    let blends = snapshot.groups.iter().filter(|group| group.purchase.is_blended());
+    let share = |group: &Group| {
+        let own = || snapshot.nodes.iter().filter(|alike| alike.group.as_ref() == Some(&group.name));
+        let all: u32 = own().map(|alike| alike.count).sum();
+        let is_unlabelled = all > 0 && own().all(|alike| alike.market == Some(group.usual_market()));
+        is_unlabelled.then(|| f64::from(group.purchase.on_demand_among(all)) / f64::from(all))
+    };
+    blends.filter_map(|group| Some((&group.name, share(group)?))).collect()
 }
 
 impl Coverage {
@@ -166,7 +181,7 @@ mod tests {
     use super::*;
     use crate::{
         inputs::hints::{Hints, Key},
-        model::Os,
+        model::{NodeCount, Os, Purchase},
     };
     use std::sync::Arc;
 
@@ -208,11 +223,8 @@ mod tests {
             let snapshot = cluster(PLAN, "", &[(Market::OnDemand, "m5.large", nodes)]);
             let (all, node) = (Bill::of_cluster(&snapshot), price(&snapshot, "m5.large"));
             let by_node = f64::from(nodes) * all.coverage().cost_of(node) + all.coverage().hourly_unused();
-            assert!(
-                (all.hourly() - bill).abs() < NOTHING && (by_node - bill).abs() < NOTHING,
-                "{nodes}: {by_node}"
-            );
-            assert!((all.cost_of_adding(node, 1.0) - next).abs() < NOTHING, "{nodes}");
+            assert!((by_node - bill).abs() < NOTHING, "{nodes}: {by_node}");
+            assert!((1.0 - all.room_for(node, 1.0) - next).abs() < NOTHING, "{nodes}");
             assert_eq!(all.needs(node), is_needed, "{nodes}");
         }
     }
@@ -234,6 +246,30 @@ mod tests {
     #[test]
     fn a_discount_rule_holds_for_what_the_plan_leaves() {
         let snapshot = cluster(PLAN, "- {match: {}, discount: 10%}", &[(Market::OnDemand, "m5.large", 5)]);
-        assert!((Bill::of_cluster(&snapshot).hourly() - (1.75 + 1.5 * 0.9)).abs() < NOTHING);
+        let (bill, node) = (Bill::of_cluster(&snapshot), price(&snapshot, "m5.large"));
+        assert!((5.0 * bill.coverage().cost_of(node) - (1.75 + 1.5 * 0.9)).abs() < NOTHING);
+    }
+
+    #[test]
+    fn the_discounts_of_other_nodes_are_no_room() {
+        let snapshot = cluster(
+            PLAN,
+            "- {match: {instanceType: m5.*}, discount: 70%}",
+            &[(Market::OnDemand, "m5.large", 5)],
+        );
+        assert!(Bill::of_cluster(&snapshot).room_for(price(&snapshot, "r6i.large"), 1.0).abs() < NOTHING);
+    }
+
+    #[test]
+    fn a_group_that_buys_in_both_markets_counts_by_its_share_where_no_label_tells() {
+        for (on_demand_percent, used) in [(30, 1.5), (50, 2.5)] {
+            let purchase = Purchase { on_demand_percent, ..Purchase::only(Market::Spot) };
+            let group = Group { name: "blend".into(), purchase, ..Group::default() };
+            let mut snapshot =
+                cluster("- {hourly: 9, discount: 50%}", "", &[(group.usual_market(), "m5.large", 10)]);
+            Arc::make_mut(&mut snapshot.nodes)[0].group = Some(group.name.clone());
+            snapshot.groups = vec![group].into();
+            assert_eq!(Bill::of_cluster(&snapshot).coverage().commitments[0].hourly_used, used);
+        }
     }
 }

@@ -27,7 +27,7 @@ pub fn score(
     let reason = |candidate: &Candidate| {
         let workload = workloads.as_mut().map(|workloads| workloads.of(&candidate.template));
         let waiting = workload.filter(|workload| workload.pods.basis == DemandBasis::Waiting);
-        let (mut nodes, mut price_in_full, mut added) = (0.0, 0.0, 0.0);
+        let (mut nodes, mut covered) = (0.0, 0.0);
         for (price, share, instance_type) in purchases(candidate) {
             let room = candidate.template.room(instance_type);
             let packing =
@@ -36,10 +36,9 @@ pub fn score(
             let needed =
                 (packing.map_or(1.0, |packing| packing.nodes).ceil() - launching(candidate)).max(1.0);
             nodes += share * needed;
-            price_in_full += share * needed * price.paid();
-            added += share * bill.cost_of_adding(price, needed);
+            covered += share * bill.room_for(price, needed);
         }
-        let covered = (100.0 - 100.0 * added / price_in_full).round() / 100.0;
+        let covered = (100.0 * covered).round() / 100.0;
         (covered >= LEAST_COVERED).then(|| Reason::Commitment { nodes: nodes.round() as u32, covered })
     };
     let reasons = candidates.iter().map(reason).collect();
