@@ -15,24 +15,22 @@ pub struct Bookings<'a> {
     /// In each group's own units of size.
     removed: HashMap<GroupName, u32>,
     nodes_by_zone: HashMap<&'a GroupName, HashMap<&'a Zone, u32>>,
+    /// Without the nodes that are leaving.
     bill: Bill<'a>,
 }
 
 impl<'a> Bookings<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
+    pub fn new(snapshot: &'a Snapshot, nodes: &[GroupNode]) -> Self {
+        let mut bill = Bill::of_cluster(snapshot);
+        let leaving = nodes.iter().filter(|one| is_leaving(one));
+        leaving.filter_map(|one| one.price(snapshot)).for_each(|price| bill.add(price, -1.0));
         let mut nodes_by_zone = HashMap::<_, HashMap<_, u32>>::default();
         for alike in snapshot.nodes.iter() {
             if let Some((group, zone)) = alike.group.as_ref().zip(alike.zone.as_ref()) {
                 *nodes_by_zone.entry(group).or_default().entry(zone).or_default() += alike.count;
             }
         }
-        Self {
-            snapshot,
-            added: HashMap::default(),
-            removed: HashMap::default(),
-            nodes_by_zone,
-            bill: Bill::of_cluster(snapshot),
-        }
+        Self { snapshot, added: HashMap::default(), removed: HashMap::default(), nodes_by_zone, bill }
     }
 
     /// Counts a move as made.
@@ -45,14 +43,15 @@ impl<'a> Bookings<'a> {
         }
         *self.added.entry(to.clone()).or_default() += new_nodes;
         *self.removed.entry(source.group.name.clone()).or_default() += self.weight(source);
-        if let Some(price) = source.price(self.snapshot) {
+        if let Some(price) = source.price(self.snapshot).filter(|_| !is_leaving(source)) {
             self.bill.add(price, -1.0);
         }
     }
 
     /// Whether some commitment would go unused without this node.
     pub fn is_committed(&self, source: &GroupNode) -> bool {
-        self.bill.has_commitments() && source.price(self.snapshot).is_some_and(|price| self.bill.needs(price))
+        let needs = |price| self.bill.with(price, if is_leaving(source) { 1.0 } else { 0.0 }).needs(price);
+        self.bill.has_commitments() && source.price(self.snapshot).is_some_and(needs)
     }
 
     fn weight(&self, source: &GroupNode) -> u32 {
@@ -84,4 +83,9 @@ impl<'a> Bookings<'a> {
         let (fullest, most) = zones.iter().max_by_key(|(zone, nodes)| (**nodes, Reverse(**zone)))?;
         (most > own).then(|| Blocker::FullerZone((*fullest).clone()))
     }
+}
+
+/// By a move, by a drain or by the autoscaler.
+fn is_leaving(one: &GroupNode) -> bool {
+    one.node.is_cordoned || one.node.move_annotation.is_some()
 }

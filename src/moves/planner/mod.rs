@@ -82,7 +82,7 @@ impl<'a> Planner<'a> {
             (Reverse((ranked.priority, ranked.state, ranked.score)), &ranked.name)
         });
         let places = targets.iter().enumerate().map(|(place, target)| (&target.ranked.name, place)).collect();
-        Self { snapshot, policy, purpose, targets, places, bookings: Bookings::new(snapshot) }
+        Self { snapshot, policy, purpose, targets, places, bookings: Bookings::new(snapshot, nodes) }
     }
 
     fn target(&self, group: &GroupName) -> Option<&Target<'a>> {

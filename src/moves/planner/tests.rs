@@ -270,9 +270,16 @@ fn only_the_nodes_beyond_a_commitment_move() {
         "rules: [{{match: {{}}, returnToSpot: true}}]\ncommitments: [{{hourly: {}, discount: 50%}}]",
         list.hourly() * 0.75
     );
-    let verdicts = case.edit(FALLBACK, |group| group.desired = 4).hints(&hints).verdicts();
-    let count = |text: &str| verdicts.iter().filter(|verdict| verdict.contains(text)).count();
-    assert_eq!((count("to spot-"), count("a commitment pays for it")), (2, 2), "{verdicts:#?}");
+    let mut case = case.edit(FALLBACK, |group| group.desired = 4).hints(&hints);
+    let count =
+        |case: &Case, text: &str| case.verdicts().iter().filter(|verdict| verdict.contains(text)).count();
+    assert_eq!((count(&case, "to spot-"), count(&case, "a commitment pays for it")), (2, 2));
+    case.nodes[0].1.is_cordoned = true;
+    assert_eq!(
+        (count(&case, "to spot-"), count(&case, "a commitment pays for it")),
+        (1, 2),
+        "one is being drained"
+    );
 }
 
 #[test]
