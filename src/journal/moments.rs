@@ -33,7 +33,7 @@ pub struct Standing {
     pub held_by: Option<Arc<Hold>>,
 }
 
-fn standing(group: &RankedGroup) -> Standing {
+fn standing(group: &RankedGroup, demand: &Demand) -> Standing {
     let demoted_by = group.demoted_by().filter(|_| group.state == State::Held);
     Standing {
         group: group.name.clone(),
@@ -42,7 +42,8 @@ fn standing(group: &RankedGroup) -> Standing {
         at_maximum: group.at_maximum,
         is_overridden: group.overridden_by.is_some(),
         cannot_launch: group.cannot_launch(),
-        uncommitted_share: group.uncommitted_share(),
+        // With no waiting pods the ranking counted one node, and the scale-up may be many.
+        uncommitted_share: if demand.waiting.is_empty() { 1.0 } else { group.uncommitted_share() },
         held_by: group.holds.iter().find(|hold| demoted_by == Some(hold)).cloned(),
     }
 }
@@ -60,7 +61,7 @@ impl Moments {
         self.0.push(Moment {
             time: now,
             demand: snapshot.demand.clone(),
-            standings: ranking.groups.iter().map(standing).collect(),
+            standings: ranking.groups.iter().map(|group| standing(group, &snapshot.demand)).collect(),
         });
         let expired =
             self.0.iter().skip(1).take_while(|next| now.duration_since(next.time) > LONGEST_BOOT).count();
