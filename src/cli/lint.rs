@@ -6,8 +6,8 @@ use crate::{
         hints::{Hints, Key, Problem},
         snapshot::Snapshot,
     },
-    model::{Preset, ShortNames, text::counted},
-    scheduling::node_template::NodeTemplate,
+    model::{Market, Preset, ShortNames, text::counted},
+    scheduling::node_template::{self, NodeTemplate},
     sources::file,
     views::terminal::Style,
 };
@@ -58,8 +58,27 @@ pub fn lint(flags: &LintFlags) -> anyhow::Result<()> {
 fn warnings(hints: &Hints, snapshot: Option<&Snapshot>, now: jiff::Timestamp) -> Vec<Problem> {
     let mut warnings = Vec::new();
     let mut warn = |key, line, message| warnings.push(Problem { key: Some(key), line: Some(line), message });
-    for ended in hints.commitments.iter().filter(|one| !one.is_in_force(now)) {
-        warn(Key::Commitments, ended.line, format!("{} has ended; remove it", ended.summary));
+    for one in &hints.commitments {
+        let covers_any = |snapshot: &Snapshot| {
+            let products = node_template::products(snapshot, Preset::Balanced);
+            let zones = || snapshot.groups.iter().flat_map(|group| group.zones.iter());
+            products
+                .iter()
+                .filter(|(os, _)| one.conditions.allow_traits(None, **os))
+                .flat_map(|(_, types)| types)
+                .any(|instance_type| {
+                    zones().any(|zone| one.conditions.allow_pool(Market::OnDemand, instance_type, zone))
+                })
+        };
+        if !one.is_in_force(now) {
+            warn(Key::Commitments, one.line, format!("{} has ended; remove it", one.summary));
+        } else if !snapshot.is_none_or(covers_any) {
+            warn(
+                Key::Commitments,
+                one.line,
+                format!("{} matches no instance type of any group", one.summary),
+            );
+        }
     }
     for rule in &hints.rules {
         let matches_any = |snapshot: &Snapshot| {

@@ -78,6 +78,21 @@ async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
     let bill = report["totals"]["hourly_discounted_cost"].as_f64().unwrap();
     assert!((bill - 20.0 - spot["hourly_cost"].as_f64().unwrap()).abs() < 1e-6, "{bill}");
 
+    let family =
+        rig.file("family.yaml", "commitments: [{hourly: 1, discount: 40%, match: {instanceType: r6i}}]");
+    let snapshot = rig.file("snapshot.json", rig.run(&["snapshot"]).await.ok());
+    let lint = rig.run(&["lint", &family, "--from", &snapshot]).await.ok();
+    assert!(lint.contains("matches no instance type"), "{lint}");
+
+    // A node of no group, and of a type that no group has.
+    rig.aws.world().set_on_demand_price("x2idn.16xlarge", "Linux", 100.0);
+    let labels = json!({"node.kubernetes.io/instance-type": "x2idn.16xlarge", "topology.kubernetes.io/zone": "us-east-1a"});
+    let lone =
+        rig.kube.add_ready_node(&json!({"metadata": {"name": "lone", "labels": labels}, "status": {}})).await;
+    let plan = rig.run(&["plan"]).await.ok();
+    assert!(plan.contains("$20.00 of $20.00 an hour is used"), "{plan}");
+    rig.kube.delete(&format!("/api/v1/nodes/{lone}")).await;
+
     let (helper, _) = rig.publishing(&[]).await;
     helper.reaches(r#"commitment_hourly_dollars{commitment="1"}"#, 20.0).await;
     let metrics = helper.get("/metrics").await.1;
