@@ -94,6 +94,12 @@ pub enum Refusal {
     Held(Cause),
 }
 
+impl Refusal {
+    pub fn takes_packing_to_find(&self) -> bool {
+        *self > Self::NoNodes
+    }
+}
+
 impl Blocker {
     /// Those that last until somebody changes something sort first, then those that pass by themselves.
     pub fn order(&self) -> u8 {

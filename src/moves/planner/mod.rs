@@ -28,6 +28,10 @@ use target::{Load, Target};
 /// A move disturbs pods, so it must save at least this share of the node's cost.
 const LEAST_SAVING: f64 = 0.2;
 const TARGETS_KEPT: usize = 6;
+/// Packing a node's pods onto a group is the costly step, so this many failed tries are shared among all nodes.
+/// A node of a small cluster tries every group, and one of a huge cluster those that rank highest.
+const FAILED_TRIES_IN_ALL: usize = 20_000;
+const LEAST_FAILED_TRIES: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -48,6 +52,7 @@ pub struct Planner<'a> {
     /// In the ranking's order.
     targets: Vec<Target<'a>>,
     places: HashMap<&'a GroupName, usize>,
+    failed_tries_for_a_node: usize,
     pub bookings: Bookings<'a>,
 }
 
@@ -75,14 +80,23 @@ impl<'a> Planner<'a> {
         let target = |(mut template, ranked): (NodeTemplate<'a>, _)| {
             template.example_node = examples.get(&template.group.name).copied();
             template.ignored_taints = &policy.autoscaler.ignored_taints;
-            Target { ranked, template }
+            Target::new(ranked, template)
         };
         let mut targets = Vec::from_iter(with_templates(snapshot, ranking).into_iter().map(target));
         targets.sort_by_key(|Target { ranked, .. }| {
             (Reverse((ranked.priority, ranked.state, ranked.score)), &ranked.name)
         });
         let places = targets.iter().enumerate().map(|(place, target)| (&target.ranked.name, place)).collect();
-        Self { snapshot, policy, purpose, targets, places, bookings: Bookings::new(snapshot, nodes) }
+        let failed_tries_for_a_node = (FAILED_TRIES_IN_ALL / nodes.len().max(1)).max(LEAST_FAILED_TRIES);
+        Self {
+            snapshot,
+            policy,
+            purpose,
+            targets,
+            places,
+            failed_tries_for_a_node,
+            bookings: Bookings::new(snapshot, nodes),
+        }
     }
 
     fn target(&self, group: &GroupName) -> Option<&Target<'a>> {
@@ -102,7 +116,7 @@ impl<'a> Planner<'a> {
         let os = node.node.os.unwrap_or(own.template.os);
         let hourly_cost = pricing::hourly(self.snapshot, node.group, os, &pool)?;
         let (units, class) = (catalog.spec(&pool.instance_type)?.units(), catalog.class(&pool.instance_type));
-        let is_better = |Target { ranked, template }: &&Target| {
+        let is_better = |Target { ranked, template, .. }: &&Target| {
             (ranked.class, template.os) == (Some(class), os)
                 && (!self.is_return() || (ranked.on_demand_percent == 0 && pool.market == Market::OnDemand))
                 && ranked.unit_price.is_some_and(|price| price * units <= hourly_cost * (1.0 - LEAST_SAVING))
@@ -186,13 +200,14 @@ impl<'a> Planner<'a> {
         blockers
     }
 
-    fn offer(&self, target: &Target, source: &Source, load: &Load) -> Result<(u32, f64), Refusal> {
-        let (ranked, new_nodes) = (target.ranked, target.nodes_for(load, &self.policy.scheduler)?);
+    /// What that many new nodes of a group would cost.
+    fn offer(&self, target: &Target, source: &Source, new_nodes: u32) -> Result<(u32, f64), Refusal> {
+        let ranked = target.ranked;
         let hourly_cost = ranked.hourly_price.ok_or(Refusal::SavesTooLittle)? * f64::from(new_nodes);
         // A return waits until nothing at all is wrong with the group.
         let any_hold = ranked.holds.first().filter(|_| self.is_return()).map(|hold| &**hold);
         match ranked.demoted_by().or(any_hold) {
-            _ if self.is_return() && target.spot_label().is_none() => Err(Refusal::NoSpotLabel),
+            _ if self.is_return() && target.spot_label.is_none() => Err(Refusal::NoSpotLabel),
             _ if hourly_cost > source.hourly_cost * (1.0 - LEAST_SAVING) => Err(Refusal::SavesTooLittle),
             _ if self.bookings.room(target.template.group, ranked) < new_nodes => Err(Refusal::Full),
             Some(hold) => Err(Refusal::Held(hold.cause)),
@@ -222,18 +237,29 @@ impl<'a> Planner<'a> {
             taints: source.own.template.lasting_taints().chain(own_taints).collect(),
         };
         let (mut usable, mut closest) = (Vec::<(&Target, (u32, f64))>::new(), None::<(&Target, Refusal)>);
+        let mut failed_tries = 0;
         for target in &source.better {
             // One placeholder must suit them all, so they must share the label that marks spot.
             let shares_label =
-                || usable.first().is_none_or(|(first, _)| first.spot_label() == target.spot_label());
-            match self.offer(target, source, &load) {
+                || usable.first().is_none_or(|(first, _)| first.spot_label == target.spot_label);
+            // What is wrong with one node of it is wrong with more, so packing could only give a better explanation.
+            let is_explained =
+                |refusal| !usable.is_empty() || closest.as_ref().is_some_and(|(_, known)| *known >= refusal);
+            if self.offer(target, source, 1).is_err_and(is_explained) {
+                continue;
+            }
+            let outcome = target
+                .nodes_for(&load, &self.policy.scheduler)
+                .and_then(|new_nodes| self.offer(target, source, new_nodes));
+            failed_tries += usize::from(outcome.as_ref().is_err_and(Refusal::takes_packing_to_find));
+            match outcome {
                 Ok(offer) if !self.is_return() || shares_label() => usable.push((target, offer)),
                 Err(refusal) if closest.as_ref().is_none_or(|(_, closest)| refusal > *closest) => {
                     closest = Some((target, refusal))
                 }
                 _ => {}
             }
-            if usable.len() == TARGETS_KEPT {
+            if usable.len() == TARGETS_KEPT || failed_tries == self.failed_tries_for_a_node {
                 break;
             }
         }

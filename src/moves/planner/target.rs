@@ -20,6 +20,8 @@ const SYSTEM_TAINT: &str = "CriticalAddonsOnly";
 pub struct Target<'a> {
     pub ranked: &'a RankedGroup,
     pub template: NodeTemplate<'a>,
+    /// The label that keeps a pod on spot nodes such as its own.
+    pub spot_label: Option<Requirement>,
 }
 
 /// What has to move off one node.
@@ -45,16 +47,17 @@ impl Load<'_> {
     }
 }
 
-impl Target<'_> {
-    /// The label that keeps a pod on spot nodes such as its own.
-    pub fn spot_label(&self) -> Option<Requirement> {
-        MARKET_LABELS.into_iter().chain([KOPS_SPOT_LABEL]).find_map(|key| match self.template.label(key) {
-            LabelValues::OneOf(values) => values
-                .first()
-                .filter(|value| Market::of_label(value) == Some(Market::Spot))
-                .map(|value| Requirement::equals(key, value)),
-            _ => None,
-        })
+impl<'a> Target<'a> {
+    pub fn new(ranked: &'a RankedGroup, template: NodeTemplate<'a>) -> Self {
+        let spot_label =
+            MARKET_LABELS.into_iter().chain([KOPS_SPOT_LABEL]).find_map(|key| match template.label(key) {
+                LabelValues::OneOf(values) => values
+                    .first()
+                    .filter(|value| Market::of_label(value) == Some(Market::Spot))
+                    .map(|value| Requirement::equals(key, value)),
+                _ => None,
+            });
+        Self { ranked, template, spot_label }
     }
 
     pub fn nodes_for(&self, load: &Load, scheduler: &Scheduler) -> Result<u32, Refusal> {
@@ -96,7 +99,7 @@ pub fn only_on(targets: &[&Target]) -> Vec<Requirement> {
     };
     let first = targets.first();
     let requirements = [
-        first.and_then(|target| target.spot_label()),
+        first.and_then(|target| target.spot_label.clone()),
         first
             .and_then(|target| target.ranked.class)
             .map(|class| Requirement::equals(ARCH_LABEL, class.arch.into())),
