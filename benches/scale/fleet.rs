@@ -75,7 +75,9 @@ pub fn mostly_on_demand(world: &mut World, count: usize) -> Vec<Value> {
     let groups = (0..500).filter(|n| n % 10 != 9).chain((9..500).step_by(10).cycle());
     let named = |mut node: Value| {
         node["metadata"]["labels"]["kubernetes.io/hostname"] = node["metadata"]["name"].clone();
-        full_size(node)
+        let mut node = full_size(node);
+        node["status"]["conditions"][3]["status"] = json!("True");
+        node
     };
     groups.take(count).flat_map(|group| world.launch(&name(group), 1)).map(named).collect()
 }

@@ -40,7 +40,10 @@ fn peak_memory(pid: u32) -> String {
 
 pub async fn run(rig: &Rig) {
     let nodes = fleet::mostly_on_demand(&mut rig.aws.world(), 5000);
-    rig.kube.add_nodes(nodes.clone()).await;
+    // A node that is not Ready says nothing of its group, so no node could move to that.
+    stream::iter(&nodes)
+        .for_each_concurrent(16, async |node| drop(rig.kube.add_ready_node(node).await))
+        .await;
     let (kube, pods) = (&rig.kube, "/api/v1/namespaces/default/pods");
     let create = async |number: usize| {
         let created = kube.create(pods, &replica(number, &nodes[number % nodes.len()])).await;
