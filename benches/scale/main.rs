@@ -60,7 +60,11 @@ async fn main() {
         pods::run(&rig(500).await).await;
     }
     if wanted("trickle") {
-        pods::trickle(&rig(500).await).await;
+        let (world, nodes) = support::eks_fleet::EksFleet::read().world();
+        pods::trickle(&Rig::alone(world).await, nodes).await;
+        let rig = rig(500).await;
+        let nodes = fleet::nodes(&mut rig.aws.world(), 500);
+        pods::trickle(&rig, nodes).await;
     }
     if wanted("moves") {
         moves::run(&rig(500).await).await;

@@ -99,8 +99,7 @@ async fn bursts(rig: &Rig, writes: &mut Writes, round: usize, flags: &str) {
 }
 
 /// Each pod waits for 20 s, as it would for a node.
-pub async fn trickle(rig: &Rig) {
-    let nodes = fleet::nodes(&mut rig.aws.world(), 500);
+pub async fn trickle(rig: &Rig, nodes: Vec<Value>) {
     rig.kube.add_nodes(nodes).await;
     let mut writes = Writes::watch(&rig.kube).await;
     let _helper = rig.publishing(&[]).await;
@@ -118,5 +117,9 @@ pub async fn trickle(rig: &Rig) {
             rig.kube.delete(&rig.kube.in_namespace("v1", &placed)).await;
         }
     }
-    show("Writes in a minute of two new pods a second, of 32 shapes", writes.drain().len());
+    let groups = rig.aws.world().groups.len();
+    show(
+        &format!("Writes in a minute of two new pods a second, of 32 shapes, at {groups} groups"),
+        writes.drain().len(),
+    );
 }
