@@ -7,7 +7,7 @@ use crate::{
 };
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 const REPLICAS: usize = 25;
 
@@ -28,10 +28,17 @@ fn replica(number: usize, node: &Value) -> Value {
     pod
 }
 
-fn lists(metrics: &str) -> u64 {
+/// By resource, since the API server also lists some for itself.
+fn lists(metrics: &str) -> BTreeMap<String, u64> {
     let is_list =
         |line: &&str| line.starts_with("apiserver_request_total") && line.contains(r#"verb="LIST""#);
-    metrics.lines().filter(is_list).filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum()
+    let mut counts = BTreeMap::new();
+    for line in metrics.lines().filter(is_list) {
+        let resource = line.split_once(r#",resource=""#).unwrap().1.split('"').next().unwrap();
+        *counts.entry(resource.to_owned()).or_default() +=
+            line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+    }
+    counts
 }
 
 fn peak_memory(pid: u32) -> String {
@@ -75,7 +82,12 @@ pub async fn run(rig: &Rig) {
         async || kube.request(reqwest::Method::GET, "/metrics").send().await.unwrap().text().await.unwrap();
     let before = lists(&metrics().await);
     tokio::time::sleep(Duration::from_secs(60)).await;
-    show("Moves on: lists in a quiet minute", lists(&metrics().await) - before);
+    let mut listed = lists(&metrics().await);
+    listed.retain(|resource, count| {
+        *count -= before.get(resource).unwrap_or(&0);
+        *count > 0
+    });
+    show("Moves on: lists in a quiet minute, by any client", format!("{listed:?}"));
     let churn = async {
         for number in 50_000..usize::MAX {
             create(number).await;
