@@ -172,20 +172,26 @@ async fn dry(simulator: &Simulator) {
         support::recorded("spot-availability-traces-2022-2023.jsonl.gz").display()
     );
     heading(
-        "The breaker, 2022: bill and mean wait over half a day, and the wait for on-demand when all spot is dry",
-        &["30% dry; single-type", "Traces; single-type", "Traces; multi-type", "All dry"],
+        "The breaker, 2022: bill and mean wait over half a day, and the median wait for on-demand when all spot is dry",
+        &[
+            "30% dry; single-type",
+            "Traces; single-type",
+            "Traces; multi-type",
+            "Two dry hours; single-type",
+            "All dry",
+        ],
     );
     let (single, multi) = (fleets(&recent, Kind::SingleType), fleets(&recent, Kind::MultiType));
-    let settings = [
-        "--breaker-threshold=3",
-        "--breaker-hold=2m",
-        "--breaker-threshold=4",
-        "--breaker-threshold=6",
-        "--breaker-threshold=0",
-    ];
+    let settings =
+        ["--breaker-threshold=3", "--breaker-threshold=4", "--breaker-threshold=6", "--breaker-threshold=0"];
     for (index, setting) in settings.into_iter().enumerate() {
         let mut partly_dry = Vec::new();
-        for (fleets, dryness) in [(&single, "--dry-percent=30"), (&single, &traces), (&multi, &traces)] {
+        for (fleets, dryness) in [
+            (&single, "--dry-percent=30"),
+            (&single, &traces),
+            (&multi, &traces),
+            (&single, "--daily-drought=2h"),
+        ] {
             partly_dry.push(simulator.run(fleets, &["all"], &[dryness, setting]).await);
         }
         let all_dry = simulator.run(&single, &["all"], &["--scenario=dry-spot", setting]).await;
@@ -198,7 +204,7 @@ async fn dry(simulator: &Simulator) {
             let cell = |runs: &Runs| {
                 format!("{}, {:.0} s", runs.bill(strategy), runs.mean(strategy, "mean_wait_seconds"))
             };
-            let wait = all_dry.mean_if_all_have(strategy, "first_on_demand_try_seconds");
+            let wait = all_dry.median(strategy, "first_on_demand_try_seconds");
             let wait = wait.map_or("over 20 minutes".to_owned(), |seconds| format!("{seconds:.0} s"));
             row(name, partly_dry.iter().map(cell).chain([wait]));
         }

@@ -64,8 +64,11 @@ impl Runs {
         self.values(strategy, field).map(Option::unwrap)
     }
 
-    pub fn mean_if_all_have(&self, strategy: &str, field: &str) -> Option<f64> {
-        Some(self.values(strategy, field).sum::<Option<f64>>()? / self.0.len() as f64)
+    /// A run without a value counts as the highest.
+    pub fn median(&self, strategy: &str, field: &str) -> Option<f64> {
+        let mut known = Vec::from_iter(self.values(strategy, field).flatten());
+        known.sort_by(f64::total_cmp);
+        known.get(self.0.len() / 2).copied()
     }
 
     pub fn mean(&self, strategy: &str, field: &str) -> f64 {
