@@ -59,7 +59,7 @@ pub struct ScoringFlags {
     /// How many spot groups of one class must run dry before all its spot is demoted; 0 turns the breaker off
     #[arg(long, value_name = "GROUPS", help_heading = "Failures")]
     breaker_threshold: Option<u32>,
-    /// How long the breaker lasts after the last of them
+    /// How long the breaker lasts at most, after the last of them
     #[arg(long, value_name = "DURATION", value_parser = values::signed_duration, help_heading = "Failures")]
     breaker_hold: Option<SignedDuration>,
     /// Taken from a spot group times the share of its pool that was interrupted lately

@@ -9,6 +9,8 @@ use std::{collections::BTreeSet, sync::Arc};
 const ONE_SCALE_UP: SignedDuration = SignedDuration::from_mins(2);
 /// A group that launched spot within this time is the likeliest to do so again.
 const PROOF_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
+/// Long enough for the autoscaler to serve every pod that was waiting when the breaker tripped.
+const SHORTEST_BREAKER: SignedDuration = SignedDuration::from_mins(2);
 
 /// The dry tries of a class since its spot last launched.
 pub struct DryRow {
@@ -53,7 +55,7 @@ pub fn judge(tries: &[DryTry], evidence: &Evidence) -> (Vec<Hold>, Vec<DryRow>) 
             .max();
         row.retain(|dry| Some(dry.began) > last_launch);
 
-        let hold = tripped(class, &row, evidence);
+        let hold = tripped(class, &row, evidence).filter(|hold| hold.until > Some(now));
         row.retain(|dry| shifted(dry.at, dry.hold) > now);
         let is_over = matches!(&hold, Some(Hold { reach: Reach::Spot(_, None), .. }));
         if let Some(until) = row.iter().map(|dry| shifted(dry.at, dry.hold)).min().filter(|_| !is_over) {
@@ -103,8 +105,22 @@ fn tripped(class: SpotClass, row: &[&DryTry], evidence: &Evidence) -> Option<Hol
             Cause::Breaker,
             Reach::Spot(class, only),
             text,
-            Some(shifted(last, settings.breaker_hold)),
+            Some(end(class, last, &within_one_hold, evidence)),
         );
         Some(Hold { failed: groups.into_iter().cloned().collect(), ..hold })
     })
+}
+
+/// Three dry tries look the same in a partial drought and in a whole one. So once on-demand has served the waiting pods, later ones try
+/// spot again, and one more dry try trips the breaker anew. That is not worth it where a try takes a quarter of an hour to time out.
+fn end(class: SpotClass, last: Timestamp, tries: &[&DryTry], evidence: &Evidence) -> Timestamp {
+    let latest = shifted(last, evidence.settings.breaker_hold);
+    let is_fallback = |launch: &Success| {
+        launch.is_finished
+            && launch.event.at > last
+            && launch.market == Some(Market::OnDemand)
+            && launch.template.spot_class() == Some(class)
+    };
+    let may_end_early = !tries.iter().any(|dry| dry.timed_out) && evidence.successes.all().any(is_fallback);
+    if may_end_early { latest.min(shifted(last, SHORTEST_BREAKER)) } else { latest }
 }

@@ -18,6 +18,8 @@ pub struct DryTry<'a> {
     pub at: Timestamp,
     /// How long it counts towards the breaker.
     pub hold: SignedDuration,
+    /// AWS reported no failure, so pods waited until the autoscaler gave up.
+    pub timed_out: bool,
 }
 
 /// Also gives the time at which a scale-up that AWS may still fill will count as dry.
@@ -54,6 +56,7 @@ pub fn tries<'a>(evidence: &Evidence<'a>) -> (Vec<DryTry<'a>>, Option<Timestamp>
                 began: unfilled_since,
                 at: failure.last,
                 hold: evidence.settings.failure_hold,
+                timed_out: false,
             });
         } else {
             undecided.push(decided_at);
@@ -73,5 +76,11 @@ fn of_backoff<'a>(backoff: &Backoff, evidence: &Evidence<'a>) -> Option<DryTry<'
         && !backoff.refused
         && !has_launched
         && !evidence.explains(backoff))
-    .then_some(DryTry { template, began: backoff.since, at: backoff.since, hold })
+    .then_some(DryTry {
+        template,
+        began: backoff.since,
+        at: backoff.since,
+        hold,
+        timed_out: backoff.timed_out,
+    })
 }

@@ -274,6 +274,17 @@ fn three_dry_groups_of_a_class_trip_its_breaker_alone() {
 }
 
 #[test]
+fn spot_is_tried_again_once_on_demand_has_served_the_waiting_pods() {
+    let dry = || fleet().failed("m5-a", 7, DRY).failed("twin-a", 6, DRY);
+    let served = || dry().failed("m5-b", 5, DRY).launched("od-a", 4);
+    assert_eq!(served().held(), "m5-a m5-b twin-a");
+    assert_eq!(served().failed("m5-c", 1, DRY).held(), ORDINARY_SPOT, "one more dry try trips it anew");
+    assert_eq!(dry().failed("m5-b", 5, DRY).held(), ORDINARY_SPOT, "a slow autoscaler still gets on-demand");
+    assert_eq!(dry().failed("m5-b", 1, DRY).launched("od-a", 0).held(), ORDINARY_SPOT);
+    assert_eq!(dry().backed_off("m5-b", 5, 0, true).launched("od-a", 4).held(), ORDINARY_SPOT);
+}
+
+#[test]
 fn a_spot_launch_of_the_class_since_the_first_failure_ends_the_breaker() {
     let dry = || fleet().failed("m5-a", 8, DRY).failed("twin-a", 6, DRY).failed("m5-b", 4, DRY);
     for minutes_ago in [5, 3] {
