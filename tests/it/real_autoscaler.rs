@@ -109,13 +109,16 @@ async fn after_a_cpu_heavy_burst_it_buys_memory_optimised_nodes_for_pods_of_14_g
             };
             deploy("encoder", "7", "1Gi").await;
             rig.until("c5 to be first", |ranking| ranking.above("spot-c5-a", "spot-r5-a")).await;
-            rig.kube.delete(&format!("{APPS}/deployments/encoder")).await;
+            rig.kube.patch(&format!("{APPS}/deployments/encoder"), &json!({"spec": {"replicas": 0}})).await;
 
             deploy("cache", "500m", "14Gi").await;
             rig.until("r5 to be first", |ranking| ranking.above("spot-r5-a", "spot-c5-a")).await;
+            let before = items(&rig.kube, "/api/v1/nodes").await;
             let _autoscaler = Real::start(&rig, &["--scale-down-enabled=false"]);
             on_spot_once_running(&rig, 4).await;
-            let bought = items(&rig.kube, &format!("/api/v1/nodes?labelSelector={MARKET}=SPOT")).await;
+            let mut bought = items(&rig.kube, "/api/v1/nodes").await;
+            bought
+                .retain(|node| before.iter().all(|old| old["metadata"]["name"] != node["metadata"]["name"]));
             let types =
                 bought.iter().map(|node| &node["metadata"]["labels"]["node.kubernetes.io/instance-type"]);
             assert_eq!(Vec::from_iter(types), ["r5.xlarge"; 2]);
