@@ -245,3 +245,20 @@ fn a_flood_of_launches_is_folded_into_totals_and_leaves_the_incident() {
     );
     assert!(!run.after(0));
 }
+
+#[test]
+fn a_node_that_a_commitment_had_room_for_adds_nothing_to_the_bill() {
+    let saving = |table: &str| {
+        let mut run = Run::new();
+        run.snapshot.original_priorities = Some(table.into());
+        run.snapshot.hints = Arc::new(Hints::from_file("commitments: [{hourly: 5, discount: 28%}]"));
+        run.wait(3, PodShape::plain(1000, 4096));
+        run.join("a", "od-m5-a");
+        run.after(0);
+        assert_eq!(run.launch("a").hourly_price, Some(0.0));
+        (run.journal.balance().estimated_hourly_saving, run.spot_price("us-east-1b"))
+    };
+    let (against_spot, spot_price) = saving("9: [spot-m5-b]");
+    close(against_spot, spot_price);
+    close(saving("9: [od-m5-b]").0, 0.0);
+}
