@@ -17,14 +17,24 @@ pub struct StandIn {
 impl StandIn {
     /// Whether to add a node, which takes three of the placeholders that the scheduler could not place.
     pub fn wants_a_node(&self, pods: &[Value]) -> bool {
-        let is_waiting = |pod: &&Value| {
-            pod["metadata"]["labels"]["ca-priority-helper/placeholder"].is_string()
-                && pod["spec"]["nodeName"].is_null()
-                && pod["status"]["conditions"][0]["reason"] == "Unschedulable"
-        };
-        let mut uids: Vec<_> = pods.iter().filter(is_waiting).map(|pod| &pod["metadata"]["uid"]).collect();
-        uids.retain(|uid| !self.served.borrow().contains(uid));
-        self.served.borrow_mut().extend(uids.iter().take(3).copied().cloned());
+        let placeholders =
+            pods.iter().filter(|pod| pod["metadata"]["labels"]["ca-priority-helper/placeholder"].is_string());
+        let (bound, mut waiting): (Vec<_>, Vec<_>) =
+            placeholders.partition(|pod| pod["spec"]["nodeName"].is_string());
+        waiting.retain(|pod| pod["status"]["conditions"][0]["reason"] == "Unschedulable");
+        let (uid, mut served) = (|pod: &&Value| pod["metadata"]["uid"].clone(), self.served.borrow_mut());
+        // A newer placeholder can take the room that was added for an older one, which then needs a node again.
+        for pod in &bound {
+            let on_its_node =
+                pods.iter().filter(|other| other["spec"]["nodeName"] == pod["spec"]["nodeName"]);
+            if on_its_node.count() >= 3 && !served.contains(&uid(pod)) {
+                let displaced = waiting.iter().map(uid).find(|one| served.contains(one));
+                served.retain(|one| Some(one) != displaced.as_ref());
+                served.extend([uid(pod)]);
+            }
+        }
+        let uids = Vec::from_iter(waiting.iter().map(uid).filter(|one| !served.contains(one)));
+        served.extend(uids.iter().take(3).cloned());
         !uids.is_empty()
     }
 
