@@ -5,7 +5,7 @@ use crate::model::{GroupName, ManagedGroup};
 use crate::ranking::record::Record;
 use crate::{
     inputs::{demand::DemandTracker, snapshot::Snapshot},
-    model::{Activities, Demand, NodeCount, Region, Source, count_nodes},
+    model::{Activities, Demand, Region, Source},
 };
 use jiff::Timestamp;
 use std::collections::BTreeMap;
@@ -14,29 +14,19 @@ use std::{collections::HashSet, sync::Arc};
 /// Keeps what is costly to derive, so that a hint edit does not recount every node.
 pub struct Assembler {
     region: Region,
-    nodes: Derived<Vec<NodeCount>>,
     activities: Derived<Activities>,
     last_shown: BTreeMap<GroupName, ManagedGroup>,
 }
 
 impl Assembler {
     pub fn new(region: &Region) -> Self {
-        Self {
-            region: region.clone(),
-            nodes: Derived::default(),
-            activities: Derived::default(),
-            last_shown: BTreeMap::new(),
-        }
+        Self { region: region.clone(), activities: Derived::default(), last_shown: BTreeMap::new() }
     }
 
     pub fn snapshot(&mut self, inputs: &Inputs, now: Timestamp) -> Snapshot {
         let mut snapshot = Snapshot {
             now,
             region: self.region.clone(),
-
-            nodes: self.nodes.at(inputs.revision(&[Source::Groups, Source::Nodes]), || {
-                count_nodes(inputs.nodes(), &inputs.facts.groups)
-            }),
 
             activities: self
                 .activities

@@ -36,6 +36,7 @@ pub struct Inputs {
     pub facts: Snapshot,
     pub tracker: DemandTracker,
     /// Derived from groups and nodes, for the price sources as well as for snapshots.
+    node_counts: Derived<Vec<NodeCount>>,
     node_traits: Derived<BTreeMap<GroupName, SharedTraits>>,
     pub nodes: Arc<NodesByName>,
     /// Nodes that joined since the groups source last looked.
@@ -63,11 +64,12 @@ impl Inputs {
         self.nodes.values().map(Arc::as_ref)
     }
 
-    /// The facts, with what each group's nodes have in common.
+    /// The facts, with how many nodes are alike and what each group's nodes have in common.
     pub fn with_node_traits(&self) -> Snapshot {
-        let derive = || shared_traits(self.nodes(), &self.facts.groups);
+        let (revision, groups) = (self.revision(&[Source::Groups, Source::Nodes]), &self.facts.groups);
         Snapshot {
-            node_traits: self.node_traits.at(self.revision(&[Source::Groups, Source::Nodes]), derive),
+            nodes: self.node_counts.at(revision, || count_nodes(self.nodes(), groups)),
+            node_traits: self.node_traits.at(revision, || shared_traits(self.nodes(), groups)),
             ..self.facts.clone()
         }
     }

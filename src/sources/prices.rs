@@ -3,7 +3,7 @@
 use super::{Board, FetchError, poll::Polled};
 use crate::{
     aws::{Action, Aws, AwsError},
-    model::{LocalPrices, Preset, Products, Source, count_nodes, only, types_of},
+    model::{LocalPrices, Preset, Products, Source, only, types_of},
     scheduling::node_template,
 };
 use std::time::Duration;
@@ -23,12 +23,7 @@ struct PriceQueries {
 
 impl PriceQueries {
     fn in_use(&self, board: &Board) -> Products {
-        let inputs = board.read();
-        let mut snapshot = inputs.with_node_traits();
-        if !snapshot.hints.commitments.is_empty() {
-            snapshot.nodes = count_nodes(inputs.nodes(), &snapshot.groups).into();
-        }
-        node_template::products(&snapshot, self.preset)
+        node_template::products(&board.read().with_node_traits(), self.preset)
     }
 
     fn unasked(&self, in_use: &Products) -> Products {
