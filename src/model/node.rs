@@ -2,7 +2,7 @@
 
 use super::{
     Group, GroupName, HOSTNAME_LABEL, Install, InstanceId, InstanceType, Market, NodeGroupName, NodeOffer,
-    Os, Pool, SharedTraits, Zone,
+    Os, Pool, SharedTraits, Zone, node_traits::find_label,
 };
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
@@ -48,8 +48,7 @@ impl Node {
         if key == HOSTNAME_LABEL {
             return self.hostname.as_deref();
         }
-        let index = self.offer.labels.binary_search_by(|label| label.0.as_str().cmp(key)).ok()?;
-        self.offer.labels.get(index).map(|label| label.1.as_str())
+        find_label(&self.offer.labels, key).map(|label| label.1.as_str())
     }
 
     pub fn pool(&self, market: Option<Market>) -> Option<Pool> {

@@ -28,6 +28,11 @@ pub const KOPS_SPOT_LABEL: &str = "node-role.kubernetes.io/spot-worker";
 
 /// A label's key and value. Nodes share these, since thousands of nodes have the same ones.
 pub type Label = Arc<(SmolStr, SmolStr)>;
+
+/// `labels` are sorted by key.
+pub(super) fn find_label<'a>(labels: &'a [Label], key: &str) -> Option<&'a Label> {
+    labels.get(labels.binary_search_by(|label| label.0.as_str().cmp(key)).ok()?)
+}
 /// Amounts of resources other than CPU, memory and pod slots, by their Kubernetes names.
 pub type OtherResources = BTreeMap<SmolStr, u64>;
 
@@ -126,8 +131,7 @@ pub struct SharedTraits {
 
 impl SharedTraits {
     pub fn label(&self, key: &str) -> Option<&str> {
-        let index = self.labels.binary_search_by(|label| label.0.as_str().cmp(key)).ok()?;
-        self.labels.get(index).map(|label| label.1.as_str())
+        find_label(&self.labels, key).map(|label| label.1.as_str())
     }
 
     pub(super) fn of_first(offer: &NodeOffer) -> Self {

@@ -1,6 +1,6 @@
 //! The rules by which a pod's place depends on other pods.
 
-use super::{Label, Requirement};
+use super::{Label, Requirement, node_traits::find_label};
 use smol_str::SmolStr;
 use std::sync::Arc;
 
@@ -79,12 +79,8 @@ impl Labels {
         &self.0
     }
 
-    fn entry(&self, key: &str) -> Option<&Label> {
-        self.0.get(self.0.binary_search_by(|label| label.0.as_str().cmp(key)).ok()?)
-    }
-
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.entry(key).map(|label| label.1.as_str())
+        find_label(&self.0, key).map(|label| label.1.as_str())
     }
 
     /// How many pods share this list.
@@ -97,7 +93,8 @@ impl Labels {
         if self == other {
             return other.clone();
         }
-        let shared = |own: &Label| other.entry(&own.0).filter(|theirs| *theirs == own).unwrap_or(own).clone();
+        let shared =
+            |own: &Label| find_label(&other.0, &own.0).filter(|theirs| *theirs == own).unwrap_or(own).clone();
         Self(self.0.iter().map(shared).collect())
     }
 }
