@@ -56,9 +56,11 @@ pub fn judge(tries: &[DryTry], evidence: &Evidence) -> (Vec<Hold>, Vec<DryRow>) 
         row.retain(|dry| Some(dry.began) > last_launch);
 
         let hold = tripped(class, &row, evidence).filter(|hold| hold.until > Some(now));
-        row.retain(|dry| shifted(dry.at, dry.hold) > now);
+        row.retain(|dry| dry.counts_until(evidence.settings) > now);
         let is_over = matches!(&hold, Some(Hold { reach: Reach::Spot(_, None), .. }));
-        if let Some(until) = row.iter().map(|dry| shifted(dry.at, dry.hold)).min().filter(|_| !is_over) {
+        if let Some(until) =
+            row.iter().map(|dry| dry.counts_until(evidence.settings)).min().filter(|_| !is_over)
+        {
             let proven = launches.iter().filter(|(launch, dry)| {
                 dry.is_none() && now.duration_since(launch.event.at) < PROOF_LIFETIME
             });
@@ -87,7 +89,7 @@ fn tripped(class: SpotClass, row: &[&DryTry], evidence: &Evidence) -> Option<Hol
         .collect();
     recent.into_iter().rev().find_map(|last| {
         let within_one_hold: Vec<_> =
-            row.iter().copied().filter(|dry| dry.at <= last && shifted(dry.at, dry.hold) >= last).collect();
+            row.iter().copied().filter(|dry| dry.at <= last && dry.counts_until(settings) >= last).collect();
         let groups: BTreeSet<_> = within_one_hold.iter().map(|dry| &dry.template.group.name).collect();
         if settings.breaker_threshold == 0 || groups.len() < settings.breaker_threshold as usize {
             return None;

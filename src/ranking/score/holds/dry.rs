@@ -2,7 +2,7 @@
 
 use super::{evidence::Evidence, recovery::Failed};
 use crate::{
-    model::{Backoff, Cause, GroupName, Market, Origin, shifted},
+    model::{Backoff, Cause, GroupName, Market, Origin, Settings, shifted},
     scheduling::node_template::NodeTemplate,
 };
 use jiff::{SignedDuration, Timestamp};
@@ -16,10 +16,15 @@ pub struct DryTry<'a> {
     /// The scale-up's first failure, and its last.
     pub began: Timestamp,
     pub at: Timestamp,
-    /// How long it counts towards the breaker.
-    pub hold: SignedDuration,
     /// AWS reported no failure, so pods waited until the autoscaler gave up.
     pub timed_out: bool,
+}
+
+impl DryTry<'_> {
+    /// When it stops counting towards the breaker.
+    pub fn counts_until(&self, settings: &Settings) -> Timestamp {
+        shifted(self.at, if self.timed_out { settings.timeout_hold } else { settings.failure_hold })
+    }
 }
 
 /// Also gives the time at which a scale-up that AWS may still fill will count as dry.
@@ -51,13 +56,7 @@ pub fn tries<'a>(evidence: &Evidence<'a>) -> (Vec<DryTry<'a>>, Option<Timestamp>
             || snapshot.backoffs.iter().any(is_given_up)
             || decided_at <= snapshot.now
         {
-            tries.push(DryTry {
-                template,
-                began: unfilled_since,
-                at: failure.last,
-                hold: evidence.settings.failure_hold,
-                timed_out: false,
-            });
+            tries.push(DryTry { template, began: unfilled_since, at: failure.last, timed_out: false });
         } else {
             undecided.push(decided_at);
         }
@@ -68,19 +67,12 @@ pub fn tries<'a>(evidence: &Evidence<'a>) -> (Vec<DryTry<'a>>, Option<Timestamp>
 
 /// A Backoff with no failed launch behind it is a scale-up that brought no nodes.
 fn of_backoff<'a>(backoff: &Backoff, evidence: &Evidence<'a>) -> Option<DryTry<'a>> {
-    let (template, settings) = (*evidence.groups.get(&backoff.group)?, evidence.settings);
+    let template = *evidence.groups.get(&backoff.group)?;
     let has_launched =
         evidence.successes.of_group(&backoff.group).any(|success| success.event.at > backoff.last_seen);
-    let hold = if backoff.timed_out { settings.timeout_hold } else { settings.failure_hold };
     (template.group.next_market() == Market::Spot
         && !backoff.refused
         && !has_launched
         && !evidence.explains(backoff))
-    .then_some(DryTry {
-        template,
-        began: backoff.since,
-        at: backoff.since,
-        hold,
-        timed_out: backoff.timed_out,
-    })
+    .then_some(DryTry { template, began: backoff.since, at: backoff.since, timed_out: backoff.timed_out })
 }
