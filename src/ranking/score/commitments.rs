@@ -25,6 +25,8 @@ pub fn score(
         purchases(candidate).for_each(|(price, share, _)| bill.add(price, share * launching(candidate)));
     }
     let reason = |candidate: &Candidate| {
+        // Most groups are spot, and their pods need not be looked at.
+        purchases(candidate).next()?;
         let workload = workloads.as_mut().map(|workloads| workloads.of(&candidate.template));
         let waiting = workload.filter(|workload| workload.pods.basis == DemandBasis::Waiting);
         let (mut nodes, mut covered) = (0.0, 0.0);
