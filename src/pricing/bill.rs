@@ -59,16 +59,12 @@ impl Share {
 }
 
 impl<'a> Bill<'a> {
-    pub fn without_nodes(snapshot: &'a Snapshot) -> Self {
+    /// Of all the cluster's nodes, whatever their group. One whose market nothing tells is taken to be on-demand.
+    pub fn of_cluster(snapshot: &'a Snapshot) -> Self {
         let mut commitments =
             Vec::from_iter(snapshot.hints.commitments.iter().filter(|one| one.is_in_force(snapshot.now)));
         commitments.sort_by(|a, b| a.scope.cmp(&b.scope).then(b.discount.total_cmp(&a.discount)));
-        Self { commitments, usage: BTreeMap::new() }
-    }
-
-    /// Of all the cluster's nodes, whatever their group. One whose market nothing tells is taken to be on-demand.
-    pub fn of_cluster(snapshot: &'a Snapshot) -> Self {
-        let mut bill = Self::without_nodes(snapshot);
+        let mut bill = Self { commitments, usage: BTreeMap::new() };
         if bill.commitments.is_empty() {
             return bill;
         }

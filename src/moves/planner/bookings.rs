@@ -50,7 +50,10 @@ impl<'a> Bookings<'a> {
 
     /// Whether some commitment would go unused without this node.
     pub fn is_committed(&self, source: &GroupNode) -> bool {
-        let needs = |price| self.bill.with(price, if is_leaving(source) { 1.0 } else { 0.0 }).needs(price);
+        // A node that is leaving is off the bill already, so it is put back to be judged.
+        let needs = |price| {
+            if is_leaving(source) { self.bill.with(price, 1.0).needs(price) } else { self.bill.needs(price) }
+        };
         self.bill.has_commitments() && source.price(self.snapshot).is_some_and(needs)
     }
 
