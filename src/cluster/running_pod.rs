@@ -113,7 +113,6 @@ impl PodObject {
                 .volumes
                 .iter()
                 .any(|volume| volume.is_local() && !may_be_lost(&volume.name)),
-
             market_preferences: spec.preferences().filter(|one| is_on_market(&one.key)).cloned().collect(),
             tolerates_cordon: spec.tolerates_cordon(),
             rules: spec.rules(metadata),

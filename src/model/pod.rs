@@ -51,7 +51,6 @@ pub struct PodSpec {
     pub do_not_disrupt: bool,
     /// It has a `hostPath`, or an `emptyDir` on disk, that `safe-to-evict-local-volumes` does not list.
     pub has_local_storage: bool,
-
     /// The conditions of its preferred node affinity on labels that tell spot from on-demand.
     pub market_preferences: Vec<Requirement>,
     pub tolerates_cordon: bool,
