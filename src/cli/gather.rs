@@ -84,6 +84,37 @@ impl LiveNodes {
         self.live.returning(flags)
     }
 
+    /// Adds the running cluster to the file, with a warning for whatever cannot be read.
+    pub async fn add_cluster(&self, flags: &Shared, file: &mut SnapshotFile) {
+        let (Live { cluster, aws, .. }, settings, _progress) =
+            (&self.live, self.returning(flags), output::progress("reading pods"));
+        let (nodes, pods) = match futures::try_join!(cluster.nodes(), cluster.pods(Scope::All)) {
+            Ok(both) => both,
+            Err(error) => {
+                return output::remark(format!("warning: the running workloads are left out: {error}"));
+            }
+        };
+        let ((listed, error), autoscaler, bounds) = tokio::join!(
+            cluster.listed_state(),
+            autoscaler_flags::settings(cluster, &settings),
+            cluster.replica_bounds()
+        );
+        let (catalog, has_price_file) = (&mut file.inputs.catalog, flags.on_demand_prices.is_some());
+        let failed =
+            sources::node_prices::add_to(catalog, nodes.values().map(|node| &**node), aws, has_price_file)
+                .await;
+        let of_kubernetes = error.iter().chain(bounds.as_ref().err()).map(ToString::to_string);
+        for why in of_kubernetes.chain(failed.iter().map(|(_, error)| error.to_string())) {
+            output::remark(format!("warning: a part of the running cluster is left out: {why}"));
+        }
+        let state = crate::model::ClusterState { nodes: nodes.into(), pods: pods.into(), ..listed };
+        file.cluster = Some(crate::inputs::snapshot::running::RunningCluster::of(
+            &state,
+            autoscaler,
+            &bounds.unwrap_or_default(),
+        ));
+    }
+
     pub async fn outlook(&self, flags: &Shared, decision: &Decision) -> Outlook {
         let _progress = output::progress("reading pods");
         let mut snapshot = decision.snapshot.clone();

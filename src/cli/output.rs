@@ -55,3 +55,9 @@ pub fn progress(message: &'static str) -> ProgressBar {
     }
     spinner
 }
+
+/// For work whose length is known. It too disappears when dropped.
+pub fn bar(message: &'static str) -> ProgressBar {
+    let style = indicatif::ProgressStyle::with_template("{msg} {bar:30} {percent}%");
+    progress(message).with_style(style.unwrap_or_else(|_| indicatif::ProgressStyle::default_bar()))
+}

@@ -7,6 +7,7 @@ use super::{
     output,
 };
 use crate::{
+    inputs::snapshot::SnapshotFile,
     model::{
         RankedGroup, aliases,
         text::{closest, some_of},
@@ -123,8 +124,17 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
 }
 
 pub async fn snapshot(flags: &Shared) -> anyhow::Result<()> {
-    let (mut file, _) = gather::live(flags).await?;
-    file.inputs = file.inputs.redacted();
+    let (mut file, nodes) = gather::live(flags).await?;
+    nodes.add_cluster(flags, &mut file).await;
+    let mut file = file.redacted();
+    if serde_json::to_vec_pretty(&file)?.len() as u64 > SnapshotFile::MAX_MIB << 20
+        && file.cluster.take().is_some()
+    {
+        output::remark(format!(
+            "warning: the running workloads are left out: --from reads at most {} MiB; run simulate on the live cluster",
+            SnapshotFile::MAX_MIB
+        ));
+    }
     file.inputs
         .gaps
         .iter()

@@ -5,8 +5,8 @@ use crate::{
     inputs::snapshot::Snapshot,
     model::{Os, Preset},
     scheduling::node_template::NodeTemplate,
-    simulation::{self, PodMix, Scenario, Shape, availability, history},
-    sources::file,
+    simulation::{self, PodMix, Scenario, Shape, Swing, availability, history},
+    sources::{autoscaler_flags::Autoscaler, file},
 };
 use anyhow::{anyhow, ensure};
 use clap::{Args, ValueEnum, value_parser};
@@ -22,19 +22,22 @@ pub struct SimulateFlags {
     /// The form of the result; html is one self-contained page with plots
     #[arg(short, long, value_enum, default_value = "table")]
     output: Format,
-    /// What happens: growth, small pods that trickle in, or all spot running dry
-    #[arg(long, value_parser = values::variant::<Shape>(), default_value = "growth")]
-    scenario: Shape,
+    /// What happens; all but day-and-night have made-up pods [default: day-and-night where the running pods are known, else growth]
+    #[arg(long, value_parser = values::variant::<Shape>())]
+    scenario: Option<Shape>,
+    /// How far workloads shrink and swell each day: a share of their replicas, or a range such as 40-100 for a cluster at its peak [default: 30%]
+    #[arg(long, value_name = "PERCENT", conflicts_with_all = ["demo", "pod_mix", "nodes"])]
+    swing: Option<Swing>,
     /// The same seed gives the same result
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// Made-up pods with 1 to 2, 2 to 4, 6 to 8, or 1 to 8 GiB for each vCPU [default: the snapshot's own demand, else all]
+    /// Made-up pods with 1 to 2, 2 to 4, 6 to 8, or 1 to 8 GiB for each vCPU [default: like those that waited in the cluster, else all]
     #[arg(long, value_parser = values::variant::<PodMix>())]
     pod_mix: Option<PodMix>,
-    /// Growth stops when the pods would fill about this many nodes, up to 5000
-    #[arg(long, value_name = "N", default_value_t = 150, value_parser = value_parser!(u32).range(1..=5000))]
-    nodes: u32,
-    /// How long to run, after any growth; up to 2400h [default: 12h; 20m for dry-spot]
+    /// Made-up pods that would fill about this many nodes, up to 5000 [default: 150]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=5000))]
+    nodes: Option<u32>,
+    /// How long to run, after any growth; up to 2400h [default: 72h; 12h with made-up pods; 20m for dry-spot]
     #[arg(long, value_name = "DURATION", value_parser = run_length)]
     duration: Option<Duration>,
     /// The chance that a spot pool is dry in any one hour [default: 0; 100 for dry-spot]
@@ -71,14 +74,45 @@ fn run_length(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "give at most 2400h".to_owned())
 }
 
+impl SimulateFlags {
+    fn asks_for_made_up_pods(&self) -> bool {
+        self.pod_mix.is_some()
+            || self.nodes.is_some()
+            || self.scenario.is_some_and(|shape| shape != Shape::DayAndNight)
+    }
+
+    fn asks_for_the_cluster(&self) -> bool {
+        self.swing.is_some() || self.scenario == Some(Shape::DayAndNight)
+    }
+}
+
 pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
-    let (file, nodes) = flags.origin.load(&flags.shared).await?;
-    let (duration, dry_percent) =
-        if flags.scenario == Shape::DrySpot { (HOUR / 3, 100) } else { (HOUR * 12, 0) };
+    ensure!(!(flags.asks_for_made_up_pods() && flags.asks_for_the_cluster()),
+  super::Usage("--swing and day-and-night start from the running cluster, while --pod-mix, --nodes and the other scenarios make pods up; give one or the other".to_owned()));
+    let (mut file, nodes) = flags.origin.load(&flags.shared).await?;
+    if let Some(nodes) = nodes.as_ref().filter(|_| !flags.asks_for_made_up_pods()) {
+        nodes.add_cluster(&flags.shared, &mut file).await;
+    }
+    let mut cluster =
+        file.cluster.take().filter(|cluster| cluster.has_workloads() && !flags.asks_for_made_up_pods());
+    ensure!(
+        cluster.is_some() || !flags.asks_for_the_cluster(),
+        "no running workloads are known; take the snapshot with an account that may list pods, or leave out --swing and --scenario"
+    );
+    if let Some((cluster, stated)) = cluster.as_mut().zip(flags.shared.returning(None).autoscaler_flags) {
+        cluster.autoscaler = Autoscaler::stated(&stated).settings().map_err(anyhow::Error::msg)?;
+    }
+    let shape = flags.scenario.unwrap_or(if cluster.is_some() { Shape::DayAndNight } else { Shape::Growth });
+    let (duration, dry_percent) = match shape {
+        Shape::DayAndNight => (HOUR * 72, 0),
+        Shape::DrySpot => (HOUR / 3, 100),
+        Shape::Growth | Shape::Trickle => (HOUR * 12, 0),
+    };
     let scenario = Scenario {
-        shape: flags.scenario,
+        shape,
         seed: flags.seed,
-        nodes: flags.nodes,
+        nodes: cluster.as_ref().map_or(flags.nodes.unwrap_or(150), |cluster| cluster.nodes.len() as u32),
+        swing: flags.swing.unwrap_or_default(),
         pod_mix: flags.pod_mix,
         watch_pods: flags.shared.watch_pods(None),
         duration_seconds: flags.duration.unwrap_or(duration).as_secs(),
@@ -94,10 +128,12 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
             .transpose()?
             .unwrap_or_default(),
     };
-    let progress = output::progress("simulating");
-    let comparison = simulation::compare(&file.inputs, &file.settings, scenario, |name| {
-        progress.set_message(format!("simulating {name}"))
-    })?;
+    let progress = output::bar("simulating");
+    let comparison =
+        simulation::compare(&file.inputs, cluster.as_ref(), &file.settings, scenario, |done, all| {
+            progress.set_length(all);
+            progress.set_position(done);
+        })?;
     drop(progress);
     match flags.output {
         Format::Json => output::json(&comparison),

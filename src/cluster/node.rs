@@ -171,6 +171,11 @@ impl NodeObject {
                 || self.spec.taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler"),
             is_unhealthy: self.is_unhealthy(),
             is_not_ready: self.is_not_ready(),
+            is_deletion_candidate: self
+                .spec
+                .taints
+                .iter()
+                .any(|taint| taint.key == "DeletionCandidateOfClusterAutoscaler"),
             is_scale_down_disabled: self.metadata.annotation(SCALE_DOWN_DISABLED) == Some("true")
                 && paused_by.is_none(),
             scale_down_paused_by: paused_by.map(Into::into),

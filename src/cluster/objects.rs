@@ -13,6 +13,7 @@ pub const BUDGETS: Collection = ("policy/v1", "poddisruptionbudgets");
 pub const VOLUMES: Collection = ("v1", "persistentvolumes");
 pub const REPLICA_SETS: Collection = ("apps/v1", "replicasets");
 pub const STATEFUL_SETS: Collection = ("apps/v1", "statefulsets");
+pub const HPAS: Collection = ("autoscaling/v1", "horizontalpodautoscalers");
 pub const NAMESPACES: Collection = ("v1", "namespaces");
 pub const CSI_NODES: Collection = ("storage.k8s.io/v1", "csinodes");
 pub const NODE_METRICS: Collection = ("metrics.k8s.io/v1beta1", "nodes");

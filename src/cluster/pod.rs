@@ -20,8 +20,6 @@ use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 use std::collections::BTreeMap;
 
-/// The autoscaler adds no node for a pod with a lower priority.
-const LEAST_PRIORITY: i32 = -10;
 /// Bounds what one pod adds to the annotation. Longer constraints count as unknown.
 const MAX_CONSTRAINT_BYTES: usize = 2048;
 const MAX_OTHER_RESOURCES: usize = 16;
@@ -294,7 +292,7 @@ fn state(pod @ PodObject { metadata, spec, status }: &PodObject) -> Option<Unpla
 
     (!pod.has_finished()
         && metadata.deleted_at().is_none()
-        && spec.priority >= LEAST_PRIORITY
+        && spec.priority >= crate::model::EXPENDABLE_BELOW
         && status.nominated_node_name.is_empty())
     .then(|| Unplaced::Waiting {
         shape: PodShape { spacing: spacing::of(&spec.rules(metadata), metadata), ..spec.shape() },

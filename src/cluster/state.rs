@@ -7,7 +7,9 @@ use super::{
     running_pod::workload_of,
     volume::{CsiNode, PersistentVolume},
 };
-use crate::model::{Budgets, ClusterState, Pods, Replicas, Volumes, Workload};
+use crate::model::{
+    Budgets, ClusterState, Node, NodesByName, Pods, ReplicaBounds, Replicas, Volumes, Workload,
+};
 use foldhash::HashMap;
 use jiff::SignedDuration;
 use serde::Deserialize;
@@ -20,6 +22,14 @@ struct ReplicatedSpec {
     min_ready_seconds: u32,
 }
 
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct HpaSpec {
+    scale_target_ref: objects::TargetRef,
+    min_replicas: Option<u32>,
+    max_replicas: u32,
+}
+
 /// For a permission that is optional.
 fn unless_denied(outcome: Result<(), KubeError>) -> Result<(), KubeError> {
     if matches!(outcome, Err(KubeError::Denied { .. })) { Ok(()) } else { outcome }
@@ -30,6 +40,33 @@ impl Cluster {
         let mut pods = Pods::default();
         objects::list_in(self, objects::PODS, scope, |pod: PodObject| pod.add_to(&mut pods)).await?;
         Ok(pods)
+    }
+
+    /// Those that are EC2 instances.
+    pub async fn nodes(&self) -> Result<NodesByName, KubeError> {
+        let (mut nodes, mut offers) = (NodesByName::new(), super::OfferPool::default());
+        let add = |object: super::NodeObject| {
+            let node = Node { offer: object.offer(&mut offers), ..object.facts() };
+            nodes.extend((!object.is_off_ec2()).then(|| (object.metadata.name().into(), node.into())));
+        };
+        objects::list(self, objects::NODES, add).await?;
+        Ok(nodes)
+    }
+
+    pub async fn replica_bounds(
+        &self,
+    ) -> Result<std::collections::BTreeMap<Workload, ReplicaBounds>, KubeError> {
+        let mut all = std::collections::BTreeMap::new();
+        let add = |Slim { metadata, spec, .. }: Slim<HpaSpec>| {
+            let workload =
+                Workload::new(metadata.namespace(), &spec.scale_target_ref.kind, &spec.scale_target_ref.name);
+            all.insert(
+                workload,
+                ReplicaBounds { min: spec.min_replicas.unwrap_or(1), max: spec.max_replicas },
+            );
+        };
+        objects::list(self, objects::HPAS, add).await?;
+        Ok(all)
     }
 
     pub async fn budgets(&self, scope: Scope<'_>) -> Result<Budgets, KubeError> {

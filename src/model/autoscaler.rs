@@ -1,12 +1,24 @@
 //! The settings of cluster-autoscaler that decide which nodes it removes.
 
-use super::{Group, Resources};
+use super::{ClusterState, ControllerKind, Group, Pod, Resources, SafeToEvict};
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 /// A group's tag with this prefix overrides one of the autoscaler's flags for that group.
 pub const AUTOSCALING_OPTION: &str = "k8s.io/cluster-autoscaler/node-template/autoscaling-options/";
+/// The default of `--expendable-pods-priority-cutoff`. A pod with a lower priority gets no node, and keeps none.
+pub const EXPENDABLE_BELOW: i32 = -10;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct AutoscalerSettings {
+    /// `--scale-down-enabled`.
+    pub removes_nodes: bool,
+    /// `--scale-down-unneeded-time`.
+    pub unneeded_time: SignedDuration,
+    /// `--scale-down-delay-after-add`.
+    pub delay_after_add: SignedDuration,
     /// `--scale-down-utilization-threshold`.
     pub utilization_threshold: f64,
     /// `--ignore-daemonsets-utilization`.
@@ -24,6 +36,9 @@ pub struct AutoscalerSettings {
 impl Default for AutoscalerSettings {
     fn default() -> Self {
         Self {
+            removes_nodes: true,
+            unneeded_time: SignedDuration::from_mins(10),
+            delay_after_add: SignedDuration::from_mins(10),
             utilization_threshold: 0.5,
             ignores_daemonsets: false,
             skips_local_storage: true,
@@ -38,6 +53,9 @@ impl AutoscalerSettings {
     /// Where a cluster runs several autoscalers, a move must suit whichever of them has the node.
     pub fn stricter(mut self, other: Self) -> Self {
         self.utilization_threshold = self.utilization_threshold.min(other.utilization_threshold);
+        self.removes_nodes &= other.removes_nodes;
+        self.unneeded_time = self.unneeded_time.max(other.unneeded_time);
+        self.delay_after_add = self.delay_after_add.max(other.delay_after_add);
         self.ignores_daemonsets &= other.ignores_daemonsets;
         self.skips_local_storage |= other.skips_local_storage;
         self.skips_system_pods |= other.skips_system_pods;
@@ -54,12 +72,59 @@ impl AutoscalerSettings {
 
     /// Whether it would keep a node of this group for ever, even with only its DaemonSets' pods left.
     pub fn keeps_for_daemons(&self, group: &Group, daemons: Resources, allocatable: Resources) -> bool {
-        let option = |name: &str| group.tags.get(&format!("{AUTOSCALING_OPTION}{name}"));
-        let threshold = option("scaledownutilizationthreshold").and_then(|text| text.parse().ok());
-        let ignores = option("ignoredaemonsetsutilization").and_then(|text| text.parse().ok());
-        !ignores.unwrap_or(self.ignores_daemonsets)
-            && utilization(daemons, allocatable) >= threshold.unwrap_or(self.utilization_threshold)
+        !option(group, "ignoredaemonsetsutilization").unwrap_or(self.ignores_daemonsets)
+            && utilization(daemons, allocatable) >= self.threshold_for(group)
     }
+
+    fn threshold_for(&self, group: &Group) -> f64 {
+        option(group, "scaledownutilizationthreshold").unwrap_or(self.utilization_threshold)
+    }
+
+    pub fn unneeded_time_for(&self, group: &Group) -> SignedDuration {
+        option(group, "scaledownunneededtime").unwrap_or(self.unneeded_time)
+    }
+
+    /// Whether it would remove a node with these pods, if they fit elsewhere.
+    pub fn would_drain(
+        &self,
+        group: &Group,
+        pods: &[Arc<Pod>],
+        allocatable: Resources,
+        cluster: &ClusterState,
+    ) -> bool {
+        let (mut requested, mut room) = (Resources::default(), allocatable);
+        let ignores_daemons = option(group, "ignoredaemonsetsutilization").unwrap_or(self.ignores_daemonsets);
+        for pod in pods {
+            let requests = pod.spec.shape.requests.resources();
+            if pod.spec.is_daemon && ignores_daemons { room -= requests } else { requested += requests }
+        }
+        self.removes_nodes
+            && utilization(requested, room) < self.threshold_for(group)
+            && pods.iter().all(|pod| self.would_evict(pod, cluster))
+    }
+
+    fn would_evict(&self, pod: &Pod, cluster: &ClusterState) -> bool {
+        let spec = &pod.spec;
+        let by_default = || {
+            let is_system_pod =
+                pod.name.namespace == "kube-system" && cluster.budgets_of(pod).next().is_none();
+            let is_protected = (spec.has_local_storage && self.skips_local_storage)
+                || (is_system_pod && self.skips_system_pods);
+            !is_protected
+                && spec
+                    .controller
+                    .as_ref()
+                    .is_some_and(|controller| controller.kind != ControllerKind::Custom)
+        };
+        let is_allowed = || spec.safe_to_evict.map_or_else(by_default, |value| value == SafeToEvict::True);
+        spec.is_daemon
+            || spec.priority < EXPENDABLE_BELOW
+            || (is_allowed() && cluster.budgets_of(pod).all(|budget| budget.allows_an_eviction))
+    }
+}
+
+fn option<T: std::str::FromStr>(group: &Group, name: &str) -> Option<T> {
+    group.tags.iter().find(|(key, _)| key.strip_prefix(AUTOSCALING_OPTION) == Some(name))?.1.parse().ok()
 }
 
 /// The larger of the requested shares of CPU and memory. On a node with GPUs, only those count.

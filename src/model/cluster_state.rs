@@ -3,6 +3,7 @@
 use super::{LabelSelector, Labels, NodeName, NodesByName, Pod, PodUid, Requirement, Workload};
 use foldhash::HashMap;
 use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use std::{collections::VecDeque, sync::Arc};
 
@@ -30,22 +31,31 @@ pub type Budgets = HashMap<SmolStr, Vec<Budget>>;
 /// By the namespace and name of the claim.
 pub type Volumes = HashMap<(SmolStr, SmolStr), Volume>;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Volume {
     /// Node selector terms, of which one must hold where it is used.
     pub terms: Vec<Vec<Requirement>>,
     pub driver: Option<SmolStr>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Replicas {
     pub desired: u32,
     /// `minReadySeconds`.
     pub min_ready: SignedDuration,
 }
 
+/// The `minReplicas` and `maxReplicas` of a HorizontalPodAutoscaler.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReplicaBounds {
+    pub min: u32,
+    pub max: u32,
+}
+
 /// A PodDisruptionBudget.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Budget {
     pub selector: LabelSelector,
     pub allows_an_eviction: bool,
@@ -127,6 +137,10 @@ impl Pods {
 
     pub fn on(&self, node: &str) -> &[Arc<Pod>] {
         self.by_node.get(&Some(node.into())).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn requested_on(&self, node: &str) -> super::Resources {
+        self.on(node).iter().map(|pod| pod.spec.shape.requests.resources()).sum()
     }
 
     pub fn without_node(&self) -> &[Arc<Pod>] {

@@ -79,6 +79,11 @@ impl Zone {
 }
 
 impl Market {
+    /// As EKS writes it in the label `eks.amazonaws.com/capacityType`.
+    pub fn capacity_type(self) -> &'static str {
+        if self == Self::Spot { "SPOT" } else { "ON_DEMAND" }
+    }
+
     /// From the value of one of the labels that give a node's market.
     pub fn of_label(value: &str) -> Option<Self> {
         match value {

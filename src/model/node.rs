@@ -11,7 +11,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub type NodesByName = std::collections::HashMap<Box<str>, Arc<Node>>;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Node {
     pub instance: Option<InstanceId>,
     /// Its label, which is kept apart because no two nodes share it.
@@ -33,6 +34,8 @@ pub struct Node {
     pub is_unhealthy: bool,
     /// Its kubelet says that it is not Ready, as it does while the node boots.
     pub is_not_ready: bool,
+    /// The autoscaler has found it unneeded, and given it a taint by which the scheduler prefers other nodes.
+    pub is_deletion_candidate: bool,
     /// By its user, and not by a move.
     pub is_scale_down_disabled: bool,
     pub scale_down_paused_by: Option<Install>,

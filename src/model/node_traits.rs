@@ -13,10 +13,13 @@ pub const OS_LABEL: &str = "kubernetes.io/os";
 pub const ARCH_LABEL: &str = "kubernetes.io/arch";
 
 pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+pub const INSTANCE_TYPE_LABEL: &str = "node.kubernetes.io/instance-type";
+pub const NODEGROUP_LABEL: &str = "eks.amazonaws.com/nodegroup";
+pub const CAPACITY_TYPE_LABEL: &str = "eks.amazonaws.com/capacityType";
 /// In order of trust: the Go helper's, EKS's, eksctl's, Karpenter's, and the usual hand-set one.
 pub const MARKET_LABELS: [&str; 7] = [
     "kubernetes.io/tenant",
-    "eks.amazonaws.com/capacityType",
+    CAPACITY_TYPE_LABEL,
     "node-lifecycle",
     "karpenter.sh/capacity-type",
     "lifecycle",
@@ -25,6 +28,13 @@ pub const MARKET_LABELS: [&str; 7] = [
 ];
 
 pub const KOPS_SPOT_LABEL: &str = "node-role.kubernetes.io/spot-worker";
+
+/// The labels by which a move tells one group's nodes from another's.
+pub fn standard_labels() -> impl Iterator<Item = &'static str> {
+    let others =
+        [super::ZONE_LABEL, INSTANCE_TYPE_LABEL, NODEGROUP_LABEL, ARCH_LABEL, OS_LABEL, KOPS_SPOT_LABEL];
+    MARKET_LABELS.into_iter().chain(others)
+}
 
 /// A label's key and value. Nodes share these, since thousands of nodes have the same ones.
 pub type Label = Arc<(SmolStr, SmolStr)>;
@@ -108,7 +118,8 @@ impl Amounts {
 }
 
 /// One node's labels, lasting taints and room.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct NodeOffer {
     /// Sorted by key.
     pub labels: Arc<Vec<Label>>,

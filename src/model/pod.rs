@@ -37,7 +37,8 @@ pub enum PodState {
 }
 
 /// What the replicas of one workload have in common, so that they can share one copy.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PodSpec {
     pub controller: Option<Controller>,
     pub shape: Arc<PodShape>,
@@ -60,6 +61,12 @@ pub struct PodSpec {
 }
 
 impl PodSpec {
+    /// The labels of nodes that decide where it can run.
+    pub fn node_label_keys(&self) -> impl Iterator<Item = &SmolStr> {
+        let conditions = self.shape.affinity.iter().flatten().chain(&self.shape.selector);
+        conditions.map(|one| &one.key).chain(self.rules.topology_keys())
+    }
+
     /// How many ports, conditions and values it holds. Its memory grows with that.
     pub fn entries(&self) -> usize {
         let of_selector = |selector: &Option<LabelSelector>| {
@@ -80,7 +87,8 @@ impl PodSpec {
 }
 
 /// A volume that can tie a pod to some nodes.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum PodVolume {
     /// The name of a PersistentVolumeClaim.
     Claim(SmolStr),
@@ -91,7 +99,8 @@ pub enum PodVolume {
 }
 
 /// The values of the annotation `cluster-autoscaler.kubernetes.io/safe-to-evict`.
-#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum SafeToEvict {
     True,
@@ -99,7 +108,7 @@ pub enum SafeToEvict {
     OnCompletion,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Controller {
     pub kind: ControllerKind,
     /// A digest of its uid. It tells apart the ReplicaSets of one Deployment.
@@ -107,7 +116,8 @@ pub struct Controller {
     pub workload: Arc<Workload>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum ControllerKind {
     /// A ReplicaSet, ReplicationController or StatefulSet, which replaces a pod that is evicted.
     Replicated,

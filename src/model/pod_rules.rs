@@ -1,14 +1,16 @@
 //! The rules by which a pod's place depends on other pods.
 
 use super::{Label, Requirement, node_traits::find_label};
+use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 pub const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
 /// Only the required ones. A preference keeps no pod off a node.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PodRules {
     pub affinity: Vec<AffinityTerm>,
     pub anti_affinity: Vec<AffinityTerm>,
@@ -17,6 +19,12 @@ pub struct PodRules {
 }
 
 impl PodRules {
+    /// The labels of nodes that these rules read.
+    pub fn topology_keys(&self) -> impl Iterator<Item = &SmolStr> {
+        let of_terms = self.affinity.iter().chain(&self.anti_affinity).map(|term| &term.topology_key);
+        of_terms.chain(self.spread.iter().map(|one| &one.topology_key))
+    }
+
     /// The conditions that these rules put on the labels of pods.
     pub fn conditions(&self) -> impl Iterator<Item = &Requirement> {
         let of_terms = self.affinity.iter().chain(&self.anti_affinity).map(|term| &term.selector);
@@ -24,7 +32,7 @@ impl PodRules {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AffinityTerm {
     /// `None` selects no pod.
     pub selector: Option<LabelSelector>,
@@ -34,7 +42,7 @@ pub struct AffinityTerm {
     pub topology_key: SmolStr,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SpreadConstraint {
     /// With the pod's own values for `matchLabelKeys`.
     pub selector: Option<LabelSelector>,
@@ -45,7 +53,7 @@ pub struct SpreadConstraint {
     pub honours_taints: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HostPort {
     pub port: u16,
     pub protocol: SmolStr,
@@ -61,7 +69,8 @@ impl HostPort {
 }
 
 /// All of its conditions must hold, so an empty one selects everything.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct LabelSelector(pub Vec<Requirement>);
 
 impl LabelSelector {
@@ -71,7 +80,8 @@ impl LabelSelector {
 }
 
 /// Of a pod or a namespace, sorted by key.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "BTreeMap<SmolStr, SmolStr>", into = "BTreeMap<SmolStr, SmolStr>")]
 pub struct Labels(Arc<[Label]>);
 
 impl Labels {
@@ -96,6 +106,18 @@ impl Labels {
         let shared =
             |own: &Label| find_label(&other.0, &own.0).filter(|theirs| *theirs == own).unwrap_or(own).clone();
         Self(self.0.iter().map(shared).collect())
+    }
+}
+
+impl From<BTreeMap<SmolStr, SmolStr>> for Labels {
+    fn from(labels: BTreeMap<SmolStr, SmolStr>) -> Self {
+        Self(labels.into_iter().map(Arc::new).collect())
+    }
+}
+
+impl From<Labels> for BTreeMap<SmolStr, SmolStr> {
+    fn from(labels: Labels) -> Self {
+        labels.0.iter().map(|label| (**label).clone()).collect()
     }
 }
 

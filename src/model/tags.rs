@@ -39,6 +39,13 @@ impl Tags {
         &self.template
     }
 
+    /// A label that the tags give already stays as it is.
+    pub fn with_template_label(&self, key: &str, value: &str) -> Self {
+        let mut all = self.all.clone();
+        all.entry(format!("{TEMPLATE_PREFIX}label/{key}")).or_insert_with(|| value.to_owned());
+        all.into()
+    }
+
     pub fn steering(&self) -> &Steering {
         &self.steering
     }

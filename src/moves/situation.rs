@@ -132,8 +132,7 @@ impl Situation {
     /// Whether the autoscaler could take an app down by draining a node that a move has left.
     pub fn is_unsafe_to_scale_down(&self, name: &str) -> bool {
         let allocatable = self.cluster.nodes.get(name).and_then(|node| node.offer.allocatable.as_ref());
-        let requested =
-            self.cluster.pods.on(name).iter().map(|pod| pod.spec.shape.requests.resources()).sum();
+        let requested = self.cluster.pods.requested_on(name);
         let is_thin = allocatable.is_some_and(|room| {
             utilization(requested, room.resources()) <= self.autoscaler.utilization_threshold
         });

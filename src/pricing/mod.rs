@@ -94,6 +94,11 @@ impl<'a> Prices<'a> {
         Some(NodePrice { list, assumed_saving, discount, covered_by: CoveredBy::all(covering) })
     }
 
+    /// Only a price that AWS gave, as a bill that is reported must have.
+    pub fn quoted(&self, pool: &Pool) -> Option<NodePrice<'a>> {
+        self.of_pool(pool).filter(|price| price.assumed_saving.is_none())
+    }
+
     pub fn of_pool(&self, pool: &Pool) -> Option<NodePrice<'a>> {
         self.of_type(pool.market, &pool.instance_type, &pool.zone)
     }

@@ -3,6 +3,8 @@
 //! An answer is yes, no with the reason, or unknown. The ranking treats unknown as yes, since the autoscaler
 //! filters anyway. Advice and moves treat it as no.
 
+mod counted;
+mod draft;
 pub mod expander;
 pub mod fit;
 mod neighbours;
@@ -14,6 +16,7 @@ mod scheduler;
 mod selected_labels;
 mod trial;
 
+pub use draft::{Draft, Host, Pick, Search};
 pub use new_nodes::Misfit;
 pub use place::{Place, PlannedNode};
 pub use scheduler::Scheduler;

@@ -13,7 +13,7 @@ pub enum Rule {
     Spread(usize),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Neighbours {
     /// For each rule and topology key, the pods in each domain.
     pub counts: HashMap<(Rule, SmolStr), HashMap<SmolStr, i32>>,
@@ -96,8 +96,9 @@ impl Neighbours {
             match place.map_or(Domain::Unknown, |place| place.domain(key)) {
                 _ if constraint.is_some_and(is_left_out) => {}
                 Domain::Is(domain) => {
-                    *self.counts.entry((*rule, key.clone())).or_default().entry(domain).or_default() +=
-                        change;
+                    let domains = self.counts.entry((*rule, key.clone())).or_default();
+                    let count = domains.remove(&domain).unwrap_or(0) + change;
+                    domains.extend((count != 0).then_some((domain, count)));
                 }
                 Domain::Absent => {}
                 Domain::Unknown => self.is_unsure = true,

@@ -3,7 +3,7 @@
 use super::{
     fit::Fit,
     node_template::NodeTemplate,
-    place::{Place, PlannedNode},
+    place::PlannedNode,
     scheduler::Scheduler,
     trial::{Incoming, Trial},
 };
@@ -56,8 +56,8 @@ impl<'a> Trial<'a> {
     /// First fit, as the autoscaler packs.
     fn pack(mut self, pods: &[Incoming<'a>], first: PlannedNode<'a>) -> Result<u32, Misfit<'a>> {
         for &(pod, shape) in pods {
-            self.gone.extend(self.scheduler.place_of(pod).map(|_| pod));
-            let new = Place::Planned(PlannedNode { number: self.planned.len(), ..first });
+            self.lift(pod);
+            let new = self.next_planned(first);
             let beside_others = |place| self.by_resources(pod, place).and(|| self.by_other_pods(pod, place));
             let by_node = Self::by_node((pod, shape), new);
             let open = self
@@ -71,7 +71,7 @@ impl<'a> Trial<'a> {
                     fit => return Err(Misfit { pod, fit, only_in: None }),
                 }
             }
-            self.placed.push((pod, open.unwrap_or(new)));
+            self.place(pod, open.unwrap_or(new));
         }
         Ok(self.planned.len().max(1) as u32)
     }

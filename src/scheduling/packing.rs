@@ -141,16 +141,6 @@ fn fill_one_node(batches: &[Batch], room: Room, placed: &mut Vec<f64>) -> (Resou
     (free.resources, is_stopped_by_a_rule)
 }
 
-/// Takes a pod's requests off the first of `rooms` that holds them, and gives that room's key.
-pub fn first_fit<'r, K>(
-    rooms: impl IntoIterator<Item = (K, &'r mut Resources)>,
-    pod: Resources,
-) -> Option<K> {
-    let (key, free) = rooms.into_iter().find(|(_, free)| free.holds(pod))?;
-    *free -= pod;
-    Some(key)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,7 +4,7 @@ use super::{
     fit::{self, Fit, LabelValues, Obstacle},
     node_template::{NodeTemplate, is_zone_label},
 };
-use crate::model::{HOSTNAME_LABEL, Node, PodShape, Resources, Zone};
+use crate::model::{ClusterState, HOSTNAME_LABEL, Node, Pod, PodShape, Resources, Zone};
 use smol_str::{SmolStr, format_smolstr};
 
 #[derive(Clone, Copy)]
@@ -33,6 +33,15 @@ pub enum Domain {
 }
 
 impl<'a> Place<'a> {
+    pub fn named(name: &str, cluster: &'a ClusterState) -> Option<Self> {
+        cluster.nodes.get_key_value(name).map(|(name, node)| Self::Real { name, node })
+    }
+
+    /// The node that the pod runs on.
+    pub(super) fn of(pod: &Pod, cluster: &'a ClusterState) -> Option<Self> {
+        Self::named(pod.node.as_ref()?, cluster)
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Real { name, .. }, Self::Real { name: other, .. }) => name == other,

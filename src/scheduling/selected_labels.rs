@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub struct SelectedLabels(HashMap<SmolStr, HashSet<SmolStr>>);
 
 /// Equal for two pods only if they have the same rules and every selector matches both or neither.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Likeness {
     spec_address: usize,
     /// A value that no selector names is left out, since one such value is as good as another.

@@ -3,7 +3,7 @@
 use super::{
     fit::{Fit, Obstacle, enough},
     neighbours::{Neighbours, Rule, counts_for_spread, matches},
-    place::{Domain, Place},
+    place::{Domain, Place, PlannedNode},
     scheduler::Scheduler,
 };
 use crate::model::{Pod, PodShape, PodVolume, Resources, SpreadConstraint};
@@ -13,6 +13,7 @@ use std::collections::BTreeSet;
 /// A pod, and its shape with the zones of its volumes.
 pub type Incoming<'a> = (&'a Pod, &'a PodShape);
 
+#[derive(Clone)]
 pub struct Trial<'a> {
     pub(super) scheduler: &'a Scheduler<'a>,
     pub(super) gone: Vec<&'a Pod>,
@@ -56,6 +57,33 @@ impl<'a> Trial<'a> {
     pub fn without(mut self, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
         self.gone.extend(pods);
         self
+    }
+
+    /// Takes a pod off its node, if it has one.
+    pub fn lift(&mut self, pod: &'a Pod) {
+        self.gone.extend(self.scheduler.place_of(pod).map(|_| pod));
+    }
+
+    pub fn place(&mut self, pod: &'a Pod, place: Place<'a>) {
+        self.placed.push((pod, place));
+    }
+
+    /// Adds a node that does not exist yet.
+    pub fn plan(&mut self, node: PlannedNode<'a>) -> Place<'a> {
+        let place = self.next_planned(node);
+        self.planned.push(place);
+        place
+    }
+
+    /// What `plan` would add.
+    pub fn next_planned(&self, node: PlannedNode<'a>) -> Place<'a> {
+        Place::Planned(PlannedNode { number: self.planned.len(), ..node })
+    }
+
+    /// What the pods request that the trial has placed there.
+    pub(super) fn placed_on(&self, place: Place<'a>) -> Resources {
+        let placed = self.placed.iter().filter(|(_, on)| on.is(&place));
+        placed.map(|(pod, _)| pod.spec.shape.requests.resources()).sum()
     }
 
     pub fn fit(&self, incoming @ (pod, _): Incoming<'a>, place: Place<'a>) -> Fit<'a> {
@@ -123,11 +151,10 @@ impl<'a> Trial<'a> {
                 .allocatable
                 .as_ref()
                 .map(|room| room.resources() - self.pods_on(place).map(requested).sum()),
-            Place::Planned(planned) => {
-                let placed =
-                    self.placed.iter().filter(|(_, on)| on.is(&place)).map(|(pod, _)| requested(pod));
-                planned.template.least_allocatable().map(|room| room - planned.daemons - placed.sum())
-            }
+            Place::Planned(planned) => planned
+                .template
+                .least_allocatable()
+                .map(|room| room - planned.daemons - self.placed_on(place)),
         };
         let other = pod.spec.shape.requests.other.iter().map(|(name, wanted)| {
             let allocatable = match place {
@@ -172,7 +199,12 @@ impl<'a> Trial<'a> {
             && !running.is_unsure
             && rules.affinity.is_empty()
             && rules.spread.is_empty();
-        if is_free && self.placed.iter().all(|(other, _)| self.scheduler.place_of(other).is_some()) {
+        // A running pod that bore on this one would be among its neighbours.
+        let is_unrelated = |other: &Pod| {
+            (rules.anti_affinity.is_empty() && other.spec.rules.anti_affinity.is_empty())
+                || self.scheduler.place_of(other).is_some()
+        };
+        if is_free && self.placed.iter().all(|(other, _)| is_unrelated(other)) {
             return None;
         }
         let mut changes = Neighbours::default();

@@ -1,6 +1,6 @@
 //! AWS: which pool a launch lands in, what it costs, and which pools are dry.
 
-use super::{Scenario, Seconds, pick_weighted, setup::Setup};
+use super::{Scenario, Seconds, nodes::Machine, pick_weighted, setup::Setup};
 use crate::{
     inputs::snapshot::Snapshot,
     model::*,
@@ -32,25 +32,19 @@ pub struct Cloud<'a> {
     pub snapshot: Snapshot,
     setup: &'a Setup<'a>,
 
-    prices_applied: usize,
+    pub prices_applied: usize,
     random: fastrand::Rng,
 }
 
 impl<'a> Cloud<'a> {
-    /// A run starts with no nodes, failures or reservations.
+    /// With no instances as yet, and no failures or reservations.
     pub fn new(setup: &'a Setup<'a>) -> Self {
         let Setup { snapshot, scenario, .. } = *setup;
-        let empty =
-            |group: &Group| Group { desired: 0, instances: Vec::new(), stopped: None, ..group.clone() };
-        // A real run would learn a managed node group's taints from its first node. Here one that is unknown has none.
-        let mut managed_groups = (*snapshot.managed_groups).clone();
-        snapshot
-            .groups
-            .iter()
-            .filter(|group| group.tags.is_managed())
-            .for_each(|group| _ = managed_groups.entry(group.name.clone()).or_default());
+        let empty = |group: &Group| {
+            let stopped = group.stopped.filter(|_| setup.cluster.is_some());
+            Group { desired: 0, instances: Vec::new(), stopped, ..group.clone() }
+        };
         let snapshot = Snapshot {
-            managed_groups: managed_groups.into(),
             groups: Arc::new(snapshot.groups.iter().map(empty).collect()),
             nodes: Arc::default(),
             reservations: Arc::default(),
@@ -74,18 +68,11 @@ impl<'a> Cloud<'a> {
     }
 
     fn os(&self, group: usize) -> Os {
-        self.setup.templates.get(group).map(|template| template.os).unwrap_or_default()
+        self.setup.groups.get(group).map(|group| group.template.os).unwrap_or_default()
     }
 
     pub fn price(&self, group: usize, pool: &Pool) -> Option<f64> {
         pricing::hourly(&self.snapshot, self.snapshot.groups.get(group)?, self.os(group), pool)
-    }
-
-    pub fn band(&self, group: usize, pool: &Pool) -> Band {
-        self.snapshot
-            .catalog
-            .rating(self.os(group), &pool.instance_type)
-            .map_or(Band::WORST, |rating| rating.band)
     }
 
     fn mixed(&self, parts: impl Iterator<Item = u64>) -> u64 {
@@ -99,12 +86,14 @@ impl<'a> Cloud<'a> {
     }
 
     /// Auto Scaling fills the group's emptiest zone first, and moves on if that one is dry.
-    pub fn launch(&mut self, index: usize, now: Seconds, nodes_in: impl Fn(&Zone) -> usize) -> Launch {
+    pub fn launch(&mut self, index: usize, now: Seconds) -> Launch {
         let groups = self.snapshot.groups.clone();
         let Some(group) = groups.get(index) else { return Launch::Failed };
         let market = group.next_market();
         let mut zones: Vec<_> = group.zones.iter().collect();
-        zones.sort_by_cached_key(|zone| nodes_in(zone));
+        zones.sort_by_cached_key(|zone| {
+            group.instances.iter().filter(|one| one.zone.as_ref() == Some(zone)).count()
+        });
         let mut is_silent = true;
         for zone in zones {
             let pools =
@@ -112,7 +101,6 @@ impl<'a> Cloud<'a> {
             let (dry, wet): (Vec<_>, Vec<_>) =
                 pools.partition(|pool| market == Market::Spot && self.is_dry(pool, now));
             if let Some(pool) = self.pick(index, group, &wet) {
-                self.resize(index, &pool.instance_type, 1);
                 self.record_launch(&group.name, zone);
                 return Launch::Started(pool);
             }
@@ -152,12 +140,28 @@ impl<'a> Cloud<'a> {
         weighted.into_iter().nth(index).map(|(_, pool)| pool)
     }
 
-    pub fn resize(&mut self, index: usize, instance_type: &InstanceType, by: i32) {
-        if let Some(group) = Arc::make_mut(&mut self.snapshot.groups).get_mut(index) {
-            group.desired = group
-                .desired
-                .saturating_add_signed(by * group.weight(instance_type, &self.snapshot.catalog) as i32);
+    /// Puts an instance into its group.
+    pub fn enrol(&mut self, name: &NodeName, machine: &Machine) {
+        if let Some((group, weight)) = self.group_of(machine) {
+            group.desired = group.desired.saturating_add(weight);
+            let (instance_type, zone) =
+                (Some(machine.pool.instance_type.clone()), Some(machine.pool.zone.clone()));
+            group.instances.push(Instance { id: (**name).into(), instance_type, zone });
         }
+    }
+
+    pub fn terminate(&mut self, name: &NodeName, machine: &Machine) {
+        if let Some((group, weight)) = self.group_of(machine) {
+            group.desired = group.desired.saturating_sub(weight);
+            group.instances.retain(|instance| *instance.id != **name);
+        }
+    }
+
+    /// With what the machine adds to its size.
+    fn group_of(&mut self, machine: &Machine) -> Option<(&mut Group, u32)> {
+        let group = Arc::make_mut(&mut self.snapshot.groups).get_mut(machine.group?)?;
+        let weight = group.weight(&machine.pool.instance_type, &self.snapshot.catalog);
+        Some((group, weight))
     }
 
     fn record_failure(&mut self, group: &GroupName, zone: &Zone) {

@@ -1,6 +1,6 @@
 //! Runs the controller's estimate of its saving, so that it can be held against the true one.
 
-use super::{cloud::Cloud, fleet::Node, setup::Setup};
+use super::{Seconds, cloud::Cloud, nodes::Machine, setup::Setup};
 use crate::{
     inputs::snapshot::Snapshot,
     journal::estimate::{Bought, Estimator, Shifts},
@@ -8,10 +8,10 @@ use crate::{
     ranking::score::Workloads,
 };
 
-/// For the nodes from `first_new` on, which one scale-up has just bought.
+/// For the machines that one scale-up has launched just now.
 pub fn alternatives(
-    nodes: &mut [Node],
-    first_new: usize,
+    machines: &mut std::collections::BTreeMap<crate::model::NodeName, Machine>,
+    now: Seconds,
     (snapshot, ranking): &(Snapshot, Ranking),
     setup: &Setup,
     cloud: &Cloud,
@@ -23,12 +23,14 @@ pub fn alternatives(
         .filter(|(_, ((_, ranked), _))| !ranked.cannot_launch())
         .map(|(index, (_, priority))| (index, *priority))
         .collect();
-    for (index, node) in nodes.iter_mut().enumerate() {
-        if let Some(hourly_cost) = cloud.price(node.group, &node.pool).filter(|_| index >= first_new) {
-            let bought = Bought { group: node.group, instance_type: &node.pool.instance_type, hourly_cost };
-            node.instead = estimator.alternative(bought, &mut workloads, table.clone(), &shifts, |_| 1.0);
+    for (group, machine) in machines.values_mut().filter_map(|machine| Some((machine.group?, machine))) {
+        if let Some(hourly_cost) =
+            (machine.launched_at == Some(now)).then(|| cloud.price(group, &machine.pool)).flatten()
+        {
+            let bought = Bought { group, instance_type: &machine.pool.instance_type, hourly_cost };
+            machine.instead = estimator.alternative(bought, &mut workloads, table.clone(), &shifts, |_| 1.0);
         }
-        if let Some((group, instead)) = snapshot.groups.get(node.group).zip(node.instead.as_ref()) {
+        if let Some((group, instead)) = snapshot.groups.get(group).zip(machine.instead.as_ref()) {
             shifts.add(&group.name, instead);
         }
     }

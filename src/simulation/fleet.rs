@@ -1,225 +1,299 @@
-//! Nodes and the scheduler.
+//! The cluster of a run, and what Kubernetes' controllers and kubelets do to it.
 
-use super::spacing::{Place, Replicas};
-use super::{Seconds, setup::Setup, workload::Pod};
-use crate::{
-    inputs::{demand::DemandTracker, snapshot::Snapshot},
-    journal::estimate::Alternative,
-    model::{Group, NodeCount, Pool, Resources, utilization},
-    scheduling::packing,
+use super::{
+    Seconds,
+    cloud::Cloud,
+    demand::{Change, ReplicaId},
+    nodes::{self, Machine},
+    queue::Queue,
+    setup::Setup,
 };
-use std::collections::BTreeMap;
+use crate::{inputs::snapshot::Snapshot, model::*, scheduling::Draft};
+use foldhash::HashMap;
+use smol_str::{SmolStr, format_smolstr};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
-/// From the request to a node that takes pods. An assumption: EKS nodes take about this long.
-pub const BOOT_TIME: Seconds = 60;
-
-pub struct Node {
-    pub id: usize,
-    pub is_cordoned: bool,
-    pub is_scale_down_disabled: bool,
-    pub group: usize,
-    pub pool: Pool,
-    pub units: f64,
-    /// What the kubelet and DaemonSets leave.
-    pub allocatable: Resources,
-    pub free: Resources,
-    pub ready_at: Seconds,
-    pub pods: Vec<Pod>,
-    pub idle_since: Option<Seconds>,
-    /// By the helper's own estimate.
-    pub instead: Option<Alternative>,
-}
-
-impl Node {
-    pub fn place(&self) -> Place<'_> {
-        Place { node: self.id, zone: &self.pool.zone }
-    }
-
-    pub fn takes_pods(&self, now: Seconds) -> bool {
-        self.ready_at <= now && !self.is_cordoned
-    }
-
-    pub fn utilization(&self) -> f64 {
-        // The model's autoscaler counts CPU and memory on every node.
-        utilization(self.allocatable - self.free, Resources { accelerators: 0.0, ..self.allocatable })
-    }
-}
+/// From getting a node to being Ready. An assumption: it covers pulling an image and a first probe.
+const START_TIME: Seconds = 30;
 
 pub struct Fleet<'a> {
-    setup: &'a Setup<'a>,
-    pub nodes: Vec<Node>,
-    pub pending: Vec<Pod>,
-    /// The pending pods as the helper's watch would count them.
-    pub tracker: DemandTracker,
-    /// How long each pod waited for its first node.
-    pub waits: Vec<Seconds>,
-    /// Pods whose time was up before they had a node.
-    pub never_placed: usize,
-    pub nodes_launched: usize,
+    pub setup: &'a Setup<'a>,
+    /// It has only the nodes that have joined.
+    pub draft: Draft,
+    pub machines: BTreeMap<NodeName, Machine>,
+    /// Each with the zone in which the autoscaler expects it, which is not always where AWS has put it.
+    pub booting: VecDeque<(NodeName, Zone)>,
+    pub queue: Queue,
+    /// These two rise with each change, so that nothing is worked out twice for the same cluster.
+    pub revision: u64,
+    pub revision_of_nodes: u64,
+    /// Of the workloads' pods that have a node.
+    pub requested_units: f64,
+    pub evictions: usize,
+    /// The latest pod of each replica, by its name.
+    replicas: HashMap<SmolStr, PodUid>,
+    /// Pods that are not Ready yet, and when they will be.
+    starting: VecDeque<(Seconds, PodUid)>,
+    /// The pod that each of these ends, once it is Ready.
+    replacing: HashMap<PodUid, PodUid>,
+    serial: u64,
+}
+
+fn replica_name(id: ReplicaId) -> SmolStr {
+    format_smolstr!("pod-{id:07}")
+}
+
+fn requested_units(pod: &Pod) -> f64 {
+    let is_workload = pod.node.is_some() && !pod.spec.is_daemon && !pod.spec.is_placeholder;
+    if is_workload { pod.spec.shape.requests.resources().units() } else { 0.0 }
 }
 
 impl<'a> Fleet<'a> {
-    pub fn new(setup: &'a Setup<'a>) -> Self {
-        let mut tracker = DemandTracker::default();
-        setup.snapshot.demand.daemons.iter().for_each(|daemon| _ = tracker.see_daemon(daemon.clone()));
-        Self {
+    pub fn new(setup: &'a Setup<'a>, cloud: &mut Cloud) -> Self {
+        let (machines, booting, replicas, starting, replacing) = Default::default();
+        let (draft, queue) = (Draft::new(setup.listed.clone()), Queue::new(setup));
+        let mut fleet = Self {
             setup,
-            nodes: Vec::new(),
-            pending: Vec::new(),
-            tracker,
-            waits: Vec::new(),
-            never_placed: 0,
-            nodes_launched: 0,
-        }
-    }
-
-    /// Puts each pending and each new pod on the emptiest ready node that can take it, as the scheduler does.
-    pub fn schedule(&mut self, arriving: impl Iterator<Item = Pod>, now: Seconds) {
-        let (menu, mut without_room) = (&self.setup.menu, Vec::new());
-        let mut replicas = Replicas::on(self.nodes.iter(), self.setup);
-        let waiting = std::mem::take(&mut self.pending).into_iter().map(|pod| (pod, true));
-        for (pod, was_waiting) in waiting.chain(arriving.map(|pod| (pod, false))) {
-            let (request, is_worth_a_look) = (menu.request(pod.kind), !without_room.contains(&pod.kind));
-            let emptiness = |node: &Node| node.free.shares_of(node.allocatable).iter().sum::<f64>();
-            let open = self.nodes.iter_mut().enumerate().rev().take_while(|_| is_worth_a_look);
-            let mut open = Vec::from_iter(open.filter(|(_, node)| {
-                node.takes_pods(now)
-                    && menu.runs_on(pod.kind, node.group)
-                    && replicas.allow(pod.kind, node.place())
-            }));
-            open.sort_by(|a, b| emptiness(b.1).total_cmp(&emptiness(a.1)));
-            let emptiest =
-                packing::first_fit(open.into_iter().map(|(index, node)| (index, &mut node.free)), request);
-            let chosen = emptiest.or_else(|| is_worth_a_look.then(|| self.preempt_for(pod, now))?);
-            if let Some(node) = chosen.and_then(|index| self.nodes.get_mut(index)) {
-                replicas.add(pod.kind, node.place());
-                node.pods.push(pod);
-                self.end_wait(pod, was_waiting, now);
-                continue;
-            }
-            without_room.extend(is_worth_a_look.then_some(pod.kind));
-            self.pending.push(pod);
-            if let Some(kind) = menu.kinds.get(pod.kind).filter(|_| !was_waiting) {
-                self.tracker.arrive(kind.shape.clone(), self.setup.time(pod.arrives));
-            }
-        }
-    }
-
-    /// Placeholders have the lowest priority, so a pod without room displaces them. Gives the node's index.
-    fn preempt_for(&mut self, pod: Pod, now: Seconds) -> Option<usize> {
-        let menu = &self.setup.menu;
-        let (request, is_placeholder) = (menu.request(pod.kind), |pod: &Pod| menu.is_placeholder(pod.kind));
-        let could_take_it = |node: &Node| {
-            let held = node.pods.iter().filter(|pod| is_placeholder(pod)).map(|pod| menu.request(pod.kind));
-            node.takes_pods(now)
-                && menu.runs_on(pod.kind, node.group)
-                && held.chain([node.free]).sum::<Resources>().holds(request)
+            draft,
+            machines,
+            booting,
+            queue,
+            revision: 0,
+            revision_of_nodes: 0,
+            requested_units: 0.0,
+            evictions: 0,
+            replicas,
+            starting,
+            replacing,
+            serial: 0,
         };
-        let (index, node) = self
-            .nodes
-            .iter_mut()
-            .enumerate()
-            .find(|(_, node)| !is_placeholder(&pod) && could_take_it(node))?;
-        while !node.free.holds(request) {
-            let victim = node.pods.remove(node.pods.iter().rposition(is_placeholder)?);
-            node.free += menu.request(victim.kind);
+        for (name, node, machine) in nodes::at_the_start(setup) {
+            cloud.enrol(&name, &machine);
+            fleet.draft.put_node(name.clone(), node.into());
+            fleet.machines.insert(name, machine);
         }
-        node.free -= request;
-        Some(index)
-    }
-
-    fn end_wait(&mut self, pod: Pod, was_waiting: bool, now: Seconds) {
-        // An evicted pod that finds a node at once has not waited for capacity, and nor has a placeholder.
-        let is_first_start =
-            self.setup.workload.pods.get(pod.id).is_some_and(|original| original.arrives == pod.arrives);
-        if !self.setup.menu.is_placeholder(pod.kind) && (is_first_start || was_waiting) {
-            self.waits.push(now - pod.arrives);
-        }
-        if let Some(kind) = self.setup.menu.kinds.get(pod.kind).filter(|_| was_waiting) {
-            self.tracker.leave(&kind.shape, self.setup.time(pod.arrives), self.setup.time(now));
-        }
-    }
-
-    /// Takes pods off their nodes, or out of the queue.
-    pub fn remove_pods(&mut self, is_meant: impl Fn(&Pod) -> bool, now: Seconds) -> Vec<Pod> {
-        let mut removed = Vec::new();
-        for node in &mut self.nodes {
-            for pod in node.pods.extract_if(.., |pod| is_meant(pod)) {
-                node.free += self.setup.menu.request(pod.kind);
-                removed.push(pod);
+        // A rollout would never end here, so all of a workload's pods count as one revision.
+        let mut revisions = HashMap::default();
+        for (id, pod) in setup.schedule.running.iter().enumerate() {
+            let mut pod = Pod { name: PodName { name: replica_name(id), ..pod.name.clone() }, ..pod.clone() };
+            if let Some(Controller { id, workload, .. }) = pod.spec.controller.clone() {
+                let (newest, size) = revisions.entry(workload.clone()).or_insert((id, 0));
+                *size += 1;
+                fleet.draft.replicas_of(&workload).desired = *size;
+                if id != *newest {
+                    Arc::make_mut(&mut pod.spec).controller.iter_mut().for_each(|own| own.id = *newest);
+                }
+            }
+            match pod.node {
+                Some(_) => drop(fleet.add(Pod { state: PodState::Ready { since: pod.created }, ..pod })),
+                None => drop(fleet.create(&pod, true, 0)),
             }
         }
-        for pod in self.pending.extract_if(.., |pod| is_meant(pod)).collect::<Vec<_>>() {
-            self.never_placed += usize::from(!self.setup.menu.is_placeholder(pod.kind));
-            self.end_wait(pod, true, now);
-        }
-        removed
+        fleet
     }
 
-    /// Removes a node if all its pods fit on the others.
-    pub fn drain(&mut self, index: usize, now: Seconds) -> Option<Node> {
-        let menu = &self.setup.menu;
-        let others =
-            self.nodes.iter().enumerate().filter(|(other, node)| *other != index && node.takes_pods(now));
-        let mut room: Vec<_> = others.map(|(other, node)| (other, node, node.free)).collect();
-        let mut replicas = Replicas::on(room.iter().map(|(_, node, _)| *node), self.setup);
-        let mut place = |pod: &Pod| {
-            let usable = room.iter_mut().filter(|(_, node, _)| {
-                menu.runs_on(pod.kind, node.group) && replicas.allow(pod.kind, node.place())
+    pub fn pods(&self) -> &Pods {
+        &self.draft.cluster().pods
+    }
+
+    fn add(&mut self, pod: Pod) -> PodUid {
+        (self.serial, self.revision) = (self.serial + 1, self.revision + 1);
+        let uid = PodUid::from(&*format_smolstr!("{}", self.serial));
+        self.requested_units += requested_units(&pod);
+        self.replicas.insert(pod.name.name.clone(), uid.clone());
+        self.queue.see_priority(pod.spec.priority);
+        self.draft.put_pod(Pod { uid: uid.clone(), ..pod });
+        uid
+    }
+
+    /// A new pod like this one, which waits for the scheduler. `is_first` is false for a replacement.
+    pub fn create(&mut self, like: &Pod, is_first: bool, now: Seconds) -> PodUid {
+        let uid = self.add(Pod {
+            node: None,
+            state: PodState::NotReady,
+            created: self.setup.time(now),
+            ..like.clone()
+        });
+        self.queue.push(uid.clone(), like.spec.clone(), is_first, now);
+        uid
+    }
+
+    pub fn bind(&mut self, pod: &Pod, node: NodeName, now: Seconds) {
+        let bound = Pod { node: Some(node), ..pod.clone() };
+        (self.requested_units, self.revision) =
+            (self.requested_units + requested_units(&bound), self.revision + 1);
+        self.starting.push_back((now + START_TIME, pod.uid.clone()));
+        self.draft.put_pod(bound);
+    }
+
+    pub fn delete(&mut self, uid: &PodUid, now: Seconds) {
+        let Some(pod) = self.pods().get(uid).cloned() else { return };
+        (self.requested_units, self.revision) =
+            (self.requested_units - requested_units(&pod), self.revision + 1);
+        match pod.node {
+            None => self.queue.give_up(uid, self.setup, now),
+            // The helper's watch sees a pod terminate, and learns from that when its node last changed.
+            Some(_) => {
+                let grace_ends = shifted(self.setup.time(now), pod.spec.grace);
+                self.draft.put_pod(Pod { state: PodState::Terminating { grace_ends }, ..(*pod).clone() });
+            }
+        }
+        self.draft.remove_pod(uid);
+    }
+
+    /// Ends a pod, as a preemption does. Its controller makes another at once.
+    pub fn displace(&mut self, pod: &Pod, now: Seconds) {
+        self.delete(&pod.uid, now);
+        if !pod.spec.is_placeholder && !self.replacing.values().any(|old| *old == pod.uid) {
+            let new = self.create(pod, false, now);
+            let old = self.replacing.remove(&pod.uid);
+            self.replacing.extend(old.map(|old| (new, old)));
+        }
+    }
+
+    pub fn evict(&mut self, pod: &Pod, now: Seconds) {
+        self.evictions += usize::from(!pod.spec.is_placeholder);
+        self.displace(pod, now);
+    }
+
+    fn resize(&mut self, pod: &Pod, by: i32) {
+        if let Some(replicas) = pod.workload().map(|workload| self.draft.replicas_of(workload)) {
+            replicas.desired = replicas.desired.saturating_add_signed(by);
+        }
+    }
+
+    pub fn apply(&mut self, change: Change, now: Seconds) {
+        let kinds = &self.setup.schedule.kinds;
+        let ending = match change {
+            Change::Start { kind, replica } => {
+                let Some(like) = kinds.get(kind) else { return };
+                self.resize(like, 1);
+                let name = PodName { name: replica_name(replica), ..like.name.clone() };
+                return drop(self.create(&Pod { name, ..like.clone() }, true, now));
+            }
+            Change::End { replica } => Vec::from_iter(
+                self.replicas.remove(&replica_name(replica)).and_then(|uid| self.pods().get(&uid).cloned()),
+            ),
+            Change::ScaleIn { kind, count } => {
+                let all = kinds
+                    .get(kind)
+                    .and_then(Pod::workload)
+                    .map_or(&[][..], |workload| self.pods().of(workload));
+                first_to_be_scaled_in(all, count)
+            }
+        };
+        for pod in ending {
+            self.resize(&pod, -1);
+            self.delete(&pod.uid, now);
+        }
+    }
+
+    /// Takes in the nodes that have booted and the pods that have become Ready.
+    pub fn advance(&mut self, now: Seconds) {
+        let has_booted = |name: &NodeName, machines: &BTreeMap<_, Machine>| {
+            machines.get(name).is_none_or(|one| one.has_joined(now))
+        };
+        while let Some((name, _)) = self.booting.pop_front_if(|(name, _)| has_booted(name, &self.machines)) {
+            self.join(name, now);
+        }
+        while let Some((_, uid)) = self.starting.pop_front_if(|(at, _)| *at <= now) {
+            if let Some(pod) = self.pods().get(&uid) {
+                self.draft.put_pod(Pod {
+                    state: PodState::Ready { since: self.setup.time(now) },
+                    ..(**pod).clone()
+                });
+                self.replacing.remove(&uid).into_iter().for_each(|old| self.delete(&old, now));
+            }
+        }
+    }
+
+    pub fn next_node_name(&mut self) -> NodeName {
+        self.serial += 1;
+        (*format_smolstr!("new-{:07}", self.serial)).into()
+    }
+
+    pub fn launch(&mut self, name: NodeName, machine: Machine, expected_in: Zone) {
+        self.booting.push_back((name.clone(), expected_in));
+        self.machines.insert(name, machine);
+        self.note_changed_nodes();
+    }
+
+    fn note_changed_nodes(&mut self) {
+        (self.revision, self.revision_of_nodes) = (self.revision + 1, self.revision_of_nodes + 1);
+    }
+
+    fn join(&mut self, name: NodeName, now: Seconds) {
+        let (setup, Some(Machine { group, pool, os, .. })) = (self.setup, self.machines.get(&name)) else {
+            return;
+        };
+        let Some(group) = group.and_then(|index| setup.groups.get(index)) else { return };
+        let node = Node {
+            instance: Some((*name).into()),
+            hostname: Some((*name).into()),
+            instance_type: Some(pool.instance_type.clone()),
+            zone: Some(pool.zone.clone()),
+            market: Some(pool.market),
+            os: Some(*os),
+            created: Some(setup.time(now)),
+            offer: group.offer(pool, &setup.asked_of_nodes),
+            ..Node::default()
+        };
+        self.draft.put_node(name.clone(), node.into());
+        for daemon in group.daemons.iter().flatten() {
+            let created = setup.time(now);
+            self.queue.see_daemon(daemon, created);
+            self.add(Pod {
+                node: Some(name.clone()),
+                created,
+                state: PodState::Ready { since: created },
+                ..daemon.clone()
             });
-            let (target, node) = packing::first_fit(
-                usable.map(|(target, node, free)| ((*target, *node), free)),
-                menu.request(pod.kind),
-            )?;
-            replicas.add(pod.kind, node.place());
-            Some((target, *pod))
-        };
-        let moves: Vec<_> = self.nodes.get(index)?.pods.iter().map(&mut place).collect::<Option<_>>()?;
-        for (target, pod) in moves {
-            let node = self.nodes.get_mut(target)?;
-            node.free -= menu.request(pod.kind);
-            node.pods.push(pod);
         }
-        Some(self.nodes.remove(index))
+        self.note_changed_nodes();
     }
 
-    pub fn running_units(&self) -> f64 {
-        let menu = &self.setup.menu;
-        self.nodes
-            .iter()
-            .flat_map(|node| &node.pods)
-            .filter(|pod| !menu.is_placeholder(pod.kind))
-            .map(|pod| menu.request(pod.kind).units())
-            .sum()
+    /// Evicts all its pods at once, as the autoscaler does.
+    pub fn drain_and_remove(&mut self, name: &NodeName, cloud: &mut Cloud, now: Seconds) {
+        for pod in self.pods().on(name).to_vec().iter().filter(|pod| !pod.spec.is_daemon) {
+            self.evict(pod, now);
+        }
+        self.draft.remove_node(name);
+        self.machines.remove(name).into_iter().for_each(|machine| cloud.terminate(name, &machine));
+        self.note_changed_nodes();
     }
 
+    /// The helper only sees a node once it has joined.
     pub fn as_seen(&self, snapshot: &Snapshot, now: Seconds) -> Snapshot {
         let demand = if self.setup.scenario.watch_pods {
-            self.tracker.demand(snapshot.now)
+            self.queue.tracker.demand(snapshot.now)
         } else {
             Default::default()
         };
+        let joined = nodes::count_alike(self.machines.values().filter(|machine| machine.has_joined(now)));
         Snapshot {
-            nodes: self.joined(&snapshot.groups, now).into(),
+            nodes: nodes::node_counts(&joined, &snapshot.groups).into(),
             demand: demand.into(),
             ..snapshot.clone()
         }
     }
+}
 
-    /// The helper only sees a node once it has joined.
-    fn joined(&self, groups: &[Group], now: Seconds) -> Vec<NodeCount> {
-        let mut counts: BTreeMap<(usize, &Pool), u32> = BTreeMap::new();
-        for node in self.nodes.iter().filter(|node| node.ready_at <= now) {
-            *counts.entry((node.group, &node.pool)).or_default() += 1;
-        }
-        let alike = |((group, pool), count): ((usize, &Pool), u32)| NodeCount {
-            os: None,
-            group: groups.get(group).map(|group| group.name.clone()),
-            market: Some(pool.market),
-            instance_type: Some(pool.instance_type.clone()),
-            zone: Some(pool.zone.clone()),
-            count,
-        };
-        counts.into_iter().map(alike).collect()
-    }
+/// As the ReplicaSet controller picks: pods without a node, those not Ready, those beside the most replicas, and then the newest.
+fn first_to_be_scaled_in(pods: &[Arc<Pod>], count: usize) -> Vec<Arc<Pod>> {
+    let mut on_node = HashMap::<_, u32>::default();
+    pods.iter().for_each(|pod| *on_node.entry(&pod.node).or_default() += 1);
+    let mut in_order = pods.to_vec();
+    in_order.sort_by_cached_key(|pod| {
+        (
+            pod.node.is_some(),
+            pod.ready_since().is_some(),
+            Reverse((on_node.get(&pod.node), pod.created, pod.name.clone())),
+        )
+    });
+    in_order.truncate(count);
+    in_order
 }

@@ -5,40 +5,37 @@
 mod autoscaler;
 pub mod availability;
 mod cloud;
-mod cluster;
+mod demand;
 mod estimate;
 mod fleet;
+mod groups;
 pub mod history;
 pub mod measure;
-mod menu;
 mod mover;
+mod nodes;
+mod queue;
 mod ranker;
 mod run;
+mod scheduler;
 mod setup;
-mod spacing;
+mod strategy;
 #[cfg(test)]
 mod tests;
-mod workload;
 
-pub use menu::PodMix;
-
-use crate::inputs::hints::Hints;
 use crate::{
-    inputs::snapshot::Snapshot,
-    model::{Preset, ReturnSettings, Settings, ShortNames},
-    ranking::baseline,
+    inputs::snapshot::{Snapshot, running::RunningCluster},
+    model::{ReturnSettings, Settings, ShortNames},
 };
+pub use demand::{PodMix, Swing};
 use history::History;
 use measure::Outcome;
-use mover::Mover;
-use ranker::Ranker;
 use serde::Serialize;
 use setup::Setup;
+use std::sync::atomic::{AtomicU64, Ordering};
+pub use strategy::{ORIGINAL, RETURNING, STATIC, YOURS};
 
-pub const YOURS: &str = "yours";
-pub const RETURNING: &str = "return to spot";
-pub const ORIGINAL: &str = "original table";
-pub const STATIC: &str = "static spot-first";
+/// Ordinary waits for nodes make the pods of two strategies run for times that differ by less than this share.
+const SAME_SERVICE: f64 = 0.01;
 
 /// Seconds since the start of a run.
 pub type Seconds = u64;
@@ -47,6 +44,8 @@ pub type Seconds = u64;
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
 pub enum Shape {
+    /// The running cluster, whose workloads shrink and swell each day
+    DayAndNight,
     /// Pods of mixed sizes grow the fleet to --nodes, and then demand rises and falls
     Growth,
     /// Small pods come one at a time, and leave after some hours
@@ -60,6 +59,7 @@ pub struct Scenario {
     pub shape: Shape,
     pub seed: u64,
     pub nodes: u32,
+    pub swing: Swing,
     /// `None` takes the snapshot's own demand, where it has any.
     pub pod_mix: Option<PodMix>,
     /// Whether the helper sees the pods.
@@ -94,11 +94,19 @@ impl Scenario {
 #[derive(Serialize)]
 pub struct Comparison {
     version: u32,
+    /// The bill of the running cluster, as `report` gives it. `None` where the pods are made up.
+    pub starting_monthly_cost: Option<f64>,
+    /// Nodes that it leaves out, since AWS gave no price for them.
+    pub unpriced_nodes: usize,
     pub scenario: Scenario,
     pub groups: usize,
     /// How many pods each strategy is given, and where they come from.
     pub pods: usize,
     pub pod_source: String,
+    /// Pending pods that no group could ever take.
+    pub pods_left_out: usize,
+    /// Set where the autoscaler's flags could not be read.
+    pub assumption: Option<String>,
     /// The strategy with the lowest bill, of those that placed the most pods.
     pub cheapest: Option<&'static str>,
     /// Groups that the model's pods cannot use, each with the reason.
@@ -114,45 +122,33 @@ pub struct Comparison {
 )]
 pub struct NothingToSimulate;
 
-/// `own` is compared too where it, or the snapshot's hints, make it differ from both presets.
+/// Without a `cluster`, the pods are made up. `progress` is told how many steps are done, and of how many.
 pub fn compare(
     snapshot: &Snapshot,
+    cluster: Option<&RunningCluster>,
     own: &Settings,
     scenario: Scenario,
-    starting: impl Fn(&str),
+    progress: impl Fn(u64, u64) + Sync,
 ) -> Result<Comparison, NothingToSimulate> {
-    // The made-up fleet lacks the nodes that use the commitments today, so they would seem to have room.
-    let snapshot = &Snapshot { hints: snapshot.hints.without_commitments().into(), ..snapshot.clone() };
-    let setup = Setup::new(snapshot, &scenario)?;
-    let original = baseline::original(snapshot).map(|table| (ORIGINAL, Ranker::fixed(table)));
-    let presets = [Preset::Classic, Preset::Balanced].map(Settings::of);
-
-    let returning =
-        scenario.returning.is_on.then(|| (RETURNING, Ranker::helper(own.clone(), snapshot.hints.clone())));
-    let own = (!snapshot.hints.is_empty() || snapshot.keeps_table(own.preset) || !presets.contains(own))
-        .then(|| (YOURS, Ranker::helper(own.clone(), snapshot.hints.clone())));
-    let [classic, balanced] = presets.map(|preset| Ranker::helper(preset, Hints::without_tiers().into()));
-    let strategies = [
-        (STATIC, Ranker::fixed(baseline::spot_first(snapshot))),
-        ("least-waste alone", Ranker::fixed(vec![None; snapshot.groups.len()])),
-        ("classic", classic),
-        ("balanced", balanced),
-    ];
-    let run = |(name, ranker)| {
-        starting(name);
-        run::run(name, ranker, (name == RETURNING).then(|| Mover::new(&setup)), &setup)
-    };
-
-    let strategies: Vec<_> =
-        strategies.into_iter().chain(own).chain(returning).chain(original).map(run).collect();
-    let Setup { usable_groups, left_out, menu, workload, .. } = setup;
-    let cheapest = cheapest_first(&strategies).first().map(|outcome| outcome.name);
+    let snapshot = &if cluster.is_some() { snapshot.clone() } else { setup::without_its_cluster(snapshot) };
+    let (setup, all) =
+        (Setup::new(snapshot, cluster, &scenario)?, strategy::all(snapshot, own, &scenario.returning));
+    let (steps_done, steps) = (AtomicU64::new(0), all.len() as u64 * run::STEPS);
+    let step_done = || progress(steps_done.fetch_add(1, Ordering::Relaxed) + 1, steps);
+    let run = |strategy| Ok(run::run(strategy, &Setup::new(snapshot, cluster, &scenario)?, step_done));
+    let strategies = side_by_side(&all, run).into_iter().collect::<Result<Vec<_>, _>>()?;
+    let (starting_monthly_cost, unpriced_nodes) = cluster.map(|_| measure::starting_bill(&setup)).unzip();
+    let Setup { left_out, schedule, autoscaler, .. } = setup;
     Ok(Comparison {
         version: 1,
-        groups: usable_groups,
-        pods: workload.pods.len(),
-        pod_source: menu.description,
-        cheapest,
+        starting_monthly_cost,
+        unpriced_nodes: unpriced_nodes.unwrap_or(0),
+        groups: snapshot.groups.len() - left_out.len(),
+        pods: schedule.pod_count(),
+        pod_source: schedule.description,
+        pods_left_out: schedule.left_out,
+        assumption: autoscaler.assumption(),
+        cheapest: cheapest_first(&strategies).first().map(|outcome| outcome.name),
         left_out,
         names: ShortNames::new(&snapshot.groups),
         strategies,
@@ -160,14 +156,42 @@ pub fn compare(
     })
 }
 
-/// A strategy that leaves pods without a node is not cheaper for it, so only those that placed the most compete.
+/// One thread for each. The results are in the order of the items.
+fn side_by_side<'i, I: Sync, O: Send>(items: &'i [I], work: impl Fn(&'i I) -> O + Sync) -> Vec<O> {
+    std::thread::scope(|scope| {
+        let threads = Vec::from_iter(items.iter().map(|item| scope.spawn(|| work(item))));
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+impl Outcome {
+    /// A strategy that leaves pods without a node, or lets them wait for hours, is not cheaper for it.
+    pub fn placed_the_same_pods_as(&self, other: &Self) -> bool {
+        let (least, most) = (
+            self.requested_units.min(other.requested_units),
+            self.requested_units.max(other.requested_units),
+        );
+        self.pods_never_placed == other.pods_never_placed && least >= most * (1.0 - SAME_SERVICE)
+    }
+}
+
+/// Only those compete that placed the same pods as the one that placed the most.
 pub fn cheapest_first(strategies: &[Outcome]) -> Vec<&Outcome> {
-    let fewest = strategies.iter().map(|outcome| outcome.pods_never_placed).min();
-    let mut served: Vec<_> = strategies
-        .iter()
-        .filter(|outcome| Some(outcome.pods_never_placed) == fewest && outcome.monthly_cost.is_some())
-        .collect();
-    served.sort_by(|a, b| a.monthly_cost.partial_cmp(&b.monthly_cost).unwrap_or(std::cmp::Ordering::Equal));
+    let by_service = |a: &&Outcome, b: &&Outcome| {
+        b.pods_never_placed.cmp(&a.pods_never_placed).then(a.requested_units.total_cmp(&b.requested_units))
+    };
+    let best = strategies.iter().max_by(by_service);
+    let competes = |one: &&Outcome| {
+        one.monthly_cost.is_some() && best.is_some_and(|best| one.placed_the_same_pods_as(best))
+    };
+    let mut served = Vec::from_iter(strategies.iter().filter(competes));
+    // Where the user's own table is as cheap as any, nothing is gained by leaving it.
+    served.sort_by_key(|one| {
+        (one.monthly_cost.map(|cost| (cost * 100.0).round() as u64), one.name != ORIGINAL)
+    });
     served
 }
 

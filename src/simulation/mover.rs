@@ -1,26 +1,20 @@
-//! The return to spot in the model, by the controller's own planner and state machine.
+//! Moves in the model, by the controller's own planner and state machine.
 
-use super::{
-    Seconds,
-    autoscaler::Autoscaler,
-    cloud::Cloud,
-    cluster::{WatchedCluster, node_name, uid},
-    fleet::{Fleet, Node},
-    setup::Setup,
-    workload::Pod,
-};
+use super::{Seconds, autoscaler::Autoscaler, cloud::Cloud, fleet::Fleet, scheduler::Scheduling};
 use crate::{
     inputs::{hints::Effect, snapshot::Snapshot},
-    model::{Install, Instance, Market, Placeholder, PodUid, SharedTraits},
-    moves::{self, Action, Backoffs, Cordon, Move, NodeOutlook, Situation, Step, Undo},
+    model::*,
+    moves::{self, Action, Backoffs, Cordon, Move, PodToMove, Situation, Step, Undo},
     ranking::decision::Decision,
 };
 use serde::Serialize;
 use std::{collections::BTreeMap, sync::Arc};
 
-/// The controller takes a step every two seconds, and judges the nodes every ten.
+/// The controller takes a step every two seconds.
 const STEPS_IN_A_SCAN: usize = 5;
-const SURVEY_INTERVAL: Seconds = 10;
+/// The controller judges the nodes more often, but finds little new unless a move has ended.
+const SURVEY_INTERVAL: Seconds = 60;
+const SURVEY_INTERVAL_AT_REST: Seconds = 5 * 60;
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Tally {
@@ -31,191 +25,224 @@ pub struct Tally {
     pub evictions: usize,
 }
 
-pub struct Mover<'a> {
-    setup: &'a Setup<'a>,
-    cluster: WatchedCluster<'a>,
-    /// By the node's id.
-    moves: BTreeMap<usize, Move>,
-    /// By the id of the pod that it stands for: that pod's uid, and the id of its node.
-    placeholders: BTreeMap<usize, (PodUid, usize)>,
+pub struct Mover {
+    settings: ReturnSettings,
+    moves: BTreeMap<NodeName, Move>,
+    /// For each moving node: the uid of each pod that has a placeholder, and that of the placeholder.
+    placeholders: BTreeMap<NodeName, BTreeMap<PodUid, PodUid>>,
     backoffs: Backoffs,
+    /// When the nodes were last judged, and at which revision of the fleet.
+    surveyed: Option<(Seconds, u64)>,
+    /// With the revision of the nodes and the minute that it is for.
+    decision: Option<((u64, Seconds), Arc<Decision>)>,
     pub tally: Tally,
 }
 
-impl<'a> Mover<'a> {
-    pub fn new(setup: &'a Setup<'a>) -> Self {
+impl Mover {
+    pub fn new(settings: ReturnSettings) -> Self {
         let (moves, placeholders, backoffs, tally) = Default::default();
-        Self { setup, cluster: WatchedCluster::new(setup), moves, placeholders, backoffs, tally }
+        Self { settings, moves, placeholders, backoffs, surveyed: None, decision: None, tally }
     }
 
-    pub fn act(&mut self, fleet: &mut Fleet, cloud: &mut Cloud, autoscaler: &Autoscaler, now: Seconds) {
-        let (settings, time) = (&self.setup.scenario.returning, self.setup.time(now));
-        let is_old = |node: &Node| {
-            node.pool.market == Market::OnDemand
-                && now >= node.ready_at + settings.least_age.as_secs().unsigned_abs()
+    fn is_survey_due(&self, fleet: &Fleet, now: Seconds) -> bool {
+        let is_due = |(at, revision)| {
+            now >= at + if revision == fleet.revision { SURVEY_INTERVAL_AT_REST } else { SURVEY_INTERVAL }
         };
-        let free = moves::free_slots(self.moves.values().map(Some), settings);
-        let may_begin = now.is_multiple_of(SURVEY_INTERVAL)
-            && free > 0
-            && moves::pause(self.moves.values(), &self.backoffs, settings, time).is_none()
-            && fleet.nodes.iter().any(is_old);
-        if !may_begin && self.moves.is_empty() {
+        self.surveyed.is_none_or(is_due)
+            && moves::pause(self.moves.values(), &self.backoffs, &self.settings, fleet.setup.time(now))
+                .is_none()
+            && fleet.machines.values().any(|machine| machine.pool.market == Market::OnDemand)
+    }
+
+    pub fn act(
+        &mut self,
+        fleet: &mut Fleet,
+        cloud: &mut Cloud,
+        autoscaler: &Autoscaler,
+        scheduler: &mut Scheduling,
+        now: Seconds,
+    ) {
+        let time = fleet.setup.time(now);
+        // An emptied node only waits, so it needs no look at every scan.
+        let is_active = |(name, state): (&NodeName, &Move)| {
+            let is_waiting =
+                state.step == Step::Emptied && state.awaited.is_empty() && fleet.machines.contains_key(name);
+            (!is_waiting || now.is_multiple_of(SURVEY_INTERVAL_AT_REST)).then(|| name.clone())
+        };
+        let active = Vec::from_iter(self.moves.iter().filter_map(is_active));
+        let free = moves::free_slots(self.moves.values().map(Some), &self.settings);
+        let may_begin = free > 0 && self.is_survey_due(fleet, now);
+        if !may_begin && active.is_empty() {
             return;
         }
-        autoscaler.show_backoffs(cloud, now);
         let Some(decision) = self.decision(fleet, cloud, autoscaler, now) else { return };
-        self.cluster.catch_up(fleet, now);
-        self.backoffs.catch_up(&self.cluster.state, settings.timeout, time);
-        let decision = Arc::new(decision);
-        for id in self.moves.keys().copied().collect::<Vec<_>>() {
-            (0..STEPS_IN_A_SCAN).take_while(|_| self.advance(id, fleet, &decision, now)).for_each(drop);
+        self.backoffs.catch_up(fleet.draft.cluster(), self.settings.timeout, time);
+        for name in &active {
+            for _ in 0..STEPS_IN_A_SCAN {
+                let goes_on = self.advance(name, fleet, &decision, now);
+                scheduler.run(fleet, now);
+                if !goes_on {
+                    break;
+                }
+            }
         }
         if may_begin && self.backoffs.paused_until(time).is_none() {
-            let begin = |one: NodeOutlook| {
-                Some((
-                    one.node.parse::<usize>().ok()?,
-                    Move::begin(one.verdict.ok()?, Install::default(), "", time),
-                ))
-            };
-            let outlook = self.situation(&decision).outlook(true);
-            self.moves.extend(outlook.nodes.into_iter().filter_map(begin).take(free));
+            self.surveyed = Some((now, fleet.revision));
+            let outlook = self.situation(fleet, &decision, now).outlook(true);
+            for (node, relocation) in
+                outlook.nodes.into_iter().filter_map(|one| Some((one.node, one.verdict.ok()?))).take(free)
+            {
+                self.moves.insert(node.clone(), Move::begin(relocation, Install::default(), "", time));
+                self.mark(&node, fleet);
+            }
         }
     }
 
-    /// Groups with nodes show their labels, as they would. With no rule in the hints, every group is opted in.
+    /// With no rule in the hints, every group is opted in.
     fn decision(
-        &self,
+        &mut self,
         fleet: &Fleet,
-        cloud: &Cloud,
+        cloud: &mut Cloud,
         autoscaler: &Autoscaler,
         now: Seconds,
-    ) -> Option<Decision> {
-        let (settings, hints) = autoscaler.ranker.helper.clone()?;
-        let mut snapshot = Snapshot { hints, ..fleet.as_seen(&cloud.snapshot, now) };
-        for group in snapshot.groups.iter().filter(|group| group.desired > 0 && !group.tags.is_managed()) {
-            Arc::make_mut(&mut snapshot.node_traits).entry(group.name.clone()).or_insert_with(|| {
-                let (mut labels, template) = (group.tags.template().labels.clone(), group.tags.template());
-                labels.insert(
-                    "eks.amazonaws.com/capacityType".into(),
-                    if group.next_market() == Market::Spot { "SPOT" } else { "ON_DEMAND" }.into(),
-                );
-                SharedTraits {
-                    labels: labels.into_iter().map(Arc::new).collect(),
-                    taints: template.taints.clone(),
-                    ..SharedTraits::default()
-                }
-            });
+    ) -> Option<Arc<Decision>> {
+        let basis = (fleet.revision_of_nodes, now / SURVEY_INTERVAL);
+        if self.decision.as_ref().is_none_or(|(made_for, _)| *made_for != basis) {
+            autoscaler.show_backoffs(cloud, now);
+            let (settings, hints) = autoscaler.ranker.helper.clone()?;
+            let has_rule = hints.rules.iter().any(|rule| matches!(rule.effect, Effect::ReturnToSpot(_)));
+            let mut decision =
+                Decision::new(Snapshot { hints, ..fleet.as_seen(&cloud.snapshot, now) }, settings);
+            decision.ranking.groups.iter_mut().for_each(|group| group.returns_to_spot |= !has_rule);
+            self.decision = Some((basis, decision.into()));
         }
-        for node in &fleet.nodes {
-            let instance = Instance { id: (*node_name(node.id)).into(), instance_type: None, zone: None };
-            Arc::make_mut(&mut snapshot.groups).get_mut(node.group)?.instances.push(instance);
-        }
-        let has_rule = snapshot.hints.rules.iter().any(|rule| matches!(rule.effect, Effect::ReturnToSpot(_)));
-        let mut decision = Decision::new(snapshot, settings);
-        decision.ranking.groups.iter_mut().for_each(|group| group.returns_to_spot |= !has_rule);
-        Some(decision)
+        self.decision.as_ref().map(|(_, decision)| decision.clone())
     }
 
-    fn situation(&self, decision: &Arc<Decision>) -> Situation {
-        let moves = self.moves.iter().map(|(id, state)| (node_name(*id), state.clone())).collect();
-        let settings = self.setup.scenario.returning.clone();
+    fn situation(&self, fleet: &Fleet, decision: &Arc<Decision>, now: Seconds) -> Situation {
         Situation {
-            moves,
+            moves: self.moves.clone(),
             backoffs: self.backoffs.clone(),
-            ..Situation::new(decision.clone(), self.cluster.state.clone(), settings)
+            autoscaler: fleet.setup.autoscaler.clone(),
+            now: fleet.setup.time(now),
+            ..Situation::new(decision.clone(), fleet.draft.cluster().clone(), self.settings.clone())
         }
     }
 
-    fn next(&self, node: &Node, state: &Move, fleet: &Fleet, decision: &Arc<Decision>) -> Action {
-        let placed = fleet.nodes.iter().flat_map(|node| node.pods.iter().map(|pod| (pod, Some(node.id))));
-        let placeholder = |(pod, runs_on): (&Pod, Option<usize>)| {
-            let (for_pod, _) = self.placeholders.get(&pod.id).filter(|(_, of_node)| *of_node == node.id)?;
-            Some(Placeholder { for_pod: for_pod.clone(), runs_on: runs_on.map(node_name), has_failed: false })
+    fn next(
+        &self,
+        name: &NodeName,
+        state: &Move,
+        fleet: &Fleet,
+        decision: &Arc<Decision>,
+        now: Seconds,
+    ) -> Action {
+        let Some(host) = fleet.draft.host(name) else { return Action::Undo(Undo::NodeWent) };
+        let placeholder = |(for_pod, own): (&PodUid, &PodUid)| {
+            Some(Placeholder {
+                for_pod: for_pod.clone(),
+                runs_on: fleet.pods().get(own)?.node.clone(),
+                has_failed: false,
+            })
         };
-        let all = placed.chain(fleet.pending.iter().map(|pod| (pod, None)));
         let placeholders =
-            all.filter(|(pod, _)| self.setup.menu.is_placeholder(pod.kind)).filter_map(placeholder);
-        let cordon = if node.is_cordoned { Cordon::Ours } else { Cordon::None };
-        self.situation(decision).next_action(
-            &node_name(node.id),
-            cordon,
-            state,
-            &Vec::from_iter(placeholders),
-        )
+            Vec::from_iter(self.placeholders.get(name).into_iter().flatten().filter_map(placeholder));
+        let cordon = if host.node.is_cordoned { Cordon::Ours } else { Cordon::None };
+        self.situation(fleet, decision, now).next_action(name, cordon, state, &placeholders)
     }
 
     /// False where the move only waits, or is over.
-    fn advance(&mut self, id: usize, fleet: &mut Fleet, decision: &Arc<Decision>, now: Seconds) -> bool {
-        let (menu, Some(state)) = (&self.setup.menu, self.moves.get(&id)) else { return false };
-        let node = fleet.nodes.iter().find(|node| node.id == id);
-        match node.map_or(Action::Undo(Undo::NodeWent), |node| self.next(node, state, fleet, decision)) {
+    fn advance(
+        &mut self,
+        name: &NodeName,
+        fleet: &mut Fleet,
+        decision: &Arc<Decision>,
+        now: Seconds,
+    ) -> bool {
+        let Some(state) = self.moves.get(name).cloned() else { return false };
+        match self.next(name, &state, fleet, decision, now) {
             Action::Wait => return false,
             Action::CreatePlaceholders(lacking) => {
-                let is_meant = |pod: &&Pod| lacking.iter().any(|one| one.pod.uid == uid(pod));
-                let pods = Vec::from_iter(node.iter().flat_map(|node| &node.pods).filter(is_meant).copied());
-                self.placeholders.extend(pods.iter().map(|pod| (pod.id, (uid(pod), id))));
-                let twin = |pod: &Pod| Pod {
-                    kind: menu.placeholder_of(pod.kind),
-                    arrives: now,
-                    leaves: Seconds::MAX,
-                    ..*pod
-                };
-                fleet.schedule(pods.iter().map(twin), now);
+                let made = lacking
+                    .iter()
+                    .map(|one| (one.pod.uid.clone(), fleet.create(&placeholder(one, &state), false, now)));
+                self.placeholders.entry(name.clone()).or_default().extend(made);
             }
             Action::Advance(next) => {
                 if (state.step, next.step) == (Step::Evicting, Step::Emptied) {
-                    self.note(id, Step::Emptied, None, now);
+                    self.note(name, Step::Emptied, None, fleet, now);
                 }
-                self.moves.insert(id, *next);
+                self.moves.insert(name.clone(), *next);
             }
             Action::DeletePlaceholders(spent) => {
-                self.delete_placeholders(fleet, now, |for_pod, _| {
-                    spent.iter().any(|one| one.for_pod == *for_pod)
-                });
+                let own = self.placeholders.entry(name.clone()).or_default();
+                spent
+                    .iter()
+                    .filter_map(|one| own.remove(&one.for_pod))
+                    .for_each(|uid| fleet.delete(&uid, now));
             }
-            Action::Evict(leaving) => {
-                let meant = node
-                    .and_then(|node| node.pods.iter().find(|pod| uid(pod) == leaving.uid))
-                    .map(|pod| pod.id);
-                let evicted =
-                    fleet.remove_pods(|pod| Some(pod.id) == meant && !menu.is_placeholder(pod.kind), now);
-                self.tally.evictions += evicted.len();
-                fleet.schedule(evicted.into_iter().map(|pod| Pod { arrives: now, ..pod }), now);
+            Action::Evict(pod) => {
+                self.tally.evictions += 1;
+                fleet.evict(&pod, now);
             }
             Action::Undo(why) => {
                 let is_finished = why == Undo::NodeWent && state.as_finished().is_some();
                 self.backoffs.await_evictions(&state.awaited);
-                self.delete_placeholders(fleet, now, |_, of_node| of_node == id);
+                self.placeholders.remove(name).iter().flatten().for_each(|(_, uid)| fleet.delete(uid, now));
                 *if is_finished { &mut self.tally.finished } else { &mut self.tally.undone } += 1;
                 self.tally.left_a_pod_pending += usize::from(why == Undo::PodsPending);
-                self.note(id, if is_finished { Step::Finished } else { Step::Undone }, Some(&why), now);
-                self.moves.remove(&id);
+                self.note(
+                    name,
+                    if is_finished { Step::Finished } else { Step::Undone },
+                    Some(&why),
+                    fleet,
+                    now,
+                );
+                self.moves.remove(name);
             }
         }
-        let state = self.moves.get(&id);
-        for node in fleet.nodes.iter_mut().filter(|node| node.id == id) {
+        self.mark(name, fleet);
+        self.moves.contains_key(name)
+    }
+
+    /// Gives a node the cordon and the annotations that its move calls for.
+    fn mark(&self, name: &NodeName, fleet: &mut Fleet) {
+        let state = self.moves.get(name);
+        fleet.revision += 1;
+        fleet.draft.edit_node(name, |node| {
+            node.move_annotation = state.map(|_| Box::default());
             node.is_cordoned = state.is_some_and(|state| state.step >= Step::Cordoned);
-            node.is_scale_down_disabled = state.is_some_and(Move::must_not_be_scaled_down);
-        }
-        self.cluster.catch_up(fleet, now);
-        state.is_some()
+            node.scale_down_paused_by =
+                state.is_some_and(Move::must_not_be_scaled_down).then(Install::default);
+        });
     }
 
-    fn delete_placeholders(
-        &mut self,
-        fleet: &mut Fleet,
-        now: Seconds,
-        is_meant: impl Fn(&PodUid, usize) -> bool,
-    ) {
-        let meant = self.placeholders.extract_if(.., |_, (for_pod, of_node)| is_meant(for_pod, *of_node));
-        let ids: Vec<_> = meant.map(|(id, _)| id).collect();
-        fleet.remove_pods(|pod| self.setup.menu.is_placeholder(pod.kind) && ids.contains(&pod.id), now);
+    fn note(&mut self, name: &NodeName, step: Step, undo: Option<&Undo>, fleet: &Fleet, now: Seconds) {
+        let evicted = self.moves.get(name).and_then(|state| Some((&state.hops, state.evicting_from?)));
+        let has_failed = undo.is_some_and(Undo::backs_off);
+        self.backoffs.note_step(
+            name,
+            step,
+            has_failed,
+            evicted,
+            self.settings.timeout,
+            fleet.setup.time(now),
+        );
+        self.surveyed.take_if(|_| step != Step::Finished);
     }
+}
 
-    fn note(&mut self, id: usize, step: Step, undo: Option<&Undo>, now: Seconds) {
-        let evicted = self.moves.get(&id).and_then(|state| Some((&state.hops, state.evicting_from?)));
-        let (has_failed, timeout) =
-            (undo.is_some_and(Undo::backs_off), self.setup.scenario.returning.timeout);
-        self.backoffs.note_step(&node_name(id), step, has_failed, evicted, timeout, self.setup.time(now));
-    }
+/// As the chart's PriorityClass makes it.
+fn placeholder(PodToMove { pod, shape, .. }: &PodToMove, state: &Move) -> Pod {
+    let mut shape = PodShape { spacing: None, ..(**shape).clone() };
+    shape.selector.extend(state.only_on.iter().cloned());
+    shape.tolerations.push(Toleration { key: Some(PLACEHOLDER_KEY.into()), ..Toleration::default() });
+    let spec = PodSpec {
+        shape: shape.into(),
+        priority: EXPENDABLE_BELOW,
+        is_placeholder: true,
+        safe_to_evict: Some(SafeToEvict::True),
+        ..PodSpec::default()
+    };
+    Pod { labels: Labels::from_iter([(PLACEHOLDER_KEY, &*pod.uid)]), spec: spec.into(), ..Pod::default() }
 }

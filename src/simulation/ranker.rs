@@ -11,6 +11,7 @@ use crate::{
 };
 use std::sync::Arc;
 
+#[derive(Clone)]
 pub struct Ranker {
     pub helper: Option<(Settings, Arc<Hints>)>,
     document: String,

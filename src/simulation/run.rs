@@ -1,40 +1,48 @@
 //! One strategy through one scenario, a scan at a time.
 
 use super::{
-    autoscaler::{Autoscaler, SCAN_INTERVAL},
+    autoscaler::{Autoscaler, SCAN_INTERVAL, ScaleDown},
     cloud::Cloud,
     fleet::Fleet,
     measure::{Meter, Outcome, SAMPLE_INTERVAL},
     mover::Mover,
-    ranker::Ranker,
+    scheduler::Scheduling,
     setup::Setup,
+    strategy::Strategy,
 };
 
-pub fn run(name: &'static str, ranker: Ranker, mut mover: Option<Mover>, setup: &Setup) -> Outcome {
-    let workload = &setup.workload;
-    let (mut cloud, mut fleet, mut meter) = (Cloud::new(setup), Fleet::new(setup), Meter::default());
-    let mut autoscaler = Autoscaler::new(setup, ranker);
-    let mut coming = workload.pods.iter().copied().peekable();
-    for now in (0..=workload.ends_at).step_by(SCAN_INTERVAL as usize) {
+/// How often a run tells of its progress.
+pub const STEPS: u64 = 100;
+
+pub fn run(strategy: &Strategy, setup: &Setup, step_done: impl Fn()) -> Outcome {
+    let (schedule, mut cloud) = (&setup.schedule, Cloud::new(setup));
+    let (mut fleet, mut meter) = (Fleet::new(setup, &mut cloud), Meter::default());
+    let (mut autoscaler, mut scale_down) =
+        (Autoscaler::new(setup, strategy.ranker.clone()), ScaleDown::default());
+    let (mut scheduler, mut mover) = (Scheduling::default(), strategy.moves.clone().map(Mover::new));
+    let (mut coming, mut steps_done) = (schedule.changes.iter().peekable(), 0);
+    for now in (0..=schedule.ends_at).step_by(SCAN_INTERVAL as usize) {
         cloud.advance(now);
-        let is_sampled = now.is_multiple_of(SAMPLE_INTERVAL);
-        if is_sampled {
-            fleet.remove_pods(|pod| pod.leaves <= now, now);
+        fleet.advance(now);
+        while let Some((_, change)) = coming.next_if(|(at, _)| *at <= now) {
+            fleet.apply(*change, now);
         }
-        fleet.schedule(std::iter::from_fn(|| coming.next_if(|pod| pod.arrives <= now)), now);
+        scheduler.run(&mut fleet, now);
         if let Some(mover) = &mut mover {
-            mover.act(&mut fleet, &mut cloud, &autoscaler, now);
+            mover.act(&mut fleet, &mut cloud, &autoscaler, &mut scheduler, now);
         }
         autoscaler.scale_up(&mut fleet, &mut cloud, now);
-        autoscaler.scale_down(&mut fleet, &mut cloud, now);
-        if is_sampled {
-            meter.sample(&fleet, &cloud, now, now >= workload.grown_at);
+        scale_down.scan(&mut fleet, &mut cloud, autoscaler.tries.last().map(|last| last.at_seconds), now);
+        scheduler.run(&mut fleet, now);
+        if now.is_multiple_of(SAMPLE_INTERVAL) {
+            meter.sample(&fleet, &cloud, now, now >= schedule.grown_at);
             meter.follow_fallback(&fleet, &cloud, setup.scenario.last_drought(now), now);
         }
+        while steps_done * schedule.ends_at < now * STEPS {
+            steps_done += 1;
+            step_done();
+        }
     }
-    fleet.remove_pods(|pod| setup.menu.is_placeholder(pod.kind), workload.ends_at);
-    Outcome {
-        returns: mover.map(|mover| mover.tally),
-        ..meter.finish(name, fleet, autoscaler.tries, workload.ends_at)
-    }
+    fleet.queue.give_up_all(setup, schedule.ends_at);
+    Outcome { returns: mover.map(|mover| mover.tally), ..meter.finish(strategy, &fleet, autoscaler.tries) }
 }

@@ -144,7 +144,12 @@ impl Autoscaler {
         };
         let taints =
             [self.values("startup-taint")?, self.values("status-taint")?, self.values("ignore-taint")?];
+        // No move's safety rests on these, so one that cannot be read does not void the others.
+        let wait = |flag: &str| self.values(flag).ok()?.pop()?.parse().ok();
         Ok(AutoscalerSettings {
+            removes_nodes: switch("scale-down-enabled", true).unwrap_or(true),
+            unneeded_time: wait("scale-down-unneeded-time").unwrap_or(usual.unneeded_time),
+            delay_after_add: wait("scale-down-delay-after-add").unwrap_or(usual.delay_after_add),
             utilization_threshold: self.values(flag)?.pop().map_or(Ok(usual.utilization_threshold), share)?,
             ignores_daemonsets: switch("ignore-daemonsets-utilization", usual.ignores_daemonsets)?,
             skips_local_storage: switch("skip-nodes-with-local-storage", usual.skips_local_storage)?,

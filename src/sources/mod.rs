@@ -13,6 +13,7 @@ pub mod file;
 mod groups;
 mod health;
 mod managed_groups;
+pub mod node_prices;
 mod nodes;
 mod pods;
 mod poll;

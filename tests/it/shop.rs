@@ -109,3 +109,44 @@ async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
     assert!((sum - bill).abs() < 1e-6, "{sum} against {bill}");
     assert!(helper.get("/").await.1.contains("a month is paid for nothing"));
 }
+
+#[tokio::test]
+async fn simulate_starts_from_the_reports_bill_live_and_from_a_snapshot_that_names_nothing() {
+    let mut rig = Rig::alone(shop::world()).await;
+    rig.plane().start_workers();
+    let machines = Machines::for_real_autoscaler(&rig);
+    machines.during(shop::open(&rig, &machines)).await;
+    rig.plane().stop_workers();
+    rig.hints(json!({"tiers": shop::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
+    // A node of no group, and of a type that no group has.
+    rig.aws.world().set_on_demand_price("x2idn.16xlarge", "Linux", 7.0);
+    let labels = json!({"node.kubernetes.io/instance-type": "x2idn.16xlarge", "topology.kubernetes.io/zone": "us-east-1a"});
+    rig.kube.add_ready_node(&json!({"metadata": {"name": "lone", "labels": labels}, "status": {}})).await;
+    let bill = rig.run(&["report", "-o", "json"]).await.json()["totals"]["monthly_discounted_cost"]
+        .as_f64()
+        .unwrap();
+
+    let snapshot = rig.run(&["snapshot"]).await.ok();
+    for name in ["storefront", "payments", "kafka", "argocd", "istio", "fluent-bit", "\"lone\""] {
+        assert!(!snapshot.contains(name), "{name}");
+    }
+    let file = rig.file("snapshot.json", &snapshot);
+    for origin in [&[][..], &["--from", &file]] {
+        let simulated =
+            rig.run(&[&["simulate", "-o", "json", "--duration=3h"], origin].concat()).await.json();
+        assert!((simulated["starting_monthly_cost"].as_f64().unwrap() - bill).abs() < 0.01, "{bill}");
+        assert_eq!(
+            (&simulated["scenario"]["shape"], &simulated["assumption"]),
+            (&json!("day-and-night"), &Value::Null)
+        );
+        for outcome in simulated["strategies"].as_array().unwrap() {
+            assert_eq!(
+                (&outcome["timeline"][0]["nodes"], &outcome["pods_never_placed"]),
+                (&json!(61), &json!(0))
+            );
+        }
+    }
+    let made_up = rig.run(&["simulate", "--from", &file, "--nodes=5", "--duration=0s"]).await.ok();
+    assert!(made_up.contains("made-up pods") && !made_up.contains("As it runs now"), "{made_up}");
+    rig.run(&["simulate", "--scenario=trickle", "--swing=10"]).await.fails(2, "give one or the other");
+}

@@ -117,7 +117,10 @@ async fn where_we_say_yes_the_real_scheduler_binds_the_pod_and_where_we_say_no_i
             state.pods = cluster.pods(objects::Scope::All).await.unwrap().into();
             let scheduler = Scheduler::new(&state);
             let shape = scheduler.shape_with_volumes(&pod).unwrap();
-            let fit = |name: &str| Trial::new(&scheduler).fit((&pod, &shape), scheduler.node(name).unwrap());
+            let fit = |name: &str| {
+                Trial::new(&scheduler)
+                    .fit((&pod, &shape), crate::scheduling::Place::named(name, scheduler.cluster).unwrap())
+            };
             let fits: BTreeMap<_, _> = state.nodes.keys().map(|name| (&**name, fit(name))).collect();
 
             let bound_to = schedule(kube, &manifest).await;

@@ -8,7 +8,6 @@ use crate::{
 use jiff::SignedDuration;
 
 const DEFAULT_WAIT: SignedDuration = SignedDuration::from_mins(10);
-const DEFAULT_CUTOFF: i32 = -10;
 
 /// `placeholder_priority` is an error where it cannot be read.
 pub fn examine(
@@ -29,7 +28,7 @@ pub fn examine(
         autoscaler.check(title, flag, |value| judge_wait(&format!("{name} has --{flag}"), value, settings))
     };
     let cutoff = autoscaler.check("priority cutoff", "expendable-pods-priority-cutoff", |value| {
-        let cutoff = value.and_then(|value| value.parse().ok()).unwrap_or(DEFAULT_CUTOFF);
+        let cutoff = value.and_then(|value| value.parse().ok()).unwrap_or(crate::model::EXPENDABLE_BELOW);
         match placeholder_priority {
             Err(why) => (Verdict::NotRun, why.clone()),
             Ok(priority) if *priority >= cutoff => {

@@ -11,7 +11,7 @@ use crate::{
         objects::{self, Collection, Metrics, Named, Vpa},
     },
     inputs::snapshot::Snapshot,
-    model::{Catalog, Pods, Products, Source, Workload, shifted, types_of},
+    model::{Catalog, Pods, Workload, shifted},
     moves::Situation,
     ranking::decision::Decision,
 };
@@ -129,35 +129,10 @@ impl<P: Fn(&str)> Collector<'_, P> {
     /// Adds the types that nodes have and the groups do not.
     async fn catalog(&mut self, known: &Catalog, nodes: &[NodeFacts], has_price_file: bool) -> Catalog {
         (self.reading)("prices");
-        let lacking = |is_known: &dyn Fn(&NodeFacts, &_) -> bool| {
-            let mut products = Products::new();
-            for (node, instance_type) in
-                nodes.iter().filter_map(|node| Some((node, node.node.instance_type.as_ref()?)))
-            {
-                if !is_known(node, instance_type) {
-                    products.entry(node.os).or_default().insert(instance_type.clone());
-                }
-            }
-            products
-        };
-        let spot = lacking(&|node, t| known.spot(node.os, t).is_some());
-        let on_demand = lacking(&|node, t| has_price_file || known.on_demand(node.os, t).is_some());
-        let sizes: Vec<_> = types_of(&lacking(&|_, t| known.spec(t).is_some())).into_iter().collect();
-        let (spot, on_demand, specs) = tokio::join!(
-            self.aws.spot_prices(&spot),
-            self.aws.on_demand_prices(&on_demand),
-            self.aws.specs(&sizes)
-        );
-
-        let mut catalog = known.clone();
-        for (os, types) in self.keep(Source::SpotPrices.into(), spot).unwrap_or_default() {
-            Arc::make_mut(&mut catalog.spot_prices).entry(os).or_default().extend(types);
-        }
-        for (os, types) in self.keep(Source::OnDemandPrices.into(), on_demand).unwrap_or_default() {
-            Arc::make_mut(&mut catalog.on_demand_prices).entry(os).or_default().extend(types);
-        }
-        Arc::make_mut(&mut catalog.specs)
-            .extend(self.keep(Source::InstanceTypes.into(), specs).unwrap_or_default());
+        let (mut catalog, nodes) = (known.clone(), nodes.iter().map(|one| &*one.node));
+        let failed = crate::sources::node_prices::add_to(&mut catalog, nodes, self.aws, has_price_file).await;
+        self.missing
+            .extend(failed.into_iter().map(|(source, error)| (source.to_string(), error.to_string())));
         catalog
     }
 

@@ -88,9 +88,7 @@ fn row(
     let price_in = |market: Market| {
         let pool =
             Pool { market, instance_type: instance_type?.clone(), zone: zone.cloned().unwrap_or_default() };
-        Prices::of_node(snapshot, group, &pool, node.os)
-            .of_pool(&pool)
-            .filter(|price| price.assumed_saving.is_none())
+        Prices::of_node(snapshot, group, &pool, node.os).quoted(&pool)
     };
     let (price, on_demand) = (market.and_then(price_in), price_in(Market::OnDemand).map(|price| price.list));
     let (hourly_cost, paid) = price.map(|price| (price.list, coverage.cost_of(price))).unzip();

@@ -157,9 +157,10 @@ impl Hints {
         Some(Self::from_texts(&[(Key::Tiers, table.to_owned())].into())).filter(Self::has_tiers)
     }
 
-    /// `tiers: none` as the only hint.
-    pub fn without_tiers() -> Self {
-        Self::from_texts(&[(Key::Tiers, "none".to_owned())].into())
+    /// What the user pays is a fact and not a preference, so a preset is told of commitments and of nothing else.
+    pub fn for_a_preset(&self) -> Self {
+        let commitments = self.texts.get(&Key::Commitments).map(|text| (Key::Commitments, text.clone()));
+        Self::from_texts(&[(Key::Tiers, "none".to_owned())].into_iter().chain(commitments).collect())
     }
 
     pub fn without_commitments(&self) -> Self {

@@ -12,6 +12,9 @@ pub struct SnapshotFile {
     version: u32,
     pub settings: Settings,
     pub inputs: Snapshot,
+    /// `None` where the pods could not be listed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<super::running::RunningCluster>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +35,7 @@ impl SnapshotFile {
     pub const MAX_MIB: u64 = 64;
 
     pub fn new(settings: Settings, inputs: Snapshot) -> Self {
-        Self { version: VERSION, settings, inputs }
+        Self { version: VERSION, settings, inputs, cluster: None }
     }
 
     pub fn demo() -> Result<Self, SnapshotError> {

@@ -1,8 +1,10 @@
 //! Every input of one decision, as plain data with its own `now`.
 
+mod anonymise;
 mod file;
 mod lenient;
 mod redact;
+pub mod running;
 
 pub use file::SnapshotFile;
 

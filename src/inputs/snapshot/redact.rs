@@ -11,13 +11,25 @@ use std::sync::Arc;
 
 const ACCOUNT_ID_DIGITS: usize = 12;
 
+impl super::SnapshotFile {
+    /// Fit to be shared: without account ids, and without the names of anything that runs in the cluster.
+    pub fn redacted(mut self) -> Self {
+        let names = self.inputs.groups.iter().map(|group| group.name.clone()).collect();
+        let (mut redactor, cluster) = (
+            Redactor { ids: Vec::new(), names },
+            self.cluster.map(|cluster| cluster.anonymised(&self.inputs)),
+        );
+        self.inputs = self.inputs.redacted(&mut redactor);
+        self.cluster = redactor.strings(&cluster);
+        self
+    }
+}
+
 impl Snapshot {
     /// Each account id becomes one stand-in everywhere, so that rules still match the same tags.
     ///
     /// Group names stay whole, since the published document is made of them; so does a number that is in one.
-    pub fn redacted(mut self) -> Self {
-        let mut redactor =
-            Redactor { ids: Vec::new(), names: self.groups.iter().map(|group| group.name.clone()).collect() };
+    fn redacted(mut self, redactor: &mut Redactor) -> Self {
         for group in Arc::make_mut(&mut self.groups) {
             group.tags = group
                 .tags

@@ -3,8 +3,8 @@
 use super::blocker::Refusal;
 use crate::{
     model::{
-        ARCH_LABEL, InstanceType, KOPS_SPOT_LABEL, MARKET_LABELS, Market, OS_LABEL, RankedGroup, Requirement,
-        Resources, Taint,
+        ARCH_LABEL, INSTANCE_TYPE_LABEL, InstanceType, KOPS_SPOT_LABEL, MARKET_LABELS, Market, OS_LABEL,
+        RankedGroup, Requirement, Resources, Taint,
     },
     scheduling::{
         Incoming, Misfit, Scheduler, Trial,
@@ -95,7 +95,7 @@ pub fn only_on(targets: &[&Target]) -> Vec<Requirement> {
     let types: BTreeSet<_> = targets.iter().flat_map(|target| target.ranked.types.iter()).collect();
     let of_types = Requirement {
         values: types.iter().map(|name| (***name).into()).collect(),
-        ..Requirement::equals("node.kubernetes.io/instance-type", "")
+        ..Requirement::equals(INSTANCE_TYPE_LABEL, "")
     };
     let first = targets.first();
     let requirements = [

@@ -2,7 +2,10 @@
 
 use super::NodeTemplate;
 use crate::{
-    model::{ARCH_LABEL, HOSTNAME_LABEL, Market, OS_LABEL, ZONE_LABEL},
+    model::{
+        ARCH_LABEL, CAPACITY_TYPE_LABEL, HOSTNAME_LABEL, INSTANCE_TYPE_LABEL, NODEGROUP_LABEL, OS_LABEL,
+        ZONE_LABEL,
+    },
     scheduling::fit::LabelValues,
 };
 
@@ -17,7 +20,7 @@ impl<'a> NodeTemplate<'a> {
         match key.strip_prefix("beta.").unwrap_or(key) {
             OS_LABEL => return one(self.os.into()),
             ARCH_LABEL => return self.class.map_or(LabelValues::Unknown, |class| one(class.arch.into())),
-            "node.kubernetes.io/instance-type" | "kubernetes.io/instance-type" => {
+            INSTANCE_TYPE_LABEL | "kubernetes.io/instance-type" => {
                 return LabelValues::OneOf(group.types.iter().map(|name| &**name).collect());
             }
             key if is_zone_label(key) => {
@@ -40,10 +43,8 @@ impl<'a> NodeTemplate<'a> {
         match (managed.or(group.tags.template().labels.get(key)), key) {
             (Some(value), _) => one(value),
             (None, _) if !group.tags.is_managed() => LabelValues::Absent,
-            (None, "eks.amazonaws.com/nodegroup") => group.nodegroup().map_or(LabelValues::Unknown, one),
-            (None, "eks.amazonaws.com/capacityType") => {
-                one(if group.next_market() == Market::Spot { "SPOT" } else { "ON_DEMAND" })
-            }
+            (None, NODEGROUP_LABEL) => group.nodegroup().map_or(LabelValues::Unknown, one),
+            (None, CAPACITY_TYPE_LABEL) => one(group.next_market().capacity_type()),
             (None, _) if self.is_incomplete() || key.starts_with("eks.amazonaws.com/") => {
                 LabelValues::Unknown
             }

@@ -26,6 +26,11 @@ fn names(group: &Value) -> (String, String) {
     (format!("eks-{nodegroup}-13deef86-ab10-31d0-f646-e1f40a097c97"), nodegroup)
 }
 
+/// The table that its owner wrote.
+pub fn table() -> String {
+    fleet()["table"].as_str().unwrap().to_owned()
+}
+
 /// Its groups, as yet without nodes, at the prices of the EKS fleet.
 pub fn world() -> World {
     let mut world = EksFleet::read().prices();

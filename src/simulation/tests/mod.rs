@@ -1,3 +1,6 @@
+mod builder;
+mod running;
+
 use super::*;
 use crate::{inputs::snapshot::SnapshotFile, model::*};
 use std::collections::BTreeSet;
@@ -26,6 +29,7 @@ fn scenario(shape: Shape, minutes: u64) -> Scenario {
         shape,
         seed: 1,
         nodes: 40,
+        swing: Swing::default(),
         pod_mix: Some(PodMix::General),
         watch_pods: true,
         duration_seconds: minutes * 60,
@@ -40,7 +44,12 @@ fn scenario(shape: Shape, minutes: u64) -> Scenario {
 
 /// Static spot-first, least-waste, classic and balanced.
 fn outcomes(snapshot: &Snapshot, scenario: Scenario) -> [Outcome; 4] {
-    compare(snapshot, &Settings::default(), scenario, |_| {}).unwrap().strategies.try_into().ok().unwrap()
+    compare(snapshot, None, &Settings::default(), scenario, |_, _| {})
+        .unwrap()
+        .strategies
+        .try_into()
+        .ok()
+        .unwrap()
 }
 
 #[test]
@@ -131,7 +140,8 @@ fn nodes_are_removed_when_demand_falls_and_growth_stops_at_the_maximum_size() {
 #[test]
 fn a_bill_that_cannot_be_compared_with_the_static_one_says_why() {
     for (shape, is_blank) in [(Shape::DrySpot, true), (Shape::Growth, false)] {
-        let comparison = compare(&twelve_spot_groups(), &Settings::default(), scenario(shape, 20), |_| {});
+        let comparison =
+            compare(&twelve_spot_groups(), None, &Settings::default(), scenario(shape, 20), |_, _| {});
         assert_eq!(comparison.unwrap().page().contains("VS STATIC is blank"), is_blank);
     }
 }
@@ -182,7 +192,7 @@ fn after_a_drought_the_return_to_spot_takes_the_fallback_away_and_lowers_the_bil
     let scenario =
         Scenario { daily_drought_seconds: 2 * 3600, returning, ..scenario(Shape::Growth, 14 * 60) };
     let strategies =
-        compare(&twelve_spot_groups(), &Settings::default(), scenario, |_| {}).unwrap().strategies;
+        compare(&twelve_spot_groups(), None, &Settings::default(), scenario, |_, _| {}).unwrap().strategies;
     let [.., off, on] = &strategies[..] else { unreachable!() };
     let tally = on.returns.unwrap();
     assert!(

@@ -1,5 +1,7 @@
 //! A comparison as a terminal table and as a page with plots.
 
+mod plot;
+
 use super::{
     html::{self, card, notes},
     terminal::{Screen, Style, dollars, or_dash, percent},
@@ -15,44 +17,64 @@ use crate::{
         measure::{Outcome, Sample},
     },
 };
-use maud::{Markup, html};
+use maud::html;
 
-const HEADINGS: [&str; 10] = [
-    "STRATEGY",
-    ">A MONTH",
-    ">VS STATIC",
-    ">RISK",
-    ">WAIT",
-    ">LONGEST",
-    ">FAILED",
-    ">NODES",
-    ">POOL",
-    ">ZONE",
-];
-const KEY: &str = "These figures are simulated, at list prices less your discount rules, without commitments. A MONTH is the bill for the nodes. \
-    RISK is the share of capacity interrupted in a month, by the advisor's bands. WAIT is a pod's mean wait for a node. \
-    FAILED counts scale-ups that met a dry pool. POOL and ZONE are the largest one's share of the capacity.";
-/// Earlier lines are wider, so that one which a later line covers still shows at its edges.
-const LINE_WIDTHS: [f64; 7] = [7.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.0];
+const KEY: &str = "These figures are simulated. A MONTH is the bill for the nodes, after your discount rules. \
+RISK is the share of capacity interrupted in a month, by the advisor's bands. WAIT is a pod's mean wait for a node. \
+EVICTED counts the pods that the autoscaler or a move ended in the whole run, and FAILED the scale-ups that met a dry pool. \
+POOL and ZONE are the largest one's share of the capacity.";
 
 impl Comparison {
     fn title(&self) -> String {
         let scenario = &self.scenario;
         let length = time(scenario.duration_seconds);
         let what = match scenario.shape {
-            Shape::Growth => {
-                format!("growth to about {} nodes, then {length} of changing demand", scenario.nodes)
+            Shape::DayAndNight => {
+                format!("{length} of your cluster, from its {}", counted(scenario.nodes as usize, "node"))
             }
-            Shape::Trickle => format!("small pods trickling in for {length}"),
-            Shape::DrySpot => format!("{length} with every spot pool dry"),
+            Shape::Growth => {
+                format!(
+                    "made-up pods grow to about {} nodes, then {length} of changing demand",
+                    scenario.nodes
+                )
+            }
+            Shape::Trickle => format!("small made-up pods trickling in for {length}"),
+            Shape::DrySpot => format!("made-up pods, and {length} with every spot pool dry"),
         };
         format!("Simulated: {what} ({}, seed {})", counted(self.groups, "group"), scenario.seed)
     }
 
-    fn against_static(&self, outcome: &Outcome) -> Option<f64> {
-        let fixed = self.strategies.iter().find(|other| other.name == STATIC)?;
-        let change = ratio(outcome.monthly_cost?, fixed.monthly_cost?)? - 1.0;
-        (fixed.pods_never_placed == outcome.pods_never_placed).then_some(change)
+    fn named(&self, name: &str) -> Option<&Outcome> {
+        self.strategies.iter().find(|outcome| outcome.name == name)
+    }
+
+    /// What the others are compared with: the user's own table where there is one.
+    fn baseline(&self) -> Option<&Outcome> {
+        self.named(ORIGINAL).or(self.named(STATIC))
+    }
+
+    fn against_baseline(&self, outcome: &Outcome) -> Option<f64> {
+        let baseline = self.baseline().filter(|baseline| baseline.placed_the_same_pods_as(outcome))?;
+        Some(ratio(outcome.monthly_cost?, baseline.monthly_cost?)? - 1.0)
+    }
+
+    fn headings(&self) -> [&'static str; 11] {
+        let against = if self.named(ORIGINAL).is_some() { ">VS TABLE" } else { ">VS STATIC" };
+        [
+            "STRATEGY", ">A MONTH", against, ">RISK", ">WAIT", ">LONGEST", ">EVICTED", ">FAILED", ">NODES",
+            ">POOL", ">ZONE",
+        ]
+    }
+
+    fn starting_point(&self) -> Option<String> {
+        Some(format!(
+            "As it runs now, it costs {} a month, after discounts and commitments.",
+            whole_dollars(self.starting_monthly_cost?)
+        ))
+    }
+
+    fn legend(&self) -> impl Iterator<Item = String> {
+        self.strategies.iter().map(|outcome| format!("{}: {}", outcome.name, outcome.description))
     }
 
     /// Names the cheapest strategy and its margin.
@@ -70,7 +92,7 @@ impl Comparison {
                 whole_dollars(other - bill),
                 percent(1.0 - bill / other)
             ),
-            None => "; the others left more pods without a node".to_owned(),
+            None => "; the others did not place the same pods".to_owned(),
         };
         let [risk, wait] =
             [(|outcome| or_dash(outcome.monthly_risk, percent)) as fn(&Outcome) -> String, |outcome| {
@@ -82,8 +104,14 @@ impl Comparison {
                     |rival| format!("{} against {}", figure(best), figure(rival)),
                 )
             });
+        let risks = || self.strategies.iter().filter_map(|outcome| outcome.monthly_risk);
+        let is_riskiest = best.monthly_risk.is_some_and(|own| {
+            risks().all(|other| other <= own)
+                && rival.is_some_and(|rival| rival.monthly_risk < Some(own - 0.001))
+        });
+        let caution = if is_riskiest { " It also has the most risk of all." } else { "" };
         format!(
-            "Cheapest: {}, at {} a month{margin}. Its risk is {risk}, and its wait {wait}.",
+            "Cheapest (*): {}, at {} a month{margin}. Its risk is {risk}, and its wait {wait}.{caution}",
             best.name,
             whole_dollars(bill)
         )
@@ -92,12 +120,13 @@ impl Comparison {
     fn rows(&self) -> impl Iterator<Item = Vec<String>> {
         self.strategies.iter().map(|outcome| {
             vec![
-                outcome.name.to_owned(),
+                format!("{}{}", outcome.name, if self.cheapest == Some(outcome.name) { " *" } else { "" }),
                 or_dash(outcome.monthly_cost, whole_dollars),
-                or_dash(self.against_static(outcome), |change| format!("{:+.1}%", change * 100.0)),
+                or_dash(self.against_baseline(outcome), |change| format!("{:+.1}%", change * 100.0)),
                 or_dash(outcome.monthly_risk, percent),
                 format!("{:.0}s", outcome.mean_wait_seconds),
                 format!("{}s", outcome.longest_wait_seconds),
+                outcome.evictions.to_string(),
                 outcome.failed_tries.to_string(),
                 or_dash(outcome.nodes, |nodes| format!("{nodes:.0}")),
                 or_dash(outcome.largest_pool, percent),
@@ -106,21 +135,8 @@ impl Comparison {
         })
     }
 
-    fn yours_against_original(&self) -> Option<String> {
-        let named = |name| self.strategies.iter().find(|outcome| outcome.name == name);
-        let (original, own) = (named(ORIGINAL)?, named(YOURS).or(named("balanced"))?);
-        let change = ratio(own.monthly_cost?, original.monthly_cost?)? - 1.0;
-        let direction = if change > 0.0 { "more" } else { "less" };
-        Some(format!(
-            "{ORIGINAL} is the one that you wrote; {} costs {} {direction} than that",
-            own.name,
-            percent(change.abs())
-        ))
-    }
-
     fn returns(&self) -> Option<String> {
-        let named = |name| self.strategies.iter().find(|outcome| outcome.name == name);
-        let (on, off) = (named(RETURNING)?, named(YOURS).or(named("balanced"))?);
+        let (on, off) = (self.named(RETURNING)?, self.named(YOURS).or(self.named("balanced"))?);
         let tally = on.returns?;
         let gone = on.fallback_gone.zip(off.fallback_gone).map(|(on, off)| {
             format!(
@@ -163,17 +179,34 @@ impl Comparison {
             }
         };
         let is_not_compared =
-            |outcome: &Outcome| outcome.monthly_cost.is_some() && self.against_static(outcome).is_none();
+            |outcome: &Outcome| outcome.monthly_cost.is_some() && self.against_baseline(outcome).is_none();
         remarks.extend(self.strategies.iter().any(is_not_compared).then(|| {
-            format!("VS STATIC is blank where a strategy and {STATIC} did not place the same number of pods")
+            let heading = self.headings()[2].trim_start_matches('>');
+            format!("{heading} is blank where a strategy did not place the same pods as that table")
         }));
+        let had_no_group =
+            self.strategies.iter().map(|outcome| outcome.pods_without_a_group).max().filter(|most| *most > 0);
+        remarks.extend(had_no_group.map(|most| format!("up to {} waited while every group that suits them was at its maximum size; WAIT leaves those out", counted(most, "pod"))));
+        remarks.extend((self.pods_left_out > 0).then(|| {
+            format!("left out: {} that no group could take", counted(self.pods_left_out, "pending pod"))
+        }));
+        remarks.extend((self.unpriced_nodes > 0).then(|| {
+            format!(
+                "the present cost leaves out {} for which AWS gave no price",
+                counted(self.unpriced_nodes, "node")
+            )
+        }));
+        remarks.extend(
+            self.starting_monthly_cost
+                .is_none()
+                .then(|| "your present nodes and commitments are not in this run".to_owned()),
+        );
+        remarks.extend(self.assumption.clone());
         remarks.push(format!(
             "every strategy was given the same {}: {}",
             counted(self.pods, "pod"),
             self.pod_source
         ));
-        remarks.extend(self.strategies.iter().any(|outcome| outcome.name == YOURS).then(|| format!("{YOURS} has the snapshot's settings and hints, and any flags given; the presets have their defaults")));
-        remarks.extend(self.yours_against_original());
         remarks.extend(self.returns());
         remarks.extend(
             (!self.scenario.watch_pods)
@@ -188,9 +221,11 @@ impl Comparison {
 
     pub fn show(&self, screen: &mut Screen) {
         screen.heading(self.title());
+        self.starting_point().iter().for_each(|text| screen.paragraph("", text, None));
         screen.paragraph("", self.verdict(), Some(Style::Good));
         screen.blank();
-        screen.table(&HEADINGS, self.rows());
+        screen.table(&self.headings(), self.rows());
+        screen.list("Strategies", self.legend(), None);
         screen.list("Notes", self.remarks(), None);
         screen.blank();
         screen.paragraph("", KEY, Some(Style::Faint));
@@ -204,50 +239,29 @@ impl Comparison {
             card(title, html::bars(&self.strategies.iter().map(row).collect::<Vec<_>>()))
         };
         let whole = |number: f64| format!("{number:.0}");
+        let differences = |title: &str, value: fn(&Sample) -> f64, show: fn(f64) -> String| {
+            plot::over_time(title, &self.strategies, self.baseline(), value, show)
+        };
         let body = html! {
             header { h1 { (self.title()) } }
-            (card(&self.verdict(), html! { (html::table(&HEADINGS, self.rows())) small { (KEY) } }))
+            @if let Some(text) = self.starting_point() { p { (text) } }
+            (card(&self.verdict(), html! { (html::table(&self.headings(), self.rows())) small { (KEY) } }))
+            (notes("Strategies", self.legend()))
             (notes("Notes", self.remarks()))
             div.grid {
                 (bars("The bill for a month", |outcome| outcome.monthly_cost, whole_dollars))
                 (bars("Capacity interrupted in a month", |outcome| outcome.monthly_risk, percent))
                 (bars("A pod's mean wait", |outcome| Some(outcome.mean_wait_seconds), |seconds| format!("{seconds:.0}s")))
-                (self.plot("The bill, as a month's", |sample| sample.hourly_cost * HOURS_PER_MONTH, whole_dollars))
-                (self.plot("Largest pool", |sample| sample.largest_pool, percent))
-                (self.plot("Largest zone", |sample| sample.largest_zone, percent))
-                (self.plot("Nodes", |sample| sample.nodes as f64, whole))
-                (self.plot("Pending pods", |sample| sample.pending_pods as f64, whole))
+                (bars("Evictions", |outcome| Some(outcome.evictions as f64), whole))
+                (differences("The bill for a month", |sample| sample.hourly_cost * HOURS_PER_MONTH, whole_dollars))
+                (differences("Nodes", |sample| sample.nodes as f64, whole))
+                (differences("Largest pool", |sample| sample.largest_pool, percent))
+                (differences("Largest zone", |sample| sample.largest_zone, percent))
+                (plot::over_time("Evictions so far", &self.strategies, None, |sample| sample.evictions as f64, whole))
+                (plot::over_time("Pending pods", &self.strategies, None, |sample| sample.pending_pods as f64, whole))
             }
         };
         html::page("ca-priority-helper simulation", html! {}, body, html::SORTING_SCRIPT)
-    }
-
-    /// One line for each strategy, over time.
-    fn plot(&self, title: &str, value: fn(&Sample) -> f64, show: fn(f64) -> String) -> Markup {
-        let samples = || self.strategies.iter().flat_map(|outcome| &outcome.timeline);
-        let end = samples().map(|sample| sample.at_seconds).max().unwrap_or(0).max(1);
-        let top = samples().map(value).fold(f64::MIN_POSITIVE, f64::max);
-        let (x, y) = (|share: f64| 56.0 + 360.0 * share, |share: f64| 160.0 - 150.0 * share);
-        let line = |outcome: &Outcome| {
-            let drawn = outcome.timeline.iter().filter(|sample| value(sample).is_finite());
-            drawn
-                .map(|sample| {
-                    format!("{:.1},{:.1} ", x(sample.at_seconds as f64 / end as f64), y(value(sample) / top))
-                })
-                .collect::<String>()
-        };
-        let plot = html! {
-            svg viewBox="0 0 440 182" role="img" aria-label=(title) {
-                @for share in [0.0, 0.5, 1.0] {
-                    line x1=(x(0.0)) x2=(x(1.0)) y1=(y(share)) y2=(y(share)) {}
-                    text x="50" y=(y(share) + 4.0) text-anchor="end" { (show(top * share)) }
-                    text x=(x(share)) y="176" text-anchor="middle" { (time((end as f64 * share) as u64)) }
-                }
-                @for ((index, outcome), width) in self.strategies.iter().enumerate().zip(LINE_WIDTHS) { polyline class={ "c" (index) } stroke-width=(width) points=(line(outcome)) {} }
-            }
-            p.legend { @for (index, outcome) in self.strategies.iter().enumerate() { span { i class={ "c" (index) } {} (outcome.name) } } }
-        };
-        card(&format!("{title}, over time"), plot)
     }
 }
 

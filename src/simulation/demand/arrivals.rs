@@ -1,6 +1,7 @@
-//! The pods that arrive. They are drawn once, so that every strategy serves exactly the same ones.
+//! When made-up pods arrive and leave.
 
-use super::{Scenario, Seconds, Shape, menu::PodKinds};
+use super::{Change, PodKinds, Schedule};
+use crate::simulation::{Scenario, Seconds, Shape};
 use std::{cmp::Reverse, collections::BinaryHeap};
 
 const MINUTE: Seconds = 60;
@@ -16,23 +17,12 @@ const USUAL_FILL: f64 = 0.7;
 const MAX_PODS_PER_NODE: usize = 30;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Pod {
+struct Pod {
     /// Its place in the menu.
-    pub kind: usize,
-    /// A placeholder has that of the pod that it stands for.
-    pub id: usize,
-    /// For a pod that was evicted, when its replacement came.
-    pub arrives: Seconds,
+    kind: usize,
+    arrives: Seconds,
     /// Fixed, so that a pod which waited longer is not billed for longer.
-    pub leaves: Seconds,
-}
-
-pub struct Workload {
-    /// In order of arrival.
-    pub pods: Vec<Pod>,
-    /// From when the fleet is measured.
-    pub grown_at: Seconds,
-    pub ends_at: Seconds,
+    leaves: Seconds,
 }
 
 struct Draw<'a> {
@@ -47,7 +37,7 @@ impl Draw<'_> {
         let (kind, before) = (self.menu.pick(self.random.f64()), self.pods.len());
         for _ in 0..replicas {
             let lifetime = (-(1.0 - self.random.f64()).ln() * mean_hours * HOUR) as Seconds;
-            self.pods.push(Pod { kind, id: self.pods.len(), arrives, leaves: arrives + SETTLING + lifetime });
+            self.pods.push(Pod { kind, arrives, leaves: arrives + SETTLING + lifetime });
         }
         self.pods.get(before..).unwrap_or_default()
     }
@@ -92,13 +82,13 @@ impl Draw<'_> {
     }
 }
 
-impl Workload {
+impl Schedule {
     /// `node_units` is the size of the fleet's usual node.
-    pub fn draw(scenario: &Scenario, menu: &PodKinds, node_units: f64) -> Self {
+    pub fn made_up(scenario: &Scenario, menu: &PodKinds, node_units: f64) -> Self {
         let mut draw = Draw { menu, random: fastrand::Rng::with_seed(scenario.seed), pods: Vec::new() };
         let mut grown_at = 0;
         match scenario.shape {
-            Shape::Growth => grown_at = draw.growth(scenario, node_units),
+            Shape::Growth | Shape::DayAndNight => grown_at = draw.growth(scenario, node_units),
             Shape::Trickle => {
                 for now in (0..scenario.duration_seconds.saturating_sub(SETTLING).max(1))
                     .step_by(2 * MINUTE as usize)
@@ -108,6 +98,15 @@ impl Workload {
             }
             Shape::DrySpot => _ = draw.batch(12, 0, 1e6),
         }
-        Self { pods: draw.pods, grown_at, ends_at: grown_at + scenario.duration_seconds }
+        let life = |(replica, pod): (usize, &Pod)| {
+            [
+                (pod.arrives, Change::Start { kind: pod.kind, replica }),
+                (pod.leaves.next_multiple_of(MINUTE), Change::End { replica }),
+            ]
+        };
+        let mut changes = Vec::from_iter(draw.pods.iter().enumerate().flat_map(life));
+        changes.sort_by_key(|(at, change)| (*at, matches!(change, Change::Start { .. })));
+        let (ends_at, description) = (grown_at + scenario.duration_seconds, menu.description.clone());
+        Self { kinds: menu.pods(), changes, grown_at, ends_at, description, ..Self::default() }
     }
 }

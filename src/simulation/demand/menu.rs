@@ -1,12 +1,9 @@
-//! The kinds of pod in a run, and the groups that each can run on.
+//! The kinds of made-up pod in a run, and the groups that each can run on.
 
-use super::{Scenario, Shape, pick_weighted};
-use crate::model::{Spacing, Topology};
 use crate::{
-    model::{
-        ARCH_LABEL, Arch, Demand, OS_LABEL, PLACEHOLDER_KEY, PodShape, Requirement, Resources, Toleration,
-    },
+    model::*,
     scheduling::node_template::NodeTemplate,
+    simulation::{Scenario, Shape, pick_weighted},
 };
 use serde::Serialize;
 use std::sync::Arc;
@@ -56,7 +53,6 @@ pub struct Kind {
     /// By the index of the group in the snapshot.
     pub runs_on: Vec<bool>,
     weight: f64,
-    pub is_placeholder: bool,
 }
 
 pub struct PodKinds {
@@ -120,37 +116,45 @@ impl PodKinds {
                 .collect(),
             shape,
             weight,
-            is_placeholder: false,
         };
         shapes.map(kind).filter(|kind| kind.weight > 0.0 && kind.runs_on.contains(&true)).collect()
     }
 
-    /// Gives each kind a twin that runs only on spot, at the same distance in the list.
-    pub fn add_placeholders(&mut self, is_spot: &[bool]) {
-        let twin = |kind: &Kind| {
-            let mut shape = PodShape { spacing: None, ..(*kind.shape).clone() };
-            shape.tolerations.push(Toleration { key: Some(PLACEHOLDER_KEY.into()), ..Toleration::default() });
-            let runs_on = kind.runs_on.iter().zip(is_spot).map(|(runs, is_spot)| *runs && *is_spot).collect();
-            Kind { shape: shape.into(), request: kind.request, runs_on, weight: 0.0, is_placeholder: true }
+    /// The pods of one kind are one Deployment.
+    pub fn pods(&self) -> Vec<Pod> {
+        const APP: &str = "app";
+        let pod = |(kind, id): (&Kind, u32)| {
+            let name = id.to_string();
+            let (selector, mut rules) =
+                (Some(LabelSelector(vec![Requirement::equals(APP, &name)])), PodRules::default());
+            match kind.shape.spacing.map(|spacing| spacing.over) {
+                Some(Topology::Nodes) => rules.anti_affinity.push(AffinityTerm {
+                    selector,
+                    namespaces: vec!["".into()],
+                    namespace_selector: None,
+                    topology_key: HOSTNAME_LABEL.into(),
+                }),
+                Some(Topology::Zones) => rules.spread.push(SpreadConstraint {
+                    selector,
+                    topology_key: ZONE_LABEL.into(),
+                    max_skew: 1,
+                    min_domains: 1,
+                    honours_node_affinity: true,
+                    honours_taints: false,
+                }),
+                None => {}
+            }
+            let workload = Workload::new("", "Deployment", &name).into();
+            let controller = Some(Controller { kind: ControllerKind::Replicated, id, workload });
+            let spec = PodSpec { controller, shape: kind.shape.clone(), rules, ..PodSpec::default() };
+            Pod { labels: Labels::from_iter([(APP, &*name)]), spec: spec.into(), ..Pod::default() }
         };
-        self.kinds.extend(self.kinds.iter().map(twin).collect::<Vec<_>>());
-    }
-
-    pub fn placeholder_of(&self, kind: usize) -> usize {
-        kind + self.kinds.len() / 2
-    }
-
-    pub fn is_placeholder(&self, kind: usize) -> bool {
-        self.kinds.get(kind).is_some_and(|kind| kind.is_placeholder)
+        self.kinds.iter().zip(0..).map(pod).collect()
     }
 
     /// The kind at `share`, from 0 to 1, of the way through the weights.
     pub fn pick(&self, share: f64) -> usize {
         pick_weighted(self.kinds.iter().map(|kind| kind.weight), share)
-    }
-
-    pub fn spacing(&self, kind: usize) -> Option<Spacing> {
-        self.kinds.get(kind)?.shape.spacing
     }
 
     pub fn request(&self, kind: usize) -> Resources {
