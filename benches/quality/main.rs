@@ -1,8 +1,9 @@
 //! `make quality`: the bill for the same pods under each strategy, on recorded prices.
 //!
-//! An argument picks one part: `bill`, `risk`, `scenarios`, `dry`, `estimate`, or `tuning` for the prices that the
+//! An argument picks one part: `bill`, `risk`, `scenarios`, `dry`, `estimate`, `speed`, or `tuning` for the prices that the
 //! defaults were tuned on. Scoring flags given as arguments are compared as `yours`.
 
+mod clusters;
 mod fleets;
 mod periods;
 mod runs;
@@ -211,6 +212,22 @@ async fn dry(simulator: &Simulator) {
     }
 }
 
+async fn speed(simulator: &Simulator) {
+    let fleet = fleets::draw(&Period::of_2022("us-east-1"), Kind::MultiType, 1);
+    let snapshot = clusters::draw(fleet, &simulator.defaults, 1000, &[100, 250, 500, 1000], 1);
+    let file = simulator.save("large", &snapshot);
+    if let Ok(path) = std::env::var("KEEP_SNAPSHOT") {
+        std::fs::copy(&file, path).unwrap();
+        return;
+    }
+    heading(&format!("With {}", clusters::size(&snapshot)), &["Time"]);
+    for args in [&["simulate", "--duration=24h"][..]] {
+        let started = std::time::Instant::now();
+        support::helper::run(support::helper::isolated().args(args).args(["--from", &file])).await.ok();
+        row(&format!("`{}`", args.join(" ")), [format!("{:.1?}", started.elapsed())]);
+    }
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let args: Vec<_> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
@@ -235,6 +252,9 @@ async fn main() {
     }
     if wanted("estimate") {
         estimate(&simulator, &reported).await;
+    }
+    if wanted("speed") {
+        speed(&simulator).await;
     }
     if parts.contains(&"tuning") {
         let periods = [

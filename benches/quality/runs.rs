@@ -8,7 +8,7 @@ pub const STATIC: &str = "static spot-first";
 
 pub struct Simulator {
     dir: tempfile::TempDir,
-    defaults: Value,
+    pub defaults: Value,
 }
 
 /// The strategies' outcomes in each run.
@@ -19,6 +19,13 @@ impl Simulator {
     pub async fn new() -> Self {
         let plan = helper::run(helper::isolated().args(["plan", "--demo", "-o", "json"])).await.json();
         Self { dir: tempfile::tempdir().unwrap(), defaults: plan["settings"].clone() }
+    }
+
+    /// Gives the path of the file.
+    pub fn save(&self, name: &str, snapshot: &Value) -> String {
+        let path = self.dir.path().join(format!("{name}.json"));
+        std::fs::write(&path, snapshot.to_string()).unwrap();
+        path.display().to_string()
     }
 
     /// One run for each fleet and each mix of pods.

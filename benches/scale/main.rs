@@ -1,6 +1,6 @@
 //! `make bench`: the release binary, a real API server, and the AWS stand-in with 50 ms of latency.
 //!
-//! An argument picks one part: `controller`, `pair`, `groups`, `pods`, `moves`, `large-pods`, `load`, `chaos`, `journal` or `report`. It reads `/proc`, so it needs Linux.
+//! An argument picks one part: `controller`, `pair`, `groups`, `pods`, `moves`, `large-pods`, `load`, `chaos`, `journal`, `report`, `simulate` or `shop`. It reads `/proc`, so it needs Linux.
 
 mod chaos;
 mod controller;
@@ -11,6 +11,7 @@ mod measure;
 mod moves;
 mod pods;
 mod report;
+mod shop;
 #[allow(dead_code, reason = "this benchmark uses a part of what the tests do")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
@@ -82,6 +83,9 @@ async fn main() {
     }
     if wanted("journal") {
         journal::run(&rig(500).await).await;
+    }
+    if wanted("shop") {
+        shop::run().await;
     }
     if wanted("report") {
         report::run(&rig(500).await).await;

@@ -15,10 +15,22 @@ pub struct Worst {
     pub most_terminating: usize,
 }
 
+#[derive(Clone, Debug)]
+pub struct Ending {
+    /// As `namespace/name`.
+    pub pod: String,
+    pub app: String,
+    /// Through the Eviction API.
+    pub was_evicted: bool,
+    /// How many pods of its app were still Ready.
+    pub ready_after: usize,
+}
+
 #[derive(Default)]
 pub struct Availability {
     pods: RefCell<HashMap<String, Value>>,
     worst: RefCell<HashMap<String, Worst>>,
+    endings: RefCell<Vec<Ending>>,
 }
 
 impl Availability {
@@ -27,6 +39,15 @@ impl Availability {
         let count =
             |holds: fn(&Value) -> bool| pods.values().filter(|pod| app_of(pod) == app && holds(pod)).count();
         Worst { fewest_ready: count(is_ready), most_terminating: count(is_terminating) }
+    }
+
+    pub fn pods(&self, is_meant: impl Fn(&Value) -> bool) -> Vec<Value> {
+        self.pods.borrow().values().filter(|pod| is_meant(pod)).cloned().collect()
+    }
+
+    /// Each pod of an app, other than a DaemonSet, that has begun to terminate.
+    pub fn endings(&self) -> Vec<Ending> {
+        self.endings.borrow().clone()
     }
 
     /// Counts the app's worst from now on.
@@ -58,11 +79,28 @@ impl Availability {
     fn apply(&self, mut event: Value) {
         let pod = event["object"].take();
         let (app, uid) = (app_of(&pod).to_owned(), pod["metadata"]["uid"].to_string());
+        let is_workload = !app.is_empty() && pod["metadata"]["ownerReferences"][0]["kind"] != "DaemonSet";
+        let was_running = self.pods.borrow().get(&uid).is_some_and(|before| !is_terminating(before));
+        let ending = (was_running && is_workload && (is_terminating(&pod) || event["type"] == "DELETED"))
+            .then(|| {
+                let name = |field: &str| pod["metadata"][field].as_str().unwrap();
+                (
+                    format!("{}/{}", name("namespace"), name("name")),
+                    pod["status"]["conditions"].to_string().contains("EvictionByEvictionAPI"),
+                )
+            });
         if event["type"] == "DELETED" {
             self.pods.borrow_mut().remove(&uid);
         } else {
             self.pods.borrow_mut().insert(uid, pod);
         }
+        let ending = ending.map(|(pod, was_evicted)| Ending {
+            pod,
+            was_evicted,
+            ready_after: self.now(&app).fewest_ready,
+            app: app.clone(),
+        });
+        self.endings.borrow_mut().extend(ending);
         if let Some(worst) = self.worst.borrow_mut().get_mut(&app) {
             let now = self.now(&app);
             worst.fewest_ready = worst.fewest_ready.min(now.fewest_ready);

@@ -40,7 +40,9 @@ pub struct Machines<'a> {
     pub removes_nodes: Cell<bool>,
     /// `None` where the real autoscaler runs.
     stand_in: Option<StandIn>,
-    availability: Availability,
+    pub availability: Availability,
+    /// Whether the kubelets go by a watch. It lags a little, but spares the cores that listing a large cluster takes.
+    pub follows_a_watch: bool,
     /// For each group, the desired size at which its last launch failed.
     failed_at: RefCell<BTreeMap<String, u64>>,
 }
@@ -70,6 +72,7 @@ impl<'a> Machines<'a> {
             removes_nodes: true.into(),
             stand_in: None,
             availability: Availability::default(),
+            follows_a_watch: false,
             failed_at: RefCell::default(),
         }
     }
@@ -91,7 +94,11 @@ impl<'a> Machines<'a> {
 
     async fn turn(&self) {
         let kube = &self.rig.kube;
-        let (pods, nodes) = (items(kube, "/api/v1/pods").await, items(kube, "/api/v1/nodes").await);
+        let (pods, nodes) = if self.follows_a_watch {
+            self.watched()
+        } else {
+            (items(kube, "/api/v1/pods").await, items(kube, "/api/v1/nodes").await)
+        };
         self.kubelet.turn(kube, &pods, &nodes).await;
         if let Some(stand_in) = &self.stand_in {
             if self.spot.get() != Spot::Silent && stand_in.wants_a_node(&pods) {
@@ -105,6 +112,20 @@ impl<'a> Machines<'a> {
         } else {
             self.follow_desired_sizes().await;
         }
+    }
+
+    /// The pods that a kubelet has something to do for, and the names of the nodes.
+    fn watched(&self) -> (Vec<Value>, Vec<Value>) {
+        let world = self.rig.aws.world();
+        let names = Vec::from_iter(
+            world
+                .groups
+                .iter()
+                .flat_map(|group| group["Instances"].as_array().unwrap())
+                .map(|one| &one["InstanceId"]),
+        );
+        let pods = self.availability.pods(|pod| !is_ready(pod) || !names.contains(&&pod["spec"]["nodeName"]));
+        (pods, names.iter().map(|name| json!({"metadata": {"name": name}})).collect())
     }
 
     /// What Auto Scaling and EC2 do once the real autoscaler has resized a group.

@@ -1,0 +1,169 @@
+//! One run: the shop's larger Deployments go to 40% and back, twice. The second night and day are measured.
+
+use crate::support::{
+    autoscaler::Real,
+    control_plane::ControlPlane,
+    ensure,
+    kube::OUTPUT,
+    kubelet::is_ready,
+    machines::{Machines, items},
+    rig::Rig,
+    shop, within,
+};
+use serde_json::{Value, json};
+use std::time::{Duration, Instant};
+
+/// Several times the autoscaler's waits, which are shortened to a few seconds.
+const AT_REST: Duration = Duration::from_secs(30);
+const AUTOSCALER_FLAGS: [&str; 5] = [
+    "--skip-nodes-with-local-storage=false",
+    "--skip-nodes-with-system-pods=false",
+    "--scale-down-unneeded-time=8s",
+    "--scale-down-delay-after-add=8s",
+    "--node-delete-delay-after-taint=1s",
+];
+
+pub struct Strategy {
+    pub name: &'static str,
+    pub simulated_as: &'static str,
+    /// `None` where the helper does not run.
+    pub helper_flags: Option<&'static [&'static str]>,
+}
+
+/// Of the groups that scale, at list prices.
+pub struct Fleet {
+    pub hourly: f64,
+    units: f64,
+    units_at_risk: f64,
+}
+
+pub struct Run {
+    /// Taken before anything changed, with the hourly bill of the groups that scale.
+    pub snapshot: Value,
+    pub as_found: f64,
+    pub night: Fleet,
+    pub day: Fleet,
+    pub evictions: usize,
+}
+
+impl Run {
+    pub fn bill(&self) -> f64 {
+        (self.night.hourly + self.day.hourly) / 2.0
+    }
+
+    pub fn risk(&self) -> f64 {
+        (self.night.units_at_risk + self.day.units_at_risk) / (self.night.units + self.day.units)
+    }
+}
+
+/// From what the stand-in for AWS has running. Only the prices are the helper's.
+fn fleet(rig: &Rig, catalog: &Value) -> Fleet {
+    let mut fleet = Fleet { hourly: 0.0, units: 0.0, units_at_risk: 0.0 };
+    for group in &rig.aws.world().groups {
+        let name = group["AutoScalingGroupName"].as_str().unwrap();
+        let is_spot = name.starts_with("eks-spot-");
+        for instance in group["Instances"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|_| is_spot || name.starts_with("eks-od-fallback"))
+        {
+            let [name, zone] =
+                ["InstanceType", "AvailabilityZone"].map(|field| instance[field].as_str().unwrap());
+            let (spec, number) = (&catalog["specs"][name], |value: &Value| value.as_f64().unwrap());
+            let units = number(&spec["vcpus"]) + number(&spec["memory_gib"]) / 8.0;
+            fleet.units += units;
+            if is_spot {
+                let band = number(&catalog["advisor"]["ratings"]["linux"][name]["band"]) as usize;
+                fleet.hourly += number(&catalog["spot_prices"]["linux"][name][zone]);
+                fleet.units_at_risk += units * [0.025, 0.075, 0.125, 0.175, 0.25][band];
+            } else {
+                fleet.hourly += number(&catalog["on_demand_prices"]["linux"][name]);
+            }
+        }
+    }
+    fleet
+}
+
+/// Gives the path of each Deployment that scales, and its replicas by night and by day. An HPA states those for `simulate`.
+async fn scaling_deployments(rig: &Rig) -> Vec<(String, [u64; 2])> {
+    let mut scaling = Vec::new();
+    for deployment in items(&rig.kube, "/apis/apps/v1/deployments").await {
+        let [namespace, name] =
+            ["namespace", "name"].map(|field| deployment["metadata"][field].as_str().unwrap());
+        let day = deployment["spec"]["replicas"].as_u64().unwrap();
+        let night =
+            if day > 5 && name != "runner" { ((day as f64 * 0.4).round() as u64).max(3) } else { day };
+        let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
+        let hpa = json!({"metadata": {"name": name}, "spec": {"scaleTargetRef": target, "minReplicas": night, "maxReplicas": day}});
+        rig.kube
+            .create(&format!("/apis/autoscaling/v1/namespaces/{namespace}/horizontalpodautoscalers"), &hpa)
+            .await;
+        scaling.extend(
+            (night < day)
+                .then(|| (format!("/apis/apps/v1/namespaces/{namespace}/deployments/{name}"), [night, day])),
+        );
+    }
+    scaling
+}
+
+/// Waits until every pod is Ready, and no pod or node has come or gone for a while.
+async fn settle(rig: &Rig, machines: &Machines<'_>, at_rest: Duration) {
+    let (mut last, mut since) = (Default::default(), Instant::now());
+    within(Duration::from_secs(900), "the shop to settle", async || {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let sizes =
+            Vec::from_iter(rig.aws.world().groups.iter().map(|group| group["DesiredCapacity"].clone()));
+        let unready = Vec::from_iter(
+            machines
+                .availability
+                .pods(|pod| !is_ready(pod))
+                .iter()
+                .map(|pod| pod["metadata"]["name"].clone()),
+        );
+        let now = (sizes, machines.availability.endings().len());
+        if now != last || !unready.is_empty() {
+            (last, since) = (now, Instant::now());
+        }
+        ensure(since.elapsed() > at_rest, unready)
+    })
+    .await;
+}
+
+pub async fn day_and_night(strategy: &Strategy) -> Run {
+    let mut rig = Rig::on(ControlPlane::start(false).await, "kube-system", shop::world()).await;
+    rig.plane().start_workers();
+    let mut machines = Machines::for_real_autoscaler(&rig);
+    machines.follows_a_watch = true;
+    let story = async {
+        shop::open(&rig, &machines).await;
+        let scaling = scaling_deployments(&rig).await;
+        rig.kube.set_data(OUTPUT, json!({"priorities": shop::table()})).await;
+        rig.hints(json!({"tiers": shop::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
+        let mut snapshot = rig.run(&["snapshot"]).await.json();
+        // The stand-in launches a group's first type, where `simulate` would guess at AWS's choice.
+        for group in snapshot["inputs"]["groups"].as_array_mut().unwrap() {
+            group["purchase"]["spot_choice"] = json!("first");
+        }
+        let catalog = snapshot["inputs"]["catalog"].clone();
+        let as_found = fleet(&rig, &catalog).hourly;
+        let _helper = match strategy.helper_flags {
+            Some(flags) => Some(rig.publishing(flags).await.0),
+            None => None,
+        };
+        let _autoscaler = Real::start(&rig, &AUTOSCALER_FLAGS);
+        let turn = async |phase: usize| {
+            for (path, replicas) in &scaling {
+                rig.kube.patch(path, &json!({"spec": {"replicas": replicas[phase]}})).await;
+            }
+            settle(&rig, &machines, AT_REST).await;
+            fleet(&rig, &catalog)
+        };
+        let evictions = || machines.availability.endings().iter().filter(|one| one.was_evicted).count();
+        let _first = (turn(0).await, turn(1).await);
+        let before = evictions();
+        let (night, day) = (turn(0).await, turn(1).await);
+        Run { snapshot, as_found, night, day, evictions: evictions() - before }
+    };
+    machines.during(story).await
+}
