@@ -31,8 +31,8 @@ flags: {}
 #       bonus: 200
 hints: {}
 
-# Moves on-demand nodes back to spot by evicting their pods (docs/return-to-spot.md). It also takes a
-# returnToSpot rule in the hints. Only with this on does the account get the permissions for it.
+# Lets the helper move nodes by evicting their pods (docs/moves.md). Only with this on does the account get the permissions for it.
+# A returnToSpot rule in the hints then moves on-demand nodes back to spot. Consolidation takes flags.consolidate and a consolidate rule.
 returnToSpot:
   enabled: false
   # For placeholder pods alone. NAME-placeholders, after the release, if empty.
@@ -40,6 +40,8 @@ returnToSpot:
   # Set this to false if you make it yourself, with the restricted Pod Security level.
   createNamespace: true
   image: registry.k8s.io/pause:3.10
+  # Moves the only replica of a Deployment by restarting it, and grants the patch for that. It needs Kubernetes 1.30 or later.
+  restartSingleReplicas: false
 
 # The text of a CSV file of on-demand prices, where there is no Pricing API. Use --set-file.
 onDemandPrices: ""

@@ -95,7 +95,7 @@ impl LiveNodes {
             }
         };
         let ((listed, error), autoscaler, bounds) = tokio::join!(
-            cluster.listed_state(),
+            cluster.listed_state(true),
             autoscaler_flags::settings(cluster, &settings),
             cluster.replica_bounds()
         );
@@ -160,7 +160,7 @@ impl Live {
     pub async fn situation(&self, flags: &Shared, decision: Decision) -> (Situation, Option<KubeError>) {
         let settings = self.returning(flags);
         let ((cluster, error), autoscaler, backoffs) = tokio::join!(
-            self.cluster.listed_state(),
+            self.cluster.listed_state(settings.restarts_single_replicas),
             autoscaler_flags::settings(&self.cluster, &settings),
             self.backoffs(flags)
         );

@@ -2,28 +2,34 @@
 
 use super::values;
 use crate::{
-    model::{ReturnSettings, Window},
+    model::{Concurrency, ReturnSettings, Window},
     sources::autoscaler_flags::Autoscaler,
 };
-use clap::{Args, value_parser};
+use clap::Args;
 use jiff::SignedDuration;
 
 #[derive(Args, Clone, Debug)]
-#[command(next_help_heading = "Return to spot")]
+#[command(next_help_heading = "Moves")]
 pub struct ReturnFlags {
     /// Move the pods of on-demand nodes back to spot, for groups that a returnToSpot rule selects; this evicts pods [default: false]
     #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     return_to_spot: Option<bool>,
-    /// The least age of a node that is moved [default: 30m]
+    /// Empty nodes whose pods fit on free room or on cheaper new nodes, for groups that a consolidate rule selects; this evicts pods [default: false]
+    #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    consolidate: Option<bool>,
+    /// Move the only replica of a Deployment by restarting it, so that two of its pods run for a while [default: false]
+    #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    restart_single_replicas: Option<bool>,
+    /// The least age of a node that is moved; consolidation also waits until its pods have been the same for a third of this [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = values::signed_duration)]
     return_after: Option<SignedDuration>,
-    /// How many nodes move at once, up to 50; a node that is empty and waits to be removed does not count [default: 1]
-    #[arg(long, value_name = "NODES", value_parser = value_parser!(u32).range(1..=50))]
-    return_concurrency: Option<u32>,
+    /// How many nodes move at once, up to 50, or what share of them; a node that has returned to spot and waits to be removed does not count [default: 1; 10% with --consolidate]
+    #[arg(long, value_name = "NODES")]
+    return_concurrency: Option<Concurrency>,
     /// Start moves only at this time of day in UTC, such as 22:00-06:00 [default: any]
     #[arg(long, value_name = "FROM-TO")]
     return_window: Option<Window>,
-    /// How long to wait for room on spot; every other wait of a move is a multiple of it [default: 10m]
+    /// How long to wait for room; every other wait of a move is a multiple of it [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = values::interval)]
     return_timeout: Option<std::time::Duration>,
     /// The namespace for placeholder pods, which should hold nothing else [default: ca-priority-helper-placeholders]
@@ -56,7 +62,11 @@ impl ReturnFlags {
         ReturnSettings {
             is_on: flags.return_to_spot.unwrap_or(stored.is_on),
             least_age: flags.return_after.unwrap_or(stored.least_age),
-            concurrency: flags.return_concurrency.unwrap_or(stored.concurrency),
+            concurrency: flags.return_concurrency.or(stored.concurrency),
+            consolidates: flags.consolidate.unwrap_or(stored.consolidates),
+            restarts_single_replicas: flags
+                .restart_single_replicas
+                .unwrap_or(stored.restarts_single_replicas),
             window: flags.return_window.or(stored.window),
             timeout: flags
                 .return_timeout

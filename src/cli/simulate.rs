@@ -28,6 +28,9 @@ pub struct SimulateFlags {
     /// How far workloads shrink and swell each day: a share of their replicas, or a range such as 40-100 for a cluster at its peak [default: 30%]
     #[arg(long, value_name = "PERCENT", conflicts_with_all = ["demo", "pod_mix", "nodes"])]
     swing: Option<Swing>,
+    /// How long workloads take to go from their most replicas to their fewest, or back, up to 12h; 0s is a scheduled change
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| at_most(12, text), default_value = "12h")]
+    ramp: Duration,
     /// The same seed gives the same result
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
@@ -38,7 +41,7 @@ pub struct SimulateFlags {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=5000))]
     nodes: Option<u32>,
     /// How long to run, after any growth; up to 2400h [default: 72h; 12h with made-up pods; 20m for dry-spot]
-    #[arg(long, value_name = "DURATION", value_parser = run_length)]
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| at_most(2400, text))]
     duration: Option<Duration>,
     /// The chance that a spot pool is dry in any one hour [default: 0; 100 for dry-spot]
     #[arg(long, value_name = "PERCENT", value_parser = value_parser!(u8).range(..=100))]
@@ -68,10 +71,10 @@ enum Format {
     Html,
 }
 
-fn run_length(text: &str) -> Result<Duration, String> {
+fn at_most(hours: u32, text: &str) -> Result<Duration, String> {
     Some(values::duration(text)?)
-        .filter(|length| *length <= HOUR * 2400)
-        .ok_or_else(|| "give at most 2400h".to_owned())
+        .filter(|length| *length <= HOUR * hours)
+        .ok_or_else(|| format!("give at most {hours}h"))
 }
 
 impl SimulateFlags {
@@ -113,6 +116,7 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
         seed: flags.seed,
         nodes: cluster.as_ref().map_or(flags.nodes.unwrap_or(150), |cluster| cluster.nodes.len() as u32),
         swing: flags.swing.unwrap_or_default(),
+        ramp_seconds: flags.ramp.as_secs(),
         pod_mix: flags.pod_mix,
         watch_pods: flags.shared.watch_pods(None),
         duration_seconds: flags.duration.unwrap_or(duration).as_secs(),

@@ -17,6 +17,7 @@ mod pod;
 mod pod_rules;
 mod pod_watch;
 mod resource_list;
+mod restart;
 mod review;
 mod running_pod;
 mod selectors;

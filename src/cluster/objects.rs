@@ -11,6 +11,7 @@ pub const NODES: Collection = ("v1", "nodes");
 pub const PODS: Collection = ("v1", "pods");
 pub const BUDGETS: Collection = ("policy/v1", "poddisruptionbudgets");
 pub const VOLUMES: Collection = ("v1", "persistentvolumes");
+pub const DEPLOYMENTS: Collection = ("apps/v1", "deployments");
 pub const REPLICA_SETS: Collection = ("apps/v1", "replicasets");
 pub const STATEFUL_SETS: Collection = ("apps/v1", "statefulsets");
 pub const HPAS: Collection = ("autoscaling/v1", "horizontalpodautoscalers");

@@ -29,6 +29,7 @@ pub enum Access {
     ListNamespaces,
     ListCsiNodes,
     KeepPlaceholders,
+    RestartDeployments,
 }
 
 /// A ConfigMap's target prints as the flag that names it.
@@ -55,8 +56,8 @@ pub enum Target {
 }
 
 impl Access {
-    /// The chart grants these only where the return to spot is turned on.
-    pub const FOR_RETURN: [Self; 9] = [
+    /// The chart grants these only where moves are turned on.
+    pub const FOR_RETURN: [Self; 10] = [
         Self::CordonNodes,
         Self::EvictPods,
         Self::ListBudgets,
@@ -66,7 +67,15 @@ impl Access {
         Self::ListNamespaces,
         Self::ListCsiNodes,
         Self::KeepPlaceholders,
+        Self::RestartDeployments,
     ];
+
+    /// Whether moves with these settings use it.
+    pub fn is_used_by_moves(self, settings: &crate::model::ReturnSettings) -> bool {
+        Self::FOR_RETURN.contains(&self)
+            && settings.moves_nodes()
+            && (self != Self::RestartDeployments || settings.restarts_single_replicas)
+    }
 
     /// For a permission without which moves still work: what they then cannot do.
     pub fn optional_for(self) -> Option<&'static str> {
@@ -100,6 +109,7 @@ impl Access {
             Self::ListReplicaSets => (&["list"], Target::ReplicaSets),
             Self::ListStatefulSets => (&["list"], Target::StatefulSets),
             Self::ListDeployments => (&["list"], Target::Deployments),
+            Self::RestartDeployments => (&["get", "patch"], Target::Deployments),
             Self::ListNamespaces => (&["list"], Target::Namespaces),
             Self::ListCsiNodes => (&["list"], Target::CsiNodes),
             Self::KeepPlaceholders => (&["list", "create", "delete"], Target::Placeholders),

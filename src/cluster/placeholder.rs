@@ -1,4 +1,4 @@
-//! Placeholders: pods that do nothing but ask for what a workload's pod will need, on spot.
+//! Placeholders: pods that do nothing but ask for what a workload's pod will need.
 
 use super::{Access, Cluster, KubeError, Permission, request, running_pod::SAFE_TO_EVICT};
 use crate::{
@@ -39,7 +39,7 @@ fn name(for_pod: &PodUid) -> String {
 }
 
 /// It meets the restricted Pod Security level, and has no token.
-fn spec(shape: &PodShape, only_on: &[Requirement], settings: &ReturnSettings) -> Value {
+fn spec(shape: &PodShape, settings: &ReturnSettings) -> Value {
     let other: Map<_, _> = shape
         .requests
         .other
@@ -55,7 +55,7 @@ fn spec(shape: &PodShape, only_on: &[Requirement], settings: &ReturnSettings) ->
     let terms = if shape.affinity.is_empty() { &none[..] } else { &shape.affinity };
     let terms: Vec<_> = terms
         .iter()
-        .map(|term| json!({"matchExpressions": ([&term[..], &shape.selector, only_on].concat())}))
+        .map(|term| json!({"matchExpressions": ([&term[..], &shape.selector].concat())}))
         .collect();
     let toleration = |key: Option<&str>, value: Option<&str>, effect: Option<TaintEffect>| json!({"key": key, "operator": if value.is_some() { "Equal" } else { "Exists" }, "value": value, "effect": effect});
     let own =
@@ -117,7 +117,7 @@ impl Cluster {
         let mut annotations = json!({NODE_ANNOTATION: node, SAFE_TO_EVICT: "true"});
         state.owner.iter().for_each(|owner| annotations[OWNER_ANNOTATION] = json!(owner));
         let metadata = json!({"name": name(&pod.uid), "labels": {PLACEHOLDER_KEY: &*pod.uid}, "annotations": annotations});
-        let spec = spec(shape, &state.only_on, settings);
+        let spec = spec(shape, settings);
         match self.create_pod(&state.placeholder_namespace, metadata, spec, &PostParams::default()).await {
             Err(error) if !error.has_code(409) => Err(error),
             _ => Ok(()),
@@ -128,7 +128,10 @@ impl Cluster {
     ///
     /// Only a PriorityClass can forbid preemption, and the cluster may have a default one, so a dry run asks.
     pub async fn preempting_priority(&self, settings: &ReturnSettings) -> Result<Option<i32>, KubeError> {
-        let spec = spec(&PodShape::plain(1, 16), &[Requirement::equals(OS_LABEL, "linux")], settings);
+        let spec = spec(
+            &PodShape { selector: vec![Requirement::equals(OS_LABEL, "linux")], ..PodShape::plain(1, 16) },
+            settings,
+        );
         let (metadata, dry_run) =
             (json!({"generateName": "room-for-"}), PostParams { dry_run: true, ..Default::default() });
         let admitted = self

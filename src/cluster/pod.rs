@@ -35,6 +35,7 @@ pub struct PodObjectSpec {
     overhead: ResourceList,
     resources: Requirements,
     pub(super) priority: i32,
+    priority_class_name: SmolStr,
     pub(super) termination_grace_period_seconds: Option<i64>,
     node_selector: BTreeMap<SmolStr, SmolStr>,
     affinity: Affinity,
@@ -56,6 +57,7 @@ impl SlimKind for PodObjectSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
     pub name: String,
+    image: String,
     resources: Requirements,
     restart_policy: Option<String>,
     ports: Vec<Port>,
@@ -196,6 +198,15 @@ impl PodObjectSpec {
         self.affinity.node_affinity.required.names_nodes()
             || !self.resource_claims.is_empty()
             || !matches!(&*self.scheduler_name, "" | "default-scheduler")
+    }
+
+    /// A low priority alone does not tell, since batch work has one too.
+    pub(super) fn is_overprovisioning(&self) -> bool {
+        let only_pauses = |container: &Container| {
+            container.image.rsplit('/').next().and_then(|last| last.split([':', '@']).next()) == Some("pause")
+        };
+        self.priority < 0
+            && (self.priority_class_name.contains("overprovision") || self.containers.iter().all(only_pauses))
     }
 
     pub(super) fn shape(&self) -> PodShape {

@@ -107,6 +107,7 @@ impl PodObject {
                 || metadata.annotation("kubernetes.io/config.mirror").is_some()
                 || metadata.annotation(DAEMONSET_POD) == Some("true"),
             is_placeholder: metadata.label(PLACEHOLDER_KEY).is_some(),
+            is_overprovisioning: spec.is_overprovisioning(),
             safe_to_evict: metadata.annotation(SAFE_TO_EVICT).and_then(|value| value.parse().ok()),
             do_not_disrupt: forbids_disruption(metadata),
             has_local_storage: spec

@@ -107,7 +107,8 @@ impl Cluster {
     }
 
     /// All but nodes and pods. A part that cannot be read blocks the pods that it may concern.
-    pub async fn listed_state(&self) -> (ClusterState, Option<KubeError>) {
+    /// Deployments are listed only `for_restarts`.
+    pub async fn listed_state(&self, for_restarts: bool) -> (ClusterState, Option<KubeError>) {
         let (mut namespaces, mut limits) = (HashMap::default(), HashMap::default());
         let add_namespace =
             |one: Named| drop(namespaces.insert(one.metadata.name().into(), one.metadata.labels().collect()));
@@ -129,7 +130,7 @@ impl Cluster {
             .chain([of_namespaces, of_limits].map(|one| unless_denied(one).err()))
             .flatten()
             .next();
-        let state = ClusterState {
+        let mut state = ClusterState {
             budgets: budgets.ok().map(Arc::new),
             volumes: volumes.unwrap_or_default().into(),
             replicas: replicas.unwrap_or_default().into(),
@@ -137,14 +138,18 @@ impl Cluster {
             attach_limits: limits.into(),
             ..ClusterState::default()
         };
-        (state, error)
+        let of_deployments = if for_restarts { self.mark_surging(&mut state).await } else { Ok(()) };
+        (state, error.or(unless_denied(of_deployments).err()))
     }
 
     /// One namespace as it is this moment. What belongs to no namespace is taken from `known`.
     pub async fn state_of(&self, namespace: &str, known: &ClusterState) -> Result<ClusterState, KubeError> {
         let scope = Scope::Namespace(namespace);
-        let (pods, budgets, replicas) =
+        let (pods, budgets, mut replicas) =
             futures::try_join!(self.pods(scope), self.budgets(scope), self.replicas(scope))?;
+        for (workload, own) in &mut replicas {
+            own.can_surge = known.replicas.get(workload).is_some_and(|known| known.can_surge);
+        }
         Ok(ClusterState {
             pods: pods.into(),
             budgets: Some(budgets.into()),

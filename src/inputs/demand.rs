@@ -146,6 +146,7 @@ impl DemandTracker {
             remembered,
             remembered_at: self.remembered_at,
             daemons: self.daemons.values().cloned().collect(),
+            expects_no_more: false,
         }
     }
 }

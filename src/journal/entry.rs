@@ -69,11 +69,13 @@ pub struct Launch {
     pub choice: Arc<Choice>,
 }
 
-/// One step of a return to spot.
+/// One step of a move.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Return {
     pub node: NodeName,
     pub step: SmolStr,
+    #[serde(default)]
+    pub reason: crate::model::MoveReason,
     pub to: Option<GroupName>,
     pub hourly_saving: Option<f64>,
     pub evictions: u32,

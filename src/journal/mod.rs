@@ -78,6 +78,9 @@ pub struct Day {
     pub fallback_launches: u64,
     pub failures: u64,
     pub holds: u64,
+    /// Those that finished, and what they took off the hourly bill.
+    pub moves: u64,
+    pub moves_hourly_saving: f64,
     pub estimated_saving: f64,
     pub fallback_extra_cost: f64,
 }
@@ -88,6 +91,8 @@ impl std::ops::AddAssign for Day {
         self.fallback_launches += other.fallback_launches;
         self.failures += other.failures;
         self.holds += other.holds;
+        self.moves += other.moves;
+        self.moves_hourly_saving += other.moves_hourly_saving;
         self.estimated_saving += other.estimated_saving;
         self.fallback_extra_cost += other.fallback_extra_cost;
     }
@@ -115,6 +120,9 @@ pub struct Balance {
     pub estimated_hourly_saving: f64,
     pub fallback_nodes: usize,
     pub fallback_hourly_extra_cost: f64,
+    pub moves: u64,
+    pub moves_hourly_saving: f64,
+    pub estimated_saving_by_moves: f64,
     pub fallback_extra_cost: f64,
 }
 
@@ -147,6 +155,9 @@ impl Journal {
         match &entry.event {
             Event::Failure { .. } => day.failures += 1,
             Event::Hold { .. } => day.holds += 1,
+            Event::Return(told) if let Some(saving) = told.saving_once_finished() => {
+                *day += Day { moves: 1, moves_hourly_saving: saving, ..Day::default() }
+            }
             Event::Launch(launch) => {
                 *day += Day {
                     launches: 1,
@@ -238,6 +249,9 @@ impl Journal {
                 .accounts
                 .values()
                 .map(|account| account.hourly_saving))),
+            moves: self.days.values().map(|day| day.moves).sum(),
+            moves_hourly_saving: rounded(sum(self.days.values().map(|day| day.moves_hourly_saving))),
+            estimated_saving_by_moves: rounded(self.saved_by_moves()),
             fallback_nodes: extras().count(),
             fallback_hourly_extra_cost: rounded(sum(extras())),
             fallback_extra_cost: rounded(sum(self.days.values().map(|day| day.fallback_extra_cost))),

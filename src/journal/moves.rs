@@ -3,11 +3,19 @@
 use super::{Entry, Event, Journal, Return};
 use crate::{
     model::NodeName,
-    moves::{Backoffs, Move, Step, Undo},
+    moves::{Backoffs, Move, Pauses, Step, Undo},
 };
 use jiff::{SignedDuration, Timestamp};
 
+/// Nothing tells when a node would have gone without its move, so each move's saving counts for this long.
+const SAVING_LASTS_HOURS: f64 = 6.0;
+
 impl Return {
+    /// `None` for any step but the last.
+    pub(super) fn saving_once_finished(&self) -> Option<f64> {
+        (self.step.parse() == Ok(Step::Finished)).then_some(self.hourly_saving.unwrap_or(0.0))
+    }
+
     pub fn of(node: &NodeName, step: Step, state: Option<&Move>, undo: Option<&Undo>) -> Self {
         let cordon = if state.is_some_and(|state| state.is_drained_by_others) {
             format!(
@@ -19,11 +27,12 @@ impl Return {
         Self {
             node: node.clone(),
             step: step.to_string().into(),
-            to: state.map(|state| state.to.clone()),
+            to: state.and_then(|state| state.to.clone()),
+            reason: state.map(|state| state.reason).unwrap_or_default(),
             hourly_saving: state.map(|state| state.hourly_saving),
             evictions: state.map_or(0, |state| state.evictions),
             why: undo.map(|undo| format!("{undo}{cordon}").into()),
-            backs_off: undo.is_some_and(Undo::backs_off),
+            backs_off: undo.is_some_and(|undo| undo.pauses() == Pauses::AllMoves),
             evicting_from: state.and_then(|state| state.evicting_from),
             hops: state.map(|state| state.hops.clone()).unwrap_or_default(),
         }
@@ -37,6 +46,22 @@ impl Journal {
         backoffs
     }
 
+    /// What finished moves have saved so far, as an estimate.
+    pub(super) fn saved_by_moves(&self) -> f64 {
+        let hourly: f64 = self.days.values().map(|day| day.moves_hourly_saving).sum();
+        let recent = self
+            .entries
+            .iter()
+            .rev()
+            .map(|entry| (entry, SAVING_LASTS_HOURS - super::hours(entry.time, self.settled_at)));
+        let yet_to_come =
+            recent.take_while(|(_, left)| *left > 0.0).filter_map(|(entry, left)| match &entry.event {
+                Event::Return(told) => Some(told.saving_once_finished()? * left),
+                _ => None,
+            });
+        (hourly * SAVING_LASTS_HOURS - yet_to_come.sum::<f64>()).max(0.0)
+    }
+
     /// The migration of a journal that was stored before back-offs had a field of their own.
     fn backoffs_from_entries(&self, timeout: SignedDuration) -> Backoffs {
         let mut backoffs = Backoffs::default();
@@ -45,7 +70,8 @@ impl Journal {
                 && let Ok(step) = told.step.parse()
             {
                 let evicted = told.evicting_from.map(|from| (&told.hops, from));
-                backoffs.note_step(&told.node, step, told.backs_off, evicted, timeout, *time);
+                let pauses = if told.backs_off { Pauses::AllMoves } else { Pauses::Nothing };
+                backoffs.note_step(&told.node, step, pauses, evicted, timeout, *time);
             }
         }
         backoffs

@@ -92,15 +92,20 @@ impl AutoscalerSettings {
         allocatable: Resources,
         cluster: &ClusterState,
     ) -> bool {
+        self.removes_nodes
+            && self.is_underutilized(group, pods, allocatable)
+            && pods.iter().all(|pod| self.would_evict(pod, cluster))
+    }
+
+    pub fn is_underutilized(&self, group: &Group, pods: &[Arc<Pod>], allocatable: Resources) -> bool {
         let (mut requested, mut room) = (Resources::default(), allocatable);
         let ignores_daemons = option(group, "ignoredaemonsetsutilization").unwrap_or(self.ignores_daemonsets);
         for pod in pods {
             let requests = pod.spec.shape.requests.resources();
             if pod.spec.is_daemon && ignores_daemons { room -= requests } else { requested += requests }
         }
-        self.removes_nodes
-            && utilization(requested, room) < self.threshold_for(group)
-            && pods.iter().all(|pod| self.would_evict(pod, cluster))
+        // From 1.35 on, a node that is exactly at the threshold counts too.
+        utilization(requested, room) <= self.threshold_for(group)
     }
 
     fn would_evict(&self, pod: &Pod, cluster: &ClusterState) -> bool {

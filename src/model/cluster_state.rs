@@ -2,7 +2,7 @@
 
 use super::{LabelSelector, Labels, NodeName, NodesByName, Pod, PodUid, Requirement, Workload};
 use foldhash::HashMap;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use std::{collections::VecDeque, sync::Arc};
@@ -45,6 +45,8 @@ pub struct Replicas {
     pub desired: u32,
     /// `minReadySeconds`.
     pub min_ready: SignedDuration,
+    /// It is a Deployment that is not paused or owned by an operator, and whose rollout starts a new pod before it stops the old one.
+    pub can_surge: bool,
 }
 
 /// The `minReplicas` and `maxReplicas` of a HorizontalPodAutoscaler.
@@ -76,6 +78,8 @@ pub struct Pods {
     by_workload: HashMap<Arc<Workload>, Vec<Arc<Pod>>>,
     /// The latest pods that finished or were deleted without being evicted.
     ended_by_themselves: VecDeque<PodUid>,
+    /// For each node that has pods: when one last began to terminate.
+    left_at: HashMap<NodeName, Timestamp>,
 }
 
 impl Pods {
@@ -91,6 +95,15 @@ impl Pods {
             (pod.spec, pod.labels) = (twin.spec.clone(), pod.labels.shared_with(&twin.labels));
         }
         self.remove(&pod.uid);
+        if let (Some(node), super::PodState::Terminating { grace_ends }) = (&pod.node, pod.state)
+            && !pod.spec.is_daemon
+            && !pod.spec.is_placeholder
+        {
+            self.left_at.insert(
+                node.clone(),
+                super::shifted(grace_ends, SignedDuration::ZERO.saturating_sub(pod.spec.grace)),
+            );
+        }
         let pod = Arc::new(pod);
         self.by_node.entry(pod.node.clone()).or_default().push(pod.clone());
         if let Some(workload) = pod.workload() {
@@ -103,6 +116,9 @@ impl Pods {
     pub fn remove(&mut self, uid: &PodUid) -> bool {
         let Some(pod) = self.by_uid.remove(uid) else { return false };
         remove_from(&mut self.by_node, &pod.node, &pod);
+        if let Some(node) = pod.node.as_ref().filter(|_| !self.by_node.contains_key(&pod.node)) {
+            self.left_at.remove(node);
+        }
         pod.workload().into_iter().for_each(|workload| remove_from(&mut self.by_workload, workload, &pod));
         true
     }
@@ -137,6 +153,12 @@ impl Pods {
 
     pub fn on(&self, node: &str) -> &[Arc<Pod>] {
         self.by_node.get(&Some(node.into())).map_or(&[], Vec::as_slice)
+    }
+
+    /// When a workload's pod last came to the node or, as far as that was seen, left it.
+    pub fn changed_at(&self, node: &str) -> Option<Timestamp> {
+        let of_workloads = self.on(node).iter().filter(|pod| !pod.spec.is_daemon && !pod.spec.is_placeholder);
+        of_workloads.map(|pod| pod.created).chain(self.left_at.get(node).copied()).max()
     }
 
     pub fn requested_on(&self, node: &str) -> super::Resources {

@@ -17,6 +17,9 @@ pub struct Demand {
     pub remembered_at: Option<Timestamp>,
     /// The pods that DaemonSets were seen to put on new nodes.
     pub daemons: Vec<Daemon>,
+    /// No later pods will use the room that the waiting ones leave. Only consolidation asks about such a case.
+    #[serde(skip)]
+    pub expects_no_more: bool,
 }
 
 impl Demand {

@@ -47,6 +47,8 @@ pub struct PodSpec {
     /// It belongs to its node: a DaemonSet's pod, a static pod, or one annotated `daemonset-pod`.
     pub is_daemon: bool,
     pub is_placeholder: bool,
+    /// It does nothing but hold spare room, which any other pod may take.
+    pub is_overprovisioning: bool,
     pub safe_to_evict: Option<SafeToEvict>,
     /// It has Karpenter's annotation `do-not-disrupt`.
     pub do_not_disrupt: bool,
@@ -175,7 +177,7 @@ impl Pod {
     }
 }
 
-/// A pod that holds room on a spot node for a pod that is to move there.
+/// A pod that holds room on a node for a pod that is to move there.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Placeholder {
     pub for_pod: PodUid,

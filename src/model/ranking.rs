@@ -71,6 +71,8 @@ pub struct RankedGroup {
     #[serde(skip)]
     pub returns_to_spot: bool,
     #[serde(skip)]
+    pub consolidates: bool,
+    #[serde(skip)]
     pub entry: Entry,
 }
 
@@ -104,6 +106,11 @@ impl RankedGroup {
     pub fn add(&mut self, term: Term) {
         self.score = self.score.saturating_add(term.points);
         self.terms.push(term);
+    }
+
+    /// Whether a rule selects its nodes for moves of that kind.
+    pub fn is_selected_for(&self, reason: super::MoveReason) -> bool {
+        if reason == super::MoveReason::Consolidation { self.consolidates } else { self.returns_to_spot }
     }
 
     /// The hold that puts it below the healthy groups.

@@ -1,4 +1,4 @@
-//! What a user can set about the return to spot.
+//! What a user can set about moves: the return to spot, and consolidation.
 
 use jiff::{SignedDuration, Timestamp, civil::Time, tz::TimeZone};
 use serde::{Deserialize, Serialize};
@@ -18,9 +18,13 @@ pub const REMOVAL_WAIT: i32 = 6;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReturnSettings {
+    /// `--return-to-spot`.
     pub is_on: bool,
+    pub consolidates: bool,
+    pub restarts_single_replicas: bool,
     pub least_age: SignedDuration,
-    pub concurrency: u32,
+    /// `None` for the default, which depends on `consolidates`.
+    pub concurrency: Option<Concurrency>,
     pub window: Option<Window>,
     /// For making room. Every other wait is a multiple of it.
     pub timeout: SignedDuration,
@@ -35,8 +39,10 @@ impl Default for ReturnSettings {
     fn default() -> Self {
         Self {
             is_on: false,
+            consolidates: false,
+            restarts_single_replicas: false,
             least_age: SignedDuration::from_mins(30),
-            concurrency: 1,
+            concurrency: None,
             window: None,
             timeout: SignedDuration::from_mins(10),
             placeholder_namespace: "ca-priority-helper-placeholders".to_owned(),
@@ -47,7 +53,61 @@ impl Default for ReturnSettings {
     }
 }
 
+/// How many nodes may move at once.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Concurrency {
+    Nodes(u32),
+    Share { percent: u32 },
+}
+
+impl Concurrency {
+    /// Each move asks the API server about its node and its placeholders every two seconds.
+    const MOST_NODES: u32 = 50;
+}
+
+impl FromStr for Concurrency {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = |text: &str, most| text.trim().parse().ok().filter(|number| (1..=most).contains(number));
+        let parsed = match text.strip_suffix('%') {
+            Some(share) => number(share, 100).map(|percent| Self::Share { percent }),
+            None => number(text, Self::MOST_NODES).map(Self::Nodes),
+        };
+        parsed.ok_or("give a number of nodes from 1 to 50, or a share of the nodes such as 10%")
+    }
+}
+
+/// Why a node is moved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MoveReason {
+    #[default]
+    ReturnToSpot,
+    Consolidation,
+}
+
 impl ReturnSettings {
+    pub fn moves_nodes(&self) -> bool {
+        self.is_on || self.consolidates
+    }
+
+    pub fn allows(&self, reason: MoveReason) -> bool {
+        if reason == MoveReason::Consolidation { self.consolidates } else { self.is_on }
+    }
+
+    /// In a cluster of that many nodes. A share is rounded up, so that a small cluster can move one.
+    pub fn most_at_once(&self, nodes: usize) -> usize {
+        let usual =
+            if self.consolidates { Concurrency::Share { percent: 10 } } else { Concurrency::Nodes(1) };
+        let most = match self.concurrency.unwrap_or(usual) {
+            Concurrency::Nodes(count) => count as usize,
+            Concurrency::Share { percent } => (nodes * percent as usize).div_ceil(100),
+        };
+        most.clamp(1, Concurrency::MOST_NODES as usize)
+    }
+
     pub fn longest_wait_for_removal(&self) -> SignedDuration {
         self.timeout.saturating_mul(REMOVAL_WAIT)
     }

@@ -21,6 +21,9 @@ pub struct Backoffs {
     all_nodes: Option<Backoff>,
     nodes: BTreeMap<NodeName, Backoff>,
     recent_moves: Vec<RecentMove>,
+    /// When a restart of each of these Deployments stalled.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    stalled_restarts: BTreeMap<String, Timestamp>,
     /// Evictions that their workloads have not made up for. They outlast the moves that made them.
     pub awaited: Vec<Eviction>,
 }
@@ -56,7 +59,8 @@ pub(super) fn controller_key(pod: &Pod) -> Option<String> {
 pub(super) fn hops_as_replacement(pod: &Pod, hops: &Hops, evicting_from: Timestamp) -> Option<u8> {
     // A pod's time is cut to whole seconds.
     let is_newer = shifted(pod.created, SignedDuration::from_secs(1)) >= evicting_from;
-    hops.get(&controller_key(pod).filter(|_| is_newer)?).copied()
+    let of_workload = || hops.get(&pod.workload()?.to_string());
+    is_newer.then(|| hops.get(&controller_key(pod)?).or_else(of_workload).copied())?
 }
 
 impl Backoffs {
@@ -65,7 +69,7 @@ impl Backoffs {
         &mut self,
         node: &NodeName,
         step: Step,
-        has_failed: bool,
+        pauses: super::Pauses,
         evicted: Option<(&Hops, Timestamp)>,
         timeout: SignedDuration,
         now: Timestamp,
@@ -74,20 +78,32 @@ impl Backoffs {
         if let Some((hops, from)) = evicted.filter(|_| matches!(step, Step::Emptied | Step::Undone)) {
             self.recent_moves.push(RecentMove { hops: hops.clone(), from, until: shifted(now, timeout / 5) });
         }
-        if has_failed {
-            self.note_failure(node, timeout, now);
+        if pauses >= super::Pauses::ItsNode {
+            let of_node = self.nodes.entry(node.clone()).or_default();
+            *of_node = of_node.after_failure(timeout.saturating_mul(NODE_PAUSE), now);
+        }
+        if pauses == super::Pauses::AllMoves {
+            self.pause_all(timeout, now);
         } else if step == Step::Finished {
             self.all_nodes.iter_mut().for_each(|backoff| backoff.failures = 0);
         }
     }
 
-    fn note_failure(&mut self, node: &NodeName, timeout: SignedDuration, now: Timestamp) {
-        let of_node = self.nodes.entry(node.clone()).or_default();
-        *of_node = of_node.after_failure(timeout.saturating_mul(NODE_PAUSE), now);
+    fn pause_all(&mut self, timeout: SignedDuration, now: Timestamp) {
         let mut of_all = self.all_nodes.unwrap_or_default();
         // No move starts during a pause, so those that fail during one ran side by side, and count once.
         of_all.failures = of_all.failures.saturating_sub(u32::from(of_all.until > now));
         self.all_nodes = self.all_nodes.max(Some(of_all.after_failure(timeout, now)));
+    }
+
+    pub fn note_undo(&mut self, why: &super::Undo, now: Timestamp) {
+        if let super::Undo::RestartStalled(workload) = why {
+            self.stalled_restarts.insert(workload.to_string(), now);
+        }
+    }
+
+    pub fn has_a_restart_stalled(&self, pod: &Pod) -> bool {
+        pod.workload().is_some_and(|workload| self.stalled_restarts.contains_key(&workload.to_string()))
     }
 
     /// Keeps the latest eviction of each workload.
@@ -111,6 +127,7 @@ impl Backoffs {
         let is_older = |time, times| shifted(time, timeout.saturating_mul(times)) <= now;
         self.all_nodes.take_if(|backoff| is_older(backoff.until, FAILURE_MEMORY));
         self.nodes.retain(|_, backoff| !is_older(backoff.until, FAILURE_MEMORY));
+        self.stalled_restarts.retain(|_, at| !is_older(*at, FAILURE_MEMORY));
         self.recent_moves.retain(|recent| !is_older(recent.until, HOP_MEMORY));
     }
 
@@ -123,6 +140,7 @@ impl Backoffs {
         }
         self.recent_moves.retain(|recent| !other.recent_moves.contains(recent));
         self.recent_moves.extend(other.recent_moves);
+        self.stalled_restarts.extend(other.stalled_restarts);
         self.await_evictions(&other.awaited);
     }
 
@@ -134,7 +152,7 @@ impl Backoffs {
         self.nodes.get(node).map(|backoff| backoff.until).filter(|until| *until > now)
     }
 
-    pub(super) fn hops(&self, pod: &Pod) -> u8 {
+    pub fn hops(&self, pod: &Pod) -> u8 {
         let recent = self.recent_moves.iter().filter(|recent| pod.created <= recent.until);
         recent.filter_map(|recent| hops_as_replacement(pod, &recent.hops, recent.from)).max().unwrap_or(0)
     }

@@ -6,8 +6,8 @@ use super::{
 };
 use crate::{
     model::{
-        AutoscalerSettings, ClusterState, ControllerKind, KOPS_SPOT_LABEL, Market, Operator, Pod, PodShape,
-        PodState, PodVolume, Requirement, Resources, SafeToEvict, Workload, shifted,
+        AutoscalerSettings, ClusterState, ControllerKind, HOSTNAME_LABEL, KOPS_SPOT_LABEL, Market, Operator,
+        Pod, PodShape, PodState, PodVolume, Requirement, Resources, SafeToEvict, Workload, shifted,
     },
     scheduling::Scheduler,
 };
@@ -26,14 +26,26 @@ pub struct PodToMove {
     pub shape: Arc<PodShape>,
     /// The lasting ones first.
     pub blockers: Vec<EvictionBlocker>,
+    /// It is not evicted. Its Deployment is restarted, which starts the replacement first.
+    pub is_restarted: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct NodePods {
     pub to_move: Vec<PodToMove>,
     pub terminating: Vec<Arc<Pod>>,
+    /// Those whose Deployments a move has restarted.
+    pub restarting: Vec<Arc<Pod>>,
+    /// Whether it has a placeholder of some move.
+    pub holds_room: bool,
     /// What DaemonSets' and static pods take, and will take on any other node too.
     pub daemons: Resources,
+}
+
+impl NodePods {
+    pub fn are_any_leaving(&self) -> bool {
+        !self.terminating.is_empty() || !self.restarting.is_empty()
+    }
 }
 
 /// The controller's own pod. Outside a cluster, its namespace is unknown.
@@ -52,6 +64,7 @@ pub struct EvictionPolicy<'a> {
     awaited: Vec<&'a Eviction>,
     pub own_pod: Option<&'a ControllerPod>,
     pub are_pods_known: bool,
+    pub restarts_single_replicas: bool,
     pub autoscaler: &'a AutoscalerSettings,
     pub scheduler: Scheduler<'a>,
     /// Each replica would otherwise count all its siblings again.
@@ -75,6 +88,7 @@ impl<'a> EvictionPolicy<'a> {
             awaited,
             own_pod: None,
             are_pods_known: true,
+            restarts_single_replicas: false,
             autoscaler,
             scheduler: Scheduler::new(cluster),
             counted: RefCell::default(),
@@ -93,7 +107,7 @@ impl<'a> EvictionPolicy<'a> {
     }
 
     pub fn are_siblings_steady(&self, pod: &Pod) -> bool {
-        pod.workload().is_none_or(|workload| {
+        pod.workload().filter(|_| !pod.spec.is_overprovisioning).is_none_or(|workload| {
             let length = steady_for(workload, self.cluster, self.timeout);
             self.cluster
                 .pods
@@ -114,6 +128,7 @@ impl<'a> EvictionPolicy<'a> {
         let mut pods = NodePods::default();
         for pod in self.cluster.pods.on(node) {
             match (pod.spec.is_daemon, pod.is_terminating()) {
+                _ if pod.spec.is_placeholder => pods.holds_room = true,
                 (true, true) => {}
                 (true, false) => pods.daemons += pod.spec.shape.requests.resources(),
                 (false, true) => pods.terminating.push(pod.clone()),
@@ -125,19 +140,55 @@ impl<'a> EvictionPolicy<'a> {
         pods
     }
 
-    pub fn to_move(&self, pod: &Arc<Pod>) -> PodToMove {
-        let shape = self.scheduler.shape_with_volumes(pod);
-        let blockers = self.blockers(pod, shape.is_some());
-        PodToMove { pod: pod.clone(), shape: shape.unwrap_or_else(|| pod.spec.shape.clone()), blockers }
+    /// Sets apart the pods that this move only has to wait for.
+    pub fn pods_in_move(&self, node: &str, state: &super::Move) -> NodePods {
+        let mut pods = self.pods_on(node);
+        let restarted = pods.to_move.extract_if(.., |one| state.restarted.contains_key(&one.pod.uid));
+        pods.restarting = restarted.map(|one| one.pod).collect();
+        pods
     }
 
-    /// A workload without a budget whose several replicas are all among these pods. `kubectl drain` would take it down.
+    /// For a while two pods run, so they must not share a volume, and the old one must not rule out the new one's node.
+    fn can_restart(&self, pod: &Pod) -> bool {
+        let (rules, replicas) =
+            (&pod.spec.rules, pod.workload().and_then(|workload| self.cluster.replicas.get(&**workload)));
+        self.restarts_single_replicas
+            && replicas.is_some_and(|replicas| replicas.desired == 1 && replicas.can_surge)
+            && pod.volumes.is_empty()
+            && rules.spread.is_empty()
+            && rules.anti_affinity.iter().all(|term| term.topology_key == HOSTNAME_LABEL)
+            && rules
+                .affinity
+                .iter()
+                .all(|term| term.selector.as_ref().is_none_or(|selector| !selector.selects(&pod.labels)))
+            && !pod.spec.is_overprovisioning
+    }
+
+    pub fn to_move(&self, pod: &Arc<Pod>) -> PodToMove {
+        let shape = self.scheduler.shape_with_volumes(pod);
+        let is_restarted = self.can_restart(pod);
+        let mut blockers = self.blockers(pod, shape.is_some());
+        blockers.retain(|blocker| !is_restarted || !blocker.is_only_about_eviction());
+        PodToMove {
+            pod: pod.clone(),
+            shape: shape.unwrap_or_else(|| pod.spec.shape.clone()),
+            blockers,
+            is_restarted,
+        }
+    }
+
+    /// A workload without a budget whose Ready replicas are all among these pods. `kubectl drain` would take it down.
     pub fn whole_workload_among(&self, pods: &NodePods) -> Option<Arc<Workload>> {
         let is_unprotected = |pod: &&Arc<Pod>| {
             pod.spec.safe_to_evict != Some(SafeToEvict::True) && self.cluster.budgets_of(pod).next().is_none()
         };
-        let is_all_here =
-            |pod: &Pod, workload| self.cluster.pods.of(workload).iter().all(|other| other.node == pod.node);
+        let is_all_here = |pod: &Pod, workload| {
+            self.cluster
+                .pods
+                .of(workload)
+                .iter()
+                .all(|other| other.node == pod.node || other.ready_since().is_none())
+        };
         let mut unprotected = pods.to_move.iter().map(|one| &one.pod).filter(is_unprotected);
         unprotected.find_map(|pod| pod.workload().filter(|workload| is_all_here(pod, workload)).cloned())
     }
@@ -192,7 +243,9 @@ impl<'a> EvictionPolicy<'a> {
             ControllerKind::Job => Some(EvictionBlocker::RunningJob),
             ControllerKind::Custom => Some(EvictionBlocker::CustomController(workload)),
             // One of two replicas is alone for a moment after its sibling was evicted, but that passes.
-            ControllerKind::Replicated if self.awaited_for(pod).is_some() => None,
+            ControllerKind::Replicated if self.awaited_for(pod).is_some() || pod.spec.is_overprovisioning => {
+                None
+            }
             ControllerKind::Replicated => {
                 let readiness = self.readiness(&workload);
                 (readiness.wanted <= 1 && readiness.terminating == 0)
@@ -203,7 +256,7 @@ impl<'a> EvictionPolicy<'a> {
 
     /// A workload loses a pod only while it has all its pods, so it is never short of more than one.
     fn workload_is_short(&self, pod: &Pod) -> Option<EvictionBlocker> {
-        let workload = pod.workload()?.clone();
+        let workload = pod.workload().filter(|_| !pod.spec.is_overprovisioning)?.clone();
         let readiness = self.readiness(&workload);
         match self.awaited_for(pod) {
             Some(eviction) if self.now <= eviction.due(self.timeout) => {

@@ -43,6 +43,11 @@ impl EvictionBlocker {
         )
     }
 
+    /// A restart leaves the workload with all its Ready pods throughout, so these do not stand in its way.
+    pub fn is_only_about_eviction(&self) -> bool {
+        matches!(self, Self::OnlyReplica(_) | Self::NoBudgetLeft | Self::SeveralBudgets)
+    }
+
     /// `kubectl drain` honours budgets by itself, and a person may move a system pod.
     pub fn stops_a_drain_by_hand(&self) -> bool {
         !matches!(self, Self::ToleratesCordon | Self::UnknownBudgets | Self::SystemPod)
@@ -60,6 +65,9 @@ impl EvictionBlocker {
             Self::CustomController(workload) => &format!(
                 "has a custom controller, {}, which may not replace it ({MARK_IT_SAFE})",
                 workload.kind
+            ),
+            Self::OnlyReplica(workload) if workload.kind == "Deployment" => &format!(
+                "is the only replica of its Deployment, which would be down meanwhile (add a replica, let --restart-single-replicas start another first, or {MARK_IT_SAFE})"
             ),
             Self::OnlyReplica(workload) => &format!(
                 "is the only replica of its {}, which would be down meanwhile (add a replica, or {MARK_IT_SAFE})",

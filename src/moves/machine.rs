@@ -15,6 +15,11 @@ impl Move {
         let outcome = match self.step {
             _ if !seen.is_wanted => Err(Undo::TurnedOff),
             _ if seen.cordon != expected => Err(Undo::CordonChanged),
+            _ if let Some(node) =
+                seen.lost_partner.filter(|_| self.evictions == 0 && self.awaited.is_empty()) =>
+            {
+                Err(Undo::PartnerStays(node.clone()))
+            }
             _ if counted != *self => Ok(counted.into()),
             Step::MakingRoom | Step::Cordoned => self.make_room(seen),
             Step::Evicting => self.evict(seen),
@@ -72,6 +77,7 @@ impl Move {
         let is_replacement_unplaced = self.is_replacement_unplaced(seen)?;
         self.replacements_are_on_time(seen)?;
         seen.no_pod_is_stuck_terminating()?;
+        seen.restarts_are_on_time(self)?;
         // Once no pod is left to evict, the autoscaler may already have shrunk the node's group.
         if !seen.pods.to_move.is_empty() {
             seen.still_movable()?;
@@ -79,7 +85,7 @@ impl Move {
             self.rooms_are_usable(seen)?;
         }
         let spent = self.spent_placeholders(seen);
-        if spent.is_empty() && seen.pods.to_move.is_empty() && seen.pods.terminating.is_empty() {
+        if spent.is_empty() && seen.pods.to_move.is_empty() && !seen.pods.are_any_leaving() {
             return Ok(self.advanced(Step::Emptied, seen).into());
         }
         let lacks_room = self.leaving.is_none() && seen.rooms().is_none();
@@ -99,14 +105,15 @@ impl Move {
         })
     }
 
-    /// Whether it waits only for pods to stop or start, which have deadlines of their own.
+    /// Whether it waits only for pods to stop or start, or for other moves, which have deadlines of their own.
     fn waits_for_pods(&self, seen: &Seen) -> bool {
         let is_for_an_eviction_made = |one: &PodToMove| {
             let eviction = seen.policy.awaited_for(&one.pod).filter(|_| one.awaits_a_sibling());
             eviction.is_some_and(|eviction| !self.pods.contains(&eviction.pod))
         };
-        let is_any_awaited =
-            !seen.pods.terminating.is_empty() || seen.pods.to_move.iter().any(is_for_an_eviction_made);
+        let is_any_awaited = seen.awaits_other_moves
+            || seen.pods.are_any_leaving()
+            || seen.pods.to_move.iter().any(is_for_an_eviction_made);
         is_any_awaited && seen.next_to_leave().is_none()
     }
 
@@ -120,13 +127,15 @@ impl Move {
             _ => return Action::Wait,
         };
         let mut next = self.not_evicted(&pod.uid);
-        next.awaited.extend(pod.workload().map(|workload| Eviction {
-            workload: workload.clone(),
-            pod: pod.uid.clone(),
-            at: seen.now(),
-            ready_before: seen.policy.readiness(workload).ready,
-            grace: pod.spec.grace,
-            steady_for: steady_for(workload, seen.policy.cluster, seen.timeout()),
+        next.awaited.extend(pod.workload().filter(|_| !pod.spec.is_overprovisioning).map(|workload| {
+            Eviction {
+                workload: workload.clone(),
+                pod: pod.uid.clone(),
+                at: seen.now(),
+                ready_before: seen.policy.readiness(workload).ready,
+                grace: pod.spec.grace,
+                steady_for: steady_for(workload, seen.policy.cluster, seen.timeout()),
+            }
         }));
         Self { rooms, leaving: Some(pod.uid.clone()), turn_began: Some(seen.now()), ..next }.into()
     }
@@ -136,7 +145,7 @@ impl Move {
         let is_on_time = self.turn_began.is_some_and(|at| !seen.is_past(at, turn_length(seen.timeout())));
         let has_room = || self.rooms.iter().any(|node| (seen.takes)(node, Need::HasRoomFor(leaving)));
         if is_on_time && seen.are_sources_fresh && leaving.blockers.is_empty() && has_room() {
-            Action::Evict(leaving.pod.clone())
+            (if leaving.is_restarted { Action::Restart } else { Action::Evict })(leaving.pod.clone())
         } else {
             // It stays in `awaited`, since an earlier leader's eviction of it may still take effect.
             Self { leaving: None, ..self.clone() }.into()
@@ -173,7 +182,13 @@ impl Move {
         let is_replacement = |pod: &&Arc<Pod>| {
             self.evicting_from.is_some_and(|from| hops_as_replacement(pod, &self.hops, from).is_some())
         };
-        let unplaced = seen.policy.cluster.pods.without_node().iter().filter(|pod| !pod.is_terminating());
+        let unplaced = seen
+            .policy
+            .cluster
+            .pods
+            .without_node()
+            .iter()
+            .filter(|pod| !pod.is_terminating() && !pod.spec.is_overprovisioning);
         let mut is_any_unplaced = false;
         for pod in unplaced.filter(is_replacement) {
             // The pod that it replaces still counts for anti-affinity until it is gone.
@@ -203,7 +218,15 @@ impl Move {
 
 fn hops_after_this_move(seen: &Seen) -> Hops {
     let mut hops = Hops::new();
-    for (key, one) in seen.pods.to_move.iter().filter_map(|one| Some((controller_key(&one.pod)?, one))) {
+    // After a restart the pod has a new ReplicaSet, so only its workload tells that it is the replacement.
+    let key = |one: &PodToMove| {
+        if one.is_restarted {
+            one.pod.workload().map(|workload| workload.to_string())
+        } else {
+            controller_key(&one.pod)
+        }
+    };
+    for (key, one) in seen.pods.to_move.iter().filter_map(|one| Some((key(one)?, one))) {
         let most = hops.entry(key).or_default();
         *most = seen.backoffs.hops(&one.pod).saturating_add(1).max(*most);
     }

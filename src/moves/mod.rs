@@ -6,22 +6,25 @@ mod eviction_blocker;
 mod machine;
 mod outlook;
 mod pace;
+mod placeholders;
 pub mod planner;
 mod seen;
 mod situation;
 mod state;
 #[cfg(test)]
 mod tests;
+mod under_way;
 mod undo;
 mod workload;
 
 pub use backoffs::Backoffs;
 pub use eviction::{ControllerPod, EvictionPolicy, NodePods, PodToMove};
 pub use eviction_blocker::EvictionBlocker;
-pub use outlook::{NodeOutlook, Outlook};
+pub use outlook::{Consolidation, NodeOutlook, Outlook, Pin};
 pub use pace::{free_slots, pause};
 pub use seen::{Action, Cordon, Need, Seen};
 pub use situation::Situation;
 pub use state::{Departure, Hops, Move, Relocation, Step};
-pub use undo::Undo;
+pub use under_way::UnderWay;
+pub use undo::{Pauses, Undo};
 pub use workload::Eviction;

@@ -1,7 +1,7 @@
 //! When further moves may begin.
 
 use super::{Backoffs, Move, Step};
-use crate::model::{ReturnSettings, Window, shifted};
+use crate::model::{MoveReason, ReturnSettings, Window, shifted};
 use jiff::Timestamp;
 
 /// As a multiple of the timeout: how long an emptied node waits before moves pause for its sake.
@@ -17,10 +17,19 @@ pub enum Pause {
     AwaitingRemoval,
 }
 
-/// A move that only waits for the autoscaler disturbs nothing, so it takes no slot.
-pub fn free_slots<'a>(moves: impl Iterator<Item = Option<&'a Move>>, settings: &ReturnSettings) -> usize {
-    let busy = moves.filter(|state| state.is_none_or(|state| state.step != Step::Emptied)).count();
-    (settings.concurrency as usize).saturating_sub(busy)
+/// A return that only waits for the autoscaler disturbs nothing, so it takes no slot. A consolidation keeps its slot
+/// until its node is gone, or much of a cluster could be cordoned, and paid for twice.
+pub fn free_slots<'a>(
+    moves: impl Iterator<Item = Option<&'a Move>>,
+    settings: &ReturnSettings,
+    nodes: usize,
+) -> usize {
+    let busy = moves
+        .filter(|state| {
+            state.is_none_or(|state| state.step != Step::Emptied || state.reason == MoveReason::Consolidation)
+        })
+        .count();
+    settings.most_at_once(nodes).saturating_sub(busy)
 }
 
 /// Each move causes a scale-up. Without a pause now and then, the autoscaler would never remove an emptied node.

@@ -23,11 +23,15 @@ pub struct Seen<'a> {
     pub is_target_held: bool,
     pub are_sources_fresh: bool,
     pub do_others_wait: bool,
+    /// Evicting now would put its pod on a node that is about to go, or into the room of another evicted pod.
+    pub awaits_other_moves: bool,
+    /// A node that was to share its new nodes, and whose move has been undone.
+    pub lost_partner: Option<&'a NodeName>,
     pub pods: &'a NodePods,
     pub placeholders: &'a [Placeholder],
     /// A pod that the scheduler would be allowed to delete, to make room for a placeholder.
     pub preemptible: Option<&'a PodName>,
-    /// Whether a node is there, is spot, and meets the need.
+    /// Whether a node is there, is one that this move may use, and meets the need.
     pub takes: &'a dyn Fn(&NodeName, Need) -> bool,
 }
 
@@ -49,6 +53,8 @@ pub enum Action {
     DeletePlaceholders(Vec<Placeholder>),
     /// If it is not evicted, the caller stores `Move::not_evicted`.
     Evict(Arc<Pod>),
+    /// Restarts its Deployment. The caller then stores `Move::after_restart`, or else `Move::not_evicted`.
+    Restart(Arc<Pod>),
     Undo(Undo),
 }
 
@@ -111,6 +117,9 @@ impl Seen<'_> {
 
     /// The largest pod that may go now. Small ones come last, since they fit into whatever remains.
     pub(super) fn next_to_leave(&self) -> Option<&Arc<Pod>> {
+        if self.awaits_other_moves {
+            return None;
+        }
         let size = |pod: &PodToMove| pod.shape.requests.resources();
         let free_to_go = self
             .pods
@@ -135,6 +144,14 @@ impl Seen<'_> {
             None if self.is_target_held => Err(Undo::Held),
             None => Ok(()),
         }
+    }
+
+    pub(super) fn restarts_are_on_time(&self, state: &Move) -> Result<(), Undo> {
+        let is_late = |pod: &&Arc<Pod>| {
+            state.restarted.get(&pod.uid).is_some_and(|at| self.is_past(*at, self.timeout()))
+        };
+        let late = self.pods.restarting.iter().find(is_late).and_then(|pod| pod.workload());
+        late.map_or(Ok(()), |workload| Err(Undo::RestartStalled(workload.clone())))
     }
 
     pub(super) fn no_pod_is_stuck_terminating(&self) -> Result<(), Undo> {

@@ -1,13 +1,17 @@
 //! The state of one move, as its node's annotation stores it.
 
 use super::Eviction;
-use crate::model::{GroupName, Install, NodeName, PodUid, Pods, REMOVAL_WAIT, Requirement, numbers::rounded};
+use crate::model::{
+    ClusterState, GroupName, Install, MoveReason, NodeName, PodUid, Pods, REMOVAL_WAIT, Requirement,
+    numbers::rounded,
+};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Version 1 had no owner and no `awaited`, and kept the pods that it had evicted in `pods`.
-const VERSION: u32 = 2;
+/// Up to version 2, every move was a return to spot.
+const VERSION: u32 = 3;
 
 /// The last two are only ever told, since the node then has no state.
 #[derive(
@@ -38,16 +42,27 @@ pub enum Step {
 /// For each controller of pods, how often in a row moves have displaced its pods.
 pub type Hops = BTreeMap<String, u8>;
 
+/// For each pod, the running node that has room for it, or `None` for a new node.
+pub type PlannedRooms = BTreeMap<PodUid, Option<NodeName>>;
+
 /// Where a node's pods would go. Costs are after discounts.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Relocation {
-    pub to: GroupName,
+    pub reason: MoveReason,
+    /// The group of the new nodes. `None` where nothing is bought.
+    pub to: Option<GroupName>,
     pub new_nodes: u32,
     pub hourly_cost: f64,
     pub hourly_cost_there: f64,
     /// Every group that would do, and what keeps a placeholder on those.
     pub targets: Vec<GroupName>,
     pub only_on: Vec<Requirement>,
+    /// False where it has to wait for earlier moves.
+    pub is_next: bool,
+    /// The rest is set by consolidation alone.
+    pub planned_rooms: PlannedRooms,
+    /// The other nodes whose pods share the new ones. Only the first of them all has those in `new_nodes`.
+    pub together_with: Vec<NodeName>,
 }
 
 impl Relocation {
@@ -65,7 +80,9 @@ pub struct Move {
     pub step: Step,
     /// When it last made progress, or was last waiting for something that still had time.
     pub since: Timestamp,
-    pub to: GroupName,
+    #[serde(default)]
+    pub reason: MoveReason,
+    pub to: Option<GroupName>,
     pub new_nodes: u32,
     pub hourly_saving: f64,
     pub targets: Vec<GroupName>,
@@ -87,6 +104,14 @@ pub struct Move {
     /// Someone else has evicted one of its pods, as `kubectl drain` does, so an undo leaves the cordon.
     #[serde(default)]
     pub is_drained_by_others: bool,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub planned_rooms: PlannedRooms,
+    /// The other nodes whose pods share its new ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub together_with: Vec<NodeName>,
+    /// Pods whose Deployments have been restarted, and when. Each runs on until its replacement is Ready.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub restarted: BTreeMap<PodUid, Timestamp>,
 }
 
 /// How a pod has left the node, as far as that can be told from the cluster.
@@ -126,6 +151,10 @@ impl Move {
             evictions: 0,
             awaited: Vec::new(),
             is_drained_by_others: false,
+            reason: relocation.reason,
+            planned_rooms: relocation.planned_rooms,
+            together_with: relocation.together_with,
+            restarted: BTreeMap::new(),
         }
     }
 
@@ -173,7 +202,8 @@ impl Move {
             }
             next.pods.remove(uid);
             let was_leaving = next.leaving.take_if(|leaving| leaving == uid).is_some();
-            if was_leaving || self.awaited.iter().any(|eviction| eviction.pod == *uid) {
+            let was_restarted = next.restarted.remove(uid).is_some();
+            if was_leaving || was_restarted || self.awaited.iter().any(|eviction| eviction.pod == *uid) {
                 (next.evictions, next.turn_began, next.since) = (next.evictions + 1, None, now);
             } else if self.version > 1 {
                 next.is_drained_by_others |= departure == Departure::Evicted;
@@ -200,6 +230,29 @@ impl Move {
         let mut next = Self { leaving: None, ..self.clone() };
         next.awaited.retain(|eviction| eviction.pod != *pod);
         next
+    }
+
+    /// Ends the turn of a pod whose Deployment has just been restarted.
+    pub fn after_restart(&self, pod: &PodUid, now: Timestamp) -> Self {
+        let mut next = Self { leaving: None, turn_began: None, since: now, ..self.clone() };
+        next.restarted.insert(pod.clone(), now);
+        next
+    }
+
+    /// Whether room is free that one of its pods still needs: a turn is under way, or a replacement has no node yet.
+    pub fn has_unheld_room(&self, cluster: &ClusterState) -> bool {
+        let is_unplaced = |eviction: &Eviction| {
+            let placed = cluster
+                .pods
+                .of(&eviction.workload)
+                .iter()
+                .filter(|pod| pod.node.is_some() && !pod.is_terminating());
+            let desired =
+                cluster.replicas.get(&*eviction.workload).map_or(u32::MAX, |replicas| replicas.desired);
+            (placed.count() as u32)
+                < eviction.ready_before.min(desired) + u32::from(self.restarted.contains_key(&eviction.pod))
+        };
+        self.leaving.is_some() || self.awaited.iter().any(is_unplaced)
     }
 
     /// Its evictions whose pods have left the node.

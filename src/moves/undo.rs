@@ -1,12 +1,12 @@
 //! Why a move is given up.
 
 use super::planner::Blocker;
-use crate::model::{PodName, Workload};
+use crate::model::{NodeName, PodName, Workload};
 use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Undo {
-    #[error("the return to spot was turned off for it")]
+    #[error("moves were turned off for it")]
     TurnedOff,
     #[error("the controller is stopping")]
     Stopping,
@@ -16,10 +16,14 @@ pub enum Undo {
     CordonChanged,
     #[error("{0}")]
     Blocked(Blocker),
-    #[error("a hold began on the spot groups")]
+    #[error("a hold began on the groups that were to take its pods")]
     Held,
-    #[error("the room on spot was not ready in time")]
+    #[error("the room for its pods was not ready in time")]
     NoRoom,
+    #[error("the free room that was planned for pod {0} is gone")]
+    RoomTaken(PodName),
+    #[error("it was to share new nodes with {0}, which now stays")]
+    PartnerStays(NodeName),
     #[error("a placeholder could preempt {0}")]
     CouldPreempt(PodName),
     #[error("a node that was to take its pods has gone, or is not Ready")]
@@ -30,6 +34,10 @@ pub enum Undo {
     PodsPending,
     #[error("{0} did not get its Ready pods back in time")]
     NotReplaced(Arc<Workload>),
+    #[error(
+        "the new pod of {0} was not Ready in time; its old pod runs on, and `kubectl rollout undo` ends the restart"
+    )]
+    RestartStalled(Arc<Workload>),
     #[error("pod {0} is still there, long after its grace period")]
     StuckTerminating(PodName),
     #[error("no eviction was allowed for too long")]
@@ -43,8 +51,22 @@ pub enum Undo {
 }
 
 impl Undo {
-    /// Whether trying again at once would likely end the same way.
-    pub fn backs_off(&self) -> bool {
-        !matches!(self, Self::TurnedOff | Self::Stopping | Self::Unreadable | Self::NodeWent)
+    pub fn pauses(&self) -> Pauses {
+        match self {
+            Self::TurnedOff | Self::Stopping | Self::Unreadable | Self::NodeWent => Pauses::Nothing,
+            Self::RoomTaken(_) | Self::PartnerStays(_) | Self::Blocked(Blocker::FullerZone(_)) => {
+                Pauses::ItsNode
+            }
+            _ => Pauses::AllMoves,
+        }
     }
+}
+
+/// What would likely end the same way if it were tried again at once.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub enum Pauses {
+    #[default]
+    Nothing,
+    ItsNode,
+    AllMoves,
 }

@@ -16,6 +16,8 @@ pub struct Host {
     pub node: Arc<Node>,
     pub allocatable: Resources,
     pub free: Resources,
+    /// Kept here so that a search can pass over a node without looking at it.
+    takes_pods: bool,
 }
 
 /// Which node to take, of those that a pod can run on.
@@ -25,6 +27,8 @@ pub enum Pick {
     First,
     /// Much as the scheduler does.
     Emptiest,
+    /// It leaves the most room for large pods.
+    Fullest,
 }
 
 #[derive(Clone, Copy)]
@@ -41,6 +45,7 @@ impl Host {
         let emptiness: f64 = free.shares_of(self.allocatable).iter().sum();
         match pick {
             Pick::First => 0.0,
+            Pick::Fullest => -emptiness,
 
             // The scheduler weighs a `PreferNoSchedule` taint above any difference in room.
             Pick::Emptiest if self.node.is_deletion_candidate => emptiness - 2.0,
@@ -62,7 +67,10 @@ impl Draft {
     fn put_host(&mut self, name: NodeName, node: Arc<Node>) {
         let allocatable = node.offer.allocatable.as_ref().map(|room| room.resources()).unwrap_or_default();
         let free = allocatable - self.cluster.pods.requested_on(&name);
-        self.hosts.insert(name, Host { node, allocatable, free });
+        self.hosts.insert(
+            name,
+            Host { takes_pods: !node.is_cordoned && !node.is_unhealthy, node, allocatable, free },
+        );
     }
 
     pub fn cluster(&self) -> &ClusterState {
@@ -103,6 +111,11 @@ impl Draft {
         if after != *before {
             self.put_node(name.clone(), after.into());
         }
+    }
+
+    /// No search finds room on it from now on.
+    pub fn close(&mut self, name: &str) {
+        self.hosts.get_mut(name).into_iter().for_each(|host| host.takes_pods = false);
     }
 
     /// Its pods go with it.
@@ -157,7 +170,7 @@ impl Draft {
         // The scheduler does not check a resource that the pod does not ask for, even on an overfull node.
         let has_room = |free: Resources| free.with(Resources::default(), f64::max).holds(wanted);
         trial.lift(pod);
-        for (name, host) in self.hosts.iter().filter(|(_, host)| has_room(host.free)) {
+        for (name, host) in self.hosts.iter().filter(|(_, host)| host.takes_pods && has_room(host.free)) {
             let is_better =
                 |free| best.is_none_or(|(score, ..)| host.score(free - wanted, search.pick) > score);
             if !is_better(host.free) || pod.node.as_ref() == Some(name) || !(search.is_open)(name, host) {

@@ -4,7 +4,6 @@ use super::{
     fit::Fit,
     node_template::NodeTemplate,
     place::PlannedNode,
-    scheduler::Scheduler,
     trial::{Incoming, Trial},
 };
 use crate::model::{HOSTNAME_LABEL, Pod, Resources, Zone};
@@ -22,17 +21,17 @@ impl<'a> Trial<'a> {
     ///
     /// The pods leave their present nodes one at a time, in the order given. `daemons` is the least that DaemonSets take.
     pub fn new_nodes_for(
-        scheduler: &'a Scheduler<'a>,
+        &self,
         pods: &[Incoming<'a>],
         template: &'a NodeTemplate<'a>,
         daemons: Resources,
     ) -> Result<u32, Misfit<'a>> {
+        let scheduler = self.scheduler;
         let example = template.example_node.map_or(&[][..], |node| scheduler.cluster.pods.on(node)).iter();
         let of_example =
             example.filter(|pod| pod.spec.is_daemon).map(|pod| pod.spec.shape.requests.resources()).sum();
         let daemons = daemons.with(template.seen_daemons, f64::max).with(of_example, f64::max);
-        let in_zone =
-            |zone| Self::new(scheduler).pack(pods, PlannedNode { template, zone, number: 0, daemons });
+        let in_zone = |zone| self.clone().pack(pods, PlannedNode { template, zone, number: 0, daemons });
         let depends_on_zone = |(pod, shape): &Incoming| {
             let (rules, neighbours) = (&pod.spec.rules, scheduler.neighbours(pod));
             let own = rules

@@ -160,6 +160,13 @@ impl<'a> Fleet<'a> {
         self.displace(pod, now);
     }
 
+    /// Starts a second pod, and ends this one once that is Ready.
+    pub fn restart(&mut self, pod: &Pod, now: Seconds) {
+        let new = self.create(pod, false, now);
+        self.replacing.insert(new, pod.uid.clone());
+        self.evictions += 1;
+    }
+
     fn resize(&mut self, pod: &Pod, by: i32) {
         if let Some(replicas) = pod.workload().map(|workload| self.draft.replicas_of(workload)) {
             replicas.desired = replicas.desired.saturating_add_signed(by);

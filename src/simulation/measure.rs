@@ -66,6 +66,7 @@ pub struct Sample {
     pub at_seconds: Seconds,
     pub nodes: usize,
     pub pending_pods: usize,
+    pub moving_nodes: usize,
     /// Since the start.
     pub evictions: usize,
     pub hourly_cost: f64,
@@ -149,6 +150,7 @@ impl Meter {
         self.samples.push(Sample {
             at_seconds: now,
             pending_pods: fleet.queue.waiting.iter().filter(|pod| !pod.spec.is_placeholder).count(),
+            moving_nodes: fleet.draft.hosts().filter(|(_, host)| host.node.move_annotation.is_some()).count(),
             evictions: fleet.evictions,
             // A sum that pods are added to and taken from gathers rounding errors.
             requested_units: crate::model::numbers::rounded(fleet.requested_units),

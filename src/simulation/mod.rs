@@ -32,7 +32,7 @@ use measure::Outcome;
 use serde::Serialize;
 use setup::Setup;
 use std::sync::atomic::{AtomicU64, Ordering};
-pub use strategy::{ORIGINAL, RETURNING, STATIC, YOURS};
+pub use strategy::{ORIGINAL, STATIC, YOURS};
 
 /// Ordinary waits for nodes make the pods of two strategies run for times that differ by less than this share.
 const SAME_SERVICE: f64 = 0.01;
@@ -60,6 +60,8 @@ pub struct Scenario {
     pub seed: u64,
     pub nodes: u32,
     pub swing: Swing,
+    /// How long the change between day and night takes.
+    pub ramp_seconds: Seconds,
     /// `None` takes the snapshot's own demand, where it has any.
     pub pod_mix: Option<PodMix>,
     /// Whether the helper sees the pods.

@@ -4,16 +4,19 @@ use super::{Seconds, autoscaler::Autoscaler, cloud::Cloud, fleet::Fleet, schedul
 use crate::{
     inputs::{hints::Effect, snapshot::Snapshot},
     model::*,
-    moves::{self, Action, Backoffs, Cordon, Move, PodToMove, Situation, Step, Undo},
+    moves::{self, Action, Backoffs, Cordon, Move, NodeOutlook, PodToMove, Situation, Step, UnderWay, Undo},
     ranking::decision::Decision,
 };
 use serde::Serialize;
 use std::{collections::BTreeMap, sync::Arc};
 
-/// The controller takes a step every two seconds.
-const STEPS_IN_A_SCAN: usize = 5;
+/// The controller looks at its moves every two seconds, and takes the steps of one pod's turn in one look.
+const LOOKS_IN_A_SCAN: usize = 5;
+const STEPS_IN_A_LOOK: usize = 4;
 /// The controller judges the nodes more often, but finds little new unless a move has ended.
 const SURVEY_INTERVAL: Seconds = 60;
+/// In a cluster of over that many nodes, surveys are further apart in proportion, as the controller's are.
+const NODES_IN_A_QUICK_SURVEY: u64 = 200;
 const SURVEY_INTERVAL_AT_REST: Seconds = 5 * 60;
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -22,7 +25,11 @@ pub struct Tally {
     pub undone: usize,
     /// Of those undone: because an evicted pod found no node.
     pub left_a_pod_pending: usize,
+    /// With the restarts.
     pub evictions: usize,
+    pub restarts: usize,
+    /// What the finished moves were planned to take off the hourly bill.
+    pub hourly_saving: f64,
 }
 
 pub struct Mover {
@@ -33,6 +40,7 @@ pub struct Mover {
     backoffs: Backoffs,
     /// When the nodes were last judged, and at which revision of the fleet.
     surveyed: Option<(Seconds, u64)>,
+    has_a_move_ended: bool,
     /// With the revision of the nodes and the minute that it is for.
     decision: Option<((u64, Seconds), Arc<Decision>)>,
     pub tally: Tally,
@@ -41,17 +49,34 @@ pub struct Mover {
 impl Mover {
     pub fn new(settings: ReturnSettings) -> Self {
         let (moves, placeholders, backoffs, tally) = Default::default();
-        Self { settings, moves, placeholders, backoffs, surveyed: None, decision: None, tally }
+        Self {
+            settings,
+            moves,
+            placeholders,
+            backoffs,
+            surveyed: None,
+            has_a_move_ended: false,
+            decision: None,
+            tally,
+        }
     }
 
     fn is_survey_due(&self, fleet: &Fleet, now: Seconds) -> bool {
+        let slowness = fleet.machines.len() as u64 / NODES_IN_A_QUICK_SURVEY;
         let is_due = |(at, revision)| {
-            now >= at + if revision == fleet.revision { SURVEY_INTERVAL_AT_REST } else { SURVEY_INTERVAL }
+            let interval = if revision == fleet.revision { SURVEY_INTERVAL_AT_REST } else { SURVEY_INTERVAL };
+            now >= at
+                + if self.has_a_move_ended {
+                    slowness * SURVEY_INTERVAL
+                } else {
+                    interval.max(slowness * SURVEY_INTERVAL)
+                }
         };
         self.surveyed.is_none_or(is_due)
             && moves::pause(self.moves.values(), &self.backoffs, &self.settings, fleet.setup.time(now))
                 .is_none()
-            && fleet.machines.values().any(|machine| machine.pool.market == Market::OnDemand)
+            && (self.settings.consolidates
+                || fleet.machines.values().any(|machine| machine.pool.market == Market::OnDemand))
     }
 
     pub fn act(
@@ -69,29 +94,29 @@ impl Mover {
                 state.step == Step::Emptied && state.awaited.is_empty() && fleet.machines.contains_key(name);
             (!is_waiting || now.is_multiple_of(SURVEY_INTERVAL_AT_REST)).then(|| name.clone())
         };
-        let active = Vec::from_iter(self.moves.iter().filter_map(is_active));
-        let free = moves::free_slots(self.moves.values().map(Some), &self.settings);
+        let mut active = Vec::from_iter(self.moves.iter().filter_map(is_active));
+        let free = moves::free_slots(
+            self.moves.values().map(Some),
+            &self.settings,
+            fleet.draft.cluster().nodes.len(),
+        );
         let may_begin = free > 0 && self.is_survey_due(fleet, now);
         if !may_begin && active.is_empty() {
             return;
         }
         let Some(decision) = self.decision(fleet, cloud, autoscaler, now) else { return };
         self.backoffs.catch_up(fleet.draft.cluster(), self.settings.timeout, time);
-        for name in &active {
-            for _ in 0..STEPS_IN_A_SCAN {
-                let goes_on = self.advance(name, fleet, &decision, now);
-                scheduler.run(fleet, now);
-                if !goes_on {
-                    break;
-                }
+        for _ in 0..LOOKS_IN_A_SCAN {
+            let (mut going_on, revision) = (active.clone(), fleet.revision);
+            for _ in 0..STEPS_IN_A_LOOK {
+                going_on = self.step(going_on, fleet, &decision, scheduler, now);
             }
+            active.retain(|name| revision != fleet.revision && self.moves.contains_key(name));
         }
         if may_begin && self.backoffs.paused_until(time).is_none() {
-            self.surveyed = Some((now, fleet.revision));
+            (self.surveyed, self.has_a_move_ended) = (Some((now, fleet.revision)), false);
             let outlook = self.situation(fleet, &decision, now).outlook(true);
-            for (node, relocation) in
-                outlook.nodes.into_iter().filter_map(|one| Some((one.node, one.verdict.ok()?))).take(free)
-            {
+            for (NodeOutlook { node, .. }, relocation) in outlook.to_begin(free) {
                 self.moves.insert(node.clone(), Move::begin(relocation, Install::default(), "", time));
                 self.mark(&node, fleet);
             }
@@ -110,10 +135,18 @@ impl Mover {
         if self.decision.as_ref().is_none_or(|(made_for, _)| *made_for != basis) {
             autoscaler.show_backoffs(cloud, now);
             let (settings, hints) = autoscaler.ranker.helper.clone()?;
-            let has_rule = hints.rules.iter().any(|rule| matches!(rule.effect, Effect::ReturnToSpot(_)));
+            let lacks =
+                |is_meant: fn(&Effect) -> bool| !hints.rules.iter().any(|rule| is_meant(&rule.effect));
+            let (all_return, all_consolidate) = (
+                lacks(|effect| matches!(effect, Effect::ReturnToSpot(_))),
+                lacks(|effect| matches!(effect, Effect::Consolidate(_))),
+            );
             let mut decision =
                 Decision::new(Snapshot { hints, ..fleet.as_seen(&cloud.snapshot, now) }, settings);
-            decision.ranking.groups.iter_mut().for_each(|group| group.returns_to_spot |= !has_rule);
+            for group in &mut decision.ranking.groups {
+                group.returns_to_spot |= all_return;
+                group.consolidates |= all_consolidate;
+            }
             self.decision = Some((basis, decision.into()));
         }
         self.decision.as_ref().map(|(_, decision)| decision.clone())
@@ -129,15 +162,40 @@ impl Mover {
         }
     }
 
-    fn next(
+    /// Takes each of these moves one step further, and gives those that neither wait nor are over.
+    fn step(
+        &mut self,
+        mut names: Vec<NodeName>,
+        fleet: &mut Fleet,
+        decision: &Arc<Decision>,
+        scheduler: &mut Scheduling,
+        now: Seconds,
+    ) -> Vec<NodeName> {
+        for gone in names.extract_if(.., |name| !fleet.machines.contains_key(name)).collect::<Vec<_>>() {
+            self.carry_out(&gone, Action::Undo(Undo::NodeWent), fleet, now);
+        }
+        let (actions, mut has_a_turn_begun) = (self.next_actions(&names, fleet, decision, now), false);
+        let carry_out = |(name, action): (NodeName, Action)| {
+            // The controller takes its moves one after another, so a second one would have seen the first one's turn.
+            let begins_a_turn = matches!(&action, Action::Advance(next) if next.leaving.is_some());
+            let must_look_again = begins_a_turn && std::mem::replace(&mut has_a_turn_begun, true);
+            let goes_on = must_look_again || self.carry_out(&name, action, fleet, now);
+            scheduler.run(fleet, now);
+            goes_on.then_some(name)
+        };
+        names.into_iter().zip(actions).filter_map(carry_out).collect()
+    }
+
+    fn next_actions(
         &self,
-        name: &NodeName,
-        state: &Move,
+        names: &[NodeName],
         fleet: &Fleet,
         decision: &Arc<Decision>,
         now: Seconds,
-    ) -> Action {
-        let Some(host) = fleet.draft.host(name) else { return Action::Undo(Undo::NodeWent) };
+    ) -> Vec<Action> {
+        if names.is_empty() {
+            return Vec::new();
+        }
         let placeholder = |(for_pod, own): (&PodUid, &PodUid)| {
             Some(Placeholder {
                 for_pod: for_pod.clone(),
@@ -145,27 +203,25 @@ impl Mover {
                 has_failed: false,
             })
         };
-        let placeholders =
-            Vec::from_iter(self.placeholders.get(name).into_iter().flatten().filter_map(placeholder));
-        let cordon = if host.node.is_cordoned { Cordon::Ours } else { Cordon::None };
-        self.situation(fleet, decision, now).next_action(name, cordon, state, &placeholders)
+        let of_node =
+            |name| Vec::from_iter(self.placeholders.get(name).into_iter().flatten().filter_map(placeholder));
+        let placeholders = Vec::from_iter(names.iter().map(of_node));
+        let moves = Vec::from_iter(names.iter().zip(&placeholders).filter_map(|(name, placeholders)| {
+            let cordon = if fleet.draft.host(name)?.node.is_cordoned { Cordon::Ours } else { Cordon::None };
+            Some(UnderWay { name, cordon, state: self.moves.get(name)?, placeholders })
+        }));
+        self.situation(fleet, decision, now).next_actions(fleet.draft.scheduler(), &moves)
     }
 
     /// False where the move only waits, or is over.
-    fn advance(
-        &mut self,
-        name: &NodeName,
-        fleet: &mut Fleet,
-        decision: &Arc<Decision>,
-        now: Seconds,
-    ) -> bool {
+    fn carry_out(&mut self, name: &NodeName, action: Action, fleet: &mut Fleet, now: Seconds) -> bool {
         let Some(state) = self.moves.get(name).cloned() else { return false };
-        match self.next(name, &state, fleet, decision, now) {
+        match action {
             Action::Wait => return false,
             Action::CreatePlaceholders(lacking) => {
                 let made = lacking
                     .iter()
-                    .map(|one| (one.pod.uid.clone(), fleet.create(&placeholder(one, &state), false, now)));
+                    .map(|one| (one.pod.uid.clone(), fleet.create(&placeholder(one), false, now)));
                 self.placeholders.entry(name.clone()).or_default().extend(made);
             }
             Action::Advance(next) => {
@@ -185,11 +241,19 @@ impl Mover {
                 self.tally.evictions += 1;
                 fleet.evict(&pod, now);
             }
+            Action::Restart(pod) => {
+                (self.tally.evictions, self.tally.restarts) =
+                    (self.tally.evictions + 1, self.tally.restarts + 1);
+                fleet.restart(&pod, now);
+                self.moves.insert(name.clone(), state.after_restart(&pod.uid, fleet.setup.time(now)));
+            }
             Action::Undo(why) => {
                 let is_finished = why == Undo::NodeWent && state.as_finished().is_some();
+                self.backoffs.note_undo(&why, fleet.setup.time(now));
                 self.backoffs.await_evictions(&state.awaited);
                 self.placeholders.remove(name).iter().flatten().for_each(|(_, uid)| fleet.delete(uid, now));
                 *if is_finished { &mut self.tally.finished } else { &mut self.tally.undone } += 1;
+                self.tally.hourly_saving += if is_finished { state.hourly_saving } else { 0.0 };
                 self.tally.left_a_pod_pending += usize::from(why == Undo::PodsPending);
                 self.note(
                     name,
@@ -219,23 +283,16 @@ impl Mover {
 
     fn note(&mut self, name: &NodeName, step: Step, undo: Option<&Undo>, fleet: &Fleet, now: Seconds) {
         let evicted = self.moves.get(name).and_then(|state| Some((&state.hops, state.evicting_from?)));
-        let has_failed = undo.is_some_and(Undo::backs_off);
-        self.backoffs.note_step(
-            name,
-            step,
-            has_failed,
-            evicted,
-            self.settings.timeout,
-            fleet.setup.time(now),
-        );
-        self.surveyed.take_if(|_| step != Step::Finished);
+        let pauses = undo.map(Undo::pauses).unwrap_or_default();
+        self.backoffs.note_step(name, step, pauses, evicted, self.settings.timeout, fleet.setup.time(now));
+        self.has_a_move_ended |= step != Step::Finished;
     }
 }
 
 /// As the chart's PriorityClass makes it.
-fn placeholder(PodToMove { pod, shape, .. }: &PodToMove, state: &Move) -> Pod {
+fn placeholder(PodToMove { pod, shape, .. }: &PodToMove) -> Pod {
     let mut shape = PodShape { spacing: None, ..(**shape).clone() };
-    shape.selector.extend(state.only_on.iter().cloned());
+
     shape.tolerations.push(Toleration { key: Some(PLACEHOLDER_KEY.into()), ..Toleration::default() });
     let spec = PodSpec {
         shape: shape.into(),

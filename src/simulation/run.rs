@@ -18,7 +18,7 @@ pub fn run(strategy: &Strategy, setup: &Setup, step_done: impl Fn()) -> Outcome 
     let (schedule, mut cloud) = (&setup.schedule, Cloud::new(setup));
     let (mut fleet, mut meter) = (Fleet::new(setup, &mut cloud), Meter::default());
     let (mut autoscaler, mut scale_down) =
-        (Autoscaler::new(setup, strategy.ranker.clone()), ScaleDown::default());
+        (Autoscaler::new(setup, strategy.ranker.clone()), ScaleDown::new(setup.scenario.seed));
     let (mut scheduler, mut mover) = (Scheduling::default(), strategy.moves.clone().map(Mover::new));
     let (mut coming, mut steps_done) = (schedule.changes.iter().peekable(), 0);
     for now in (0..=schedule.ends_at).step_by(SCAN_INTERVAL as usize) {

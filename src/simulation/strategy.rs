@@ -5,6 +5,7 @@ use crate::{inputs::snapshot::Snapshot, model::*, ranking::baseline};
 
 pub const YOURS: &str = "yours";
 pub const RETURNING: &str = "return to spot";
+pub const CONSOLIDATING: &str = "consolidation";
 pub const ORIGINAL: &str = "original table";
 pub const STATIC: &str = "static spot-first";
 
@@ -41,7 +42,18 @@ pub fn all(snapshot: &Snapshot, own: &Settings, moves: &ReturnSettings) -> Vec<S
     ];
     all.extend(is_own.then(|| strategy(YOURS, "the helper with your settings, hints and flags", yours())));
     all.extend(moves.is_on.then(|| {
-        moving(RETURNING, "the helper as you have it, and moves from on-demand to spot", moves.clone())
+        moving(
+            RETURNING,
+            "the helper as you have it, and moves from on-demand to spot",
+            ReturnSettings { consolidates: false, ..moves.clone() },
+        )
+    }));
+    all.extend(moves.consolidates.then(|| {
+        moving(
+            CONSOLIDATING,
+            "the helper as you have it, and moves to free room and to cheaper nodes",
+            moves.clone(),
+        )
     }));
     all.extend(baseline::original(snapshot).map(|table| {
         strategy(ORIGINAL, "the table that you wrote, without the helper", Ranker::fixed(table))

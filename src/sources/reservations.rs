@@ -19,12 +19,12 @@ impl Reservations {
 
     fn are_wanted(inputs: &Inputs) -> bool {
         inputs.facts.groups.iter().any(|group| group.steering().use_reservations || group.needs_reservation)
-            || inputs
-                .facts
-                .hints
-                .rules
-                .iter()
-                .any(|rule| matches!(rule.effect, Effect::UseReservations(true) | Effect::ReturnToSpot(true)))
+            || inputs.facts.hints.rules.iter().any(|rule| {
+                matches!(
+                    rule.effect,
+                    Effect::UseReservations(true) | Effect::ReturnToSpot(true) | Effect::Consolidate(true)
+                )
+            })
     }
 }
 

@@ -84,7 +84,15 @@ pub fn balance(balance: &Balance) -> Vec<String> {
         "The estimate counts them as a loss, even where that table would have left their pods waiting."
             .to_owned()
     });
-    [estimate].into_iter().chain(has_fallback.then_some(fallback)).chain(caveat).collect()
+    let moves = (balance.moves > 0).then(|| {
+        format!(
+            "Beside that, {} took {} off the bill in all, and saved an estimated {} so far.",
+            counted(balance.moves as usize, "move"),
+            an_hour(balance.moves_hourly_saving),
+            dollars(balance.estimated_saving_by_moves)
+        )
+    });
+    [estimate].into_iter().chain(moves).chain(has_fallback.then_some(fallback)).chain(caveat).collect()
 }
 
 fn headline(incident: &Incident) -> String {

@@ -1,19 +1,27 @@
-//! The return to spot in words: one step of a move, and what would move.
+//! Moves in words: one step of a move, and what would move.
 
 use super::terminal::{Screen, Style, dollars};
 use crate::{
     journal::Return,
     model::{
-        HOURS_PER_MONTH, ShortNames,
+        HOURS_PER_MONTH, MoveReason, ShortNames,
         numbers::sum,
         text::{counted, some_of},
     },
-    moves::{NodeOutlook, Outlook, Step, planner::Blocker},
+    moves::{Consolidation, NodeOutlook, Outlook, Relocation, Step, planner::Blocker},
 };
 use std::{cmp::Reverse, collections::BTreeMap};
 
-pub const HEADINGS: [&str; 4] = [">NODES", "SUCH AS", "OUTLOOK", ">SAVING/MONTH"];
+const HEADINGS: [&str; 4] = [">NODES", "SUCH AS", "OUTLOOK", ">SAVING/MONTH"];
+const PIN_HEADINGS: [&str; 4] = [">NODES", "WORKLOAD", "BECAUSE", ">COST/MONTH"];
 const ROWS_IN_A_TERMINAL: usize = 12;
+
+/// One table of an outlook.
+pub struct Part {
+    pub title: String,
+    pub headings: [&'static str; 4],
+    pub rows: Vec<Vec<String>>,
+}
 
 pub fn step(told: &Return) -> String {
     let (node, evicted) = (&told.node, counted(told.evictions as usize, "eviction"));
@@ -21,7 +29,11 @@ pub fn step(told: &Return) -> String {
     match told.step.parse() {
         Ok(Step::MakingRoom) => format!(
             "Making room on {} for the pods of {node}, to save {saving} a month",
-            told.to.as_deref().unwrap_or("spot")
+            told.to.as_deref().unwrap_or(if told.reason == MoveReason::Consolidation {
+                "running nodes"
+            } else {
+                "spot"
+            })
         ),
         Ok(Step::Cordoned) => format!("The room is there, so {node} is cordoned"),
         Ok(Step::Evicting) => format!("Evicting the pods of {node}, one at a time"),
@@ -37,22 +49,28 @@ pub fn step(told: &Return) -> String {
     }
 }
 
-pub fn title(outlook: &Outlook) -> &'static str {
-    if outlook.enabled { "Return to spot" } else { "Return to spot (off, so nothing moves)" }
+fn title(name: &str, is_on: bool) -> String {
+    format!("{name}{}", if is_on { "" } else { " (off, so nothing moves)" })
+}
+
+fn destination(relocation: &Relocation) -> String {
+    match &relocation.to {
+        None => "would move to free room on other nodes".to_owned(),
+        Some(group) if relocation.together_with.is_empty() => format!("would move to {group}"),
+        Some(group) => format!("would move to {group}, sharing new nodes"),
+    }
 }
 
 /// One row for the nodes that share a fate, with the largest saving first.
-pub fn rows(outlook: &Outlook, names: &ShortNames) -> Vec<Vec<String>> {
+fn rows(nodes: &[NodeOutlook], names: &ShortNames, why: impl Fn(&NodeOutlook) -> String) -> Vec<Vec<String>> {
     let mut fates: BTreeMap<String, Vec<(&NodeOutlook, f64)>> = BTreeMap::new();
-    for one in &outlook.nodes {
-        let (fate, saving) = match &one.verdict {
-            Ok(relocation) => (format!("would move to {}", relocation.to), relocation.hourly_saving()),
-            Err(blockers) => match blockers[..] {
-                [Blocker::NotOptedIn(Some(saving))] => {
-                    (format!("could move, but no returnToSpot rule selects {}", one.group), saving)
-                }
-                _ => (format!("stays: {}", Vec::from_iter(one.blockers()).join("; ")), 0.0),
-            },
+    for one in nodes {
+        let (fate, saving) = match one.verdict.as_ref().map_err(Vec::as_slice) {
+            Ok(relocation) => (destination(relocation), relocation.hourly_saving()),
+            Err([Blocker::NotOptedIn(Some(saving))]) => {
+                (format!("could move, but no returnToSpot rule selects {}", one.group), *saving)
+            }
+            Err(_) => (format!("stays: {}", why(one)), 0.0),
         };
         fates.entry(names.within(fate)).or_default().push((one, saving * HOURS_PER_MONTH));
     }
@@ -71,17 +89,62 @@ pub fn rows(outlook: &Outlook, names: &ShortNames) -> Vec<Vec<String>> {
     fates.into_iter().map(row).collect()
 }
 
+/// It covers every node, so it gives only the first reason for each, and names the pods in a table of their own.
+fn consolidation(plan: &Consolidation, names: &ShortNames) -> [Part; 2] {
+    let moves = Vec::from_iter(plan.nodes.iter().filter_map(|one| one.verdict.as_ref().ok()));
+    let (saving, evictions) = (
+        sum(moves.iter().map(|one| one.hourly_saving())),
+        moves.iter().map(|one| one.planned_rooms.len()).sum(),
+    );
+    let mut heading = title("Consolidation", plan.enabled);
+    if !moves.is_empty() {
+        heading += &format!(
+            ": {} a month, for {}",
+            dollars(saving * HOURS_PER_MONTH),
+            counted(evictions, "eviction")
+        );
+    }
+    let why = |one: &NodeOutlook| match one.verdict.as_ref().err().and_then(|all| all.first()) {
+        Some(Blocker::Pod(..)) => "one of its pods may not be evicted".to_owned(),
+        Some(Blocker::MovedLately(_) | Blocker::MovedTwice(_)) => {
+            "one of its pods has been moved lately".to_owned()
+        }
+        first => first.map(ToString::to_string).unwrap_or_default(),
+    };
+    let pins = plan.pins.iter().map(|pin| {
+        vec![pin.nodes.to_string(), pin.workload.to_string(), pin.why.clone(), dollars(pin.monthly_cost)]
+    });
+    [
+        Part { title: heading, headings: HEADINGS, rows: rows(&plan.nodes, names, why) },
+        Part { title: "Workloads that pin nodes".to_owned(), headings: PIN_HEADINGS, rows: pins.collect() },
+    ]
+}
+
+/// Those that have rows.
+pub fn parts(outlook: &Outlook, names: &ShortNames) -> Vec<Part> {
+    let every_blocker = |one: &NodeOutlook| Vec::from_iter(one.blockers()).join("; ");
+    let returns = Part {
+        title: title("Return to spot", outlook.enabled),
+        headings: HEADINGS,
+        rows: rows(&outlook.nodes, names, every_blocker),
+    };
+    let all =
+        [returns].into_iter().chain(outlook.consolidation.iter().flat_map(|plan| consolidation(plan, names)));
+    all.filter(|part| !part.rows.is_empty()).collect()
+}
+
 pub fn show(screen: &mut Screen, outlook: &Outlook, names: &ShortNames) {
-    let rows = rows(outlook, names);
-    if let Some(more) = (!rows.is_empty()).then(|| rows.len().saturating_sub(ROWS_IN_A_TERMINAL)) {
-        screen.heading(title(outlook));
-        screen.table(&HEADINGS, rows.into_iter().take(ROWS_IN_A_TERMINAL));
-        outlook
-            .assumption
-            .iter()
-            .for_each(|assumption| screen.paragraph("Note: ", assumption, Some(Style::Caution)));
+    let parts = parts(outlook, names);
+    let assumption = outlook.assumption.as_ref().filter(|_| !parts.is_empty());
+    for Part { title, headings, rows } in parts {
+        let more = rows.len().saturating_sub(ROWS_IN_A_TERMINAL);
+        screen.heading(title);
+        screen.table(&headings, rows.into_iter().take(ROWS_IN_A_TERMINAL));
         if more > 0 {
-            screen.paragraph("", format!("and {more} more; -o json has every node"), Some(Style::Faint));
+            screen.paragraph("", format!("and {more} more; -o json has them all"), Some(Style::Faint));
         }
     }
+    assumption
+        .into_iter()
+        .for_each(|assumption| screen.paragraph("Note: ", assumption, Some(Style::Caution)));
 }

@@ -19,3 +19,4 @@
 - {"access":"list-namespaces","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"namespaces","verbs":["list"]}
 - {"access":"list-csi-nodes","apiGroup":"storage.k8s.io","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"csinodes","verbs":["list"]}
 - {"access":"keep-placeholders","apiGroup":"","forReturn":true,"name":null,"nameFlag":null,"namespaced":true,"resource":"pods","verbs":["list","create","delete"]}
+- {"access":"restart-deployments","apiGroup":"apps","forReturn":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"deployments","verbs":["get","patch"]}

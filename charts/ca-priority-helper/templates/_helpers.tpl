@@ -65,8 +65,13 @@ metadata:
   {{- $_ := set $flags "placeholder-namespace" (include "helper.placeholderNamespace" .) -}}
   {{- $_ := set $flags "placeholder-priority-class" (printf "%s-%s-placeholder" (include "helper.fullname" .) .Release.Namespace) -}}
   {{- with .Values.returnToSpot.image }}{{ $_ := set $flags "placeholder-image" . }}{{ end -}}
-{{- else if and .Values.rbac.create (eq (toString (get .Values.flags "return-to-spot")) "true") -}}
-  {{- fail "flags.return-to-spot would have no permissions; set returnToSpot.enabled=true" -}}
+  {{- if .Values.returnToSpot.restartSingleReplicas }}{{ $_ := set $flags "restart-single-replicas" true }}{{ end -}}
+{{- end -}}
+{{- $grantedBy := dict "return-to-spot" "enabled" "consolidate" "enabled" "restart-single-replicas" "restartSingleReplicas" -}}
+{{- range $flag, $value := $grantedBy -}}
+  {{- if and $.Values.rbac.create (eq (toString (get $.Values.flags $flag)) "true") (not (get ($.Values.returnToSpot | default dict) $value)) -}}
+    {{- fail (printf "flags.%s would have no permissions; set returnToSpot.%s=true" $flag $value) -}}
+  {{- end -}}
 {{- end -}}
 {{- range $name, $value := .Values.flags -}}
   {{- $_ := set $flags $name $value -}}

@@ -3,6 +3,7 @@
 {{- $flags := include "helper.flags" .root | fromJson }}
 {{- $noPods := eq (toString (get $flags "watch-pods")) "false" }}
 {{- $unused := dict "create-hints" (not (empty .root.Values.hints)) "watch-pods" $noPods "list-volumes" (and $noPods (not .root.Values.returnToSpot.enabled)) }}
+{{- $_ := set $unused "restart-deployments" (not (and .root.Values.returnToSpot.enabled .root.Values.returnToSpot.restartSingleReplicas)) }}
 {{- range .root.Files.Get "files/permissions.yaml" | fromYamlArray }}
 {{- if and (eq .namespaced $.namespaced) (eq .forReturn (not (empty $.forReturn))) (not (get $unused .access)) }}
 - apiGroups: [{{ quote .apiGroup }}]

@@ -58,7 +58,7 @@ pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, groups: Option<&[
         ours.iter()
             .flat_map(|(autoscaler, _)| autoscaler.checks(&cluster.namespace, subject.output_configmap)),
     );
-    if subject.returning.is_on {
+    if subject.returning.moves_nodes() {
         let priority = placeholder_priority(cluster, subject).await;
         let groups = groups.unwrap_or_default();
         checks.extend(

@@ -28,11 +28,11 @@ pub async fn examine(cluster: &Cluster, settings: &ReturnSettings, install: &Ins
         );
     });
     if let Err(error) = listing.await {
-        return Vec::from_iter(settings.is_on.then(|| Verdict::NotRun.on(NAME, error)));
+        return Vec::from_iter(settings.moves_nodes().then(|| Verdict::NotRun.on(NAME, error)));
     }
     let is_attended = |state: &Option<Move>| {
         state.as_ref().is_some_and(|state| {
-            (settings.is_on || state.owner.as_ref().is_some_and(|owner| owner != install))
+            (settings.moves_nodes() || state.owner.as_ref().is_some_and(|owner| owner != install))
                 && shifted(state.since, state.longest_wait(settings.timeout).saturating_mul(2))
                     > Timestamp::now()
         })
@@ -51,7 +51,7 @@ pub async fn examine(cluster: &Cluster, settings: &ReturnSettings, install: &Ins
     }
     for node in paused.iter().filter(|node| !moves.get(*node).is_some_and(is_attended)) {
         let fix = format!("kubectl annotate node {node} {SCALE_DOWN_PAUSED}- {SCALE_DOWN_DISABLED}-");
-        checks.push(if settings.is_on && !moves.contains_key(node) {
+        checks.push(if settings.moves_nodes() && !moves.contains_key(node) {
             let why = "because draining what a move left on it could take an app down";
             Verdict::Warn
                 .on(NAME, format!("node {node} is kept from scale-down {why}; to end that now, run: {fix}"))
@@ -76,7 +76,7 @@ pub async fn examine(cluster: &Cluster, settings: &ReturnSettings, install: &Ins
             }),
         );
     }
-    if checks.is_empty() && settings.is_on {
+    if checks.is_empty() && settings.moves_nodes() {
         let now = if moves.is_empty() {
             "no node is moving".to_owned()
         } else {

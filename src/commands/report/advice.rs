@@ -49,7 +49,7 @@ pub fn advice(situation: &Situation) -> (Vec<Advice>, Vec<NodeOutlook>) {
             priority: group.priority,
             nodes: moves.len(),
             hourly_cost: total(|one| one.hourly_cost),
-            top_tier: moves.iter().map(|one| one.to.clone()).collect(),
+            top_tier: moves.iter().filter_map(|one| one.to.clone()).collect(),
             hourly_cost_in_top_tier: total(|one| one.hourly_cost_there),
             monthly_saving: total(Relocation::hourly_saving) * HOURS_PER_MONTH,
         })

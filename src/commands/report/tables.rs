@@ -190,8 +190,11 @@ impl Report {
                 &["NODE", "GROUP", "TO", ">SAVING/MONTH"],
                 self.drain.iter().filter_map(|one| Some((one, one.verdict.as_ref().ok()?))),
                 |(one, relocation)| {
-                    let to =
-                        format!("{} ({})", relocation.to, counted(relocation.new_nodes as usize, "node"));
+                    let to = format!(
+                        "{} ({})",
+                        relocation.to.as_deref().unwrap_or_default(),
+                        counted(relocation.new_nodes as usize, "node")
+                    );
                     vec![one.node.to_string(), one.group.to_string(), to, monthly(relocation.hourly_saving())]
                 },
             ),
@@ -232,13 +235,12 @@ impl Report {
                 },
             ),
         ];
-        let returns = table(
-            returning::title(&self.return_to_spot),
-            &returning::HEADINGS,
-            returning::rows(&self.return_to_spot, &self.names),
-            |row| row,
-        );
-        tables.into_iter().chain([returns]).map(|table| Table { leads: true, ..table }).collect()
+        let moves = returning::parts(&self.return_to_spot, &self.names).into_iter();
+        tables
+            .into_iter()
+            .chain(moves.map(|part| table(&part.title, &part.headings, part.rows, |row| row)))
+            .map(|table| Table { leads: true, ..table })
+            .collect()
     }
 
     fn cost_tables(&self) -> Vec<Table> {

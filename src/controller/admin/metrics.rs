@@ -169,6 +169,11 @@ impl Scrape {
             balance.estimated_hourly_saving,
         );
         self.one(
+            "return_estimated_saving_dollars",
+            "What finished moves have saved, as an estimate.",
+            balance.estimated_saving_by_moves,
+        );
+        self.one(
             "fallback_nodes",
             "On-demand nodes that were bought while spot was held, and still run.",
             balance.fallback_nodes as f64,
@@ -185,14 +190,10 @@ impl Scrape {
         let count = |step: &Step| {
             (vec![("step", step.to_string())], returns.steps.get(step).copied().unwrap_or(0) as f64)
         };
-        self.add(
-            "return_steps_total",
-            "Steps that returns to spot have reached.",
-            Step::VARIANTS.iter().map(count),
-        );
+        self.add("return_steps_total", "Steps that moves have reached.", Step::VARIANTS.iter().map(count));
         self.one(
             "return_evictions_total",
-            "Pods that returns to spot have evicted.",
+            "Pods that moves have evicted or restarted.",
             returns.evictions as f64,
         );
         self.one("returning_nodes", "Nodes that this process is moving.", returns.moving.len() as f64);

@@ -4,7 +4,7 @@ use super::Mover;
 use crate::{
     cluster::{KubeError, MovingNode},
     model::{NodeName, Placeholder, Pod, Source},
-    moves::{Action, Move, Situation, Step, Undo},
+    moves::{Action, Move, PodToMove, Situation, Step, Undo},
 };
 use jiff::Timestamp;
 
@@ -14,11 +14,27 @@ fn is_refusal(error: &KubeError) -> bool {
 }
 
 impl Mover {
-    pub(super) async fn advance(
-        &mut self,
-        name: &NodeName,
-        situation: &mut Situation,
-    ) -> Result<(), KubeError> {
+    /// A pod's room is not held during its turn, so the turn's steps follow each other at once: storing it, deleting the placeholder and evicting.
+    pub(super) async fn advance_through_a_turn(&mut self, name: &NodeName, situation: &mut Situation) {
+        let is_in_a_turn = |mover: &Self| {
+            mover
+                .moves
+                .get(name)
+                .and_then(|known| known.state.as_ref())
+                .is_some_and(|state| state.leaving.is_some())
+        };
+        let steps = if is_in_a_turn(self) { 1 } else { 3 };
+        for _ in 0..steps {
+            let outcome = self.advance(name, situation).await;
+            let goes_on = outcome.is_ok() && is_in_a_turn(self);
+            self.report(outcome);
+            if !goes_on {
+                break;
+            }
+        }
+    }
+
+    async fn advance(&mut self, name: &NodeName, situation: &mut Situation) -> Result<(), KubeError> {
         let Some((node, state)) = self.read(name).await? else { return Ok(()) };
         let Some(state) = state else { return self.undo(&node, None, Undo::Unreadable).await };
         // Where reading keeps failing, the machine never gets to see that the time is up.
@@ -85,7 +101,7 @@ impl Mover {
                     self.cluster.delete_placeholder(&state.placeholder_namespace, placeholder).await?;
                 }
             }
-            Action::Evict(pod) => self.evict(node, state, &pod, situation).await?,
+            Action::Evict(pod) | Action::Restart(pod) => self.evict(node, state, &pod, situation).await?,
             Action::Undo(why) => {
                 self.undo(node, Some(state), why).await?;
                 situation.backoffs = self.backoffs().await.unwrap_or_else(|| situation.backoffs.clone());
@@ -104,15 +120,30 @@ impl Mover {
     ) -> Result<(), KubeError> {
         let present = self.cluster.state_of(&pod.name.namespace, &situation.cluster).await?;
         let Some(pod) = present.pods.get(&pod.uid).filter(|pod| !pod.is_terminating()) else { return Ok(()) };
-        let may_go = situation.policy(&present).to_move(pod).blockers.is_empty();
+        let PodToMove { blockers, is_restarted, .. } = situation.policy(&present).to_move(pod);
         if !self.leads() {
             return Ok(());
-        } else if !may_go || !self.cluster.evict(pod).await? {
+        }
+        let has_ended_it = match pod.workload().filter(|_| is_restarted) {
+            _ if !blockers.is_empty() => false,
+            Some(deployment) => self.cluster.restart(deployment).await?,
+            None => self.cluster.evict(pod).await?,
+        };
+        if !has_ended_it {
             return self.store(node, state.not_evicted(&pod.uid)).await;
         }
-        tracing::info!("return to spot: evicted {} from {}", pod.name, node.name);
+        tracing::info!(
+            "move: {} {} from {}",
+            if is_restarted { "restarted" } else { "evicted" },
+            pod.name,
+            node.name
+        );
         self.publish(|returns| returns.evictions += 1);
-        Ok(())
+        if is_restarted {
+            self.store(node, state.after_restart(&pod.uid, Timestamp::now())).await
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) async fn store(&mut self, node: &MovingNode, state: Move) -> Result<(), KubeError> {

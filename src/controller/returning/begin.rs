@@ -3,8 +3,10 @@
 use super::{Known, Mover};
 use crate::{
     cluster::{Access, KubeError},
-    model::{Node, NodeName},
-    moves::{self, Cordon, EvictionBlocker, Move, Outlook, Relocation, Situation, planner::Blocker},
+    model::{MoveReason, Node, NodeName, RankedGroup},
+    moves::{
+        self, Consolidation, Cordon, EvictionBlocker, Move, Outlook, Relocation, Situation, planner::Blocker,
+    },
 };
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -12,10 +14,16 @@ use tokio::time::Instant;
 /// In ticks: how often the nodes are judged while a move could begin, and otherwise.
 const SURVEY_WHEN_FREE: u32 = 5;
 const SURVEY: u32 = 15;
+/// In ticks: how often consolidation is worked out for the status page while it is off.
+const ADVICE: u32 = 150;
+/// A survey of a huge cluster takes seconds. The next one waits this many times as long, so that it cannot hog a core.
+const REST_AFTER_SURVEY: u32 = 10;
 
 #[derive(Default)]
 pub struct SurveyState {
     made_at: Option<Instant>,
+    took: std::time::Duration,
+    advice: Option<(Instant, std::sync::Arc<Consolidation>)>,
     pub has_a_move_ended: bool,
 }
 
@@ -26,10 +34,21 @@ impl SurveyState {
 }
 
 impl Mover {
+    fn is_selected(&self, group: &RankedGroup) -> bool {
+        [MoveReason::ReturnToSpot, MoveReason::Consolidation]
+            .into_iter()
+            .any(|reason| self.settings.allows(reason) && group.is_selected_for(reason))
+    }
+
     fn pause(&self, situation: &Situation) -> Option<String> {
-        let has_no_rule = !situation.decision.ranking.groups.iter().any(|group| group.returns_to_spot);
+        let has_no_rule = !situation.decision.ranking.groups.iter().any(|group| self.is_selected(group));
+        let rule = match (self.settings.is_on, self.settings.consolidates) {
+            (true, true) => "returnToSpot or consolidate",
+            (true, false) => "returnToSpot",
+            _ => "consolidate",
+        };
         let reasons = [
-            has_no_rule.then(|| "no returnToSpot rule selects a group".to_owned()),
+            has_no_rule.then(|| format!("no {rule} rule selects a group")),
             self.stale_source().map(|source| format!("the source {source} is not fresh")),
             moves::pause(self.states(), &situation.backoffs, &self.settings, Timestamp::now())
                 .map(|why| why.to_string()),
@@ -39,7 +58,10 @@ impl Mover {
 
     /// Asked before each move, so that none gets as far as a cordon that it cannot follow up or take back.
     async fn obstacle(&mut self, situation: &mut Situation) -> Result<Option<String>, KubeError> {
-        for access in Access::FOR_RETURN.into_iter().filter(|access| access.optional_for().is_none()) {
+        for access in Access::FOR_RETURN
+            .into_iter()
+            .filter(|access| access.optional_for().is_none() && access.is_used_by_moves(&self.settings))
+        {
             let permission = access.permission(&self.settings.placeholder_namespace, None);
             for verb in permission.verbs {
                 if !self.cluster.allows(None, verb, &permission).await? {
@@ -56,9 +78,17 @@ impl Mover {
 
     pub(super) async fn begin(&mut self, situation: &mut Situation) {
         let mut pause = self.pause(situation);
-        let free = moves::free_slots(self.moves.values().map(|known| known.state.as_ref()), &self.settings);
+        let free = moves::free_slots(
+            self.moves.values().map(|known| known.state.as_ref()),
+            &self.settings,
+            situation.cluster.nodes.len(),
+        );
         let ticks = if free > 0 && pause.is_none() { SURVEY_WHEN_FREE } else { SURVEY };
-        if self.survey.made_at.is_some_and(|at| at.elapsed() < self.tick() * ticks) {
+        if self
+            .survey
+            .made_at
+            .is_some_and(|at| at.elapsed() < (self.tick() * ticks).max(self.survey.took * REST_AFTER_SURVEY))
+        {
             return;
         }
         let is_first = self.survey.made_at.replace(Instant::now()).is_none();
@@ -66,27 +96,26 @@ impl Mover {
             pause.get_or_insert(error.to_string());
             Outlook::default()
         });
-        let outlooks = &outlook.nodes;
+
         let waits_for_budget = |all: &Vec<Blocker>| {
             all.iter().all(|one| matches!(one, Blocker::Pod(_, EvictionBlocker::NoBudgetLeft)))
         };
-        self.listings.is_a_budget_awaited =
-            pause.is_none() && outlooks.iter().any(|one| one.verdict.as_ref().is_err_and(waits_for_budget));
-        let chosen: Vec<_> = outlooks
-            .iter()
-            .filter(|one| !self.moves.contains_key(&one.node))
-            .filter_map(|one| Some((one.clone(), one.verdict.clone().ok()?)))
-            .take(free)
-            .collect();
-        if pause.is_none() && (!chosen.is_empty() || (is_first && !outlooks.is_empty())) {
+        self.listings.is_a_budget_awaited = pause.is_none()
+            && outlook.all_nodes().any(|one| one.verdict.as_ref().is_err_and(waits_for_budget));
+        let mut chosen = outlook.to_begin(free);
+        chosen.retain(|(one, _)| !self.moves.contains_key(&one.node));
+        if pause.is_none() && (!chosen.is_empty() || (is_first && outlook.all_nodes().next().is_some())) {
             pause = self.obstacle(situation).await.unwrap_or_else(|error| Some(error.to_string()));
         }
         self.tell_pause(pause.clone());
-        self.publish(|returns| returns.outlook = Outlook { enabled: true, ..outlook });
+        self.publish(|returns| returns.outlook = outlook);
         if pause.is_none() && self.overview.in_sync() {
+            // Nodes that share new ones must agree on which nodes were there before.
+            let now = Timestamp::now();
             for (one, relocation) in chosen {
-                let outcome =
-                    self.start(&one.node, Known { group: Some(one.group), state: None }, relocation).await;
+                let outcome = self
+                    .start(&one.node, Known { group: Some(one.group), state: None }, relocation, now)
+                    .await;
                 self.report(outcome);
             }
         }
@@ -96,21 +125,37 @@ impl Mover {
 
     /// Thousands of nodes can take a second, so that is done off the thread that ranks.
     async fn judge_nodes(&mut self, situation: &mut Situation) -> Result<Outlook, KubeError> {
-        if !situation.decision.ranking.groups.iter().any(|group| group.returns_to_spot && group.nodes > 0) {
-            return Ok(Outlook::default());
+        let is_wanted =
+            situation.decision.ranking.groups.iter().any(|group| self.is_selected(group) && group.nodes > 0);
+        let is_advice_due = !self.settings.consolidates
+            && situation.are_pods_known
+            && self.survey.advice.as_ref().is_none_or(|(at, _)| at.elapsed() > self.tick() * ADVICE);
+        let mut outlook = Outlook::default();
+        if is_wanted || is_advice_due {
+            self.refresh(situation).await?;
+            let situation = situation.clone();
+            let judged = tokio::task::spawn_blocking(move || {
+                let (started, outlook) = (Instant::now(), situation.outlook(true));
+                let took = started.elapsed();
+                tracing::debug!(
+                    nodes = outlook.all_nodes().count(),
+                    seconds = took.as_secs_f64(),
+                    "judged the nodes"
+                );
+                (outlook, took, is_advice_due.then(|| (Instant::now(), situation.consolidation().into())))
+            });
+            let advice;
+            (outlook, self.survey.took, advice) = judged.await.unwrap_or_default();
+            self.survey.advice = advice.or(self.survey.advice.take());
         }
-        self.refresh(situation).await?;
-        let situation = situation.clone();
-        let judged = tokio::task::spawn_blocking(move || {
-            let (started, outlook) = (Instant::now(), situation.outlook(true));
-            tracing::debug!(
-                nodes = outlook.nodes.len(),
-                seconds = started.elapsed().as_secs_f64(),
-                "judged the on-demand nodes"
-            );
-            outlook
-        });
-        Ok(judged.await.unwrap_or_default())
+        let without_a_plan = || match &self.survey.advice {
+            Some((_, advice)) => Some(advice.clone()),
+            None => self
+                .settings
+                .consolidates
+                .then(|| Consolidation { enabled: true, ..Consolidation::default() }.into()),
+        };
+        Ok(Outlook { consolidation: outlook.consolidation.take().or_else(without_a_plan), ..outlook })
     }
 
     /// Those whose move is no more: their node went while nobody led, or deleting them failed.
@@ -140,6 +185,7 @@ impl Mover {
         name: &NodeName,
         known: Known,
         relocation: Relocation,
+        now: Timestamp,
     ) -> Result<(), KubeError> {
         let node = self.cluster.moving_node(name).await?;
         let Some(node) =
@@ -147,12 +193,7 @@ impl Mover {
         else {
             return Ok(());
         };
-        let state = Move::begin(
-            relocation,
-            self.install.clone(),
-            &self.settings.placeholder_namespace,
-            Timestamp::now(),
-        );
+        let state = Move::begin(relocation, self.install.clone(), &self.settings.placeholder_namespace, now);
         // Known first, since a write can succeed without an answer.
         self.moves.insert(name.clone(), known);
         self.store(&node, state).await

@@ -52,7 +52,7 @@ impl Mover {
         let (budget_ticks, awaits_budget) =
             (if is_moving { BUDGETS_KEPT_IN_A_MOVE } else { KEPT }, listings.is_a_budget_awaited);
         if is_older(listings.listed_at, KEPT, is_moving) {
-            let (known, error) = self.cluster.listed_state().await;
+            let (known, error) = self.cluster.listed_state(self.settings.restarts_single_replicas).await;
             error.map_or(Ok(()), Err)?;
             (listings.known, listings.listed_at, listings.budgets_listed_at) =
                 (known, Some(Instant::now()), Some(Instant::now()));
@@ -63,7 +63,7 @@ impl Mover {
         if is_older(listings.flags_read_at, FLAGS_KEPT, false) {
             let read = autoscaler_flags::settings(&self.cluster, &self.settings).await;
             if let Some(assumption) = read.assumption().filter(|_| read != listings.autoscaler) {
-                tracing::warn!("return to spot: {assumption}");
+                tracing::warn!("move: {assumption}");
             }
             (listings.autoscaler, listings.flags_read_at) = (read, Some(Instant::now()));
         }

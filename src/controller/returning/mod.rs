@@ -1,6 +1,6 @@
-//! Carries out returns to spot. `moves` decides; this reads, writes and tells.
+//! Carries out moves. `moves` decides; this reads, writes and tells.
 //!
-//! With the return turned off it makes no call, unless a node still carries a move, which it then undoes.
+//! With moves turned off it makes no call, unless a node still carries a move, which it then undoes.
 
 mod advance;
 mod begin;
@@ -13,7 +13,7 @@ use super::{events::Recorder, leader, overview::Overview, returns::Returns};
 use crate::{
     cluster::{self, Cluster, KubeError},
     model::{ClusterState, GroupName, Install, Membership, Node, NodeName, ReturnSettings, Source},
-    moves::{Backoffs, ControllerPod, Eviction, Move, Situation, Undo},
+    moves::{Backoffs, ControllerPod, Eviction, Move, Situation, Step, Undo},
 };
 use jiff::Timestamp;
 use std::{
@@ -24,6 +24,9 @@ use tokio::{sync::watch, time::timeout};
 
 /// At a stop, calls under way get this long. The rest of the pod's grace is for undoing.
 const LAST_LOOK: Duration = Duration::from_secs(3);
+
+/// A node that only waits for the autoscaler needs less attention, and there can be many.
+const LOOKS_BETWEEN_FOR_AN_EMPTY_NODE: u64 = 3;
 
 pub struct Mover {
     cluster: Cluster,
@@ -41,6 +44,7 @@ pub struct Mover {
     /// `Some(None)` where placeholders never preempt. It is asked again before each move.
     placeholder_priority: Option<Option<i32>>,
     last_error: Option<String>,
+    looks: u64,
 }
 
 #[derive(Clone, Default)]
@@ -72,6 +76,7 @@ impl Mover {
             scale_down: Default::default(),
             placeholder_priority: None,
             last_error: None,
+            looks: 0,
         }
     }
 
@@ -97,7 +102,8 @@ impl Mover {
             self.undo_all(Undo::Stopping).await;
             tokio::time::sleep(Duration::from_millis(if self.moves.is_empty() { 0 } else { 200 })).await;
         }
-        if let Some(mut situation) = self.situation(Vec::new()).await.filter(|_| self.settings.is_on) {
+        if let Some(mut situation) = self.situation(Vec::new()).await.filter(|_| self.settings.moves_nodes())
+        {
             self.resume_where_safe(&mut situation, &BTreeSet::new()).await;
         }
     }
@@ -106,7 +112,8 @@ impl Mover {
     fn is_own(&self, node: &Node, annotation: &str, groups: &Membership) -> bool {
         let uses_own_namespace = || {
             Move::parse(annotation).is_none_or(|state| {
-                !self.settings.is_on || state.placeholder_namespace == self.settings.placeholder_namespace
+                !self.settings.moves_nodes()
+                    || state.placeholder_namespace == self.settings.placeholder_namespace
             })
         };
         match Move::owner_in(annotation) {
@@ -140,17 +147,24 @@ impl Mover {
     async fn look(&mut self) {
         if !self.leads() {
             self.moves.clear();
-            self.publish(|returns| returns.outlook.nodes.clear());
+            self.publish(|returns| returns.outlook = Default::default());
             return;
         }
         let other_evictions = self.adopt_moves();
-        if !self.settings.is_on {
+        if !self.settings.moves_nodes() {
             self.undo_all(Undo::TurnedOff).await;
             self.resume_scale_down(|_| true).await;
         } else if let Some(mut situation) = self.situation(other_evictions).await {
-            for node in self.moves.keys().cloned().collect::<Vec<_>>() {
-                let outcome = self.advance(&node, &mut situation).await;
-                self.report(outcome);
+            self.looks += 1;
+            let is_due = |(_, known): &(&NodeName, &Known)| {
+                let only_waits = known
+                    .state
+                    .as_ref()
+                    .is_some_and(|state| state.step == Step::Emptied && state.awaited.is_empty());
+                !only_waits || self.looks.is_multiple_of(LOOKS_BETWEEN_FOR_AN_EMPTY_NODE)
+            };
+            for node in Vec::from_iter(self.moves.iter().filter(is_due).map(|(node, _)| node.clone())) {
+                self.advance_through_a_turn(&node, &mut situation).await;
             }
             // A move that has just ended may have left evictions to wait for, and a pause.
             situation.backoffs = self.backoffs().await.unwrap_or(situation.backoffs);
@@ -228,7 +242,7 @@ impl Mover {
             outcome.err().filter(|error| !error.is_overtaken()).map(|error| error.to_string())
             && self.last_error.replace(error.clone()).as_ref() != Some(&error)
         {
-            tracing::warn!("return to spot: {error}; retrying");
+            tracing::warn!("move: {error}; retrying");
         }
     }
 

@@ -36,7 +36,7 @@ impl Mover {
                 Err(error) if error.has_code(403) || error.has_code(422) => {
                     self.scale_down.is_refused = true;
                     tracing::warn!(
-                        "return to spot: {error}; until the chart is upgraded, the autoscaler may drain a node in mid-move"
+                        "move: {error}; until the chart is upgraded, the autoscaler may drain a node in mid-move"
                     );
                 }
                 outcome => self.report(outcome),

@@ -23,7 +23,7 @@ impl Mover {
 
     pub(super) fn tell_pause(&self, pause: Option<String>) {
         if let Some(why) = pause.as_ref().filter(|_| self.overview.returns.borrow().pause != pause) {
-            tracing::info!("return to spot is paused: {why}");
+            tracing::info!("moves are paused: {why}");
         }
         self.publish(|returns| returns.pause = pause);
     }
@@ -33,17 +33,19 @@ impl Mover {
         let told = Return::of(node, step, known.state.as_ref(), undo);
         let words = views::returning::step(&told);
         let words = self.overview.decision().map(|decision| decision.names().within(&words)).unwrap_or(words);
-        let (name, state, has_failed, timeout) =
-            (node.clone(), known.state, undo.is_some_and(Undo::backs_off), self.settings.timeout);
+        let (name, state, pauses, timeout) =
+            (node.clone(), known.state, undo.map(Undo::pauses).unwrap_or_default(), self.settings.timeout);
+        let why = undo.cloned();
         self.edit_backoffs(move |backoffs| {
+            why.iter().for_each(|why| backoffs.note_undo(why, Timestamp::now()));
             let evicted = state.as_ref().and_then(|state| Some((&state.hops, state.evicting_from?)));
-            backoffs.note_step(&name, step, has_failed, evicted, timeout, Timestamp::now());
+            backoffs.note_step(&name, step, pauses, evicted, timeout, Timestamp::now());
         })
         .await;
         let entry = Entry { time: Timestamp::now(), group: known.group, event: Event::Return(told.into()) };
         self.overview.journal.with(|shared| shared.record(entry)).await;
         self.publish(|returns| *returns.steps.entry(step).or_default() += 1);
-        tracing::info!("return to spot: {words}");
+        tracing::info!("move: {words}");
         let reason = match step {
             Step::MakingRoom => EventReason::ReturnStarted,
             Step::Cordoned => EventReason::ReturnCordoned,

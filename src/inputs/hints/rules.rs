@@ -17,7 +17,7 @@ use wildmatch::WildMatch;
 
 /// A glob keeps each character in four bytes.
 const BYTES_PER_CHARACTER: usize = 4;
-const RULE_KEYS: [&str; 11] = [
+const RULE_KEYS: [&str; 12] = [
     "match",
     "bonus",
     "malus",
@@ -27,10 +27,12 @@ const RULE_KEYS: [&str; 11] = [
     "os",
     "useReservations",
     "returnToSpot",
+    "consolidate",
     "until",
     "proportional",
 ];
-const EFFECTS: &str = "bonus, malus, priority, discount, enabled, os, useReservations or returnToSpot";
+const EFFECTS: &str =
+    "bonus, malus, priority, discount, enabled, os, useReservations, returnToSpot or consolidate";
 const MATCH_KEYS: [&str; 9] =
     ["name", "nodegroup", "tags", "instanceType", "zone", "market", "arch", "os", "accelerator"];
 
@@ -62,6 +64,7 @@ pub enum Effect {
     Os(Os),
     UseReservations(bool),
     ReturnToSpot(bool),
+    Consolidate(bool),
 }
 
 /// All must hold. Each lists alternatives; an empty list is no condition.
@@ -195,6 +198,7 @@ fn read_rule(node: &Node, number: usize, names: Names) -> Result<Rule, Fault> {
             "useReservations" => {
                 effects.push(Effect::UseReservations(word(value, "true or false", boolean)?))
             }
+            "consolidate" => effects.push(Effect::Consolidate(word(value, "true or false", boolean)?)),
             "returnToSpot" => effects.push(Effect::ReturnToSpot(word(value, "true or false", boolean)?)),
             "os" => effects.push(Effect::Os(word(value, "linux or windows", |os| os.parse().ok())?)),
             _ => effects.push(Effect::Discount(read_discount(value)?)),

@@ -52,7 +52,7 @@ struct StandIns {
     shown: BTreeSet<SmolStr>,
 }
 
-fn words_shown_by(snapshot: &Snapshot, cluster: &RunningCluster) -> BTreeSet<SmolStr> {
+fn words_shown_by(snapshot: &Snapshot, cluster: Option<&RunningCluster>) -> BTreeSet<SmolStr> {
     let mut words = Vec::<&str>::from_iter(standard_labels().chain(NODE_WORDS));
     let mut taints = Vec::<&Taint>::new();
     words.push(&snapshot.region);
@@ -77,8 +77,8 @@ fn words_shown_by(snapshot: &Snapshot, cluster: &RunningCluster) -> BTreeSet<Smo
     words.extend(taints.into_iter().flat_map(|taint| [&*taint.key, &*taint.value]));
     words.extend(
         cluster
-            .nodes
-            .values()
+            .iter()
+            .flat_map(|cluster| cluster.nodes.values())
             .flat_map(|node| [node.zone.as_deref(), node.instance_type.as_deref()])
             .flatten(),
     );
@@ -200,9 +200,25 @@ impl StandIns {
     }
 }
 
+impl super::SnapshotFile {
+    pub(super) fn anonymised(mut self) -> Self {
+        let mut words =
+            StandIns { given: BTreeMap::new(), shown: words_shown_by(&self.inputs, self.cluster.as_ref()) };
+        self.cluster = self.cluster.map(|cluster| cluster.anonymised(&mut words));
+        let Demand { waiting, remembered, daemons, .. } = Arc::make_mut(&mut self.inputs.demand);
+        let shapes = waiting
+            .iter_mut()
+            .map(|pods| &mut pods.shape)
+            .chain(remembered.iter_mut().map(|pods| &mut pods.shape));
+        shapes
+            .chain(daemons.iter_mut().map(|daemon| &mut daemon.shape))
+            .for_each(|shape| words.shape(Arc::make_mut(shape)));
+        self
+    }
+}
+
 impl RunningCluster {
-    pub(super) fn anonymised(self, snapshot: &Snapshot) -> Self {
-        let mut words = StandIns { given: BTreeMap::new(), shown: words_shown_by(snapshot, &self) };
+    fn anonymised(self, words: &mut StandIns) -> Self {
         // Every field is named, so that one which is added later cannot slip through.
         let Self { mut autoscaler, nodes, pods, workloads, budgets, volumes, namespaces } = self;
         let nodes = nodes

@@ -15,12 +15,10 @@ impl super::SnapshotFile {
     /// Fit to be shared: without account ids, and without the names of anything that runs in the cluster.
     pub fn redacted(mut self) -> Self {
         let names = self.inputs.groups.iter().map(|group| group.name.clone()).collect();
-        let (mut redactor, cluster) = (
-            Redactor { ids: Vec::new(), names },
-            self.cluster.map(|cluster| cluster.anonymised(&self.inputs)),
-        );
+        let mut redactor = Redactor { ids: Vec::new(), names };
+        self = self.anonymised();
         self.inputs = self.inputs.redacted(&mut redactor);
-        self.cluster = redactor.strings(&cluster);
+        self.cluster = redactor.strings(&self.cluster);
         self
     }
 }

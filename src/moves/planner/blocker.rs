@@ -1,5 +1,6 @@
 //! Why a node stays where it is, and what would change that.
 
+use super::consolidation::LEAST_MONTHLY_SAVING_FOR_A_POD;
 use crate::{
     model::{Cause, GroupName, HOURS_PER_MONTH, PodName, Workload, Zone},
     moves::EvictionBlocker,
@@ -17,6 +18,24 @@ pub enum Blocker {
     Moving,
     #[error("it is younger than --return-after")]
     TooYoung,
+    #[error("its pods changed within a third of --return-after")]
+    ChangedLately,
+    #[error("it is underutilized, so the autoscaler is about to remove it")]
+    LeftToAutoscaler,
+    #[error("the autoscaler has --scale-down-enabled=false, so it would never be removed")]
+    NoScaleDown,
+    #[error("it is to take the pods of another node")]
+    TakesPods,
+    #[error("pod {0} has been moved lately")]
+    MovedLately(PodName),
+    #[error("a restart of pod {0} has stalled lately")]
+    RestartStalled(PodName),
+    #[error("its pods fit neither on free room nor on new nodes that cost a fifth less")]
+    NoCheaperRoom,
+    #[error("emptying it would save under ${LEAST_MONTHLY_SAVING_FOR_A_POD} a month for each pod evicted")]
+    NotWorthEvictions,
+    #[error("no consolidate rule selects its group")]
+    NotSelected,
     #[error("it is cordoned, or being removed")]
     Cordoned,
     #[error("it is annotated scale-down-disabled")]
@@ -59,7 +78,7 @@ pub enum Blocker {
     /// With the saving an hour, where nothing else stands in the way.
     #[error("no returnToSpot rule selects its group{}", .0.map(|saving| format!("; moving it would save ${:.0} a month", saving * HOURS_PER_MONTH)).unwrap_or_default())]
     NotOptedIn(Option<f64>),
-    #[error("other pods are waiting for the same spot groups")]
+    #[error("other pods are waiting for the same groups")]
     OthersWaiting,
     #[error("its last move was undone, so it is left alone until {0:.0}")]
     BackingOff(Timestamp),
@@ -88,6 +107,8 @@ pub enum Refusal {
     NoSpotLabel,
     #[error("the pods would not cost a fifth less there")]
     SavesTooLittle,
+    #[error("it would not rank above the node's own group for these pods")]
+    RanksLower,
     #[error("it has no room left below its maximum size (raise that)")]
     Full,
     #[error("it is held ({})", .0.in_words())]
@@ -108,9 +129,16 @@ impl Blocker {
             Self::FullerZone(_) => 2,
             Self::BackingOff(_) => 3,
             Self::Pod(_, blocker) if blocker.is_passing() => 4,
-            Self::TooYoung | Self::MovedTwice(_) | Self::OthersWaiting | Self::Empty => 4,
+            Self::TooYoung
+            | Self::ChangedLately
+            | Self::LeftToAutoscaler
+            | Self::TakesPods
+            | Self::MovedLately(_)
+            | Self::MovedTwice(_)
+            | Self::OthersWaiting
+            | Self::Empty => 4,
             Self::Target(_, Refusal::Held(_)) => 4,
-            Self::NotOptedIn(_) => 5,
+            Self::NotOptedIn(_) | Self::NotSelected => 5,
             _ => 0,
         }
     }

@@ -1,20 +1,24 @@
 //! The sizes of groups as they will be once the moves so far are made, so that no two count on the same room.
 
-use super::{blocker::Blocker, group_node::GroupNode};
+use super::{Blocker, GroupNode};
 use crate::{
     inputs::snapshot::Snapshot,
-    model::{Group, GroupName, RankedGroup, Zone},
-    pricing::Bill,
+    model::*,
+    moves::{Move, Step},
+    pricing::{Bill, NodePrice, Prices},
 };
 use foldhash::HashMap;
 use std::cmp::Reverse;
 
+#[derive(Clone)]
 pub struct Bookings<'a> {
     snapshot: &'a Snapshot,
     added: HashMap<GroupName, u32>,
     /// In each group's own units of size.
     removed: HashMap<GroupName, u32>,
     nodes_by_zone: HashMap<&'a GroupName, HashMap<&'a Zone, u32>>,
+    /// The nodes of moves that may yet be undone. They are still in `nodes_by_zone`.
+    may_leave: Vec<(GroupName, Zone)>,
     /// Without the nodes that are leaving.
     bill: Bill<'a>,
 }
@@ -30,22 +34,66 @@ impl<'a> Bookings<'a> {
                 *nodes_by_zone.entry(group).or_default().entry(zone).or_default() += alike.count;
             }
         }
-        Self { snapshot, added: HashMap::default(), removed: HashMap::default(), nodes_by_zone, bill }
+        Self {
+            snapshot,
+            added: HashMap::default(),
+            removed: HashMap::default(),
+            nodes_by_zone,
+            may_leave: Vec::new(),
+            bill,
+        }
     }
 
     /// Counts a move as made.
-    pub fn book(&mut self, source: &GroupNode, to: &GroupName, new_nodes: u32) {
-        let zones = self.nodes_by_zone.get_mut(&source.group.name);
-        if let Some(nodes) =
-            zones.zip(source.node.zone.as_ref()).and_then(|(zones, zone)| zones.get_mut(zone))
-        {
-            *nodes = nodes.saturating_sub(1);
+    pub fn book(&mut self, source: &GroupNode, to: Option<&GroupName>, new_nodes: u32) {
+        self.may_leave.extend(source.node.zone.clone().map(|zone| (source.group.name.clone(), zone)));
+        if let Some(to) = to {
+            *self.added.entry(to.clone()).or_default() += new_nodes;
+            self.committable_price(to).into_iter().for_each(|price| self.bill.add(price, new_nodes.into()));
         }
-        *self.added.entry(to.clone()).or_default() += new_nodes;
         *self.removed.entry(source.group.name.clone()).or_default() += self.weight(source);
         if let Some(price) = source.price(self.snapshot).filter(|_| !is_leaving(source)) {
             self.bill.add(price, -1.0);
         }
+    }
+
+    /// Once a move's room is made, the new nodes are in their group's size already.
+    pub fn book_move(&mut self, node: &GroupNode, state: &Move) {
+        self.book(node, state.to.as_ref(), if state.step == Step::MakingRoom { state.new_nodes } else { 0 });
+        if state.step == Step::Emptied && node.node.zone.is_some() {
+            self.settle_from(self.may_leave.len() - 1);
+        }
+    }
+
+    /// Takes all moves so far to have ended well.
+    pub fn settle(&mut self) {
+        self.settle_from(0);
+    }
+
+    fn settle_from(&mut self, first: usize) {
+        for (group, zone) in self.may_leave.drain(first..) {
+            if let Some(nodes) = self.nodes_by_zone.get_mut(&group).and_then(|zones| zones.get_mut(&zone)) {
+                *nodes = nodes.saturating_sub(1);
+            }
+        }
+    }
+
+    /// That of a group's next node, where a commitment could pay for it.
+    fn committable_price(&self, name: &GroupName) -> Option<NodePrice<'a>> {
+        let mut groups = self.snapshot.groups.iter().take_while(|_| self.bill.has_commitments());
+        let group =
+            groups.find(|group| group.name == *name).filter(|group| group.on_demand_percent() == 100)?;
+        Prices::of_group(self.snapshot, group, group.image_os.unwrap_or_default()).of_type(
+            Market::OnDemand,
+            group.types.first()?,
+            group.zones.first()?,
+        )
+    }
+
+    /// The share of that many new nodes' price that would be added to the bill.
+    pub fn uncommitted_share(&self, group: &RankedGroup, new_nodes: u32) -> f64 {
+        let price = (group.market == Market::OnDemand).then(|| self.committable_price(&group.name)).flatten();
+        price.map_or(1.0, |price| 1.0 - self.bill.room_for(price, new_nodes.into()))
     }
 
     /// Whether some commitment would go unused without this node.
@@ -82,9 +130,17 @@ impl<'a> Bookings<'a> {
             .nodes_by_zone
             .get(&source.group.name)
             .filter(|_| !source.group.is_zone_balancing_suspended)?;
-        let own = zones.get(source.node.zone.as_ref()?)?;
-        let (fullest, most) = zones.iter().max_by_key(|(zone, nodes)| (**nodes, Reverse(**zone)))?;
-        (most > own).then(|| Blocker::FullerZone((*fullest).clone()))
+        let own_zone = source.node.zone.as_ref()?;
+        // Any move may be undone, so those in its own zone count as made, and those in other zones do not.
+        let leaving = self
+            .may_leave
+            .iter()
+            .filter(|(group, zone)| (group, zone) == (&source.group.name, own_zone))
+            .count();
+        let own = zones.get(own_zone)?.saturating_sub(leaving as u32);
+        let others = zones.iter().filter(|(zone, _)| **zone != own_zone);
+        let (fullest, most) = others.max_by_key(|(zone, nodes)| (**nodes, Reverse(**zone)))?;
+        (*most > own).then(|| Blocker::FullerZone((*fullest).clone()))
     }
 }
 

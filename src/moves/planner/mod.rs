@@ -2,6 +2,7 @@
 
 mod blocker;
 mod bookings;
+mod consolidation;
 mod group_node;
 mod target;
 #[cfg(test)]
@@ -13,10 +14,10 @@ pub use group_node::GroupNode;
 use super::{Backoffs, EvictionPolicy, Move, NodePods, PodToMove, Relocation, Step};
 use crate::{
     inputs::{demand::is_stuck, snapshot::Snapshot},
-    model::{GroupName, Market, Os, Pool, State, shifted},
+    model::{GroupName, Market, MoveReason, Node, NodeName, Os, Pool, Resources, Settings, State, shifted},
     pricing,
     ranking::{decision::Decision, next::with_templates},
-    scheduling::{expander, node_template::NodeTemplate},
+    scheduling::{Incoming, Trial, expander, node_template::NodeTemplate},
 };
 use blocker::Refusal;
 use bookings::Bookings;
@@ -39,6 +40,26 @@ pub enum Purpose {
     DrainByHand,
     /// From on-demand to spot, with nobody watching.
     Return { least_age: SignedDuration },
+    /// To free room or to cheaper nodes of any market, with nobody watching.
+    Consolidate { least_age: SignedDuration },
+}
+
+impl Purpose {
+    pub fn of(reason: MoveReason, least_age: SignedDuration) -> Self {
+        if reason == MoveReason::Consolidation {
+            Self::Consolidate { least_age }
+        } else {
+            Self::Return { least_age }
+        }
+    }
+
+    /// `None` for advice to a person.
+    fn least_age(self) -> Option<SignedDuration> {
+        match self {
+            Self::DrainByHand => None,
+            Self::Return { least_age } | Self::Consolidate { least_age } => Some(least_age),
+        }
+    }
 }
 
 /// Where a node's pods can go, or everything that keeps it, with the lasting blockers first.
@@ -47,12 +68,15 @@ pub type Verdict = Result<Relocation, Vec<Blocker>>;
 /// Judges nodes one after another.
 pub struct Planner<'a> {
     snapshot: &'a Snapshot,
+    settings: &'a Settings,
     policy: &'a EvictionPolicy<'a>,
     purpose: Purpose,
     /// In the ranking's order.
     targets: Vec<Target<'a>>,
     places: HashMap<&'a GroupName, usize>,
     failed_tries_for_a_node: usize,
+    /// The nodes on which moves under way have planned room.
+    awaiting_pods: HashSet<NodeName>,
     pub bookings: Bookings<'a>,
 }
 
@@ -62,7 +86,7 @@ struct Source<'s, 'a> {
     pool: Pool,
     os: Os,
     hourly_cost: f64,
-    /// The cheaper groups of its kind that rank above its own.
+    /// The cheaper groups of its kind that rank above its own. Consolidation has no use for them.
     better: Vec<&'s Target<'a>>,
 }
 
@@ -74,7 +98,7 @@ impl<'a> Planner<'a> {
         policy: &'a EvictionPolicy<'a>,
         purpose: Purpose,
     ) -> Self {
-        let Decision { snapshot, ranking, .. } = decision;
+        let Decision { snapshot, ranking, settings, .. } = decision;
         // The oldest comes last and wins, since a new node may not have its DaemonSets' pods yet.
         let examples: HashMap<_, _> = nodes.iter().rev().map(|one| (&one.group.name, one.name)).collect();
         let target = |(mut template, ranked): (NodeTemplate<'a>, _)| {
@@ -90,6 +114,8 @@ impl<'a> Planner<'a> {
         let failed_tries_for_a_node = (FAILED_TRIES_IN_ALL / nodes.len().max(1)).max(LEAST_FAILED_TRIES);
         Self {
             snapshot,
+            settings,
+            awaiting_pods: HashSet::default(),
             policy,
             purpose,
             targets,
@@ -108,6 +134,14 @@ impl<'a> Planner<'a> {
     }
 
     fn is_return(&self) -> bool {
+        matches!(self.purpose, Purpose::Return { .. })
+    }
+
+    fn consolidates(&self) -> bool {
+        matches!(self.purpose, Purpose::Consolidate { .. })
+    }
+
+    fn is_unattended(&self) -> bool {
         self.purpose != Purpose::DrainByHand
     }
 
@@ -123,25 +157,30 @@ impl<'a> Planner<'a> {
                 && ((ranked.state == State::Healthy && ranked.priority > own.ranked.priority)
                     || ranked.would_outrank(own.ranked))
         };
-        let better = self.targets.iter().filter(is_better).collect();
+        let better = self.targets.iter().take_while(|_| !self.consolidates()).filter(is_better).collect();
         Some(Source { own, pool, os, hourly_cost, better })
     }
 
     /// What would stop a move that is under way, leaving aside its pods and its own marks on the node.
-    pub fn blocker_in_mid_move(&self, node: &GroupNode) -> Option<Blocker> {
+    pub fn blocker_in_mid_move(&self, node: &GroupNode, bookings: &Bookings) -> Option<Blocker> {
         let Some(source) = self.source(node) else { return Some(Blocker::UnknownPrice) };
-        self.node_blockers(node, &source).into_iter().find(|blocker| *blocker != Blocker::Cordoned)
+        self.node_blockers(node, &source, bookings).into_iter().find(|blocker| *blocker != Blocker::Cordoned)
+    }
+
+    fn is_young(&self, node: &Node) -> bool {
+        self.purpose
+            .least_age()
+            .is_some_and(|age| node.created.is_none_or(|created| shifted(created, age) > self.policy.now))
     }
 
     /// All that can be told without reading the node's pods.
-    fn node_blockers(&self, running: &GroupNode, source: &Source) -> Vec<Blocker> {
+    fn node_blockers(&self, running: &GroupNode, source: &Source, bookings: &Bookings) -> Vec<Blocker> {
         let GroupNode { node, group, .. } = running;
-        let size_after = self.bookings.size_without(running, source.own.ranked);
+        let size_after = bookings.size_without(running, source.own.ranked);
         let is_on_demand = source.pool.market == Market::OnDemand;
-        let is_young =
-            |least_age| node.created.is_none_or(|created| shifted(created, least_age) > self.policy.now);
         let blockers = [
-            (Blocker::NothingBetter, source.better.is_empty()),
+            (Blocker::NothingBetter, source.better.is_empty() && !self.consolidates()),
+            (Blocker::NoScaleDown, !self.policy.autoscaler.removes_nodes),
             (Blocker::UnknownMarket, running.is_market_guessed),
             (Blocker::ScaleDownDisabled, node.is_scale_down_disabled),
             (Blocker::DoNotDisrupt, node.do_not_disrupt),
@@ -152,8 +191,8 @@ impl<'a> Planner<'a> {
                 is_on_demand && (size_after < group.purchase.on_demand_base || group.purchase.is_blended()),
             ),
             (Blocker::Reserved, is_on_demand && self.may_be_reserved(source)),
-            (Blocker::Committed, self.bookings.is_committed(running)),
-            (Blocker::TooYoung, matches!(self.purpose, Purpose::Return { least_age } if is_young(least_age))),
+            (Blocker::Committed, bookings.is_committed(running)),
+            (Blocker::TooYoung, self.is_young(node)),
         ];
         blockers.into_iter().filter_map(|(blocker, holds)| holds.then_some(blocker)).collect()
     }
@@ -179,7 +218,7 @@ impl<'a> Planner<'a> {
         let of_terminating = pods.terminating.iter().filter_map(|pod| Some((pod, policy.long_grace(pod)?)));
         let mut named = HashSet::default();
         let counting = of_pods.chain(of_terminating).filter(|(pod, blocker)| {
-            (self.is_return() || blocker.stops_a_drain_by_hand())
+            (self.is_unattended() || blocker.stops_a_drain_by_hand())
                 && pod
                     .workload()
                     .is_none_or(|workload| named.insert((workload, std::mem::discriminant(blocker))))
@@ -190,9 +229,15 @@ impl<'a> Planner<'a> {
         if running.node.offer.allocatable.as_ref().is_some_and(|room| is_never_removed(room.resources())) {
             blockers.push(Blocker::HeavyDaemons);
         }
-        if self.is_return() {
+        blockers.extend(
+            (pods.holds_room || self.awaiting_pods.contains(running.name)).then_some(Blocker::TakesPods),
+        );
+        if self.is_unattended() {
             let moved_twice = pods.to_move.iter().find(|one| backoffs.was_moved_twice(&one.pod));
             blockers.extend(moved_twice.map(|one| Blocker::MovedTwice(one.pod.name.clone())));
+            let stalled =
+                pods.to_move.iter().find(|one| one.is_restarted && backoffs.has_a_restart_stalled(&one.pod));
+            blockers.extend(stalled.map(|one| Blocker::RestartStalled(one.pod.name.clone())));
             blockers.extend(pods.to_move.is_empty().then_some(Blocker::Empty));
         } else {
             blockers.extend(policy.whole_workload_among(pods).map(Blocker::HoldsEveryReplica));
@@ -215,6 +260,27 @@ impl<'a> Planner<'a> {
         }
     }
 
+    fn load<'l>(
+        &self,
+        running: &GroupNode<'l>,
+        source: &'l Source,
+        daemons: Resources,
+        pods: Vec<Incoming<'l>>,
+    ) -> Load<'l> {
+        let own_taints = running
+            .node
+            .offer
+            .taints
+            .iter()
+            .filter(|taint| !self.policy.autoscaler.ignored_taints.contains(&taint.key));
+        Load {
+            pods,
+            daemons,
+            instance_type: &source.pool.instance_type,
+            taints: source.own.template.lasting_taints().chain(own_taints).collect(),
+        }
+    }
+
     /// `None` where no group is better. The error is that of the group which came closest.
     fn relocation(
         &self,
@@ -224,18 +290,12 @@ impl<'a> Planner<'a> {
     ) -> Option<Result<Relocation, Blocker>> {
         let mut in_order: Vec<&PodToMove> = pods.to_move.iter().collect();
         in_order.sort_by(|a, b| b.shape.requests.resources().by_size(&a.shape.requests.resources()));
-        let own_taints = running
-            .node
-            .offer
-            .taints
-            .iter()
-            .filter(|taint| !self.policy.autoscaler.ignored_taints.contains(&taint.key));
-        let load = Load {
-            pods: in_order.into_iter().map(|one| (&*one.pod, &*one.shape)).collect(),
-            daemons: pods.daemons,
-            instance_type: &source.pool.instance_type,
-            taints: source.own.template.lasting_taints().chain(own_taints).collect(),
-        };
+        let load = self.load(
+            running,
+            source,
+            pods.daemons,
+            in_order.into_iter().map(|one| (&*one.pod, &*one.shape)).collect(),
+        );
         let (mut usable, mut closest) = (Vec::<(&Target, (u32, f64))>::new(), None::<(&Target, Refusal)>);
         let mut failed_tries = 0;
         for target in &source.better {
@@ -249,7 +309,7 @@ impl<'a> Planner<'a> {
                 continue;
             }
             let outcome = target
-                .nodes_for(&load, &self.policy.scheduler)
+                .nodes_for(&load, &Trial::new(&self.policy.scheduler))
                 .and_then(|new_nodes| self.offer(target, source, new_nodes));
             failed_tries += usize::from(outcome.as_ref().is_err_and(Refusal::takes_packing_to_find));
             match outcome {
@@ -276,12 +336,14 @@ impl<'a> Planner<'a> {
         };
         let targets = Vec::from_iter(usable.iter().map(|(target, _)| *target));
         Some(Ok(Relocation {
-            to: best.ranked.name.clone(),
+            to: Some(best.ranked.name.clone()),
             new_nodes,
             hourly_cost: source.hourly_cost,
             hourly_cost_there,
             targets: targets.iter().map(|target| target.ranked.name.clone()).collect(),
             only_on: target::only_on(&targets),
+
+            ..Relocation::default()
         }))
     }
 
@@ -290,7 +352,7 @@ impl<'a> Planner<'a> {
             return Err(vec![Blocker::Moving]);
         }
         let source = self.source(running).ok_or_else(|| vec![Blocker::UnknownPrice])?;
-        let (mut blockers, mut relocation) = (self.node_blockers(running, &source), None);
+        let (mut blockers, mut relocation) = (self.node_blockers(running, &source, &self.bookings), None);
         if self.policy.are_pods_known {
             let pods = self.policy.pods_on(running.name);
             blockers.extend(self.pod_blockers(running, &pods, backoffs));
@@ -316,7 +378,8 @@ impl<'a> Planner<'a> {
     }
 
     pub fn is_opted_in(&self, group: &GroupName) -> bool {
-        self.target(group).is_some_and(|own| own.ranked.returns_to_spot)
+        let reason = if self.consolidates() { MoveReason::Consolidation } else { MoveReason::ReturnToSpot };
+        self.target(group).is_some_and(|own| own.ranked.is_selected_for(reason))
     }
 
     /// Their scale-up comes first, and they would take the room that is made.
@@ -336,9 +399,11 @@ impl<'a> Planner<'a> {
         groups.iter().any(|group| self.target(group).is_none_or(|target| !target.ranked.holds.is_empty()))
     }
 
-    /// Counts a move under way. Once its room is made, the new nodes are in their group's size already.
+    /// Counts a move under way.
     pub fn book_move(&mut self, node: &GroupNode, state: &Move) {
-        self.bookings.book(node, &state.to, if state.step == Step::MakingRoom { state.new_nodes } else { 0 });
+        self.awaiting_pods
+            .extend(state.planned_rooms.values().flatten().filter(|_| state.step < Step::Emptied).cloned());
+        self.bookings.book_move(node, state);
     }
 
     /// The nodes that can move come in the order in which they should: the dearest first, since room is limited.
@@ -349,7 +414,7 @@ impl<'a> Planner<'a> {
     ) -> Vec<(GroupNode<'n>, Verdict)> {
         let cost = |one: &GroupNode| one.price(self.snapshot).map(|price| price.paid());
         left.sort_by_cached_key(|one| Reverse(cost(one).unwrap_or(0.0).to_bits()));
-        let (mut verdicts, mut is_last_round) = (Vec::new(), false);
+        let (mut verdicts, mut is_first_round, mut is_last_round) = (Vec::new(), true, false);
         // Each move can make another zone the fullest, so the nodes of the other zones wait for further rounds.
         while !left.is_empty() {
             let judged = verdicts.len();
@@ -358,13 +423,16 @@ impl<'a> Planner<'a> {
                     left.push(node);
                     continue;
                 }
-                let verdict = self.judge(&node, backoffs);
-                verdict
-                    .iter()
-                    .for_each(|relocation| self.bookings.book(&node, &relocation.to, relocation.new_nodes));
+                let verdict = self
+                    .judge(&node, backoffs)
+                    .map(|relocation| Relocation { is_next: is_first_round, ..relocation });
+                verdict.iter().for_each(|relocation| {
+                    self.bookings.book(&node, relocation.to.as_ref(), relocation.new_nodes)
+                });
                 verdicts.push((node, verdict));
             }
-            is_last_round = verdicts.len() == judged;
+            (is_first_round, is_last_round) = (false, verdicts.len() == judged);
+            self.bookings.settle();
         }
         verdicts
     }

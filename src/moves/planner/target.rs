@@ -3,11 +3,11 @@
 use super::blocker::Refusal;
 use crate::{
     model::{
-        ARCH_LABEL, INSTANCE_TYPE_LABEL, InstanceType, KOPS_SPOT_LABEL, MARKET_LABELS, Market, OS_LABEL,
-        RankedGroup, Requirement, Resources, Taint,
+        ARCH_LABEL, INSTANCE_TYPE_LABEL, InstanceType, KOPS_SPOT_LABEL, MARKET_LABELS, Market,
+        NODEGROUP_LABEL, OS_LABEL, RankedGroup, Requirement, Resources, Taint, ZONE_LABEL,
     },
     scheduling::{
-        Incoming, Misfit, Scheduler, Trial,
+        Incoming, Misfit, Trial,
         fit::{Fit, LabelValues, Obstacle},
         node_template::NodeTemplate,
     },
@@ -35,7 +35,7 @@ pub struct Load<'a> {
 
 impl Load<'_> {
     /// A taint sets a group aside. Pods do not leave such a group, and enter one only if they name its taint.
-    fn suits(&self, template: &NodeTemplate) -> bool {
+    pub fn suits(&self, template: &NodeTemplate) -> bool {
         let is_named = |taint: &Taint| {
             let names_it = |(_, shape): &Incoming| {
                 shape.tolerations.iter().any(|one| one.key.is_some() && one.tolerates(taint))
@@ -60,7 +60,7 @@ impl<'a> Target<'a> {
         Self { ranked, template, spot_label }
     }
 
-    pub fn nodes_for(&self, load: &Load, scheduler: &Scheduler) -> Result<u32, Refusal> {
+    pub fn nodes_for<'t>(&'t self, load: &Load<'t>, trial: &Trial<'t>) -> Result<u32, Refusal> {
         let is_another_model = |one: &InstanceType| one.family() != load.instance_type.family();
         if !load.suits(&self.template) {
             Err(Refusal::OtherTaints)
@@ -69,9 +69,30 @@ impl<'a> Target<'a> {
         } else if self.template.is_incomplete() {
             Err(Refusal::NoNodes)
         } else {
-            Trial::new_nodes_for(scheduler, &load.pods, &self.template, load.daemons)
+            trial
+                .new_nodes_for(&load.pods, &self.template, load.daemons)
                 .map_err(|misfit| self.refusal(misfit))
         }
+    }
+
+    /// Whether an image that runs in one runs in the other.
+    pub fn is_of_kind(&self, other: &Target) -> bool {
+        (self.ranked.class, self.template.os) == (other.ranked.class, other.template.os)
+    }
+
+    /// What keeps a placeholder on the nodes of this group alone, as far as labels can.
+    pub fn only_on_it(&self) -> Vec<Requirement> {
+        let one_of = |key: &str| match self.template.label(key) {
+            LabelValues::OneOf(values) => Some(Requirement {
+                values: values.into_iter().map(Into::into).collect(),
+                ..Requirement::equals(key, "")
+            }),
+            _ => None,
+        };
+        only_on(&[self])
+            .into_iter()
+            .chain([NODEGROUP_LABEL, ZONE_LABEL].into_iter().filter_map(one_of))
+            .collect()
     }
 
     fn refusal(&self, Misfit { pod, fit, only_in }: Misfit) -> Refusal {

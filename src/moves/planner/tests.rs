@@ -100,7 +100,7 @@ impl Case {
         let names = ShortNames::new(&self.snapshot.groups);
         let blockers = |all: Vec<Blocker>| Vec::from_iter(all.iter().map(ToString::to_string)).join("; ");
         let told = |(node, verdict): (_, Verdict)| {
-            (node, names.within(verdict.map_or_else(blockers, |to| format!("to {}", to.to))))
+            (node, names.within(verdict.map_or_else(blockers, |to| format!("to {}", to.to.unwrap()))))
         };
         self.judged().into_iter().map(told).collect()
     }

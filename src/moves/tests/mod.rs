@@ -217,7 +217,7 @@ fn a_group_that_shrinks_right_after_the_last_eviction_does_not_undo_the_move() {
 #[test]
 fn an_emptied_node_takes_no_slot_and_pauses_moves_after_half_an_hour() {
     let (mut world, settings) = (World::new(), ReturnSettings::default());
-    let slots = |world: &World| free_slots([world.state("a").as_ref()].into_iter(), &settings);
+    let slots = |world: &World| free_slots([world.state("a").as_ref()].into_iter(), &settings, 3);
     assert_eq!(slots(&world), 0);
     world.run_to(Step::Emptied);
     let state = world.state("a").unwrap();
@@ -237,10 +237,10 @@ fn an_emptied_node_takes_no_slot_and_pauses_moves_after_half_an_hour() {
 fn undone_moves_back_off_ever_longer_and_count_once_where_they_ran_side_by_side() {
     let at = |minutes| jiff::Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minutes);
     let mut backoffs = Backoffs::default();
-    backoffs.note_step(&"a".into(), Step::Undone, false, None, TIMEOUT, at(0));
+    backoffs.note_step(&"a".into(), Step::Undone, Pauses::Nothing, None, TIMEOUT, at(0));
     assert_eq!(backoffs.paused_until(at(0)), None);
     for (minutes, of_all, of_node) in [(0, 10, 60), (60, 20, 120), (180, 40, 240)] {
-        backoffs.note_step(&"a".into(), Step::Undone, true, None, TIMEOUT, at(minutes));
+        backoffs.note_step(&"a".into(), Step::Undone, Pauses::AllMoves, None, TIMEOUT, at(minutes));
         let of = |node| backoffs.node_paused_until(node, at(minutes));
         let expected = (Some(at(minutes + of_all)), Some(at(minutes + of_node)), None);
         assert_eq!((backoffs.paused_until(at(minutes)), of("a"), of("b")), expected);
@@ -248,7 +248,7 @@ fn undone_moves_back_off_ever_longer_and_count_once_where_they_ran_side_by_side(
 
     let mut side_by_side = Backoffs::default();
     for minutes in [0, 0, 1, 2] {
-        side_by_side.note_step(&"a".into(), Step::Undone, true, None, TIMEOUT, at(minutes));
+        side_by_side.note_step(&"a".into(), Step::Undone, Pauses::AllMoves, None, TIMEOUT, at(minutes));
     }
     assert_eq!(side_by_side.paused_until(at(2)), Some(at(12)));
 }
@@ -261,7 +261,7 @@ fn a_pod_is_moved_at_most_twice_in_an_hour() {
         (0..20).for_each(|_| world.tick());
         let state = world.state("a").unwrap();
         let evicted = Some((&state.hops, state.evicting_from.unwrap()));
-        world.backoffs.note_step(&"a".into(), Step::Emptied, false, evicted, TIMEOUT, world.now);
+        world.backoffs.note_step(&"a".into(), Step::Emptied, Pauses::Nothing, evicted, TIMEOUT, world.now);
         world.undo("a", Undo::Stopping);
         Vec::from_iter(world.cluster.pods.on(world::SPOT).iter().map(Arc::clone))
     };
@@ -285,7 +285,7 @@ fn a_move_that_version_1_stored_is_carried_on_without_a_second_pod_going_down() 
     let stored = node["metadata"]["annotations"][MOVE_ANNOTATION].as_str().unwrap();
     let state = Move::parse(stored).unwrap();
     assert_eq!(
-        (state.step, state.evictions, state.pods.len(), &*state.to),
+        (state.step, state.evictions, state.pods.len(), state.to.as_deref().unwrap()),
         (Step::Evicting, 1, 3, "spot-m5-a")
     );
 

@@ -195,9 +195,13 @@ impl World {
         if self.state(node).is_some() || pods.is_empty() || pods.iter().any(|pod| !pod.blockers.is_empty()) {
             return false;
         }
-        let (to, targets, only_on) = (SPOT.into(), Vec::new(), Vec::new());
-        let relocation =
-            Relocation { to, new_nodes: 1, hourly_cost: 2.0, hourly_cost_there: 1.0, targets, only_on };
+        let relocation = Relocation {
+            to: Some(SPOT.into()),
+            new_nodes: 1,
+            hourly_cost: 2.0,
+            hourly_cost_there: 1.0,
+            ..Relocation::default()
+        };
         let stored = Some(Move::begin(relocation, Install::default(), "ns", self.now).to_text());
         self.nodes.insert(
             node.into(),
@@ -220,6 +224,8 @@ impl World {
                     is_target_held: self.is_held,
                     are_sources_fresh: self.is_fresh,
                     do_others_wait: self.do_others_wait,
+                    awaits_other_moves: false,
+                    lost_partner: None,
                     pods: &policy.pods_on(&node),
                     placeholders: &self.nodes[&node].placeholders,
                     preemptible: self.preemptible.as_ref(),
@@ -257,6 +263,7 @@ impl World {
                     if next.step >= Step::Cordoned { Cordon::Ours } else { Cordon::None };
             }
             Action::Evict(pod) => self.evict(node, state, pod),
+            Action::Restart(_) => unreachable!("restarts are off"),
             Action::Undo(why) => self.undo(node, why),
         }
     }

@@ -89,6 +89,7 @@ impl<'a> Candidate<'a> {
                 class: template.class,
                 uses_reservations: group.steering().use_reservations,
                 returns_to_spot: false,
+                consolidates: false,
                 entry: Entry::None,
             },
             template,
@@ -167,6 +168,7 @@ impl<'a> Candidate<'a> {
             match rule.effect {
                 Effect::Enabled(is_enabled) => disabled_by = (!is_enabled).then_some(&rule.summary),
                 Effect::ReturnToSpot(returns) => self.ranked.returns_to_spot = returns,
+                Effect::Consolidate(consolidates) => self.ranked.consolidates = consolidates,
                 Effect::UseReservations(uses_them) => self.ranked.uses_reservations = uses_them,
                 _ => {}
             }

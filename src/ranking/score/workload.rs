@@ -35,6 +35,7 @@ pub struct Workload {
     batches: Vec<Batch>,
     /// The mean of the pods that are expected later.
     later: Resources,
+    expects_no_more: bool,
     packings: RefCell<HashMap<[u64; 5], Option<Packing>>>,
 }
 
@@ -62,7 +63,7 @@ impl Workload {
                 zones,
             ),
         };
-        Self { chosen: both, ..workload }
+        Self { chosen: both, expects_no_more: demand.expects_no_more, ..workload }
     }
 
     fn new(
@@ -90,7 +91,14 @@ impl Workload {
         batches.sort_by(|a, b| b.pod.by_size(&a.pod));
         let requests = total(&pods);
         let pods = ScoredPods { basis, pods: requests.pods as usize, requests };
-        Self { pods, chosen: (0, 0), batches, later: all * (1.0 / all.pods), packings: RefCell::default() }
+        Self {
+            pods,
+            chosen: (0, 0),
+            batches,
+            later: all * (1.0 / all.pods),
+            expects_no_more: false,
+            packings: RefCell::default(),
+        }
     }
 
     /// On nodes of `template` that each have `room`. Many types and groups have the same room, so each is packed once.
@@ -100,11 +108,11 @@ impl Workload {
             if needs_disk { template.room_to_pack(room) } else { Room { resources: room, disk_bytes: 0.0 } };
         let key = [room.millicpu, room.memory_bytes, room.accelerators, room.pods, node.disk_bytes]
             .map(f64::to_bits);
-        *self
-            .packings
-            .borrow_mut()
-            .entry(key)
-            .or_insert_with(|| packing::pack(&self.batches, node, self.later))
+        *self.packings.borrow_mut().entry(key).or_insert_with(|| {
+            packing::pack(&self.batches, node, self.later).map(|packing| {
+                if self.expects_no_more { Packing { spare_units: 0.0, ..packing } } else { packing }
+            })
+        })
     }
 }
 

@@ -17,8 +17,9 @@ const RECHECK_INTERVAL: Seconds = 5 * 60;
 /// `--max-empty-bulk-delete`. Of the nodes that have pods, it drains one at a time.
 const EMPTY_NODES_AT_ONCE: usize = 10;
 
-#[derive(Default)]
 pub struct ScaleDown {
+    /// It takes nodes in no fixed order.
+    random: fastrand::Rng,
     /// Since when each node has been under the threshold, with no pod that keeps it.
     underutilized: BTreeMap<NodeName, Seconds>,
     /// Those of them whose pods all fit on the other nodes, together.
@@ -66,6 +67,17 @@ fn is_underutilized(name: &NodeName, fleet: &Fleet, cloud: &Cloud) -> bool {
 }
 
 impl ScaleDown {
+    pub fn new(seed: u64) -> Self {
+        let (underutilized, unneeded, looked_at, searched_at) = Default::default();
+        Self {
+            random: fastrand::Rng::with_seed(seed.rotate_left(29)),
+            underutilized,
+            unneeded,
+            looked_at,
+            searched_at,
+        }
+    }
+
     pub fn scan(
         &mut self,
         fleet: &mut Fleet,
@@ -94,6 +106,7 @@ impl ScaleDown {
     /// Takes the nodes away one after another, so that no two count on the same room, and then puts every pod back.
     fn find_unneeded(&mut self, fleet: &mut Fleet, cloud: &Cloud, now: Seconds) {
         let mut in_order = Vec::from_iter(self.underutilized.iter_mut());
+        self.random.shuffle(&mut in_order);
         in_order.sort_by_cached_key(|(name, _)| {
             (!pods_to_move(fleet, name).is_empty(), !self.unneeded.contains(*name))
         });
@@ -138,7 +151,7 @@ impl ScaleDown {
             .filter(is_due)
             .cloned()
             .partition(|name| pods_to_move(fleet, name).is_empty());
-        for name in empty.iter().take(EMPTY_NODES_AT_ONCE).chain(others.first()) {
+        for name in empty.iter().take(EMPTY_NODES_AT_ONCE).chain(self.random.choice(&others)) {
             let search = Search { pick: Pick::First, must_be_sure: false, is_open: &|_, _| true };
             if is_underutilized(name, fleet, cloud)
                 && fleet.draft.rooms_for(&pods_to_move(fleet, name), search).is_some()

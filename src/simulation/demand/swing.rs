@@ -17,7 +17,7 @@ const DAY: f64 = 24.0 * 3600.0;
 const STEP: Seconds = 15 * 60;
 /// Nothing changes this near the end, so that the last pods can get their nodes.
 const SETTLING: Seconds = 30 * 60;
-/// Each workload's day is ahead or behind by up to this share of a day.
+/// Each workload's day is ahead or behind by up to this share of a day, and by less with a shorter ramp.
 const LARGEST_SHIFT: f64 = 1.5 / 24.0;
 /// Without an HPA, a Deployment of this size is taken to be sized for availability, and not for load.
 const FEWEST_REPLICAS: u32 = 2;
@@ -53,12 +53,13 @@ impl FromStr for Swing {
 }
 
 impl Swing {
-    /// A sine wave that starts at the present size, on its way down.
-    fn level(self, days: f64) -> f64 {
+    /// A sine wave that starts at the present size, on its way down. Under a `ramp` of 1, it is steeper and has flat ends.
+    fn level(self, days: f64, ramp: f64) -> f64 {
         let (low, high) = (f64::from(self.low_percent) / 100.0, f64::from(self.high_percent) / 100.0);
-        let (middle, reach) = ((low + high) / 2.0, (high - low) / 2.0);
-        let start = numbers::ratio(1.0 - middle, reach).unwrap_or(0.0).clamp(-1.0, 1.0).asin();
-        middle + reach * (PI - start + TAU * days).sin()
+        let (middle, reach, flat_from) =
+            ((low + high) / 2.0, (high - low) / 2.0, (ramp * PI / 2.0).sin().max(1e-6));
+        let start = (numbers::ratio(1.0 - middle, reach).unwrap_or(0.0) * flat_from).clamp(-1.0, 1.0).asin();
+        middle + reach * ((PI - start + TAU * days).sin() / flat_from).clamp(-1.0, 1.0)
     }
 }
 
@@ -97,6 +98,7 @@ impl Schedule {
         );
         let (mut random, mut next_id) = (fastrand::Rng::with_seed(scenario.seed), running.len());
         let (mut kinds, mut changes, ends_at) = (Vec::new(), Vec::new(), scenario.duration_seconds);
+        let ramp = (scenario.ramp_seconds as f64 / (DAY / 2.0)).min(1.0);
         for (workload, pods) in &by_workload {
             let newest = pods.first().filter(|pod| has_a_group(pod));
             let Some((newest, (min, max))) = newest.zip(range_of(pods, hpas.get(workload).copied())) else {
@@ -106,7 +108,7 @@ impl Schedule {
                 (kinds.len(), pods.len(), (random.f64() * 2.0 - 1.0) * LARGEST_SHIFT);
             kinds.push(Pod { node: None, ..(*newest).clone() });
             for at in (STEP..ends_at.saturating_sub(SETTLING)).step_by(STEP as usize) {
-                let level = scenario.swing.level(at as f64 / DAY + shift);
+                let level = scenario.swing.level(at as f64 / DAY + shift * ramp, ramp);
                 let wanted = ((pods.len() as f64 * level).round() as u32).clamp(min, max) as usize;
                 changes.extend((wanted < size).then(|| (at, Change::ScaleIn { kind, count: size - wanted })));
                 let added = wanted.saturating_sub(size);

@@ -1,4 +1,5 @@
 mod builder;
+mod consolidation;
 mod running;
 
 use super::*;
@@ -30,6 +31,7 @@ fn scenario(shape: Shape, minutes: u64) -> Scenario {
         seed: 1,
         nodes: 40,
         swing: Swing::default(),
+        ramp_seconds: 12 * 3600,
         pod_mix: Some(PodMix::General),
         watch_pods: true,
         duration_seconds: minutes * 60,
@@ -188,7 +190,11 @@ fn the_estimated_saving_is_near_the_true_one_and_has_its_sign() {
 
 #[test]
 fn after_a_drought_the_return_to_spot_takes_the_fallback_away_and_lowers_the_bill() {
-    let returning = ReturnSettings { is_on: true, concurrency: 10, ..ReturnSettings::default() };
+    let returning = ReturnSettings {
+        is_on: true,
+        concurrency: Some(Concurrency::Nodes(10)),
+        ..ReturnSettings::default()
+    };
     let scenario =
         Scenario { daily_drought_seconds: 2 * 3600, returning, ..scenario(Shape::Growth, 14 * 60) };
     let strategies =

@@ -13,7 +13,7 @@ use crate::{
         text::{counted, rough, some_of},
     },
     simulation::{
-        Comparison, ORIGINAL, RETURNING, STATIC, Shape, YOURS, cheapest_first,
+        Comparison, ORIGINAL, STATIC, Shape, YOURS, cheapest_first,
         measure::{Outcome, Sample},
     },
 };
@@ -135,8 +135,8 @@ impl Comparison {
         })
     }
 
-    fn returns(&self) -> Option<String> {
-        let (on, off) = (self.named(RETURNING)?, self.named(YOURS).or(self.named("balanced"))?);
+    fn moves(&self, on: &Outcome) -> Option<String> {
+        let off = self.named(YOURS).or(self.named("balanced"))?;
         let tally = on.returns?;
         let gone = on.fallback_gone.zip(off.fallback_gone).map(|(on, off)| {
             format!(
@@ -146,7 +146,8 @@ impl Comparison {
             )
         });
         Some(format!(
-            "{RETURNING} is {} with moves: {} finished and {} were undone ({} for a pod left pending), with {}{}",
+            "{} is {} with moves: {} finished and {} were undone ({} for a pod left pending), with {}{}",
+            on.name,
             off.name,
             tally.finished,
             tally.undone,
@@ -207,7 +208,7 @@ impl Comparison {
             counted(self.pods, "pod"),
             self.pod_source
         ));
-        remarks.extend(self.returns());
+        remarks.extend(self.strategies.iter().filter_map(|outcome| self.moves(outcome)));
         remarks.extend(
             (!self.scenario.watch_pods)
                 .then(|| "the helper did not see the pods (--watch-pods=false)".to_owned()),

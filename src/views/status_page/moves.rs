@@ -1,4 +1,4 @@
-//! The return to spot on the status page.
+//! Moves on the status page.
 
 use crate::{
     journal::Return,
@@ -21,19 +21,23 @@ pub struct ReturnView {
 }
 
 pub fn card(ReturnView { outlook, pause, moving }: &ReturnView, leads: bool, names: &ShortNames) -> Markup {
+    let parts = returning::parts(outlook, names);
     html! {
-        @if outlook.enabled || !moving.is_empty() {
-            (html::card(returning::title(outlook), html! {
+        @if outlook.enabled || outlook.consolidation.is_some() || !moving.is_empty() {
+            (html::card("Moves", html! {
                 @for told in moving { p { b { (names.within(returning::step(told))) } } }
                 @if !leads { p.faint { "Only the leader moves nodes. The timeline has its steps." } }
                 @else if let Some(why) = pause { p.warn { "No move starts for now: " (why) } }
-                @else if outlook.nodes.is_empty() { p.faint { "There is no on-demand node to move." } }
+                @else if outlook.all_nodes().next().is_none() { p.faint { "There is no node to move." } }
                 @if let Some(assumption) = &outlook.assumption { p.warn { "Note: " (assumption) } }
-                ul.scroll { @for row in returning::rows(outlook, names).iter().take(ROWS_SHOWN) {
-                    @if let [count, example, fate, saving] = &row[..] {
-                        li { (example) @if count != "1" { " (one of " (count) ")" } " " (fate) @if saving != "-" { ", for " (saving) " a month" } }
-                    }
-                } }
+                @for part in &parts {
+                    p { b { (part.title) } }
+                    ul.scroll { @for row in part.rows.iter().take(ROWS_SHOWN) {
+                        @if let [count, example, fate, saving] = &row[..] {
+                            li { (example) @if count != "1" { " (" (count) " nodes in all)" } ": " (fate) @if saving != "-" { ", for " (saving) " a month" } }
+                        }
+                    } }
+                }
             }))
         }
     }

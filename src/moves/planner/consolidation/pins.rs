@@ -1,0 +1,46 @@
+//! What the pods that may not be evicted cost: the further saving if they could move.
+
+use super::{Candidate, Consolidator, order};
+use crate::{model::*, moves::Pin};
+use std::collections::BTreeMap;
+
+impl<'a> Consolidator<'a> {
+    /// A node's saving is split evenly among the workloads that keep it. The dearest workload comes first.
+    pub(super) fn pins(&mut self, mut pinned: Vec<Candidate<'a>>) -> Vec<Pin> {
+        pinned.sort_by_key(|one| order(one.hourly_cost, one.pods.to_move.len(), 0));
+        let mut pins = BTreeMap::<Workload, Pin>::new();
+        for one in &pinned {
+            let is_free_to_go = self
+                .planner
+                .blocker_in_mid_move(&one.node, &self.planner.bookings)
+                .is_none_or(|blocker| blocker.order() > 1);
+            let Some(found) = is_free_to_go.then(|| self.find_rooms(&[one]).ok()).flatten() else { continue };
+            self.make(&[one], &found);
+            let mut keepers = BTreeMap::new();
+            for to_move in &one.pods.to_move {
+                let (name, workload) = (&to_move.pod.name, to_move.pod.workload());
+                if let Some(blocker) = to_move.blockers.iter().find(|blocker| !blocker.is_passing()) {
+                    let workload = workload.map_or_else(
+                        || Workload::new(&name.namespace, "Pod", &name.name),
+                        |own| (**own).clone(),
+                    );
+                    keepers.entry(workload).or_insert((name, blocker));
+                }
+            }
+            let share = (one.hourly_cost - found.hourly_cost()) * HOURS_PER_MONTH / keepers.len() as f64;
+            for (workload, (pod, blocker)) in keepers {
+                let new = || Pin {
+                    workload: workload.clone(),
+                    nodes: 0,
+                    monthly_cost: 0.0,
+                    why: blocker.describe(pod),
+                };
+                let pin = pins.entry(workload.clone()).or_insert_with(new);
+                (pin.nodes, pin.monthly_cost) = (pin.nodes + 1, pin.monthly_cost + share);
+            }
+        }
+        let mut pins = Vec::from_iter(pins.into_values());
+        pins.sort_by(|a, b| b.monthly_cost.total_cmp(&a.monthly_cost));
+        pins
+    }
+}
