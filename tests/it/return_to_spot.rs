@@ -26,11 +26,18 @@ const VALUES: &str = "clusterName=prod,flags.return-after=0s,flags.return-timeou
     flags.asg-discoverer-refresh-interval=1s,flags.leader-elect-lease-duration=5s,flags.leader-elect-renew-deadline=4s,flags.leader-elect-retry-period=500ms";
 
 pub async fn installed() -> Rig {
+    installed_with("replicaCount=0").await
+}
+
+pub async fn installed_with(values: &str) -> Rig {
     let mut rig = Rig::alone(World::small()).await;
     rig.plane().start_workers();
-    helm(Some(&rig), &format!("install x {CHART} --set {VALUES},returnToSpot.enabled=true,replicaCount=0"))
-        .await
-        .ok();
+    helm(
+        Some(&rig),
+        &format!("install x {CHART} --set {VALUES},returnToSpot.enabled=true,replicaCount=0,{values}"),
+    )
+    .await
+    .ok();
     rig.act_as(ACCOUNT).await;
     rig.hints(json!({"rules": RULE})).await;
     rig
