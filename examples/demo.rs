@@ -11,7 +11,7 @@ use support::{
     control_plane::ControlPlane,
     fleet::{self, DRY},
     helper::Helper,
-    machines::Machines,
+    machines::{APPS, Machines, workload},
     ranking::Ranking,
     rig::Rig,
 };
@@ -42,7 +42,10 @@ impl Demo {
     }
 }
 
-async fn return_to_spot() {
+const SHORT_WAITS: [&str; 3] =
+    ["--return-after=0s", "--return-timeout=3m", "--asg-discoverer-refresh-interval=1s"];
+
+async fn moves() {
     println!(
         "\n6. In a second cluster, with the real scheduler, a shortage has left three pods on an on-demand node."
     );
@@ -56,21 +59,40 @@ async fn return_to_spot() {
     let machines = Machines::new(&rig);
     let story = async {
         machines.fallback(1).await;
-        let mut helper = rig
-            .controller(&[
-                "--return-to-spot",
-                "--return-after=0s",
-                "--return-timeout=3m",
-                "--asg-discoverer-refresh-interval=1s",
-            ])
-            .await;
+        let mut helper = rig.controller(&[&["--return-to-spot"][..], &SHORT_WAITS].concat()).await;
         helper.logs("is gone").await;
         helper.stop().await;
+
+        println!("\n   $ ca-priority-helper history");
+        rig.run(&["history"]).await.ok().lines().for_each(|line| println!("   {line}"));
+        println!("\n   At least {} of the 3 pods were ready throughout.", machines.worst("web").fewest_ready);
+        consolidation(&rig, &machines).await;
     };
     machines.during(story).await;
-    println!("\n   $ ca-priority-helper history");
-    rig.run(&["history"]).await.ok().lines().for_each(|line| println!("   {line}"));
-    println!("\n   At least {} of the 3 pods were ready throughout.", machines.worst("web").fewest_ready);
+}
+
+async fn consolidation(rig: &Rig, machines: &Machines<'_>) {
+    println!(
+        "\n7. Later, a Deployment has two pods on each of three nodes. Each is over half full, so the autoscaler keeps them all."
+    );
+    rig.kube.delete(&format!("{APPS}/deployments/web")).await;
+    rig.kube.delete(&format!("{APPS}/replicasets")).await;
+    machines.on_demand_nodes(3).await;
+    machines.deploy("deployments", &workload("api", 6)).await;
+    println!("   The controller runs with --consolidate and a consolidate rule:");
+    rig.hints(json!({"rules": "- {match: {}, consolidate: true}"})).await;
+    let mut helper = rig.controller(&[&["--consolidate"][..], &SHORT_WAITS].concat()).await;
+    helper.logs("is gone").await;
+    helper.stop().await;
+    helper
+        .log()
+        .lines()
+        .filter_map(|line| line.split_once("move: "))
+        .for_each(|(_, step)| println!("   {step}"));
+    println!(
+        "\n   Nothing was bought, and at least {} of the 6 pods were ready throughout.",
+        machines.worst("api").fewest_ready
+    );
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -119,6 +141,6 @@ async fn main() {
         println!("   {message}");
     }
     drop(demo);
-    return_to_spot().await;
+    moves().await;
     println!("\nEverything is stopped and removed.");
 }

@@ -1,6 +1,6 @@
 //! `make quality`: the bill for the same pods under each strategy, on recorded prices.
 //!
-//! An argument picks one part: `bill`, `risk`, `scenarios`, `dry`, `estimate`, `speed`, or `tuning` for the prices that the
+//! An argument picks one part: `bill`, `risk`, `scenarios`, `dry`, `estimate`, `consolidation`, `speed`, or `tuning` for the prices that the
 //! defaults were tuned on. Scoring flags given as arguments are compared as `yours`.
 
 mod clusters;
@@ -212,14 +212,59 @@ async fn dry(simulator: &Simulator) {
     }
 }
 
+/// Twenty running clusters with constraints, half at each year's prices.
+fn running_clusters(simulator: &Simulator) -> Vec<String> {
+    let periods = [Period::of_2022("us-east-1"), Period::of_2025("us-east-1")];
+    let cluster = |(seed, period): (u64, &Period)| {
+        let snapshot = clusters::draw(
+            fleets::draw(period, Kind::MultiType, seed),
+            &simulator.defaults,
+            60,
+            &[250, 500, 1000, 1500],
+            seed,
+        );
+        simulator.save(&format!("running-{seed}"), &snapshot)
+    };
+    (0..20).zip(periods.iter().cycle()).map(cluster).collect()
+}
+
+async fn consolidation(simulator: &Simulator) {
+    let files = running_clusters(simulator);
+    heading(
+        "Consolidation, on 20 running clusters for three days",
+        &["Bill", "Risk", "Evictions a day", "Moves finished; undone"],
+    );
+    let moving = ["--consolidate", "--restart-single-replicas"];
+    let usual = simulator.run_files(&files, &moving).await;
+    let show = |name: &str, runs: &Runs, strategy: &str| {
+        let evictions = format!("{:.0}", runs.mean(strategy, "evictions") / 3.0);
+        row(
+            name,
+            [
+                runs.bill_against(strategy, &usual),
+                runs.percent(strategy, "monthly_risk"),
+                evictions,
+                runs.moves(strategy),
+            ],
+        );
+    };
+    show("The static table", &usual, STATIC);
+    show("Off", &usual, "balanced");
+    show("On", &usual, "consolidation");
+    show("On, without restarts", &simulator.run_files(&files, &moving[..1]).await, "consolidation");
+    for threshold in ["0.7", "0.85"] {
+        let flag = format!("--autoscaler-flags=--scale-down-utilization-threshold={threshold}");
+        let runs = simulator.run_files(&files, &[&moving[..], &[&flag]].concat()).await;
+        show(&format!("Off, with the threshold at {threshold}"), &runs, "balanced");
+        show(&format!("On, with the threshold at {threshold}"), &runs, "consolidation");
+    }
+}
+
 async fn speed(simulator: &Simulator) {
     let fleet = fleets::draw(&Period::of_2022("us-east-1"), Kind::MultiType, 1);
     let snapshot = clusters::draw(fleet, &simulator.defaults, 1000, &[100, 250, 500, 1000], 1);
     let file = simulator.save("large", &snapshot);
-    if let Ok(path) = std::env::var("KEEP_SNAPSHOT") {
-        std::fs::copy(&file, path).unwrap();
-        return;
-    }
+
     heading(&format!("With {}", clusters::size(&snapshot)), &["Time"]);
     for args in [&["simulate", "--duration=24h"][..]] {
         let started = std::time::Instant::now();
@@ -252,6 +297,9 @@ async fn main() {
     }
     if wanted("estimate") {
         estimate(&simulator, &reported).await;
+    }
+    if wanted("consolidation") {
+        consolidation(&simulator).await;
     }
     if wanted("speed") {
         speed(&simulator).await;

@@ -30,30 +30,31 @@ impl Simulator {
 
     /// One run for each fleet and each mix of pods.
     pub async fn run(&self, fleets: &[Value], mixes: &[&str], flags: &[&str]) -> Runs {
-        let path = |seed: usize| self.dir.path().join(format!("{seed}.json"));
-        for (seed, inputs) in fleets.iter().enumerate() {
-            std::fs::write(
-                path(seed),
-                json!({"version": 1, "settings": self.defaults, "inputs": inputs}).to_string(),
-            )
-            .unwrap();
-        }
-        let run = async |(seed, mix): (usize, &str)| {
-            let mut command = helper::isolated();
-            command
-                .args(["simulate", "-o", "json", "--pod-mix", mix, "--seed", &seed.to_string(), "--from"])
-                .arg(path(seed))
-                .args(flags);
-            let mut strategies =
-                helper::run(&mut command).await.json()["strategies"].as_array().unwrap().clone();
-            strategies.iter_mut().for_each(|outcome| {
-                (outcome["timeline"], outcome["first_tries"]) = (Value::Null, Value::Null)
-            });
-            strategies
-        };
-        let each = (0..fleets.len()).flat_map(|seed| mixes.iter().map(move |mix| (seed, *mix)));
-        Runs(stream::iter(each).map(run).buffered(2).collect().await)
+        let snapshot = |inputs| json!({"version": 1, "settings": self.defaults, "inputs": inputs});
+        let files = Vec::from_iter(
+            fleets.iter().enumerate().map(|(seed, inputs)| self.save(&seed.to_string(), &snapshot(inputs))),
+        );
+        let each = files.iter().enumerate().flat_map(|(seed, file)| {
+            mixes.iter().map(move |mix| simulate(file, seed, [&["--pod-mix", mix], flags].concat()))
+        });
+        Runs(stream::iter(each).buffered(2).collect().await)
     }
+
+    /// One run for each snapshot of a running cluster.
+    pub async fn run_files(&self, files: &[String], flags: &[&str]) -> Runs {
+        let each = files.iter().enumerate().map(|(seed, file)| simulate(file, seed, flags.to_vec()));
+        Runs(stream::iter(each).buffered(2).collect().await)
+    }
+}
+
+async fn simulate(file: &str, seed: usize, flags: Vec<&str>) -> Vec<Value> {
+    let mut command = helper::isolated();
+    command.args(["simulate", "-o", "json", "--seed", &seed.to_string(), "--from", file]).args(flags);
+    let mut strategies = helper::run(&mut command).await.json()["strategies"].as_array().unwrap().clone();
+    strategies
+        .iter_mut()
+        .for_each(|outcome| (outcome["timeline"], outcome["first_tries"]) = (Value::Null, Value::Null));
+    strategies
 }
 
 impl Runs {
@@ -111,9 +112,35 @@ impl Runs {
 
     /// The mean of its bill over the static table's, so that all fleets weigh the same.
     pub fn bill(&self, strategy: &str) -> String {
+        self.bill_against(strategy, self)
+    }
+
+    /// Means of the moves that finished and that were undone.
+    pub fn moves(&self, strategy: &str) -> String {
+        let tallies = Vec::from_iter(
+            self.0
+                .iter()
+                .flatten()
+                .filter(|outcome| outcome["name"] == strategy)
+                .map(|outcome| &outcome["returns"]),
+        );
+        let mean = |field: &str| {
+            Some(
+                tallies.iter().map(|tally| tally[field].as_f64()).sum::<Option<f64>>()?
+                    / tallies.len() as f64,
+            )
+        };
+        mean("finished")
+            .zip(mean("undone"))
+            .map(|(finished, undone)| format!("{finished:.0}; {undone:.1}"))
+            .unwrap_or_default()
+    }
+
+    /// The same, against the static table in other runs of the same fleets.
+    pub fn bill_against(&self, strategy: &str, others: &Self) -> String {
         let ratios = self
             .each(strategy, "monthly_cost")
-            .zip(self.each(STATIC, "monthly_cost"))
+            .zip(others.each(STATIC, "monthly_cost"))
             .map(|(own, fixed)| own / fixed);
         format!("{:.3}", ratios.sum::<f64>() / self.0.len() as f64)
     }

@@ -2,8 +2,8 @@
 
 use crate::{
     fleet,
-    measure::{peak_mib, show},
-    support::{ago, ensure, fleet::pod, kubelet, rig::Rig, within},
+    measure::{peak_mib, show, spread},
+    support::{ago, ensure, fleet::pod, helper::Helper, kubelet, rig::Rig, within},
 };
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -45,6 +45,51 @@ fn peak_memory(pid: u32) -> String {
     format!("{:.0} MiB", peak_mib(pid).unwrap())
 }
 
+/// Of the surveys since all pods were listed.
+async fn judging_times(helper: &Helper, at_least: usize) -> Vec<f64> {
+    within(Duration::from_secs(600), "the nodes to be judged", async || {
+        let log = helper.log();
+        let after_listing = log.split_once("moves start only from").ok_or("")?.1;
+        let seconds = |line: &str| line.split_once("seconds=")?.1.parse::<f64>().ok();
+        Some(Vec::from_iter(after_listing.lines().filter_map(seconds)))
+            .filter(|all| all.len() >= at_least)
+            .ok_or(String::new())
+    })
+    .await
+}
+
+/// Hints are edited throughout, so that some edits meet a plan that is being made.
+async fn consolidation(rig: &Rig, window: &str) {
+    rig.hints(json!({"rules": "- {match: {}, consolidate: true}"})).await;
+    let never_removes = "--autoscaler-flags=--scale-down-utilization-threshold=0.01";
+    let helper =
+        rig.controller(&["--consolidate", "--return-after=0s", window, never_removes, "--v=4"]).await;
+    let (known, mut edits) = (judging_times(&helper, 1).await.len(), Vec::new());
+    let editing = async {
+        loop {
+            let started = std::time::Instant::now();
+            rig.after_a_hint_edit().await;
+            edits.push(started.elapsed());
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    };
+    let times =
+        tokio::select! { times = judging_times(&helper, known + 2) => times, () = editing => unreachable!() };
+    show(
+        "Consolidation: a plan, the slowest time",
+        format!("{:.2} s", times.iter().copied().fold(0.0, f64::max)),
+    );
+    show("Consolidation: a hint reaches the ConfigMap meanwhile", spread(edits));
+    show("Consolidation: times that it took the Lease", helper.log().matches("took the Lease").count());
+    show("Consolidation: peak memory", peak_memory(helper.pid()));
+    let plan = helper.api().await["controller"]["return_to_spot"]["consolidation"]["nodes"].take();
+    let all = plan.as_array().unwrap();
+    show(
+        "Consolidation: nodes judged; that could move",
+        format!("{}; {}", all.len(), all.iter().filter(|one| one["blocked_by"].is_null()).count()),
+    );
+}
+
 pub async fn run(rig: &Rig) {
     let nodes = fleet::mostly_on_demand(&mut rig.aws.world(), 5000);
     // A node that is not Ready says nothing of its group, so no node could move to that.
@@ -66,17 +111,7 @@ pub async fn run(rig: &Rig) {
     // Outside its window the controller judges every node, and moves none.
     let window = format!("--return-window={}-{}", ago(7200).strftime("%H:%M"), ago(3600).strftime("%H:%M"));
     let helper = rig.controller(&["--return-to-spot", "--return-after=0s", &window, "--v=4"]).await;
-    let times = async |at_least: usize| {
-        within(Duration::from_secs(600), "the nodes to be judged", async || {
-            let log = helper.log();
-            let after_listing = log.split_once("moves start only from").ok_or("")?.1;
-            let seconds = |line: &str| line.split_once("seconds=")?.1.parse::<f64>().ok();
-            Some(Vec::from_iter(after_listing.lines().filter_map(seconds)))
-                .filter(|all| all.len() >= at_least)
-                .ok_or(String::new())
-        })
-        .await
-    };
+    let times = async |at_least| judging_times(&helper, at_least).await;
     times(2).await;
     let metrics =
         async || kube.request(reqwest::Method::GET, "/metrics").send().await.unwrap().text().await.unwrap();
@@ -107,6 +142,8 @@ pub async fn run(rig: &Rig) {
         format!("{}; {}", all.len(), all.iter().filter(|one| one["to"].is_string()).count()),
     );
     show("Moves on: peak memory, with ten new pods a second", peak_memory(helper.pid()));
+    drop(helper);
+    consolidation(rig, &window).await;
 }
 
 pub async fn large_pods(rig: &Rig) {

@@ -10,10 +10,17 @@ use serde_json::Value;
 
 /// Runs differ by about 7%.
 const RUNS: usize = 3;
+/// For each run's snapshot.
+const SEEDS: usize = 2;
 
-const STRATEGIES: [Strategy; 2] = [
+const STRATEGIES: [Strategy; 3] = [
     Strategy { name: "table", simulated_as: "original table", helper_flags: None },
     Strategy { name: "helper", simulated_as: "yours", helper_flags: Some(&[]) },
+    Strategy {
+        name: "consolidation",
+        simulated_as: "consolidation",
+        helper_flags: Some(&["--consolidate", "--restart-single-replicas"]),
+    },
 ];
 
 fn mean(runs: &[Run], figure: impl Fn(&Run) -> f64) -> f64 {
@@ -25,7 +32,7 @@ fn each(runs: &[Run], figure: impl Fn(&Run) -> String) -> String {
 }
 
 /// The second day's mean bill for the groups that scale, and its evictions.
-async fn simulated(run: &Run, seed: usize, strategy: &Strategy) -> (f64, f64) {
+async fn simulated(run: &Run, seed: usize, ramp: &str, strategy: &Strategy) -> (f64, f64) {
     const DAY: u64 = 24 * 3600;
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, run.snapshot.to_string()).unwrap();
@@ -36,6 +43,7 @@ async fn simulated(run: &Run, seed: usize, strategy: &Strategy) -> (f64, f64) {
         "json",
         "--swing=40-100",
         "--duration=48h",
+        ramp,
         &format!("--seed={seed}"),
         "--from",
     ]);
@@ -91,16 +99,31 @@ pub async fn run() {
                 each(&runs, |run| run.evictions.to_string())
             ),
         );
-        let mut forecasts = Vec::new();
-        for (seed, run) in runs.iter().enumerate() {
-            forecasts.push(simulated(run, seed + 1, strategy).await);
+        if strategy.moves_nodes() {
+            show(
+                "moves finished, undone",
+                format!(
+                    "{:.1}, {:.1}",
+                    mean(&runs, |run| run.moves[0] as f64),
+                    mean(&runs, |run| run.moves[1] as f64)
+                ),
+            );
+            show(
+                "evictions and restarts by moves that left a workload short of more than the rule allows",
+                each(&runs, |run| format!("{:?}", run.too_few_ready)),
+            );
         }
-        let (forecast, evictions) = forecasts
-            .iter()
-            .fold((0.0, 0.0), |sum, one| (sum.0 + one.0 / RUNS as f64, sum.1 + one.1 / RUNS as f64));
-        show(
-            "`simulate`: $/h, its error, and evictions",
-            format!("{forecast:.2}, {:+.1}%, {evictions:.0}", (forecast / bill - 1.0) * 100.0),
-        );
+        for ramp in ["--ramp=0s", "--ramp=12h"] {
+            let (mut forecast, mut evictions) = (0.0, 0.0);
+            for (run, seed) in runs.iter().flat_map(|run| (1..=SEEDS).map(move |seed| (run, seed))) {
+                let (hourly, evicted) = simulated(run, seed, ramp, strategy).await;
+                (forecast, evictions) =
+                    (forecast + hourly / (RUNS * SEEDS) as f64, evictions + evicted / (RUNS * SEEDS) as f64);
+            }
+            show(
+                &format!("`simulate {ramp}`: $/h, its error, and evictions"),
+                format!("{forecast:.2}, {:+.1}%, {evictions:.0}", (forecast / bill - 1.0) * 100.0),
+            );
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::support::{
     autoscaler::Real,
+    availability::Ending,
     control_plane::ControlPlane,
     ensure,
     kube::OUTPUT,
@@ -15,6 +16,10 @@ use std::time::{Duration, Instant};
 
 /// Several times the autoscaler's waits, which are shortened to a few seconds.
 const AT_REST: Duration = Duration::from_secs(30);
+const AT_REST_WITH_MOVES: Duration = Duration::from_secs(45);
+/// The helper's waits, shortened too. A run ends before a pod that was moved may be moved again.
+const MOVE_FLAGS: [&str; 3] =
+    ["--return-after=30s", "--return-timeout=40s", "--asg-discoverer-refresh-interval=3s"];
 const AUTOSCALER_FLAGS: [&str; 5] = [
     "--skip-nodes-with-local-storage=false",
     "--skip-nodes-with-system-pods=false",
@@ -30,9 +35,17 @@ pub struct Strategy {
     pub helper_flags: Option<&'static [&'static str]>,
 }
 
+impl Strategy {
+    pub fn moves_nodes(&self) -> bool {
+        self.helper_flags.is_some_and(|flags| flags.contains(&"--consolidate"))
+    }
+}
+
 /// Of the groups that scale, at list prices.
 pub struct Fleet {
     pub hourly: f64,
+    /// How many nodes each group has, in words.
+    pub sizes: String,
     units: f64,
     units_at_risk: f64,
 }
@@ -44,6 +57,10 @@ pub struct Run {
     pub night: Fleet,
     pub day: Fleet,
     pub evictions: usize,
+    /// Finished and undone, in the second night and day.
+    pub moves: [usize; 2],
+    /// The pods whose eviction or restart by a move, in the whole run, broke the rule.
+    pub too_few_ready: Vec<String>,
 }
 
 impl Run {
@@ -58,16 +75,17 @@ impl Run {
 
 /// From what the stand-in for AWS has running. Only the prices are the helper's.
 fn fleet(rig: &Rig, catalog: &Value) -> Fleet {
-    let mut fleet = Fleet { hourly: 0.0, units: 0.0, units_at_risk: 0.0 };
+    let mut fleet = Fleet { sizes: String::new(), hourly: 0.0, units: 0.0, units_at_risk: 0.0 };
     for group in &rig.aws.world().groups {
         let name = group["AutoScalingGroupName"].as_str().unwrap();
         let is_spot = name.starts_with("eks-spot-");
-        for instance in group["Instances"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|_| is_spot || name.starts_with("eks-od-fallback"))
-        {
+        let instances = group["Instances"].as_array().unwrap();
+        if instances.is_empty() || !(is_spot || name.starts_with("eks-od-fallback")) {
+            continue;
+        }
+        fleet.sizes +=
+            &format!(" {} {}", instances.len(), name["eks-".len()..].split("-2025").next().unwrap());
+        for instance in instances {
             let [name, zone] =
                 ["InstanceType", "AvailabilityZone"].map(|field| instance[field].as_str().unwrap());
             let (spec, number) = (&catalog["specs"][name], |value: &Value| value.as_f64().unwrap());
@@ -139,7 +157,12 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
         shop::open(&rig, &machines).await;
         let scaling = scaling_deployments(&rig).await;
         rig.kube.set_data(OUTPUT, json!({"priorities": shop::table()})).await;
-        rig.hints(json!({"tiers": shop::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
+        rig.kube
+            .create("/api/v1/namespaces", &json!({"metadata": {"name": "ca-priority-helper-placeholders"}}))
+            .await;
+        let class = json!({"metadata": {"name": "placeholder"}, "value": -10, "preemptionPolicy": "Never"});
+        rig.kube.create("/apis/scheduling.k8s.io/v1/priorityclasses", &class).await;
+        rig.hints(json!({"rules": "- {match: {}, consolidate: true}", "tiers": shop::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
         let mut snapshot = rig.run(&["snapshot"]).await.json();
         // The stand-in launches a group's first type, where `simulate` would guess at AWS's choice.
         for group in snapshot["inputs"]["groups"].as_array_mut().unwrap() {
@@ -147,23 +170,82 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
         }
         let catalog = snapshot["inputs"]["catalog"].clone();
         let as_found = fleet(&rig, &catalog).hourly;
-        let _helper = match strategy.helper_flags {
-            Some(flags) => Some(rig.publishing(flags).await.0),
+        let stated = format!("--autoscaler-flags={}", AUTOSCALER_FLAGS.join(" "));
+        let helper = match strategy.helper_flags {
+            Some(flags) => Some(
+                rig.publishing(
+                    &[flags, &MOVE_FLAGS, &[&stated, "--placeholder-priority-class=placeholder"]].concat(),
+                )
+                .await
+                .0,
+            ),
             None => None,
         };
+        let log = || helper.as_ref().map(|helper| helper.log()).unwrap_or_default();
         let _autoscaler = Real::start(&rig, &AUTOSCALER_FLAGS);
+        let wanted = std::cell::RefCell::new(std::collections::HashMap::new());
         let turn = async |phase: usize| {
             for (path, replicas) in &scaling {
                 rig.kube.patch(path, &json!({"spec": {"replicas": replicas[phase]}})).await;
             }
-            settle(&rig, &machines, AT_REST).await;
-            fleet(&rig, &catalog)
+            settle(&rig, &machines, if strategy.moves_nodes() { AT_REST_WITH_MOVES } else { AT_REST }).await;
+            for kind in ["deployments", "statefulsets"] {
+                let size = |one: Value| {
+                    (
+                        one["metadata"]["name"].as_str().unwrap().to_owned(),
+                        one["spec"]["replicas"].as_u64().unwrap() as usize,
+                    )
+                };
+                let all = items(&rig.kube, &format!("/apis/apps/v1/{kind}")).await;
+                wanted.borrow_mut().extend(all.into_iter().map(size));
+            }
+            let fleet = fleet(&rig, &catalog);
+            eprintln!("{}, {}:{}", strategy.name, ["night", "day"][phase], fleet.sizes);
+            fleet
         };
-        let evictions = || machines.availability.endings().iter().filter(|one| one.was_evicted).count();
-        let _first = (turn(0).await, turn(1).await);
-        let before = evictions();
-        let (night, day) = (turn(0).await, turn(1).await);
-        Run { snapshot, as_found, night, day, evictions: evictions() - before }
+        let counts = || {
+            let (evicted, log) =
+                (machines.availability.endings().iter().filter(|one| one.was_evicted).count(), log());
+            [
+                evicted + log.matches("move: restarted").count(),
+                log.matches("is gone").count(),
+                log.matches("was undone").count(),
+            ]
+        };
+        let breaks_the_rule = |one: &&Ending| {
+            let is_by_a_move = |what| log().contains(&format!("move: {what} {} ", one.pod));
+            let fewest = if is_by_a_move("restarted") {
+                1
+            } else {
+                wanted.borrow().get(&one.app).map_or(0, |size| size - 1).max(1)
+            };
+            (is_by_a_move("restarted") || is_by_a_move("evicted"))
+                && one.app != "overprovisioning"
+                && one.ready_after < fewest
+        };
+        let (mut too_few_ready, mut judged, mut fleets, mut before) = (Vec::new(), 0, Vec::new(), [0; 3]);
+        for number in 0..4 {
+            before = if number == 2 { counts() } else { before };
+            fleets.push(turn(number % 2).await);
+            let endings = machines.availability.endings();
+            too_few_ready.extend(endings[judged..].iter().filter(breaks_the_rule).map(|one| one.pod.clone()));
+            judged = endings.len();
+        }
+        log()
+            .lines()
+            .filter(|line| line.contains("was undone") || line.contains("WARN"))
+            .for_each(|line| eprintln!("{line}"));
+        if let Ok(path) = std::env::var("KEEP_SNAPSHOT") {
+            let n = fastrand::u16(..);
+            std::fs::write(format!("{path}{n}.json"), snapshot.to_string()).unwrap();
+            std::fs::write(format!("{path}{n}.log"), log()).unwrap();
+        }
+        let ([evictions, finished, undone], day, night) = (
+            std::array::from_fn(|index| counts()[index] - before[index]),
+            fleets.remove(3),
+            fleets.remove(2),
+        );
+        Run { snapshot, as_found, night, day, evictions, moves: [finished, undone], too_few_ready }
     };
     machines.during(story).await
 }
