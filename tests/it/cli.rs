@@ -209,3 +209,27 @@ async fn completions_know_the_commands_and_flags() {
         assert!(script.contains("simulate") && script.contains("failure-hold"), "{shell}");
     }
 }
+
+#[tokio::test]
+async fn a_stored_snapshot_of_the_running_shop_opens_whole() {
+    let args = [
+        "simulate",
+        "--from",
+        "tests/data/shop/snapshot-v1.json.gz",
+        "-o",
+        "json",
+        "--duration=2h",
+        "--consolidate",
+        "--return-after=0s",
+    ];
+    let simulated = ran(&args).await.json();
+    assert_eq!(
+        (simulated["starting_monthly_cost"].as_f64().unwrap().round(), &simulated["scenario"]["nodes"]),
+        (11_682.0, &serde_json::json!(60))
+    );
+    assert!(
+        simulated["pod_source"].as_str().unwrap().contains("11 workloads")
+            && simulated["assumption"].is_null()
+    );
+    assert_eq!(simulated["cheapest"], "consolidation");
+}

@@ -301,3 +301,15 @@ fn a_move_that_version_1_stored_is_carried_on_without_a_second_pod_going_down() 
     let state = world.state("a").unwrap();
     assert_eq!((state.evictions, state.is_drained_by_others, world.apps[0].fewest_ready), (3, false, 2));
 }
+
+#[test]
+fn a_move_of_version_2_opens_as_a_return_to_spot() {
+    let stored = r#"{"version":2,"owner":"kube-system/x","step":"cordoned","since":"2026-12-29T11:33:13Z","to":"spot-m5-a","new_nodes":1,
+        "hourly_saving":0.1208,"targets":["spot-m5-a"],"only_on":[],"placeholder_namespace":"p","pods":["a"],"leaving":null,"rooms":[],
+        "turn_began":null,"evicting_from":null,"hops":{},"evictions":0,"awaited":[],"is_drained_by_others":false}"#;
+    let state = Move::parse(stored).unwrap();
+    assert_eq!(
+        (state.reason, state.to.as_deref(), state.pods.len()),
+        (crate::model::MoveReason::ReturnToSpot, Some("spot-m5-a"), 1)
+    );
+}
