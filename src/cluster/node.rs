@@ -146,6 +146,8 @@ impl NodeObject {
         let zone = first(&["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"]).or(zone);
         let labelled = MARKET_LABELS.iter().find_map(|key| Market::of_label(self.metadata.label(key)?));
         let paused_by = self.metadata.annotation(SCALE_DOWN_PAUSED);
+        let has_taint = |key: &str| self.spec.taints.iter().any(|taint| taint.key == key);
+        let is_being_drained = has_taint("ToBeDeletedByClusterAutoscaler");
         let is_kops_spot = first(&[KOPS_SPOT_LABEL]) == Some("true");
         Node {
             instance: instance.filter(|id| id.starts_with("i-")).map(Into::into),
@@ -166,16 +168,11 @@ impl NodeObject {
             os: self.metadata.label(OS_LABEL).and_then(|os| os.parse().ok()),
             created: self.metadata.created(),
             move_annotation: self.metadata.annotation(MOVE_ANNOTATION).map(Into::into),
-            is_cordoned: self.spec.unschedulable
-                || self.metadata.deleted_at().is_some()
-                || self.spec.taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler"),
+            is_cordoned: self.spec.unschedulable || self.metadata.deleted_at().is_some() || is_being_drained,
+            is_being_drained,
             is_unhealthy: self.is_unhealthy(),
             is_not_ready: self.is_not_ready(),
-            is_deletion_candidate: self
-                .spec
-                .taints
-                .iter()
-                .any(|taint| taint.key == "DeletionCandidateOfClusterAutoscaler"),
+            is_deletion_candidate: has_taint("DeletionCandidateOfClusterAutoscaler"),
             is_scale_down_disabled: self.metadata.annotation(SCALE_DOWN_DISABLED) == Some("true")
                 && paused_by.is_none(),
             scale_down_paused_by: paused_by.map(Into::into),

@@ -30,6 +30,8 @@ pub struct Node {
     pub created: Option<Timestamp>,
     /// It takes no new pods, or is being removed.
     pub is_cordoned: bool,
+    /// The autoscaler has begun to drain it.
+    pub is_being_drained: bool,
     /// It is not Ready, or has a taint such as `unreachable`, `disk-pressure` or that of a spot interruption.
     pub is_unhealthy: bool,
     /// Its kubelet says that it is not Ready, as it does while the node boots.

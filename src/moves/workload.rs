@@ -14,6 +14,8 @@ pub struct Readiness {
     /// Its desired replicas or, if it has more pods than that or the number is unknown, its pods.
     pub wanted: u32,
     pub terminating: u32,
+    /// On nodes that the autoscaler has begun to drain.
+    pub about_to_be_evicted: u32,
     pub has_several_revisions: bool,
 }
 
@@ -29,6 +31,13 @@ impl Readiness {
             ready: count(|pod| pod.ready_since().is_some()),
             wanted: count(|pod| !pod.is_terminating()).max(desired),
             terminating: count(Pod::is_terminating),
+            about_to_be_evicted: cluster
+                .pods
+                .of(workload)
+                .iter()
+                .filter_map(|pod| cluster.nodes.get(pod.node.as_deref()?))
+                .filter(|node| node.is_being_drained)
+                .count() as u32,
             has_several_revisions: revisions
                 .next()
                 .is_some_and(|first| revisions.any(|other| other != first)),
@@ -36,7 +45,7 @@ impl Readiness {
     }
 
     pub fn is_whole(self) -> bool {
-        self.ready >= self.wanted && self.terminating == 0
+        self.ready >= self.wanted && self.terminating == 0 && self.about_to_be_evicted == 0
     }
 }
 
@@ -45,6 +54,9 @@ impl fmt::Display for Readiness {
         match self {
             Self { ready, wanted, terminating: 1.., .. } if ready >= wanted => {
                 write!(f, "has {} still terminating", counted(self.terminating as usize, "pod"))
+            }
+            Self { ready, wanted, about_to_be_evicted: pods @ 1.., .. } if ready >= wanted => {
+                write!(f, "has {} on a node that the autoscaler is draining", counted(*pods as usize, "pod"))
             }
             Self { ready, wanted, .. } => write!(f, "has {ready} of {wanted} pods Ready"),
         }

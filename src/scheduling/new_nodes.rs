@@ -17,7 +17,7 @@ pub struct Misfit<'a> {
 }
 
 impl<'a> Trial<'a> {
-    /// How many new nodes of a group these pods need, whichever of its zones and types AWS picks.
+    /// How many new nodes of a group these pods need, whichever of its types and of `zones` AWS picks.
     ///
     /// The pods leave their present nodes one at a time, in the order given. `daemons` is the least that DaemonSets take.
     pub fn new_nodes_for(
@@ -25,6 +25,7 @@ impl<'a> Trial<'a> {
         pods: &[Incoming<'a>],
         template: &'a NodeTemplate<'a>,
         daemons: Resources,
+        zones: &'a [Zone],
     ) -> Result<u32, Misfit<'a>> {
         let scheduler = self.scheduler;
         let example = template.example_node.map_or(&[][..], |node| scheduler.cluster.pods.on(node)).iter();
@@ -45,7 +46,7 @@ impl<'a> Trial<'a> {
         if !pods.iter().any(depends_on_zone) {
             return in_zone(None);
         }
-        let outcomes: Vec<_> = template.group.zones.iter().map(|zone| (zone, in_zone(Some(zone)))).collect();
+        let outcomes: Vec<_> = zones.iter().map(|zone| (zone, in_zone(Some(zone)))).collect();
         let only_in = outcomes.iter().find(|(_, outcome)| outcome.is_ok()).map(|(zone, _)| *zone);
         let most =
             outcomes.into_iter().try_fold(1, |most, (_, outcome)| outcome.map(|nodes| nodes.max(most)));

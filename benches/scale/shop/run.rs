@@ -235,11 +235,6 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
             .lines()
             .filter(|line| line.contains("was undone") || line.contains("WARN"))
             .for_each(|line| eprintln!("{line}"));
-        if let Ok(path) = std::env::var("KEEP_SNAPSHOT") {
-            let n = fastrand::u16(..);
-            std::fs::write(format!("{path}{n}.json"), snapshot.to_string()).unwrap();
-            std::fs::write(format!("{path}{n}.log"), log()).unwrap();
-        }
         let ([evictions, finished, undone], day, night) = (
             std::array::from_fn(|index| counts()[index] - before[index]),
             fleets.remove(3),

@@ -98,6 +98,7 @@ impl RunningCluster {
             let stored = Node {
                 is_cordoned: node.is_cordoned && node.move_annotation.is_none(),
                 is_deletion_candidate: false,
+                is_being_drained: false,
                 move_annotation: None,
                 scale_down_paused_by: None,
                 offer: NodeOffer { labels: Arc::new(labels.cloned().collect()), ..node.offer.clone() },

@@ -123,6 +123,16 @@ impl<'a> Bookings<'a> {
         room.saturating_sub(self.added.get(&group.name).copied().unwrap_or(0))
     }
 
+    /// The zones in which AWS would launch the group's next nodes, since they have the fewest.
+    pub fn emptiest_zones<'g>(&self, group: &'g Group) -> Vec<&'g Zone> {
+        let fewest = group.zones.iter().map(|zone| self.nodes_in(group, zone)).min();
+        group.zones.iter().filter(|zone| Some(self.nodes_in(group, zone)) == fewest).collect()
+    }
+
+    pub fn nodes_in(&self, group: &Group, zone: &Zone) -> u32 {
+        self.nodes_by_zone.get(&group.name).and_then(|zones| zones.get(zone)).copied().unwrap_or(0)
+    }
+
     /// AWS keeps a group's zones within one node of each other. Taking a node from any but the fullest
     /// would make it terminate one there, with no regard for that node's pods.
     pub fn unbalances_zones(&self, source: &GroupNode) -> Option<Blocker> {

@@ -233,7 +233,10 @@ impl<'a> Planner<'a> {
             (pods.holds_room || self.awaiting_pods.contains(running.name)).then_some(Blocker::TakesPods),
         );
         if self.is_unattended() {
-            let moved_twice = pods.to_move.iter().find(|one| backoffs.was_moved_twice(&one.pod));
+            let moved_twice = pods
+                .to_move
+                .iter()
+                .find(|one| !one.pod.spec.is_overprovisioning && backoffs.was_moved_twice(&one.pod));
             blockers.extend(moved_twice.map(|one| Blocker::MovedTwice(one.pod.name.clone())));
             let stalled =
                 pods.to_move.iter().find(|one| one.is_restarted && backoffs.has_a_restart_stalled(&one.pod));
@@ -309,7 +312,7 @@ impl<'a> Planner<'a> {
                 continue;
             }
             let outcome = target
-                .nodes_for(&load, &Trial::new(&self.policy.scheduler))
+                .nodes_for(&load, &Trial::new(&self.policy.scheduler), &target.ranked.zones)
                 .and_then(|new_nodes| self.offer(target, source, new_nodes));
             failed_tries += usize::from(outcome.as_ref().is_err_and(Refusal::takes_packing_to_find));
             match outcome {

@@ -4,7 +4,7 @@ use super::blocker::Refusal;
 use crate::{
     model::{
         ARCH_LABEL, INSTANCE_TYPE_LABEL, InstanceType, KOPS_SPOT_LABEL, MARKET_LABELS, Market,
-        NODEGROUP_LABEL, OS_LABEL, RankedGroup, Requirement, Resources, Taint, ZONE_LABEL,
+        NODEGROUP_LABEL, OS_LABEL, RankedGroup, Requirement, Resources, Taint, ZONE_LABEL, Zone,
     },
     scheduling::{
         Incoming, Misfit, Trial,
@@ -60,7 +60,12 @@ impl<'a> Target<'a> {
         Self { ranked, template, spot_label }
     }
 
-    pub fn nodes_for<'t>(&'t self, load: &Load<'t>, trial: &Trial<'t>) -> Result<u32, Refusal> {
+    pub fn nodes_for<'t>(
+        &'t self,
+        load: &Load<'t>,
+        trial: &Trial<'t>,
+        zones: &'t [Zone],
+    ) -> Result<u32, Refusal> {
         let is_another_model = |one: &InstanceType| one.family() != load.instance_type.family();
         if !load.suits(&self.template) {
             Err(Refusal::OtherTaints)
@@ -70,7 +75,7 @@ impl<'a> Target<'a> {
             Err(Refusal::NoNodes)
         } else {
             trial
-                .new_nodes_for(&load.pods, &self.template, load.daemons)
+                .new_nodes_for(&load.pods, &self.template, load.daemons, zones)
                 .map_err(|misfit| self.refusal(misfit))
         }
     }
@@ -80,19 +85,19 @@ impl<'a> Target<'a> {
         (self.ranked.class, self.template.os) == (other.ranked.class, other.template.os)
     }
 
-    /// What keeps a placeholder on the nodes of this group alone, as far as labels can.
-    pub fn only_on_it(&self) -> Vec<Requirement> {
-        let one_of = |key: &str| match self.template.label(key) {
-            LabelValues::OneOf(values) => Some(Requirement {
-                values: values.into_iter().map(Into::into).collect(),
-                ..Requirement::equals(key, "")
-            }),
+    /// What keeps a placeholder on the nodes of this group in these zones, as far as labels can.
+    pub fn only_on_it(&self, zones: &[Zone]) -> Vec<Requirement> {
+        let in_zones = Requirement {
+            values: zones.iter().map(|zone| (**zone).into()).collect(),
+            ..Requirement::equals(ZONE_LABEL, "")
+        };
+        let of_nodegroup = match self.template.label(NODEGROUP_LABEL) {
+            LabelValues::OneOf(values) => {
+                values.first().map(|name| Requirement::equals(NODEGROUP_LABEL, name))
+            }
             _ => None,
         };
-        only_on(&[self])
-            .into_iter()
-            .chain([NODEGROUP_LABEL, ZONE_LABEL].into_iter().filter_map(one_of))
-            .collect()
+        only_on(&[self]).into_iter().chain([in_zones]).chain(of_nodegroup).collect()
     }
 
     fn refusal(&self, Misfit { pod, fit, only_in }: Misfit) -> Refusal {

@@ -332,3 +332,37 @@ fn no_pod_is_evicted_while_another_node_of_the_wave_is_open_or_another_pods_room
     assert!(!first_begins_a_turn(|second| second.step = Step::MakingRoom));
     assert!(!first_begins_a_turn(|second| second.leaving = second.pods.first().cloned()));
 }
+
+#[test]
+fn a_pod_that_needs_one_zone_gets_a_node_there_only_if_aws_would_launch_it_there() {
+    let with_spot_nodes_in = |zones: &[&str]| {
+        let mut builder = Builder::new();
+        only(&mut builder, &[SPOT, ON_DEMAND]);
+        let zonal = with(app("zonal", 1100), |spec| {
+            Arc::make_mut(&mut spec.shape).affinity =
+                vec![vec![Requirement::equals(ZONE_LABEL, "us-east-1a")]]
+        });
+        builder.node(ON_DEMAND, &[&zonal, &zonal]);
+        for zone in zones {
+            builder.group(SPOT).zones = [(*zone).into()].into();
+            builder.node(SPOT, &[&app("large", 3500)]);
+        }
+        builder.group(SPOT).zones = ["us-east-1a".into(), "us-east-1b".into()].into();
+        builder
+    };
+    let last = run(&with_spot_nodes_in(&["us-east-1a", "us-east-1b", "us-east-1b"]), settings(1))
+        .timeline
+        .pop()
+        .unwrap();
+    assert!((last.nodes, last.evictions) == (4, 2) && last.hourly_cost < 0.3, "{}", last.hourly_cost);
+    stays(&with_spot_nodes_in(&["us-east-1a", "us-east-1a", "us-east-1b"]), "node-00", "AWS picks the zone");
+}
+
+#[test]
+fn no_pod_goes_while_the_autoscaler_drains_a_node_with_one_of_its_siblings() {
+    let mut builder = two_pods_on_each(&[ON_DEMAND, SPOT, SPOT, SPOT], &app("web", 1100));
+    builder
+        .draft
+        .edit_node(&"node-03".into(), |node| (node.is_cordoned, node.is_being_drained) = (true, true));
+    stays(&builder, "node-00", "has 2 pods on a node that the autoscaler is draining");
+}

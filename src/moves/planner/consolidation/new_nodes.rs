@@ -63,25 +63,28 @@ impl Consolidator<'_> {
                     .is_some_and(|(price, count)| cost(target, count, price) <= most)
         };
         let offer = |target: &'t Target| {
-            let (ranked, count) = (target.ranked, target.nodes_for(load, trial)?);
+            let (ranked, (zones, count, most_launches)) =
+                (target.ranked, self.zones_and_nodes(target, load, trial)?);
             let hourly_cost = cost(target, count, ranked.hourly_price.ok_or(Refusal::SavesTooLittle)?);
             match ranked.holds.first() {
                 _ if ranked.market == Market::Spot && target.spot_label.is_none() => {
                     Err(Refusal::NoSpotLabel)
                 }
                 _ if hourly_cost > most
-                    || cost(target, count, dearest_likely_price(target, planner.snapshot))
+                    || cost(target, most_launches, dearest_likely_price(target, planner.snapshot))
                         >= present_cost =>
                 {
                     Err(Refusal::SavesTooLittle)
                 }
-                _ if planner.bookings.room(target.template.group, ranked) < count => Err(Refusal::Full),
+                _ if planner.bookings.room(target.template.group, ranked) < most_launches => {
+                    Err(Refusal::Full)
+                }
                 Some(hold) => Err(Refusal::Held(hold.cause)),
                 None => Ok(NewNodes {
                     group: ranked.name.clone(),
                     count,
                     hourly_cost,
-                    only_on: target.only_on_it(),
+                    only_on: target.only_on_it(zones),
                 }),
             }
         };
@@ -123,6 +126,30 @@ impl Consolidator<'_> {
         let cheap = in_tier.into_iter().filter(|offer| offer.hourly_cost <= least * (1.0 + PREMIUM_FOR_RANK));
         let best = cheap.max_by_key(|offer| standing(&offer.group)).cloned();
         best.ok_or(Blocker::Target(cheapest, Refusal::RanksLower))
+    }
+
+    /// In which zones the new nodes may be, how many the pods need, and how many may be launched before those are there.
+    ///
+    /// Pods that need one zone can have one node there, if it is among those that AWS fills next.
+    fn zones_and_nodes<'t>(
+        &self,
+        target: &'t Target,
+        load: &Load<'t>,
+        trial: &Trial<'t>,
+    ) -> Result<(&'t [Zone], u32, u32), Refusal> {
+        let (group, bookings) = (target.template.group, &self.planner.bookings);
+        let in_any_zone =
+            target.nodes_for(load, trial, &group.zones).map(|count| (&group.zones[..], count, count));
+        let Err(refusal @ Refusal::UnsureOfZone(..)) = in_any_zone else { return in_any_zone };
+        // The autoscaler grows a group for a zone only if a node that it copies is there. For an empty group it takes the first zone.
+        let is_known_there = |zone: &&Zone| {
+            bookings.nodes_in(group, zone) > 0
+                || (target.ranked.nodes == 0 && group.zones.first() == Some(zone))
+        };
+        let next = bookings.emptiest_zones(group);
+        let mut each = next.iter().copied().filter(is_known_there).map(std::slice::from_ref);
+        let zone = each.find(|zone| target.nodes_for(load, trial, zone) == Ok(1)).ok_or(refusal)?;
+        Ok((zone, 1, next.len() as u32))
     }
 
     /// What the helper would publish if these pods were waiting, and no others were expected. It weighs risk and concentration beside the price.
