@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Undo {
-    #[error("moves were turned off for it")]
+    #[error("moving it was turned off")]
     TurnedOff,
     #[error("the controller is stopping")]
     Stopping,

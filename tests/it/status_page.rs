@@ -210,6 +210,6 @@ async fn the_simulation_page_has_a_line_for_each_strategy_in_each_plot() {
     let mut browser = Browser::start().await;
     browser.open(&format!("file://{}", page.path().display())).await;
     browser.screenshot("simulate.png").await;
-    assert_eq!(browser.eval("[...document.querySelectorAll('polyline')].filter(line => line.getTotalLength() > 100).length").await, 5 * 5);
+    assert_eq!(browser.eval("[...document.querySelectorAll('polyline')].filter(line => line.getTotalLength() > 100).length").await, 6 * 5);
     assert_eq!(browser.requests.iter().filter(|url| !url.starts_with("data:")).count(), 1);
 }

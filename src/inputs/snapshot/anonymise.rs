@@ -82,7 +82,8 @@ fn words_shown_by(snapshot: &Snapshot, cluster: Option<&RunningCluster>) -> BTre
             .flat_map(|node| [node.zone.as_deref(), node.instance_type.as_deref()])
             .flatten(),
     );
-    words.into_iter().map(SmolStr::new).collect()
+    let zones = ('a'..='z').map(|letter| format_smolstr!("{}{letter}", snapshot.region));
+    words.into_iter().map(SmolStr::new).chain(zones).collect()
 }
 
 impl StandIns {

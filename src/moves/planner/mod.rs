@@ -243,7 +243,13 @@ impl<'a> Planner<'a> {
             blockers.extend(stalled.map(|one| Blocker::RestartStalled(one.pod.name.clone())));
             blockers.extend(pods.to_move.is_empty().then_some(Blocker::Empty));
         } else {
-            blockers.extend(policy.whole_workload_among(pods).map(Blocker::HoldsEveryReplica));
+            // One that is short of pods is named for that already.
+            blockers.extend(
+                policy
+                    .whole_workload_among(pods)
+                    .filter(|workload| policy.readiness(workload).is_whole())
+                    .map(Blocker::HoldsEveryReplica),
+            );
         }
         blockers
     }
