@@ -77,3 +77,23 @@ impl Journal {
         backoffs
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_finished_moves_saving_grows_for_six_hours_and_an_undone_one_has_none() {
+        let start: Timestamp = "2027-01-01T00:00:00Z".parse().unwrap();
+        let mut journal = Journal::new(start);
+        for step in [Step::Emptied, Step::Undone, Step::Finished] {
+            let told = Return { hourly_saving: Some(0.5), ..Return::of(&"a".into(), step, None, None) };
+            journal.record(Entry { time: start, group: None, event: Event::Return(told.into()) });
+        }
+        let saved = [0, 2, 6, 50].map(|hours| {
+            journal.settled_at = start + SignedDuration::from_hours(hours);
+            journal.balance().estimated_saving_by_moves
+        });
+        assert_eq!((saved, journal.balance().moves), ([0.0, 1.0, 3.0, 3.0], 1));
+    }
+}

@@ -1,6 +1,7 @@
 //! Consolidation and restarts, with the chart's permissions, the real scheduler and the real controllers.
 
 use crate::{
+    chart::{CHART, helm},
     return_to_spot::{installed_with, start},
     support::{
         eventually,
@@ -175,5 +176,22 @@ async fn the_account_may_change_nothing_of_a_deployment_but_that_one_annotation(
         of_pods(json!({"annotations": {"own": null}})),
     ] {
         patch(&rig, "solo", change).await.fails(1, "only the annotation restartedAt");
+    }
+}
+
+#[tokio::test]
+async fn the_chart_refuses_a_flag_without_its_permission_and_restarts_without_their_policy() {
+    for (values, why) in [
+        ("flags.consolidate=true", "set returnToSpot.enabled=true"),
+        (
+            "returnToSpot.enabled=true,flags.restart-single-replicas=true",
+            "set returnToSpot.restartSingleReplicas=true",
+        ),
+        (
+            "returnToSpot.enabled=true,returnToSpot.restartSingleReplicas=true",
+            "needs a ValidatingAdmissionPolicy",
+        ),
+    ] {
+        helm(None, &format!("template x {CHART} --set clusterName=prod,{values}")).await.fails(1, why);
     }
 }

@@ -18,7 +18,7 @@ pub struct Bookings<'a> {
     removed: HashMap<GroupName, u32>,
     nodes_by_zone: HashMap<&'a GroupName, HashMap<&'a Zone, u32>>,
     /// The nodes of moves that may yet be undone. They are still in `nodes_by_zone`.
-    may_leave: Vec<(GroupName, Zone)>,
+    may_leave: HashMap<(GroupName, Zone), u32>,
     /// Without the nodes that are leaving.
     bill: Bill<'a>,
 }
@@ -39,14 +39,14 @@ impl<'a> Bookings<'a> {
             added: HashMap::default(),
             removed: HashMap::default(),
             nodes_by_zone,
-            may_leave: Vec::new(),
+            may_leave: HashMap::default(),
             bill,
         }
     }
 
     /// Counts a move as made.
     pub fn book(&mut self, source: &GroupNode, to: Option<&GroupName>, new_nodes: u32) {
-        self.may_leave.extend(source.node.zone.clone().map(|zone| (source.group.name.clone(), zone)));
+        place_of(source).into_iter().for_each(|place| *self.may_leave.entry(place).or_default() += 1);
         if let Some(to) = to {
             *self.added.entry(to.clone()).or_default() += new_nodes;
             self.committable_price(to).into_iter().for_each(|price| self.bill.add(price, new_nodes.into()));
@@ -60,21 +60,22 @@ impl<'a> Bookings<'a> {
     /// Once a move's room is made, the new nodes are in their group's size already.
     pub fn book_move(&mut self, node: &GroupNode, state: &Move) {
         self.book(node, state.to.as_ref(), if state.step == Step::MakingRoom { state.new_nodes } else { 0 });
-        if state.step == Step::Emptied && node.node.zone.is_some() {
-            self.settle_from(self.may_leave.len() - 1);
+        if let Some(place) = place_of(node).filter(|_| state.step == Step::Emptied) {
+            self.may_leave.entry(place.clone()).and_modify(|nodes| *nodes = nodes.saturating_sub(1));
+            self.count_as_gone(&place, 1);
         }
     }
 
     /// Takes all moves so far to have ended well.
     pub fn settle(&mut self) {
-        self.settle_from(0);
+        std::mem::take(&mut self.may_leave)
+            .iter()
+            .for_each(|(place, nodes)| self.count_as_gone(place, *nodes));
     }
 
-    fn settle_from(&mut self, first: usize) {
-        for (group, zone) in self.may_leave.drain(first..) {
-            if let Some(nodes) = self.nodes_by_zone.get_mut(&group).and_then(|zones| zones.get_mut(&zone)) {
-                *nodes = nodes.saturating_sub(1);
-            }
+    fn count_as_gone(&mut self, (group, zone): &(GroupName, Zone), gone: u32) {
+        if let Some(nodes) = self.nodes_by_zone.get_mut(group).and_then(|zones| zones.get_mut(zone)) {
+            *nodes = nodes.saturating_sub(gone);
         }
     }
 
@@ -142,16 +143,16 @@ impl<'a> Bookings<'a> {
             .filter(|_| !source.group.is_zone_balancing_suspended)?;
         let own_zone = source.node.zone.as_ref()?;
         // Any move may be undone, so those in its own zone count as made, and those in other zones do not.
-        let leaving = self
-            .may_leave
-            .iter()
-            .filter(|(group, zone)| (group, zone) == (&source.group.name, own_zone))
-            .count();
-        let own = zones.get(own_zone)?.saturating_sub(leaving as u32);
+        let own =
+            zones.get(own_zone)?.saturating_sub(self.may_leave.get(&place_of(source)?).copied().unwrap_or(0));
         let others = zones.iter().filter(|(zone, _)| **zone != own_zone);
         let (fullest, most) = others.max_by_key(|(zone, nodes)| (**nodes, Reverse(**zone)))?;
         (*most > own).then(|| Blocker::FullerZone((*fullest).clone()))
     }
+}
+
+fn place_of(one: &GroupNode) -> Option<(GroupName, Zone)> {
+    Some((one.group.name.clone(), one.node.zone.clone()?))
 }
 
 /// By a move, by a drain or by the autoscaler.
