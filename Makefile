@@ -17,7 +17,7 @@ demo: toolchain
 	fi
 
 test: toolchain
-	scripts/tools.sh kube-apiserver kube-scheduler kube-controller-manager etcd kubectl helm promtool chromium actionlint
+	scripts/tools.sh kube-apiserver kube-scheduler kube-controller-manager etcd kubectl helm promtool chromium actionlint tofu
 	.tools/bin/actionlint .github/workflows/*.yaml
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings

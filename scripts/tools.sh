@@ -12,6 +12,7 @@ conda_package() {
     kube-apiserver | kube-scheduler | kube-controller-manager) echo kubernetes-server ;;
     kubectl) echo kubernetes-client ;;
     helm) echo kubernetes-helm ;;
+    tofu) echo opentofu ;;
     etcd | actionlint) echo "$1" ;;
     *) echo "tools.sh does not know $1" >&2 && exit 2 ;;
   esac

@@ -14,15 +14,23 @@ impl Aws {
             let filter = Filter::builder()
                 .name("instance-type")
                 .set_values(Some(batch.iter().map(ToString::to_string).collect()));
-            let request = self.ec2.describe_instance_types().filters(filter.build()).max_results(100);
-            let pages = self.pages(Action::DescribeInstanceTypes, request.into_paginator().send(), |page| {
-                page.next_token()
-            });
-            let described =
-                pages.collect(|page| page.instance_types().iter().filter_map(spec).collect()).await?;
+            let described = self.described(filter.build()).await?;
             specs.extend(described.into_iter().filter(|(name, _)| batch.contains(name)));
         }
         Ok(specs)
+    }
+
+    /// Of every type of the current generation that the region offers.
+    pub async fn current_specs(&self) -> Result<Specs, AwsError> {
+        let filter = Filter::builder().name("current-generation").values("true");
+        Ok(self.described(filter.build()).await?.into_iter().collect())
+    }
+
+    async fn described(&self, filter: Filter) -> Result<Vec<(InstanceType, Spec)>, AwsError> {
+        let request = self.ec2.describe_instance_types().filters(filter).max_results(100);
+        let pages = self
+            .pages(Action::DescribeInstanceTypes, request.into_paginator().send(), |page| page.next_token());
+        pages.collect(|page| page.instance_types().iter().filter_map(spec).collect()).await
     }
 }
 

@@ -5,6 +5,7 @@ pub const EXAMPLES: &[(&str, &[(&str, &str)])] = &[
     (
         "",
         &[
+            ("recommend --demo", "See what it would change in an example cluster"),
             ("plan --demo", "See a ranking; needs no cluster"),
             (
                 "--dry-run --auto-discover-asg-by-tags=asg:tag=k8s.io/cluster-autoscaler/prod",
@@ -18,6 +19,13 @@ pub const EXAMPLES: &[(&str, &[(&str, &str)])] = &[
             ("plan", "What grows next, and why"),
             ("plan --group spot-general", "Every number behind one group"),
             ("plan --hints values.yaml --diff", "What other hints would change"),
+        ],
+    ),
+    (
+        "recommend",
+        &[
+            ("recommend", "What to change, in dollars"),
+            ("recommend -o terraform > groups.tf", "The new groups, ready to paste"),
         ],
     ),
     ("history", &[("history --since 12h", "What happened last night, and what it cost")]),

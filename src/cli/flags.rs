@@ -90,14 +90,18 @@ impl Shared {
 
     /// Flags win over `stored`. `None` if neither has tags.
     pub fn discovery(&self, stored: Option<&Discovery>) -> Option<Discovery> {
-        Some(Discovery {
-            tags: self.tags(stored)?,
+        Some(self.discovery_by(self.tags(stored)?, stored))
+    }
+
+    pub fn discovery_by(&self, tags: TagFilter, stored: Option<&Discovery>) -> Discovery {
+        Discovery {
+            tags,
             hints_configmap: self.hints_configmap(stored).to_owned(),
             status_configmap: self.status_configmap(stored).to_owned(),
             journal_configmap: self.journal_configmap(stored).to_owned(),
             watch_pods: self.watch_pods(stored),
             returning: self.returning(stored),
-        })
+        }
     }
 
     pub fn returning(&self, stored: Option<&Discovery>) -> ReturnSettings {

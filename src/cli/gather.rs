@@ -5,6 +5,7 @@ use super::{Usage, flags::Shared, output, running::Running};
 use crate::{
     aws::Aws,
     cluster::{Cluster, KubeError, objects::Scope},
+    inputs::snapshot::SnapshotError,
     inputs::snapshot::{Snapshot, SnapshotFile},
     model::{ReturnSettings, Settings, Source, text},
     moves::{Backoffs, Outlook, Situation},
@@ -27,7 +28,7 @@ pub struct Origin {
     /// Use a snapshot file, at its own time and with no network; - is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "demo")]
     from: Option<PathBuf>,
-    /// Use a small built-in fleet
+    /// Use a built-in example
     #[arg(long)]
     demo: bool,
     #[command(flatten)]
@@ -37,9 +38,17 @@ pub struct Origin {
 impl Origin {
     /// The settings are the stored ones with the flags on top.
     pub async fn load(&self, flags: &Shared) -> anyhow::Result<(SnapshotFile, Option<LiveNodes>)> {
+        self.load_with_demo(flags, SnapshotFile::demo).await
+    }
+
+    pub async fn load_with_demo(
+        &self,
+        flags: &Shared,
+        demo: fn() -> Result<SnapshotFile, SnapshotError>,
+    ) -> anyhow::Result<(SnapshotFile, Option<LiveNodes>)> {
         let (mut file, nodes) = match &self.from {
             Some(path) => (snapshot_file(path)?, None),
-            None if self.demo => (SnapshotFile::demo()?, None),
+            None if self.demo => (demo()?, None),
             None => live(flags).await.map(|(file, nodes)| (file, Some(nodes)))?,
         };
         file.settings = flags.scoring.over(&file.settings);
@@ -62,8 +71,8 @@ pub fn settings(flags: &Shared, running: Option<&Running>) -> Settings {
 /// A snapshot of the cluster, or an error if a source that a ranking needs cannot be read.
 pub async fn live(flags: &Shared) -> anyhow::Result<(SnapshotFile, LiveNodes)> {
     let live = Live::connect(flags).await?;
-    let running = live.running.clone()?;
-    if flags.tags(running.as_ref().map(|running| &running.discovery)).is_none() {
+    live.running.clone()?;
+    if live.discovery_for(flags).await.is_none() {
         bail!(Usage(live.no_tags()));
     }
     let (file, board) = live.read(flags).await?;
@@ -75,8 +84,8 @@ pub async fn live(flags: &Shared) -> anyhow::Result<(SnapshotFile, LiveNodes)> {
 
 /// What a snapshot leaves out.
 pub struct LiveNodes {
-    live: Live,
-    board: Board,
+    pub live: Live,
+    pub board: Board,
 }
 
 impl LiveNodes {
@@ -113,6 +122,21 @@ impl LiveNodes {
             autoscaler,
             &bounds.unwrap_or_default(),
         ));
+    }
+
+    /// Adds what `recommend` needs beyond the running cluster: the region's other types, and the reservations.
+    pub async fn add_region(&self, flags: &Shared, file: &mut SnapshotFile) {
+        let (snapshot, _progress) = (&mut file.inputs, output::progress("reading the region's prices"));
+        let systems = crate::scheduling::node_template::products(snapshot, crate::model::Preset::Balanced)
+            .into_keys()
+            .collect();
+        let (aws, has_price_file) = (&self.live.aws, flags.on_demand_prices.is_some());
+        if let Err(error) =
+            sources::region_types::add_to(&mut snapshot.catalog, systems, aws, has_price_file).await
+        {
+            output::remark(format!("warning: some of the region's types or prices are left out: {error}"));
+        }
+        self.live.add_reservations(snapshot).await;
     }
 
     pub async fn outlook(&self, flags: &Shared, decision: &Decision) -> Outlook {
@@ -152,6 +176,14 @@ impl Live {
         Some(&self.running.as_ref().ok()?.as_ref()?.discovery)
     }
 
+    /// By the flags, else as the controller has it, else by the tags that the autoscaler has.
+    async fn discovery_for(&self, flags: &Shared) -> Option<Discovery> {
+        match flags.discovery(self.discovery()) {
+            None => Some(flags.discovery_by(autoscaler_flags::discovery_tags(&self.cluster).await?, None)),
+            known => known,
+        }
+    }
+
     pub fn returning(&self, flags: &Shared) -> ReturnSettings {
         flags.returning(self.discovery())
     }
@@ -185,7 +217,10 @@ impl Live {
     }
 
     fn no_tags(&self) -> String {
-        format!("no controller's settings were found in namespace {}; {NO_TAGS}", self.cluster.namespace)
+        format!(
+            "no controller's settings were found in namespace {}, nor the autoscaler's tags; {NO_TAGS}",
+            self.cluster.namespace
+        )
     }
 
     /// Runs the controller's own sources until each has answered or failed once. What failed is a gap.
@@ -193,7 +228,7 @@ impl Live {
         let running = self.running.as_ref().ok().and_then(Option::as_ref);
         let settings = settings(flags, running);
         let mut tasks = Tasks::default();
-        let board = match flags.discovery(self.discovery()) {
+        let board = match self.discovery_for(flags).await {
             Some(discovery) => sources::spawn(
                 &mut tasks,
                 &self.aws,
@@ -215,7 +250,10 @@ impl Live {
             snapshot.gaps.insert(Source::Groups, self.no_tags());
         }
         use_price_file(flags, &mut snapshot)?;
-        Ok((SnapshotFile::new(settings, snapshot), board))
+        let mut file = SnapshotFile::new(settings, snapshot);
+        file.controller =
+            running.filter(|running| !running.is_dry_run).map(|running| running.discovery.returning.clone());
+        Ok((file, board))
     }
 }
 

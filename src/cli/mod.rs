@@ -11,6 +11,7 @@ mod lint;
 mod logging;
 mod output;
 mod plan;
+mod recommend;
 #[cfg(test)]
 mod reference;
 mod report;
@@ -46,9 +47,11 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// List what to change, with each saving in dollars; start here
+    Recommend(recommend::RecommendFlags),
     /// Show the ranking, and the reason for each number
     Plan(plan::PlanFlags),
-    /// Print every input as JSON, for `plan --from`, `lint --from` and `simulate --from`
+    /// Print every input as JSON, for the `--from` of `recommend`, `plan`, `lint` and `simulate`
     Snapshot(Shared),
     /// Check a hints file
     Lint(lint::LintFlags),
@@ -121,6 +124,7 @@ impl Cli {
     fn hints_file(&mut self) -> Option<&mut hints_file::HintsFile> {
         match self.command.as_mut()? {
             Command::Plan(flags) => Some(&mut flags.origin.hints),
+            Command::Recommend(flags) => Some(&mut flags.origin.hints),
             Command::Simulate(flags) => Some(&mut flags.origin.hints),
             Command::Report(flags) => Some(&mut flags.hints),
             _ => None,
@@ -138,6 +142,7 @@ pub fn run() -> ExitCode {
         }
     };
     let shared = match &cli.command {
+        Some(Command::Recommend(flags)) => &flags.shared,
         Some(Command::Plan(flags)) => &flags.shared,
         Some(Command::Snapshot(shared)) => shared,
         Some(Command::Lint(flags)) => &flags.shared,
@@ -172,6 +177,7 @@ pub fn run() -> ExitCode {
 async fn dispatch(cli: &Cli) -> anyhow::Result<()> {
     match &cli.command {
         None => controller::run(&cli.shared, &cli.controller).await,
+        Some(Command::Recommend(flags)) => recommend::recommend(flags).await,
         Some(Command::Plan(flags)) => plan::plan(flags).await,
         Some(Command::Snapshot(shared)) => plan::snapshot(shared).await,
         Some(Command::Lint(flags)) => lint::lint(flags),

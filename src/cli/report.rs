@@ -1,7 +1,12 @@
 //! `report`: collects the facts and prints them in the chosen form.
 
 use super::hints_file::HintsFile;
-use super::{Usage, flags::Shared, gather::Live, output, values};
+use super::{
+    Usage,
+    flags::Shared,
+    gather::{Live, LiveNodes},
+    output, recommend, values,
+};
 use crate::{
     commands::report::{Options, Report, collect, vpas},
     ranking::decision::Decision,
@@ -27,6 +32,9 @@ pub struct ReportFlags {
     /// Flag a group whose nodes are on average less requested than this
     #[arg(long, value_name = "SHARE", value_parser = values::share, default_value = "40%")]
     low_utilization: f64,
+    /// Also show the top lines of `recommend`, which takes about half a minute [default: true for table and html]
+    #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    recommend: Option<bool>,
     /// Print recommend-only VerticalPodAutoscalers for workloads that have none, in place of the report
     #[arg(long, conflicts_with = "output")]
     emit_vpas: bool,
@@ -57,10 +65,10 @@ pub async fn report(flags: &ReportFlags) -> anyhow::Result<()> {
     );
     let live = Live::connect(&flags.shared).await?;
     let options = Options { by_label: flags.by_label.clone(), since, high_utilization, low_utilization };
-    let (mut file, _) = live.read(&flags.shared).await?;
+    let (mut file, board) = live.read(&flags.shared).await?;
     flags.hints.apply_to(&mut file.inputs);
     live.add_reservations(&mut file.inputs).await;
-    let progress = output::progress("reading");
+    let (for_recommend, progress) = (file.clone(), output::progress("reading"));
     let (decision, has_price_file) =
         (Decision::new(file.inputs, file.settings), flags.shared.on_demand_prices.is_some());
     let reading = |part: &str| progress.set_message(format!("reading {part}"));
@@ -68,8 +76,21 @@ pub async fn report(flags: &ReportFlags) -> anyhow::Result<()> {
     let mut facts =
         collect::facts(&live.aws, &live.cluster, situation, has_price_file, &options, reading).await;
     facts.missing.extend(error.map(|error| ("budgets-and-volumes".to_owned(), error.to_string())));
-    let report = Report::new(&facts, &options);
-    drop(progress);
+    let mut report = Report::new(&facts, &options);
+    let has_groups_and_pods = facts.pods.is_some() && !for_recommend.inputs.groups.is_empty();
+    drop((progress, facts));
+    if has_groups_and_pods && flags.recommend.unwrap_or(matches!(flags.output, Format::Table | Format::Html))
+    {
+        // Its only error is a cluster without workloads, in which there is nothing to recommend.
+        let found = recommend::search(
+            for_recommend,
+            Some(&LiveNodes { live, board }),
+            &flags.shared,
+            Default::default(),
+        )
+        .await;
+        report.changes = found.ok().map(|found| found.changes);
+    }
     match flags.output {
         Format::Json => output::json(&report),
         Format::Html => output::text(&report.page()),

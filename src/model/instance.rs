@@ -105,6 +105,12 @@ impl Spec {
         Class { arch: self.arch, accelerator: self.accelerators.map(|a| a.kind) }
     }
 
+    /// Burstable and flex types slow down under lasting load, and metal ones boot slowly. The other families are built
+    /// for special work, and some have few pod slots or a quota of their own.
+    pub fn suits_any_pod(&self, name: &InstanceType) -> bool {
+        name.is_c_m_or_r() && !name.contains("-flex") && !name.contains(".metal") && !self.is_old_generation
+    }
+
     /// vCPU + GiB/8, whatever accelerators it has.
     pub fn capacity(&self) -> f64 {
         f64::from(self.vcpus) + self.memory_gib / GIB_PER_UNIT

@@ -53,3 +53,8 @@ impl ManagedGroup {
 pub fn allocatable_disk_bytes(disk_gib: u32) -> u64 {
     ((u64::from(disk_gib) << 30) / 10 * 9).saturating_sub(1 << 30)
 }
+
+/// The smallest root disk that leaves pods that much.
+pub fn disk_gib_for(allocatable_bytes: u64) -> u64 {
+    (allocatable_bytes.saturating_add(1 << 30) / 9).saturating_mul(10).div_ceil(1 << 30)
+}

@@ -6,9 +6,10 @@ use smol_str::SmolStr;
 use std::collections::BTreeMap;
 
 pub const TAG_PREFIX: &str = "ca-priority-helper/";
-const TEMPLATE_PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/";
+pub const TEMPLATE_PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/";
+pub const EKS_NODEGROUP_TAG: &str = "eks:nodegroup-name";
 const NODEGROUP_TAGS: [&str; 3] =
-    ["eks:nodegroup-name", "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup"];
+    [EKS_NODEGROUP_TAG, "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup"];
 
 /// Read once, when they are made, and not at each scoring.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,12 +28,20 @@ impl Tags {
 
     /// Whether EKS manages the group. The autoscaler then also asks EKS for its labels and taints.
     pub fn is_managed(&self) -> bool {
-        self.all.contains_key(NODEGROUP_TAGS[0])
+        self.all.contains_key(EKS_NODEGROUP_TAG)
     }
 
     /// The cluster and the node group, by which EKS knows a managed group.
     pub fn eks_names(&self) -> Option<(&str, &str)> {
-        Some((self.all.get("eks:cluster-name")?, self.all.get(NODEGROUP_TAGS[0])?))
+        Some((self.all.get("eks:cluster-name")?, self.all.get(EKS_NODEGROUP_TAG)?))
+    }
+
+    /// As EKS tags a managed group, else from the autoscaler's usual discovery tag.
+    pub fn cluster_name(&self) -> Option<&str> {
+        let mut names = self.all.keys().filter_map(|key| key.strip_prefix("k8s.io/cluster-autoscaler/"));
+        self.eks_names()
+            .map(|names| names.0)
+            .or_else(|| names.find(|name| *name != "enabled" && !name.contains('/')))
     }
 
     pub fn template(&self) -> &TemplateTags {

@@ -53,6 +53,8 @@ pub struct Outcome {
     /// By the autoscaler and by moves, in the whole run.
     pub evictions: usize,
     pub failed_tries: usize,
+    #[serde(skip)]
+    pub evictions_once_grown: usize,
     pub first_on_demand_try_seconds: Option<Seconds>,
     /// Of what droughts left on demand, the share of the cost that was gone two hours after them.
     pub fallback_gone: Option<f64>,
@@ -210,6 +212,7 @@ impl Meter {
             pods_without_a_group: fleet.queue.without_a_group,
             requested_units: requested / self.samples.len().max(1) as f64,
             evictions: fleet.evictions,
+            evictions_once_grown: fleet.evictions - grown.first().map_or(0, |sample| sample.evictions),
             failed_tries: tries.iter().filter(|attempt| attempt.failed).count(),
             first_on_demand_try_seconds: tries
                 .iter()

@@ -8,6 +8,7 @@ mod cloud;
 mod demand;
 mod estimate;
 mod fleet;
+mod forecast;
 mod groups;
 pub mod history;
 pub mod measure;
@@ -20,13 +21,14 @@ mod scheduler;
 mod setup;
 mod strategy;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 
 use crate::{
     inputs::snapshot::{Snapshot, running::RunningCluster},
     model::{ReturnSettings, Settings, ShortNames},
 };
 pub use demand::{PodMix, Swing};
+pub use forecast::{Forecast, forecast, present_bill};
 use history::History;
 use measure::Outcome;
 use serde::Serialize;
@@ -158,15 +160,21 @@ pub fn compare(
     })
 }
 
-/// One thread for each. The results are in the order of the items.
-fn side_by_side<'i, I: Sync, O: Send>(items: &'i [I], work: impl Fn(&'i I) -> O + Sync) -> Vec<O> {
-    std::thread::scope(|scope| {
-        let threads = Vec::from_iter(items.iter().map(|item| scope.spawn(|| work(item))));
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
+/// On a thread for each core, since each run holds a copy of the cluster. The results are in the order of the items.
+pub fn side_by_side<'i, I: Sync, O: Send>(items: &'i [I], work: impl Fn(&'i I) -> O + Sync) -> Vec<O> {
+    let (cores, next) = (std::thread::available_parallelism().map_or(1, usize::from), AtomicU64::new(0));
+    let take_next = || {
+        let index = next.fetch_add(1, Ordering::Relaxed) as usize;
+        Some((index, work(items.get(index)?)))
+    };
+    let mut results = std::thread::scope(|scope| {
+        let threads =
+            Vec::from_iter((0..cores).map(|_| scope.spawn(|| Vec::from_iter(std::iter::from_fn(take_next)))));
+        let joined = threads.into_iter().map(|thread| thread.join());
+        Vec::from_iter(joined.flat_map(|own| own.unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
 }
 
 impl Outcome {

@@ -34,6 +34,8 @@ pub struct Tally {
 
 pub struct Mover {
     settings: ReturnSettings,
+    /// Surveys are this many times further apart than the controller's.
+    thrift: u64,
     moves: BTreeMap<NodeName, Move>,
     /// For each moving node: the uid of each pod that has a placeholder, and that of the placeholder.
     placeholders: BTreeMap<NodeName, BTreeMap<PodUid, PodUid>>,
@@ -47,10 +49,11 @@ pub struct Mover {
 }
 
 impl Mover {
-    pub fn new(settings: ReturnSettings) -> Self {
+    pub fn new(settings: ReturnSettings, thrift: u64) -> Self {
         let (moves, placeholders, backoffs, tally) = Default::default();
         Self {
             settings,
+            thrift,
             moves,
             placeholders,
             backoffs,
@@ -67,9 +70,9 @@ impl Mover {
             let interval = if revision == fleet.revision { SURVEY_INTERVAL_AT_REST } else { SURVEY_INTERVAL };
             now >= at
                 + if self.has_a_move_ended {
-                    slowness * SURVEY_INTERVAL
+                    slowness.max(self.thrift / 2) * SURVEY_INTERVAL
                 } else {
-                    interval.max(slowness * SURVEY_INTERVAL)
+                    (interval * self.thrift).max(slowness * SURVEY_INTERVAL)
                 }
         };
         self.surveyed.is_none_or(is_due)

@@ -19,7 +19,8 @@ pub fn run(strategy: &Strategy, setup: &Setup, step_done: impl Fn()) -> Outcome 
     let (mut fleet, mut meter) = (Fleet::new(setup, &mut cloud), Meter::default());
     let (mut autoscaler, mut scale_down) =
         (Autoscaler::new(setup, strategy.ranker.clone()), ScaleDown::new(setup.scenario.seed));
-    let (mut scheduler, mut mover) = (Scheduling::default(), strategy.moves.clone().map(Mover::new));
+    let (mut scheduler, mut mover) =
+        (Scheduling::default(), strategy.moves.clone().map(|moves| Mover::new(moves, strategy.thrift)));
     let (mut coming, mut steps_done) = (schedule.changes.iter().peekable(), 0);
     for now in (0..=schedule.ends_at).step_by(SCAN_INTERVAL as usize) {
         cloud.advance(now);

@@ -14,11 +14,13 @@ pub struct Strategy {
     pub description: &'static str,
     pub(super) ranker: Ranker,
     pub(super) moves: Option<ReturnSettings>,
+    /// How many times less often than the controller it looks for moves. That search is most of a run's work.
+    pub(super) thrift: u64,
 }
 
 /// `own` is compared too where it, or the snapshot's hints, make it differ from both presets.
 pub fn all(snapshot: &Snapshot, own: &Settings, moves: &ReturnSettings) -> Vec<Strategy> {
-    let strategy = |name, description, ranker| Strategy { name, description, ranker, moves: None };
+    let strategy = |name, description, ranker| Strategy { name, description, ranker, moves: None, thrift: 1 };
     let presets = [Preset::Classic, Preset::Balanced].map(Settings::of);
     let is_own = !snapshot.hints.is_empty() || snapshot.keeps_table(own.preset) || !presets.contains(own);
     let [classic, balanced] =

@@ -2,8 +2,19 @@
 
 use crate::{
     cluster::{Cluster, Deployment, KubeError},
-    model::{AutoscalerSettings, ReturnSettings},
+    model::{AutoscalerSettings, ReturnSettings, TagFilter},
 };
+
+pub const DISCOVERY_FLAG: &str = "node-group-auto-discovery";
+
+/// The tags by which the cluster's only autoscaler finds its groups.
+pub async fn discovery_tags(cluster: &Cluster) -> Option<TagFilter> {
+    let running = Vec::from_iter(find(cluster).await.ok()?.into_iter().filter(|one| one.replicas > 0));
+    let [only] = &running[..] else { return None };
+    let filters: Result<Vec<TagFilter>, _> =
+        only.values(DISCOVERY_FLAG).ok()?.into_iter().map(str::parse).collect();
+    TagFilter::all_of(&filters.ok()?)
+}
 
 /// In all namespaces where that is allowed, else in the helper's.
 pub async fn find(cluster: &Cluster) -> Result<Vec<Autoscaler>, KubeError> {

@@ -20,6 +20,7 @@ mod poll;
 pub mod price_file;
 mod prices;
 mod published;
+pub mod region_types;
 mod reservations;
 mod running_pods;
 pub mod stored_journal;

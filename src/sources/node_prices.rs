@@ -36,7 +36,7 @@ pub async fn add_to<'n>(
     outcomes.into_iter().filter_map(|(source, outcome)| Some((source, outcome.err()?))).collect()
 }
 
-fn merge<T: Clone>(known: &mut Arc<ByProduct<T>>, more: ByProduct<T>) {
+pub(super) fn merge<T: Clone>(known: &mut Arc<ByProduct<T>>, more: ByProduct<T>) {
     for (os, types) in more {
         Arc::make_mut(known).entry(os).or_default().extend(types);
     }

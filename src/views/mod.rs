@@ -6,6 +6,7 @@ pub mod history;
 pub mod html;
 mod next;
 pub mod plan;
+pub mod recommendation;
 pub mod reorder;
 pub mod returning;
 pub mod simulation;

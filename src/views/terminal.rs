@@ -130,6 +130,10 @@ pub fn or_dash<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map_or_else(|| "-".to_owned(), show)
 }
 
+pub fn whole_dollars(amount: f64) -> String {
+    dollars(amount.round()).replace(".00", "")
+}
+
 pub fn dollars(amount: f64) -> String {
     let cents = (amount.abs() * 100.0).round() as u64;
     let whole = (cents / 100).to_string();

@@ -5,11 +5,12 @@ use regex::Regex;
 use std::{collections::BTreeSet, fs, path::Path};
 
 /// From the top down.
-const LEVELS: [&[&str]; 11] = [
+const LEVELS: [&[&str]; 12] = [
     &["cli"],
     &["controller", "commands"],
     &["sources", "views"],
     &["aws", "cluster"],
+    &["recommendation"],
     &["simulation"],
     &["journal"],
     &["moves"],

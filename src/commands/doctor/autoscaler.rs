@@ -1,6 +1,6 @@
 //! Finds every autoscaler, and checks that together they manage the groups that are ranked.
 
-use super::{Check, Subject, Verdict, autoscaler_flags::DISCOVERY_FLAG, scale_down};
+use super::{Check, Subject, Verdict, scale_down};
 use crate::{
     aws::AwsError,
     cluster::Cluster,
@@ -8,6 +8,7 @@ use crate::{
         Group, GroupName, TagFilter,
         text::{counted, some_of},
     },
+    sources::autoscaler_flags::DISCOVERY_FLAG,
     sources::{
         autoscaler_flags::{Autoscaler, find},
         autoscaler_status,

@@ -1,12 +1,12 @@
 //! What one autoscaler's Deployment says about whether it will follow the ranking.
 
 use super::{Check, Verdict};
+use crate::sources::autoscaler_flags::DISCOVERY_FLAG;
 use crate::sources::autoscaler_flags::{Autoscaler, is_off};
 
 const EXPANDER_CONFIGMAP: &str = "cluster-autoscaler-priority-expander";
 /// From this version on, `--expander` takes a list.
 const FIRST_WITH_CHAINS: (u32, u32) = (1, 23);
-pub const DISCOVERY_FLAG: &str = "node-group-auto-discovery";
 
 impl Autoscaler {
     pub fn check(

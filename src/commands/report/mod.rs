@@ -54,6 +54,8 @@ pub struct Report {
     allocation: allocation::Allocation,
     health: health::Health,
     right_sizing: Vec<right_sizing::Recommendation>,
+    /// The list of `recommend`, where it was worked out.
+    pub changes: Option<Vec<crate::recommendation::Line>>,
     advice: Vec<advice::Advice>,
     drain: Vec<NodeOutlook>,
     return_to_spot: Outlook,
@@ -120,6 +122,7 @@ impl Report {
             health: health::health(facts, options),
             right_sizing,
             names: ShortNames::new(&facts.situation.decision.snapshot.groups),
+            changes: None,
             advice,
             drain,
             return_to_spot: facts.situation.outlook(false),

@@ -10,6 +10,7 @@ use crate::{
         Resources,
         text::{counted, rough, some_of},
     },
+    views::recommendation,
     views::{
         returning,
         terminal::{dollars, or_dash, percent},
@@ -36,6 +37,8 @@ impl Table {
 pub fn monthly(hourly: f64) -> String {
     dollars(hourly * HOURS_PER_MONTH)
 }
+
+const CHANGES_SHOWN: usize = 3;
 
 /// Left out where no discount applies.
 const DISCOUNTED: &str = ">DISCOUNTED/MONTH";
@@ -173,6 +176,12 @@ impl Report {
         let drain = ["GROUP", ">NODES", ">NOW/MONTH", ">THEN/MONTH", ">SAVING/MONTH", "TO"];
         let sizing = ["WORKLOAD", "CONTAINER", ">PODS", ">REQUESTED", ">RECOMMENDED", ">SAVING/MONTH"];
         let tables = [
+            table(
+                "What to change (`recommend` has the steps)",
+                &recommendation::HEADINGS,
+                self.changes.iter().flatten().take(CHANGES_SHOWN),
+                recommendation::row,
+            ),
             table("Worth draining", &drain, &self.advice, |advice| {
                 let costs = [
                     monthly(advice.hourly_cost),

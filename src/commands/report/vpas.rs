@@ -48,9 +48,9 @@ fn manifest(workload: &Workload, taken: &mut BTreeSet<(String, String)>) -> Stri
     let mut candidates = (1..).map(|n| if n == 1 { stem.clone() } else { format!("{stem}-{n}") });
     let name =
         candidates.find(|name| taken.insert((workload.namespace.clone(), name.clone()))).unwrap_or_default();
-    // Quoted, since kubectl reads a bare `no`, `on` or `Off` as a boolean.
+
     let [name, namespace, target] =
-        [&name, &workload.namespace, &workload.name].map(|text| serde_json::Value::from(text.as_str()));
+        [&name, &workload.namespace, &workload.name].map(|text| crate::model::text::quoted(text));
     let kind = &workload.kind;
     format!(
         r#"---

@@ -15,6 +15,9 @@ pub struct SnapshotFile {
     /// `None` where the pods could not be listed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<super::running::RunningCluster>,
+    /// Set where a controller was ranking the groups: its settings for moves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub controller: Option<crate::model::ReturnSettings>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -35,12 +38,18 @@ impl SnapshotFile {
     pub const MAX_MIB: u64 = 64;
 
     pub fn new(settings: Settings, inputs: Snapshot) -> Self {
-        Self { version: VERSION, settings, inputs, cluster: None }
+        Self { version: VERSION, settings, inputs, cluster: None, controller: None }
     }
 
     pub fn demo() -> Result<Self, SnapshotError> {
         let inputs = serde_json::from_str(include_str!("demo.json")).map_err(SnapshotError::NotJson)?;
         Ok(Self::new(Settings::default(), inputs))
+    }
+
+    /// The cluster of `tests/data/shop`, with the c, m and r types of us-east-1 at about the prices of 2025.
+    pub fn shop() -> Result<Self, SnapshotError> {
+        let unzipped = flate2::read::GzDecoder::new(&include_bytes!("shop.json.gz")[..]);
+        serde_json::from_reader(std::io::BufReader::new(unzipped)).map_err(SnapshotError::NotJson)
     }
 
     pub fn parse(text: &str) -> Result<Self, SnapshotError> {

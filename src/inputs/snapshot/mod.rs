@@ -6,7 +6,7 @@ mod lenient;
 mod redact;
 pub mod running;
 
-pub use file::SnapshotFile;
+pub use file::{SnapshotError, SnapshotFile};
 
 use super::hints::Hints;
 use crate::model::ManagedGroup;

@@ -11,6 +11,16 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     text.chars().map(spell).collect::<String>().into()
 }
 
+/// In double quotes, with the escapes that YAML and HCL share. Without quotes, YAML 1.1 reads `no` and `on` as booleans.
+pub fn quoted(text: &str) -> String {
+    let spell = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        c if breaks_yaml(c) => format!("\\u{:04X}", u32::from(c)),
+        c => c.to_string(),
+    };
+    format!("\"{}\"", String::from_iter(text.chars().map(spell)))
+}
+
 /// Characters that YAML folds or forbids, even between quotes.
 pub fn breaks_yaml(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')

@@ -4,7 +4,7 @@ mod plot;
 
 use super::{
     html::{self, card, notes},
-    terminal::{Screen, Style, dollars, or_dash, percent},
+    terminal::{Screen, Style, or_dash, percent},
 };
 use crate::{
     model::{
@@ -16,6 +16,7 @@ use crate::{
         Comparison, ORIGINAL, STATIC, Shape, YOURS, cheapest_first,
         measure::{Outcome, Sample},
     },
+    views::terminal::whole_dollars,
 };
 use maud::html;
 
@@ -264,10 +265,6 @@ impl Comparison {
         };
         html::page("ca-priority-helper simulation", html! {}, body, html::SORTING_SCRIPT)
     }
-}
-
-fn whole_dollars(amount: f64) -> String {
-    dollars(amount.round()).replace(".00", "")
 }
 
 fn time(seconds: u64) -> String {

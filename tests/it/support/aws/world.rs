@@ -100,12 +100,11 @@ impl World {
                 ("SpotPriceHistory", 1000, rows.collect())
             }
             "DescribeInstanceTypes" => {
-                let names = list("Filter.1.Value.");
-                (
-                    "InstanceTypes",
-                    100,
-                    self.instance_types.iter().filter(|info| is_any(&names, &info["InstanceType"])).collect(),
-                )
+                let passes = |info: &&Value| match param("Filter.1.Name") {
+                    Some("current-generation") => info["CurrentGeneration"] != false,
+                    _ => is_any(&list("Filter.1.Value."), &info["InstanceType"]),
+                };
+                ("InstanceTypes", 100, self.instance_types.iter().filter(passes).collect())
             }
             "GetInstanceTypesFromInstanceRequirements" => {
                 ("InstanceTypes", 1000, self.meeting_requirements(params)?)

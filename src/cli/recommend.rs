@@ -1,0 +1,87 @@
+//! `recommend`: reads the inputs, searches for changes and prints them in the chosen form.
+
+use super::{
+    flags::Shared,
+    gather::{LiveNodes, Origin},
+    output, values,
+};
+use crate::{
+    inputs::snapshot::SnapshotFile,
+    recommendation::{self, Recommendation, Request},
+    simulation::Swing,
+    sources::autoscaler_flags::Autoscaler,
+    views::recommendation::{eksctl, terraform},
+};
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+
+#[derive(Args, Debug)]
+pub struct RecommendFlags {
+    /// The form of the result; eksctl and terraform give the new groups, and html is one self-contained page
+    #[arg(short, long, value_enum, default_value = "table")]
+    output: Format,
+    /// The share of the capacity that may be interrupted in a month, such as 15% [default: as much as today]
+    #[arg(long, value_name = "SHARE", value_parser = values::share)]
+    max_risk: Option<f64>,
+    /// Also consider Graviton types; every image must then be built for arm64 too
+    #[arg(long)]
+    graviton: bool,
+    /// How far workloads shrink and swell each day: a share of their replicas, or a range such as 40-100 for a cluster at its peak [default: 30%]
+    #[arg(long, value_name = "PERCENT")]
+    swing: Option<Swing>,
+    #[command(flatten)]
+    pub origin: Origin,
+    #[command(flatten)]
+    pub shared: Shared,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Html,
+    Eksctl,
+    Terraform,
+}
+
+pub async fn recommend(flags: &RecommendFlags) -> anyhow::Result<()> {
+    let (file, live) = flags.origin.load_with_demo(&flags.shared, SnapshotFile::shop).await?;
+    let request = Request {
+        swing: flags.swing.unwrap_or_default(),
+        max_risk: flags.max_risk,
+        allows_graviton: flags.graviton,
+    };
+    let recommendation = search(file, live.as_ref(), &flags.shared, request).await?;
+    match flags.output {
+        Format::Table => output::shown(|screen| recommendation.show(screen)),
+        Format::Json => output::json(&recommendation),
+        Format::Html => output::text(&recommendation.page()),
+        Format::Eksctl => output::text(&eksctl::config(&recommendation)),
+        Format::Terraform => output::text(&terraform::config(&recommendation)),
+    }
+}
+
+pub async fn search(
+    mut file: SnapshotFile,
+    live: Option<&LiveNodes>,
+    flags: &Shared,
+    request: Request,
+) -> anyhow::Result<Recommendation> {
+    if let Some(live) = live {
+        live.add_cluster(flags, &mut file).await;
+    }
+    let mut cluster = file.cluster.take().filter(|cluster| cluster.has_workloads()).context(
+        "no running workloads are known, and every saving is simulated on those; use an account that may list pods, also for a snapshot",
+    )?;
+    if let Some(live) = live {
+        live.add_region(flags, &mut file).await;
+    }
+    if let Some(stated) = flags.returning(None).autoscaler_flags {
+        cluster.autoscaler = Autoscaler::stated(&stated).settings().map_err(anyhow::Error::msg)?;
+    }
+    let progress = output::bar("simulating changes");
+    Ok(recommendation::recommend(&file, &cluster, request, |done, all| {
+        progress.set_length(all);
+        progress.set_position(done);
+    }))
+}

@@ -1,0 +1,278 @@
+//! Sets of new spot groups that could take the place of the present ones.
+
+use super::shapes::{self, Shape};
+use crate::{
+    inputs::snapshot::running::AlikePods,
+    model::*,
+    recommendation::{
+        alike_groups::{AlikeGroups, Member, is_market_label},
+        change::Change,
+        new_group::NewGroup,
+        proposal::Proposal,
+    },
+    scheduling::node_template::{NodeTemplate, is_zone_label},
+};
+use std::collections::{BTreeMap, BTreeSet};
+
+const MOST_SPOT_GROUPS: usize = 12;
+/// EKS's default quotas.
+const MOST_GROUPS: usize = 30;
+const MOST_NODES_IN_A_GROUP: f64 = 450.0;
+/// What a band of risk adds to a type's price: from a set that is chosen for its price to one chosen for its safety.
+const BAND_SURCHARGES: [f64; 4] = [0.03, 0.1, 0.2, 0.5];
+/// A node may be larger than today's largest only if the pods fill this many, so that losing one stays a small loss.
+const FEWEST_LARGER_NODES: f64 = 12.0;
+const MOST_VCPUS: u32 = 32;
+
+/// What some alike groups have to hold.
+pub struct Needs<'a> {
+    set: &'a AlikeGroups<'a>,
+    today: &'a Proposal,
+    zones: Vec<Zone>,
+    pods: Vec<(&'a AlikePods, usize)>,
+    daemons_on_a_node: Resources,
+}
+
+/// What all these maps have.
+fn common<'m, K: Ord + Clone + 'm, V: PartialEq + Clone + 'm>(
+    maps: impl Iterator<Item = &'m BTreeMap<K, V>>,
+) -> BTreeMap<K, V> {
+    let keep_shared = |mut kept: BTreeMap<K, V>, other: BTreeMap<K, V>| {
+        kept.retain(|key, value| other.get(key) == Some(value));
+        kept
+    };
+    maps.cloned().reduce(keep_shared).unwrap_or_default()
+}
+
+/// Tags that AWS, a tool or the helper reads as being about that one group.
+fn is_particular_tag(key: &str) -> bool {
+    let prefixes =
+        ["aws:", "eks:", "alpha.eksctl.io/", "eksctl.", "kops.k8s.io/", "kubernetes.io/cluster/", TAG_PREFIX];
+    key == "Name"
+        || prefixes.iter().any(|prefix| key.starts_with(prefix))
+        || (key.starts_with(TEMPLATE_PREFIX) && !key.starts_with(AUTOSCALING_OPTION))
+}
+
+impl<'a> Needs<'a> {
+    pub fn of(set: &'a AlikeGroups<'a>, today: &'a Proposal) -> Self {
+        let nodes = set.nodes(today);
+        let (daemons, pods): (Vec<_>, Vec<_>) =
+            today.pods_on(&nodes).into_iter().partition(|(alike, _)| alike.spec.is_daemon);
+        let daemons: Resources =
+            daemons.iter().map(|(alike, count)| alike.spec.shape.requests.resources() * *count as f64).sum();
+        Self {
+            set,
+            today,
+            zones: set.zones(),
+            pods,
+            daemons_on_a_node: daemons * (1.0 / nodes.len().max(1) as f64),
+        }
+    }
+
+    /// The alternatives, on top of the changes that led to `so_far`.
+    pub fn options(&self, arch: Arch, so_far: &Proposal) -> Vec<Change> {
+        // Another family has another model of accelerator, and no family has four types of one size.
+        if self.set.class.accelerator.is_some() || self.pods.is_empty() {
+            return Vec::new();
+        }
+        let spot = self
+            .set
+            .in_market(Market::Spot)
+            .filter(|member| member.is_replaceable && member.group.min_size == 0);
+        let drop = Vec::from_iter(spot.map(|member| member.group.name.clone()));
+        let kept = || so_far.snapshot.groups.iter().filter(|group| !drop.contains(&group.name));
+        let fallback = self.fallback();
+        let room_for_groups = MOST_SPOT_GROUPS
+            .saturating_sub(kept().filter(|group| group.purchase.on_demand_percent < 100).count())
+            .min(MOST_GROUPS.saturating_sub(kept().count() + fallback.iter().len()));
+        let places = self.places();
+        let mut options = Vec::new();
+        for surcharge in BAND_SURCHARGES {
+            let offered =
+                shapes::offered(&self.today.snapshot.catalog, self.set.os, arch, &self.zones, surcharge);
+            for chosen in self.choices(&offered, room_for_groups / places.len().max(1)) {
+                let groups =
+                    chosen.iter().flat_map(|shape| places.iter().map(|zones| self.spot_group(shape, zones)));
+                let add = groups.chain(fallback.clone()).map(|group| named_apart(group, so_far)).collect();
+                let change = Change::ReplaceGroups { add, drop: drop.clone() };
+                if !options.contains(&change) {
+                    options.push(change);
+                }
+            }
+        }
+        options
+    }
+
+    /// The zones of each group of one shape. AWS picks the zone of a group's next node, so a pod that needs one zone needs a group there.
+    fn places(&self) -> Vec<&[Zone]> {
+        let needs_a_zone = |(alike, _): &(&AlikePods, usize)| {
+            alike.spec.node_label_keys().any(|key| is_zone_label(key))
+                || alike
+                    .replicas
+                    .iter()
+                    .flat_map(|one| &one.volumes)
+                    .any(|volume| *volume != PodVolume::Ephemeral)
+        };
+        self.zones
+            .chunks(if self.pods.iter().any(needs_a_zone) { 1 } else { self.zones.len().max(1) })
+            .collect()
+    }
+
+    /// A few sets of at most `most` shapes: the two best, and the two best of those no larger than today's usual node.
+    fn choices<'s>(&self, offered: &'s [Shape], most: usize) -> Vec<Vec<&'s Shape>> {
+        let catalog = &self.today.snapshot.catalog;
+        let running = self.set.groups().flat_map(|group| &group.instances);
+        let mut vcpus =
+            Vec::from_iter(running.filter_map(|one| Some(catalog.spec(one.instance_type.as_ref()?)?.vcpus)));
+        vcpus.sort_unstable();
+        let [usual, largest] =
+            [vcpus.get(vcpus.len() / 2), vcpus.last()].map(|vcpus| vcpus.copied().unwrap_or(0));
+        let is_small_enough = |shape: &Shape, nodes: f64| {
+            shape.spec.vcpus <= largest || (shape.spec.vcpus <= MOST_VCPUS && nodes >= FEWEST_LARGER_NODES)
+        };
+        let guess = |shape: &'s Shape| {
+            let (nodes, left_over) = self.nodes_needed(shape)?;
+            is_small_enough(shape, nodes).then_some((shape, nodes, left_over))
+        };
+        let mut guesses = Vec::from_iter(offered.iter().filter_map(guess));
+        // A pod that is too large for a shape is taken to cost three times as much elsewhere.
+        let cost = |(shape, nodes, left_over): &(&Shape, f64, f64)| {
+            shape.price * (nodes + self.zones.len() as f64 / 2.0 + 3.0 * left_over / shape.spec.capacity())
+        };
+        guesses.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
+        let least_left_over = guesses.iter().map(|one| one.2).fold(f64::INFINITY, f64::min);
+        let best_up_to = |vcpus: u32| {
+            let mut chosen =
+                Vec::from_iter(guesses.iter().filter(|one| one.0.spec.vcpus <= vcpus).take(most.min(2)));
+            if !chosen.iter().any(|one| one.2 <= least_left_over) {
+                chosen.truncate(most.checked_sub(1)?);
+                chosen.push(guesses.iter().find(|one| one.2 <= least_left_over)?);
+            }
+            Some(chosen.into_iter().map(|one| one.0).collect())
+        };
+        [u32::MAX, usual].into_iter().filter_map(best_up_to).collect()
+    }
+
+    /// For the pods that could run on that shape, and the units of those that could not. `None` if no pod could.
+    fn nodes_needed(&self, shape: &Shape) -> Option<(f64, f64)> {
+        let (new, mut snapshot) = (self.spot_group(shape, &self.zones), self.today.snapshot.clone());
+        snapshot.managed_groups = BTreeMap::from([(new.group_name(), new.nodes.clone())]).into();
+        snapshot.groups = vec![new.as_group()].into();
+        let template = NodeTemplate::of_all(&snapshot, Preset::Balanced).next()?;
+        let room = template.allocatable(shape.types.first()?)? - self.daemons_on_a_node;
+        let (mut fitting, mut left_over) = (Vec::new(), 0.0);
+        for (AlikePods { spec, .. }, count) in &self.pods {
+            let requests = spec.shape.requests.resources();
+            if room.holds(requests) && template.fit(&spec.shape).is_possible() {
+                fitting.push((
+                    requests,
+                    *count,
+                    spec.shape.spacing.is_some_and(|one| one.over == Topology::Nodes),
+                ));
+            } else {
+                left_over += requests.units() * *count as f64;
+            }
+        }
+        (!fitting.is_empty()).then(|| (shapes::nodes_needed(&fitting, room), left_over))
+    }
+
+    fn spot_group(&self, shape: &Shape, zones: &[Zone]) -> NewGroup {
+        let arm = if shape.spec.arch == Arch::Arm64 { "-arm" } else { "" };
+        let zone = match zones {
+            [only] if self.zones.len() > 1 => format!("-{}", only.rsplit('-').next().unwrap_or_default()),
+            _ => String::new(),
+        };
+        let size = format!("{}cpu-{:.0}gb{arm}{zone}", shape.spec.vcpus, shape.spec.memory_gib);
+        let priority = self
+            .priorities(Market::Spot)
+            .max()
+            .or_else(|| Some(self.priorities(Market::OnDemand).max()?.saturating_add(1)));
+        NewGroup { priority, ..self.group(Market::Spot, &size, &shape.types, zones) }
+    }
+
+    /// An on-demand group like the largest of the present groups, where there is none that can grow.
+    fn fallback(&self) -> Option<NewGroup> {
+        let catalog = &self.today.snapshot.catalog;
+        let size = |group: &&Group| {
+            group.types.first().and_then(|first| catalog.spec(first)).map_or(0.0, Spec::capacity)
+        };
+        let largest = self.set.groups().max_by(|a, b| size(a).total_cmp(&size(b)));
+        let mut types = largest.filter(|_| !self.set.has_a_fallback(&self.zones, None))?.types.to_vec();
+        // On-demand launches take the first type that is available.
+        let price =
+            |name: &InstanceType| catalog.on_demand(self.set.os, name).map_or(f64::INFINITY, Price::hourly);
+        types.sort_by(|a, b| price(a).total_cmp(&price(b)));
+        types.truncate(4);
+        let all = || self.priorities(Market::Spot).chain(self.priorities(Market::OnDemand));
+        let priority = all().min().map(|lowest| lowest.saturating_sub(1).max(0));
+        Some(NewGroup { priority, ..self.group(Market::OnDemand, "fallback", &types, &self.zones) })
+    }
+
+    /// Those that the user's table gives to the present groups of a market.
+    fn priorities(&self, market: Market) -> impl Iterator<Item = i64> {
+        let reading = self.today.table.as_ref().map(|table| table.reading()).unwrap_or_default();
+        self.set.in_market(market).filter_map(move |member| reading.priority(&member.group.name))
+    }
+
+    fn group(&self, market: Market, suffix: &str, types: &[InstanceType], zones: &[Zone]) -> NewGroup {
+        fn labels<'m>(member: &'m Member) -> &'m BTreeMap<smol_str::SmolStr, smol_str::SmolStr> {
+            &member.labels
+        }
+        let (set, catalog) = (self.set, &self.today.snapshot.catalog);
+        let mut shared = common(set.members.iter().map(labels));
+        shared.retain(|key, _| !is_market_label(key));
+        let purpose =
+            shared.values().chain(set.taints.iter().map(|taint| &taint.key)).find(|word| *word != "true");
+        let purpose =
+            purpose.iter().flat_map(|word| word.chars()).filter(char::is_ascii_alphanumeric).take(10);
+        let words = [
+            if market == Market::Spot { "spot" } else { "od" },
+            &String::from_iter(purpose).to_ascii_lowercase(),
+            suffix,
+        ];
+        shared.extend(
+            common(set.in_market(market).map(labels)).into_iter().filter(|(key, _)| is_market_label(key)),
+        );
+
+        let first = |types: &[InstanceType]| types.first().and_then(|first| catalog.spec(first)).copied();
+        let capacity = |types: &[InstanceType]| first(types).map_or(0.0, |spec| spec.capacity());
+        let running: f64 =
+            set.groups().map(|group| group.instances.len() as f64 * capacity(&group.types)).sum();
+        let allowed = set
+            .groups()
+            .map(|group| f64::from(group.max_size) * capacity(&group.types))
+            .fold(2.0 * running, f64::max);
+        let share = zones.len() as f64 / self.zones.len() as f64;
+        let mut inherited_tags = common(set.groups().map(|group| &*group.tags));
+        inherited_tags.retain(|key, _| !is_particular_tag(key));
+        NewGroup {
+            name: (*Vec::from_iter(words.into_iter().filter(|word| !word.is_empty())).join("-")).into(),
+            is_spot: market == Market::Spot,
+            types: types.to_vec(),
+            is_arm: first(types).is_some_and(|spec| spec.arch == Arch::Arm64),
+            zones: zones.to_vec(),
+            subnets: Vec::from_iter(BTreeSet::from_iter(
+                set.groups().flat_map(|group| group.subnets.iter().cloned()),
+            )),
+            max_size: (allowed * share / capacity(types)).ceil().clamp(3.0, MOST_NODES_IN_A_GROUP) as u32,
+            nodes: ManagedGroup {
+                labels: shared,
+                taints: set.taints.clone(),
+                os: Some(set.os),
+                disk_bytes: set.members.iter().filter_map(|member| member.disk_bytes).max(),
+                has_custom_image: false,
+            },
+            inherited_tags,
+            priority: None,
+        }
+    }
+}
+
+/// The old groups are still there when the new ones are made, so no name may be used twice.
+fn named_apart(group: NewGroup, so_far: &Proposal) -> NewGroup {
+    let is_free =
+        |name: &String| !so_far.snapshot.groups.iter().any(|other| aliases(other).contains(&&**name));
+    let mut names = (1..)
+        .map(|number| if number == 1 { group.name.to_string() } else { format!("{}-{number}", group.name) });
+    NewGroup { name: (*names.find(is_free).unwrap_or_default()).into(), ..group }
+}

@@ -1,0 +1,138 @@
+use super::{alike_groups::AlikeGroups, change::Change, options::groups::Needs, *};
+use crate::{
+    model::*,
+    simulation::tests::builder::{Builder, ON_DEMAND, SPOT, app, with},
+};
+use std::sync::Arc;
+
+fn shop() -> Proposal {
+    let file = SnapshotFile::shop().unwrap();
+    Proposal::as_it_runs(&file, file.cluster.as_ref().unwrap())
+}
+
+fn new_groups_for(today: &Proposal, arch: Arch) -> Vec<Change> {
+    AlikeGroups::of(today).iter().take(1).flat_map(|set| Needs::of(set, today).options(arch, today)).collect()
+}
+
+fn advice(builder: &Builder, request: Request) -> Recommendation {
+    let file = SnapshotFile::new(Settings::default(), builder.snapshot.clone());
+    recommend(&file, &builder.cluster(), request, |_, _| {})
+}
+
+fn kinds(advice: &Recommendation) -> Vec<&str> {
+    advice.changes.iter().flat_map(|line| line.kinds.clone()).collect()
+}
+
+#[test]
+fn a_new_spot_group_has_four_everyday_types_of_one_shape_that_its_zones_offer() {
+    let mut today = shop();
+    let chosen_at_first = new_groups_for(&today, Arch::Amd64)[0].new_groups()[0].types[0].clone();
+    let prices = Arc::make_mut(&mut today.snapshot.catalog.spot_prices).get_mut(&Os::Linux).unwrap();
+    prices.get_mut(&chosen_at_first).unwrap().pop_first();
+
+    for arch in [Arch::Amd64, Arch::Arm64] {
+        let options = new_groups_for(&today, arch);
+        assert!(options.len() > 1);
+        for (option, new) in options.iter().flat_map(|one| one.new_groups().iter().map(move |new| (one, new)))
+        {
+            let specs =
+                Vec::from_iter(new.types.iter().map(|name| today.snapshot.catalog.spec(name).unwrap()));
+            assert!(specs.len() >= 4 && !new.types.contains(&chosen_at_first), "{new:?}");
+            assert!(
+                specs.iter().all(|one| (one.vcpus, one.memory_gib, one.arch)
+                    == (specs[0].vcpus, specs[0].memory_gib, arch))
+            );
+            assert!(!new.types.iter().any(|name| name.starts_with('t') || name.contains("metal")));
+
+            let after = today.with([option]);
+            let in_market =
+                |market| after.snapshot.groups.iter().filter(move |one| one.usual_market() == market);
+            assert!(in_market(Market::Spot).count() <= 12);
+            assert!(in_market(Market::OnDemand).any(|one| one.name.contains("od-fallback")));
+            assert_eq!(after.table.unwrap().reading().priority(&new.group_name()), Some(50));
+        }
+    }
+}
+
+#[test]
+fn a_new_group_has_the_labels_and_taints_of_those_that_it_replaces() {
+    let today = shop();
+    let sets = AlikeGroups::of(&today);
+    let ci = sets.iter().find(|set| set.groups().any(|group| group.name.contains("ci-spot"))).unwrap();
+    let options = Needs::of(ci, &today).options(Arch::Amd64, &today);
+    let new = options[0].new_groups();
+    assert_eq!(Vec::from_iter(new.iter().map(|one| one.is_spot)).last(), Some(&false), "it had no fallback");
+    for one in new {
+        assert_eq!((&one.nodes.taints, &one.nodes.labels), (&ci.taints, &ci.members[0].labels));
+        assert_eq!(one.tags().keys().filter(|key| key.contains("node-template/taint/")).count(), 1);
+    }
+}
+
+#[test]
+fn pods_that_need_one_zone_get_a_group_in_each() {
+    let mut today = shop();
+    let zones_of_groups = |today: &Proposal| {
+        Vec::from_iter(new_groups_for(today, Arch::Amd64)[0].new_groups().iter().map(|one| one.zones.len()))
+    };
+    assert!(zones_of_groups(&today).iter().all(|zones| *zones == 1));
+
+    for alike in &mut today.cluster.pods {
+        Arc::make_mut(&mut alike.spec).rules = Default::default();
+        alike.replicas.iter_mut().for_each(|one| one.volumes.clear());
+    }
+    assert!(zones_of_groups(&today).iter().all(|zones| *zones == 3));
+}
+
+/// Six on-demand nodes that their group may not give up, each a quarter full, beside spot groups that can grow.
+fn idle_fixed_group() -> Builder {
+    let (mut builder, web) = (Builder::new(), app("web", 900));
+    (0..6).for_each(|_| drop(builder.node(ON_DEMAND, &[&web])));
+    builder.group(ON_DEMAND).min_size = 6;
+    builder
+}
+
+#[test]
+fn the_list_adds_up_with_the_largest_saving_first_and_is_the_same_each_time() {
+    let (builder, request) = (idle_fixed_group(), Request { max_risk: Some(0.3), ..Request::default() });
+    let found = advice(&builder, request);
+    let savings = Vec::from_iter(found.changes.iter().map(|line| line.monthly_saving));
+    assert_eq!(kinds(&found)[0], "resize-group");
+    assert!((found.monthly_cost - 6.0 * 0.192 * HOURS_PER_MONTH).abs() < 0.01);
+    assert!((found.monthly_cost - savings.iter().sum::<f64>() - found.monthly_cost_after).abs() < 0.01);
+    assert!(
+        savings.is_sorted_by(|a, b| a >= b) && found.monthly_cost_after < 0.6 * found.monthly_cost,
+        "{found:?}"
+    );
+    assert_eq!(
+        serde_json::to_value(&found).unwrap(),
+        serde_json::to_value(advice(&builder, request)).unwrap()
+    );
+}
+
+#[test]
+fn risk_does_not_rise_unless_that_is_allowed() {
+    let found = advice(&idle_fixed_group(), Request::default());
+    assert!(found.risk_after <= found.risk + 0.001, "{found:?}");
+}
+
+#[test]
+fn nodes_that_a_commitment_pays_for_are_not_worth_removing() {
+    let mut builder = idle_fixed_group();
+    builder.hints("commitments", "- {hourly: 0.83, discount: 28%}");
+    let found = advice(&builder, Request { max_risk: Some(0.3), ..Request::default() });
+    assert_eq!((kinds(&found), found.monthly_cost_after), (vec![], found.monthly_cost));
+}
+
+#[test]
+fn a_workload_that_pins_nodes_is_named_with_what_would_free_them() {
+    let (mut builder, pinned) =
+        (Builder::new(), with(app("cache", 200), |spec| spec.safe_to_evict = Some(SafeToEvict::False)));
+    (0..6).for_each(|_| drop(builder.node(SPOT, &[&pinned])));
+    let found = advice(&builder, Request { swing: "0".parse().unwrap(), ..Request::default() });
+    let line = &found.changes[0];
+    assert_eq!(line.workloads, [Workload::new("apps", "Deployment", "cache")], "{found:?}");
+    assert!(
+        line.steps[0].contains("safe-to-evict") && line.monthly_saving > 0.5 * found.monthly_cost,
+        "{line:?}"
+    );
+}

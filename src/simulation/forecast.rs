@@ -1,0 +1,110 @@
+//! One way to run a cluster, and what a day of it costs once it has settled.
+
+use super::{
+    SAME_SERVICE, Scenario, Seconds, Shape, Swing, measure, ranker::Ranker, run, setup::Setup,
+    strategy::Strategy,
+};
+use crate::{
+    inputs::snapshot::{Snapshot, running::RunningCluster},
+    model::*,
+    ranking::baseline,
+};
+
+const DAY: Seconds = 24 * 3600;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Forecast {
+    pub monthly_cost: f64,
+    /// The share of the capacity that is interrupted in a month.
+    pub risk: f64,
+    pub evictions_a_day: f64,
+    pods_without_a_node: f64,
+    requested_units: f64,
+}
+
+impl Forecast {
+    pub fn mean(all: &[Self]) -> Self {
+        let mean = |of: fn(&Self) -> f64| all.iter().map(of).sum::<f64>() / all.len().max(1) as f64;
+        Self {
+            monthly_cost: mean(|one| one.monthly_cost),
+            risk: mean(|one| one.risk),
+            evictions_a_day: mean(|one| one.evictions_a_day),
+            pods_without_a_node: mean(|one| one.pods_without_a_node),
+            requested_units: mean(|one| one.requested_units),
+        }
+    }
+
+    /// A cluster that leaves pods without a node is not cheaper for it.
+    pub fn places_the_pods_of(&self, other: &Self) -> bool {
+        self.pods_without_a_node <= other.pods_without_a_node
+            && self.requested_units >= other.requested_units * (1.0 - SAME_SERVICE)
+    }
+
+    /// Changed as `from` changed into `to`, where those two are of a smaller cluster, which is `share` of this one.
+    pub fn changed_like(self, from: Self, to: Self, share: f64) -> Self {
+        let scaled = |of: fn(&Self) -> f64| of(&self) * numbers::ratio(of(&to), of(&from)).unwrap_or(1.0);
+        let shifted = |of: fn(&Self) -> f64, times: f64| (of(&self) + (of(&to) - of(&from)) * times).max(0.0);
+        Self {
+            monthly_cost: scaled(|one| one.monthly_cost),
+            risk: shifted(|one| one.risk, 1.0),
+            evictions_a_day: shifted(|one| one.evictions_a_day, 1.0 / share),
+            pods_without_a_node: shifted(|one| one.pods_without_a_node, 1.0),
+            requested_units: scaled(|one| one.requested_units),
+        }
+    }
+}
+
+fn two_days(swing: Swing, seed: u64) -> Scenario {
+    Scenario {
+        shape: Shape::DayAndNight,
+        seed,
+        nodes: 0,
+        swing,
+        ramp_seconds: DAY / 2,
+        pod_mix: None,
+        watch_pods: true,
+        duration_seconds: 2 * DAY,
+        dry_percent: 0,
+        silent_percent: 0,
+        daily_drought_seconds: 0,
+        returning: ReturnSettings::default(),
+        history: Default::default(),
+        availability: Default::default(),
+    }
+}
+
+/// The bill for a month as `report` gives it, and how many nodes have no price.
+pub fn present_bill(snapshot: &Snapshot, cluster: &RunningCluster) -> (f64, usize) {
+    let scenario = Scenario { duration_seconds: 0, ..two_days(Swing::default(), 0) };
+    Setup::new(snapshot, Some(cluster), &scenario)
+        .map(|setup| measure::starting_bill(&setup))
+        .unwrap_or_default()
+}
+
+/// Without a `helper`, the autoscaler follows the user's table, or else takes spot first.
+///
+/// Only the second day is measured. Pods that have just been given new nodes fill them better than they will after a night.
+pub fn forecast(
+    snapshot: &Snapshot,
+    cluster: &RunningCluster,
+    helper: Option<(&Settings, &ReturnSettings)>,
+    swing: Swing,
+    seed: u64,
+) -> Forecast {
+    let scenario = two_days(swing, seed);
+    let Ok(mut setup) = Setup::new(snapshot, Some(cluster), &scenario) else { return Forecast::default() };
+    setup.schedule.grown_at = DAY;
+    let ranker = match helper {
+        Some((settings, _)) => Ranker::helper(settings.clone(), snapshot.hints.clone()),
+        None => Ranker::fixed(baseline::original_or_spot_first(snapshot)),
+    };
+    let moves = helper.map(|(_, moves)| moves.clone()).filter(ReturnSettings::moves_nodes);
+    let outcome = run::run(&Strategy { name: "", description: "", ranker, moves, thrift: 10 }, &setup, || {});
+    Forecast {
+        monthly_cost: outcome.monthly_cost.unwrap_or(0.0),
+        risk: outcome.monthly_risk.unwrap_or(0.0),
+        evictions_a_day: outcome.evictions_once_grown as f64,
+        pods_without_a_node: (outcome.pods_never_placed + setup.schedule.left_out) as f64,
+        requested_units: outcome.requested_units,
+    }
+}
