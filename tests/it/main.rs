@@ -22,6 +22,7 @@ mod metrics;
 mod parity;
 mod publishing;
 mod real_autoscaler;
+mod recommend;
 mod recorded;
 mod report;
 mod report_prices;

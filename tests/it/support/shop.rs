@@ -7,7 +7,7 @@ use super::{
     fleet::Market,
     kubelet::is_ready,
     machines::{Machines, items},
-    repo,
+    read_maybe_gzipped, repo,
     rig::Rig,
 };
 use serde_json::{Value, json};
@@ -87,4 +87,47 @@ pub async fn open(rig: &Rig, machines: &Machines<'_>) {
 
 fn objects(manifests: &str) -> Vec<Value> {
     manifests.split("\n---\n").map(|document| serde_yaml::from_str(document).unwrap()).collect()
+}
+
+/// Adds the region's other types, as `recommend --demo` has them.
+pub fn add_region(world: &mut World) {
+    let demo: Value =
+        serde_json::from_str(&read_maybe_gzipped(&repo("src/inputs/snapshot/shop.json.gz"))).unwrap();
+    let (catalog, number) = (&demo["inputs"]["catalog"], |value: &Value| value.as_f64().unwrap());
+    for (name, spec) in catalog["specs"].as_object().unwrap() {
+        if world.instance_types.iter().any(|known| known["InstanceType"] == *name) {
+            continue;
+        }
+        world.describe_type(name, number(&spec["vcpus"]) as u32, number(&spec["memory_gib"]));
+        let arch = if spec["arch"] == "arm64" { "arm64" } else { "x86_64" };
+        world.instance_types.last_mut().unwrap()["ProcessorInfo"]["SupportedArchitectures"] = json!([arch]);
+        world.set_on_demand_price(name, "Linux", number(&catalog["on_demand_prices"]["linux"][name]));
+        let rating = &catalog["advisor"]["ratings"]["linux"][name];
+        world.set_band(
+            name,
+            "Linux",
+            number(&rating["band"]) as u8,
+            rating["saving_percent"].as_i64().unwrap_or(0) as i32,
+        );
+        for (zone, price) in catalog["spot_prices"]["linux"][name].as_object().unwrap() {
+            world.set_spot_price(name, zone, "Linux/UNIX", number(price));
+        }
+    }
+}
+
+/// Makes a group of an eksctl file's `managedNodeGroups`, as EKS would.
+pub fn add_node_group(world: &mut World, group: &Value) {
+    let (name, nodegroup) = names(group);
+    let zones: String = texts(&group["availabilityZones"]).filter_map(|zone| zone.chars().last()).collect();
+    let market = if group["spot"] == true { Market::Spot } else { Market::OnDemand };
+    world.add(&name, market, &Vec::from_iter(texts(&group["instanceTypes"])), &zones)["MaxSize"] =
+        group["maxSize"].clone();
+    let tags =
+        group["tags"].as_object().unwrap().iter().map(|(key, value)| json!({"Key": key, "Value": value}));
+    world.group(&name)["Tags"] = tags.collect();
+    world.tag(&name, "eks:cluster-name", "prod");
+    world.tag(&name, "eks:nodegroup-name", &nodegroup);
+    let mut labels = group["labels"].clone();
+    labels["eks.amazonaws.com/nodegroup"] = json!(nodegroup);
+    world.nodegroups.insert(name, json!({"labels": labels, "taints": group["taints"]}));
 }

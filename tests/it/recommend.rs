@@ -1,0 +1,123 @@
+//! `recommend` on a live cluster, and the files that it writes.
+
+use crate::support::{
+    aws::World,
+    fleet::{self, Market},
+    helper,
+    machines::{APPS, Machines, workload},
+    rig::Rig,
+    shop, tool,
+};
+use serde_json::{Value, json};
+
+const ODD_TAG: &str = "${var.x} %{ if } \"q\" \\ # é: [y]\nz";
+
+/// A spot group of a dear and often interrupted type, with a label, a taint and an odd tag.
+fn world() -> World {
+    let mut world = World::empty();
+    world.describe_type("m5.xlarge", 4, 16.0);
+    world.set_on_demand_price("m5.xlarge", "Linux", 0.192);
+    world.set_band("m5.xlarge", "Linux", 4, 10);
+    fleet::ZONES.iter().for_each(|zone| world.set_spot_price("m5.xlarge", zone, "Linux/UNIX", 0.17));
+    shop::add_region(&mut world);
+    world.add("spot-old", Market::Spot, &["m5.xlarge"], "abc");
+    world.tag("spot-old", "note", ODD_TAG);
+    let taints = json!([{"key": "team", "value": "no", "effect": "NoSchedule"}]);
+    world.nodegroups.insert("spot-old".to_owned(), json!({"labels": {"team": "no"}, "taints": taints}));
+    world
+}
+
+async fn running() -> Rig {
+    let mut rig = Rig::alone(world()).await;
+    rig.plane().start_workers();
+    let (machines, mut web) = (Machines::for_real_autoscaler(&rig), workload("web", 12));
+    web["spec"]["template"]["spec"]["nodeSelector"] = json!({"team": "no"});
+    web["spec"]["template"]["spec"]["tolerations"] = json!([{"key": "team", "operator": "Exists"}]);
+    let story = async {
+        for _ in 0..4 {
+            machines.add_node("spot-old").await;
+        }
+        machines.deploy("deployments", &web).await;
+    };
+    machines.during(story).await;
+    rig.plane().stop_workers();
+    rig
+}
+
+async fn tofu(rig: &Rig, args: &[&str], input: &str) -> String {
+    let mut command = tokio::process::Command::new(tool("tofu"));
+    let input = std::fs::File::open(rig.file("input", input)).unwrap();
+    helper::run(command.env_clear().current_dir(rig.dir.path()).args(args).stdin(input)).await.ok()
+}
+
+#[tokio::test]
+async fn it_reads_prices_in_bulk_writes_nothing_and_gives_groups_that_are_ready_to_paste() {
+    let rig = running().await;
+    let advice = rig.run(&["recommend", "-o", "json"]).await.json();
+    let calls =
+        ["DescribeSpotPriceHistory", "GetProducts", "DescribeInstanceTypes"].map(|call| rig.aws.count(call));
+    assert!(calls.iter().all(|count| (1..15).contains(count)), "{calls:?} for 250 types");
+    let number = |field: &str| advice[field].as_f64().unwrap();
+    assert!((number("monthly_cost") - 4.0 * 0.17 * 730.0).abs() < 0.01);
+    assert!(
+        number("monthly_cost_after") < 0.7 * number("monthly_cost") && number("risk_after") <= number("risk"),
+        "{advice:#}"
+    );
+    let fleet = advice["fleet"].as_array().unwrap();
+    assert!(
+        fleet.iter().all(|group| group["is_new"] == true)
+            && fleet.iter().any(|group| group["market"] == "on-demand")
+    );
+
+    let eksctl: Value = serde_yaml::from_str(&rig.run(&["recommend", "-o", "eksctl"]).await.ok()).unwrap();
+    let groups = eksctl["managedNodeGroups"].as_array().unwrap();
+    assert_eq!(groups.len(), fleet.len());
+    for group in groups {
+        let listed = fleet.iter().find(|one| one["name"] == group["name"]).unwrap();
+        assert_eq!(
+            (&group["instanceTypes"], &group["availabilityZones"]),
+            (&listed["instance_types"], &listed["zones"])
+        );
+        assert_eq!((&group["labels"], &group["tags"]["note"]), (&json!({"team": "no"}), &json!(ODD_TAG)));
+        assert_eq!(group["taints"], json!([{"key": "team", "value": "no", "effect": "NoSchedule"}]));
+        assert_eq!(group["tags"]["k8s.io/cluster-autoscaler/node-template/taint/team"], "no:NoSchedule");
+        assert_eq!(group["tags"]["k8s.io/cluster-autoscaler/prod"], "owned");
+    }
+
+    let terraform = rig.run(&["recommend", "-o", "terraform"]).await.ok();
+    assert_eq!(tofu(&rig, &["fmt", "-"], &terraform).await, terraform);
+    // The rest of the file needs the AWS provider.
+    rig.file("groups.tf", terraform.split("\ndata ").next().unwrap());
+    let encoded = tofu(&rig, &["console"], "jsonencode(local.recommended_groups)").await;
+    let read: Value = serde_json::from_str(
+        &serde_json::from_str::<String>(&encoded.replace("$${", "${").replace("%%{", "%{")).unwrap(),
+    )
+    .unwrap();
+    for group in groups {
+        let same = &read[group["name"].as_str().unwrap()];
+        assert_eq!(
+            (&same["tags"], &same["labels"], &same["instance_types"]),
+            (&group["tags"], &group["labels"], &group["instanceTypes"])
+        );
+    }
+    assert_eq!(rig.writes(), []);
+}
+
+#[tokio::test]
+async fn a_snapshot_and_the_report_give_the_same_advice() {
+    let rig = running().await;
+    let live = rig.run(&["recommend", "-o", "json"]).await.json();
+    let file = rig.file("snapshot.json", rig.run(&["snapshot"]).await.ok());
+    let stored =
+        helper::run(helper::isolated().args(["recommend", "-o", "json", "--from", &file])).await.json();
+    let after = |advice: &Value| advice["monthly_cost_after"].as_f64().unwrap();
+    assert!((after(&stored) / after(&live) - 1.0).abs() < 0.05, "{stored:#} {live:#}");
+    assert_eq!(rig.run(&["report", "-o", "json", "--recommend"]).await.json()["changes"], live["changes"]);
+    let (page, top) =
+        (rig.run(&["report", "-o", "html"]).await.ok(), live["changes"][0]["change"].as_str().unwrap());
+    assert!(page.contains(top), "{top}");
+
+    rig.kube.delete(&format!("{APPS}/deployments/web")).await;
+    rig.kube.delete("/api/v1/namespaces/default/pods?gracePeriodSeconds=0").await;
+    rig.run(&["recommend"]).await.fails(1, "no running workloads");
+}
