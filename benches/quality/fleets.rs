@@ -66,13 +66,24 @@ pub fn draw(period: &Period, kind: Kind, seed: u64) -> Value {
             add(&types[..1], zone, 100);
         }
     }
+    let catalog = catalog(&types);
+    json!({"now": "2022-07-12T00:00:00Z", "region": "recorded", "groups": groups, "nodes": [], "catalog": catalog})
+}
+
+/// With every type that has a spot price in its catalog.
+pub fn in_its_region(mut inputs: Value, period: &Period) -> Value {
+    inputs["catalog"] = catalog(&Vec::from_iter(period.0.iter().filter(|one| !one.spot.is_empty())));
+    inputs
+}
+
+pub fn catalog(types: &[&Type]) -> Value {
     let table =
         |cell: fn(&Type) -> Value| Value::Object(types.iter().map(|t| (t.name.clone(), cell(t))).collect());
-    let catalog = json!({
-        "specs": table(|t| json!({"vcpus": t.vcpus, "memory_gib": t.gib, "arch": "amd64"})),
+    let spec = |t: &Type| json!({"vcpus": t.vcpus, "memory_gib": t.gib, "arch": "amd64", "is_old_generation": t.is_old_generation()});
+    json!({
+        "specs": table(spec),
         "advisor": {"ratings": {"linux": table(|t| json!({"band": t.band}))}},
         "spot_prices": {"linux": table(|t| json!(t.spot))},
         "on_demand_prices": {"linux": table(|t| json!(t.on_demand))},
-    });
-    json!({"now": "2022-07-12T00:00:00Z", "region": "recorded", "groups": groups, "nodes": [], "catalog": catalog})
+    })
 }

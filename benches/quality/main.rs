@@ -1,8 +1,9 @@
 //! `make quality`: the bill for the same pods under each strategy, on recorded prices.
 //!
-//! An argument picks one part: `bill`, `risk`, `scenarios`, `dry`, `estimate`, `consolidation`, `speed`, or `tuning` for the prices that the
+//! An argument picks one part: `bill`, `risk`, `scenarios`, `dry`, `estimate`, `consolidation`, `recommend`, `speed`, or `tuning` for the prices that the
 //! defaults were tuned on. Scoring flags given as arguments are compared as `yours`.
 
+mod advice;
 mod clusters;
 mod fleets;
 mod periods;
@@ -213,23 +214,18 @@ async fn dry(simulator: &Simulator) {
 }
 
 /// Twenty running clusters with constraints, half at each year's prices.
-fn running_clusters(simulator: &Simulator) -> Vec<String> {
+fn running_clusters(simulator: &Simulator) -> Vec<Value> {
     let periods = [Period::of_2022("us-east-1"), Period::of_2025("us-east-1")];
     let cluster = |(seed, period): (u64, &Period)| {
-        let snapshot = clusters::draw(
-            fleets::draw(period, Kind::MultiType, seed),
-            &simulator.defaults,
-            60,
-            &[250, 500, 1000, 1500],
-            seed,
-        );
-        simulator.save(&format!("running-{seed}"), &snapshot)
+        let fleet = fleets::in_its_region(fleets::draw(period, Kind::MultiType, seed), period);
+        clusters::draw(fleet, &simulator.defaults, 60, &[250, 500, 1000, 1500], seed)
     };
     (0..20).zip(periods.iter().cycle()).map(cluster).collect()
 }
 
 async fn consolidation(simulator: &Simulator) {
-    let files = running_clusters(simulator);
+    let save = |(seed, snapshot)| simulator.save(&format!("running-{seed}"), &snapshot);
+    let files = Vec::from_iter(running_clusters(simulator).into_iter().enumerate().map(save));
     heading(
         "Consolidation, on 20 running clusters for three days",
         &["Bill", "Risk", "Evictions a day", "Moves finished; undone"],
@@ -261,15 +257,20 @@ async fn consolidation(simulator: &Simulator) {
 }
 
 async fn speed(simulator: &Simulator) {
-    let fleet = fleets::draw(&Period::of_2022("us-east-1"), Kind::MultiType, 1);
+    let period = Period::of_2022("us-east-1");
+    let fleet = fleets::in_its_region(fleets::draw(&period, Kind::MultiType, 1), &period);
     let snapshot = clusters::draw(fleet, &simulator.defaults, 1000, &[100, 250, 500, 1000], 1);
     let file = simulator.save("large", &snapshot);
 
     heading(&format!("With {}", clusters::size(&snapshot)), &["Time"]);
-    for args in [&["simulate", "--duration=24h"][..]] {
+    for args in [
+        &["simulate", "--duration=24h", "--from", &file][..],
+        &["recommend", "--from", &file],
+        &["recommend", "--demo"],
+    ] {
         let started = std::time::Instant::now();
-        support::helper::run(support::helper::isolated().args(args).args(["--from", &file])).await.ok();
-        row(&format!("`{}`", args.join(" ")), [format!("{:.1?}", started.elapsed())]);
+        support::helper::run(support::helper::isolated().args(args)).await.ok();
+        row(&format!("`{}`", args.join(" ").replace(&file, "FILE")), [format!("{:.1?}", started.elapsed())]);
     }
 }
 
@@ -300,6 +301,9 @@ async fn main() {
     }
     if wanted("consolidation") {
         consolidation(&simulator).await;
+    }
+    if wanted("recommend") {
+        advice::run(&simulator, &running_clusters(&simulator)).await;
     }
     if wanted("speed") {
         speed(&simulator).await;

@@ -18,6 +18,13 @@ pub struct Type {
 
 pub struct Period(pub Vec<Type>);
 
+impl Type {
+    /// As EC2 described the c, m and r families in March 2025.
+    pub fn is_old_generation(&self) -> bool {
+        self.name.as_bytes()[1] <= b'4'
+    }
+}
+
 fn text(name: &str) -> String {
     read_maybe_gzipped(&recorded(name))
 }

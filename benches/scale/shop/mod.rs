@@ -2,6 +2,7 @@
 //!
 //! `SHOP` may name some of the strategies, with commas between them.
 
+mod advice;
 mod run;
 
 use crate::{measure::show, support::helper};
@@ -13,14 +14,15 @@ const RUNS: usize = 3;
 /// For each run's snapshot.
 const SEEDS: usize = 2;
 
-const STRATEGIES: [Strategy; 3] = [
-    Strategy { name: "table", simulated_as: "original table", helper_flags: None },
-    Strategy { name: "helper", simulated_as: "yours", helper_flags: Some(&[]) },
+const STRATEGIES: [Strategy; 4] = [
+    Strategy { name: "table", simulated_as: Some("original table"), helper_flags: None },
+    Strategy { name: "helper", simulated_as: Some("yours"), helper_flags: Some(&[]) },
     Strategy {
         name: "consolidation",
-        simulated_as: "consolidation",
+        simulated_as: Some("consolidation"),
         helper_flags: Some(&["--consolidate", "--restart-single-replicas"]),
     },
+    Strategy { name: "recommend", simulated_as: None, helper_flags: None },
 ];
 
 fn mean(runs: &[Run], figure: impl Fn(&Run) -> f64) -> f64 {
@@ -53,7 +55,7 @@ async fn simulated(run: &Run, seed: usize, ramp: &str, strategy: &Strategy) -> (
         .as_array()
         .unwrap()
         .iter()
-        .find(|one| one["name"] == strategy.simulated_as)
+        .find(|one| one["name"].as_str() == strategy.simulated_as)
         .unwrap();
     let second_day = Vec::from_iter(
         outcome["timeline"].as_array().unwrap().iter().filter(|one| one["at_seconds"].as_u64() >= Some(DAY)),
@@ -69,13 +71,54 @@ pub async fn run() {
     if std::env::var_os("AUTOSCALER").is_none() {
         return show("The shop's day and night", "not run: set AUTOSCALER to a cluster-autoscaler binary");
     }
-    let (wanted, mut of_table) = (std::env::var("SHOP").ok(), None);
+    let (wanted, mut of_table, mut whole_of_table) = (std::env::var("SHOP").ok(), None, None);
     for strategy in STRATEGIES
         .iter()
         .filter(|one| wanted.as_ref().is_none_or(|names| names.split(',').any(|name| name == one.name)))
     {
         let runs = futures::future::join_all((0..RUNS).map(|_| run::day_and_night(strategy))).await;
         let show = |what: &str, figure: String| show(&format!("Shop, {}: {what}", strategy.name), figure);
+        let whole = mean(&runs, Run::whole_bill);
+        show(
+            "the whole cluster, $/h and risk",
+            format!(
+                "{whole:.2} ({}), {:.1}%",
+                each(&runs, |run| format!("{:.2}", run.whole_bill())),
+                mean(&runs, Run::whole_risk) * 100.0
+            ),
+        );
+        whole_of_table = whole_of_table.or((strategy.name == "table").then_some(whole));
+        show(
+            "evictions and restarts",
+            format!(
+                "{:.0} ({})",
+                mean(&runs, |run| run.evictions as f64),
+                each(&runs, |run| run.evictions.to_string())
+            ),
+        );
+        if runs.iter().any(|run| run.moves != [0, 0]) {
+            show(
+                "moves finished, undone",
+                format!(
+                    "{:.1}, {:.1}",
+                    mean(&runs, |run| run.moves[0] as f64),
+                    mean(&runs, |run| run.moves[1] as f64)
+                ),
+            );
+            show(
+                "evictions and restarts by moves that left a workload short of more than the rule allows",
+                each(&runs, |run| format!("{:?}", run.too_few_ready)),
+            );
+        }
+        if strategy.simulated_as.is_none() {
+            let got = whole_of_table.map_or("-".to_owned(), |table| format!("{:.2}", whole / table));
+            show(
+                "the whole bill over the table's: promised, got",
+                format!("{:.2}, {got}", mean(&runs, |run| run.promised.unwrap())),
+            );
+            continue;
+        }
+
         let bill = mean(&runs, Run::bill);
         show(
             "night, day and mean, $/h",
@@ -91,28 +134,6 @@ pub async fn run() {
             None => of_table = strategy.helper_flags.is_none().then_some(bill),
         }
         show("risk", format!("{:.1}%", mean(&runs, Run::risk) * 100.0));
-        show(
-            "evictions and restarts",
-            format!(
-                "{:.0} ({})",
-                mean(&runs, |run| run.evictions as f64),
-                each(&runs, |run| run.evictions.to_string())
-            ),
-        );
-        if strategy.moves_nodes() {
-            show(
-                "moves finished, undone",
-                format!(
-                    "{:.1}, {:.1}",
-                    mean(&runs, |run| run.moves[0] as f64),
-                    mean(&runs, |run| run.moves[1] as f64)
-                ),
-            );
-            show(
-                "evictions and restarts by moves that left a workload short of more than the rule allows",
-                each(&runs, |run| format!("{:?}", run.too_few_ready)),
-            );
-        }
         for ramp in ["--ramp=0s", "--ramp=12h"] {
             let (mut forecast, mut evictions) = (0.0, 0.0);
             for (run, seed) in runs.iter().flat_map(|run| (1..=SEEDS).map(move |seed| (run, seed))) {

@@ -1,11 +1,12 @@
 //! One run: the shop's larger Deployments go to 40% and back, twice. The second night and day are measured.
 
+use super::advice;
 use crate::support::{
     autoscaler::Real,
     availability::Ending,
     control_plane::ControlPlane,
     ensure,
-    kube::OUTPUT,
+    kube::{HINTS, OUTPUT},
     kubelet::is_ready,
     machines::{Machines, items},
     rig::Rig,
@@ -30,20 +31,16 @@ const AUTOSCALER_FLAGS: [&str; 5] = [
 
 pub struct Strategy {
     pub name: &'static str,
-    pub simulated_as: &'static str,
+    /// `None` for the one that does what `recommend` says.
+    pub simulated_as: Option<&'static str>,
     /// `None` where the helper does not run.
     pub helper_flags: Option<&'static [&'static str]>,
 }
 
-impl Strategy {
-    pub fn moves_nodes(&self) -> bool {
-        self.helper_flags.is_some_and(|flags| flags.contains(&"--consolidate"))
-    }
-}
-
-/// Of the groups that scale, at list prices.
+/// Some of the groups, at list prices.
 pub struct Fleet {
     pub hourly: f64,
+    hourly_on_demand: f64,
     /// How many nodes each group has, in words.
     pub sizes: String,
     units: f64,
@@ -56,6 +53,10 @@ pub struct Run {
     pub as_found: f64,
     pub night: Fleet,
     pub day: Fleet,
+    /// Of all groups, by night and by day.
+    pub whole: [Fleet; 2],
+    /// The share of the bill that `recommend` said would be left.
+    pub promised: Option<f64>,
     pub evictions: usize,
     /// Finished and undone, in the second night and day.
     pub moves: [usize; 2],
@@ -68,19 +69,35 @@ impl Run {
         (self.night.hourly + self.day.hourly) / 2.0
     }
 
+    /// After the Savings Plan.
+    pub fn whole_bill(&self) -> f64 {
+        let saved = |fleet: &Fleet| fleet.hourly_on_demand.min(3.32 / 0.72) - 3.32;
+        self.whole.iter().map(|fleet| fleet.hourly - saved(fleet)).sum::<f64>() / 2.0
+    }
+
+    pub fn whole_risk(&self) -> f64 {
+        self.whole.iter().map(|fleet| fleet.units_at_risk).sum::<f64>()
+            / self.whole.iter().map(|fleet| fleet.units).sum::<f64>()
+    }
+
     pub fn risk(&self) -> f64 {
         (self.night.units_at_risk + self.day.units_at_risk) / (self.night.units + self.day.units)
     }
 }
 
+fn scales(group: &str) -> bool {
+    group.starts_with("eks-spot-") || group.starts_with("eks-od-fallback")
+}
+
 /// From what the stand-in for AWS has running. Only the prices are the helper's.
-fn fleet(rig: &Rig, catalog: &Value) -> Fleet {
-    let mut fleet = Fleet { sizes: String::new(), hourly: 0.0, units: 0.0, units_at_risk: 0.0 };
+fn fleet(rig: &Rig, catalog: &Value, is_counted: fn(&str) -> bool) -> Fleet {
+    let mut fleet =
+        Fleet { sizes: String::new(), hourly: 0.0, hourly_on_demand: 0.0, units: 0.0, units_at_risk: 0.0 };
     for group in &rig.aws.world().groups {
         let name = group["AutoScalingGroupName"].as_str().unwrap();
-        let is_spot = name.starts_with("eks-spot-");
+        let is_spot = name.contains("spot");
         let instances = group["Instances"].as_array().unwrap();
-        if instances.is_empty() || !(is_spot || name.starts_with("eks-od-fallback")) {
+        if instances.is_empty() || !is_counted(name) {
             continue;
         }
         fleet.sizes +=
@@ -96,7 +113,9 @@ fn fleet(rig: &Rig, catalog: &Value) -> Fleet {
                 fleet.hourly += number(&catalog["spot_prices"]["linux"][name][zone]);
                 fleet.units_at_risk += units * [0.025, 0.075, 0.125, 0.175, 0.25][band];
             } else {
-                fleet.hourly += number(&catalog["on_demand_prices"]["linux"][name]);
+                let price = number(&catalog["on_demand_prices"]["linux"][name]);
+                (fleet.hourly, fleet.hourly_on_demand) =
+                    (fleet.hourly + price, fleet.hourly_on_demand + price);
             }
         }
     }
@@ -149,7 +168,9 @@ async fn settle(rig: &Rig, machines: &Machines<'_>, at_rest: Duration) {
 }
 
 pub async fn day_and_night(strategy: &Strategy) -> Run {
-    let mut rig = Rig::on(ControlPlane::start(false).await, "kube-system", shop::world()).await;
+    let mut world = shop::world();
+    shop::add_region(&mut world);
+    let mut rig = Rig::on(ControlPlane::start(false).await, "kube-system", world).await;
     rig.plane().start_workers();
     let mut machines = Machines::for_real_autoscaler(&rig);
     machines.follows_a_watch = true;
@@ -169,9 +190,23 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
             group["purchase"]["spot_choice"] = json!("first");
         }
         let catalog = snapshot["inputs"]["catalog"].clone();
-        let as_found = fleet(&rig, &catalog).hourly;
-        let stated = format!("--autoscaler-flags={}", AUTOSCALER_FLAGS.join(" "));
-        let helper = match strategy.helper_flags {
+        let as_found = fleet(&rig, &catalog, scales).hourly;
+        let advice = match strategy.simulated_as {
+            None => Some(advice::follow(&rig, &machines).await),
+            Some(_) => None,
+        };
+        let (mut autoscaler_flags, mut helper_flags) =
+            (AUTOSCALER_FLAGS.to_vec(), strategy.helper_flags.map(<[_]>::to_vec));
+        if let Some(advice) = &advice {
+            autoscaler_flags.extend(advice.autoscaler_flags.iter().map(String::as_str));
+            helper_flags =
+                advice.helper_flags.as_ref().map(|flags| flags.iter().map(String::as_str).collect());
+            rig.kube.set_data(OUTPUT, json!({"priorities": advice.table})).await;
+            rig.kube.patch(&rig.kube.config_map_path(HINTS), &json!({"data": {"tiers": advice.table}})).await;
+        }
+        let moves_nodes = helper_flags.as_ref().is_some_and(|flags| !flags.is_empty());
+        let stated = format!("--autoscaler-flags={}", autoscaler_flags.join(" "));
+        let helper = match helper_flags.as_deref() {
             Some(flags) => Some(
                 rig.publishing(
                     &[flags, &MOVE_FLAGS, &[&stated, "--placeholder-priority-class=placeholder"]].concat(),
@@ -182,13 +217,13 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
             None => None,
         };
         let log = || helper.as_ref().map(|helper| helper.log()).unwrap_or_default();
-        let _autoscaler = Real::start(&rig, &AUTOSCALER_FLAGS);
+        let _autoscaler = Real::start(&rig, &autoscaler_flags);
         let wanted = std::cell::RefCell::new(std::collections::HashMap::new());
         let turn = async |phase: usize| {
             for (path, replicas) in &scaling {
                 rig.kube.patch(path, &json!({"spec": {"replicas": replicas[phase]}})).await;
             }
-            settle(&rig, &machines, if strategy.moves_nodes() { AT_REST_WITH_MOVES } else { AT_REST }).await;
+            settle(&rig, &machines, if moves_nodes { AT_REST_WITH_MOVES } else { AT_REST }).await;
             for kind in ["deployments", "statefulsets"] {
                 let size = |one: Value| {
                     (
@@ -199,9 +234,9 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
                 let all = items(&rig.kube, &format!("/apis/apps/v1/{kind}")).await;
                 wanted.borrow_mut().extend(all.into_iter().map(size));
             }
-            let fleet = fleet(&rig, &catalog);
-            eprintln!("{}, {}:{}", strategy.name, ["night", "day"][phase], fleet.sizes);
-            fleet
+            let whole = fleet(&rig, &catalog, |_| true);
+            eprintln!("{}, {}:{}", strategy.name, ["night", "day"][phase], whole.sizes);
+            (fleet(&rig, &catalog, scales), whole)
         };
         let counts = || {
             let (evicted, log) =
@@ -235,12 +270,22 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
             .lines()
             .filter(|line| line.contains("was undone") || line.contains("WARN"))
             .for_each(|line| eprintln!("{line}"));
-        let ([evictions, finished, undone], day, night) = (
+        let ([evictions, finished, undone], (day, whole_day), (night, whole_night)) = (
             std::array::from_fn(|index| counts()[index] - before[index]),
             fleets.remove(3),
             fleets.remove(2),
         );
-        Run { snapshot, as_found, night, day, evictions, moves: [finished, undone], too_few_ready }
+        Run {
+            snapshot,
+            as_found,
+            night,
+            day,
+            whole: [whole_night, whole_day],
+            promised: advice.as_ref().map(|advice| advice.promised),
+            evictions,
+            moves: [finished, undone],
+            too_few_ready,
+        }
     };
     machines.during(story).await
 }
