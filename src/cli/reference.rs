@@ -6,7 +6,7 @@ const INTRODUCTION: &str = "<!-- Made from the code by `make generated`. -->
 # Flags
 
 With no command, `ca-priority-helper` runs the controller. Every command takes the connection,
-discovery, scoring, failures, return and logging flags after its name. Durations are Go's (`90s`, `1h30m`, `0s`).
+discovery, scoring, failures, moves and logging flags after its name. Durations are Go's (`90s`, `1h30m`, `0s`).
 A boolean is given bare, or as `=true` or `=false`. Results go to stdout, and logs and progress to
 stderr. The exit code is 0 on success, 1 on a failure or a finding, and 2 on wrong usage.
 
@@ -59,7 +59,7 @@ fn docs_flags_is_up_to_date() {
         "Discovery",
         "Scoring",
         "Failures",
-        "Return to spot",
+        "Moves",
         "Logging",
         "Controller",
         "Leader election",
@@ -73,6 +73,10 @@ fn docs_flags_is_up_to_date() {
             None,
         );
     }
+    let flags = command.get_arguments().filter(|arg| !arg.is_hide_set() && arg.get_help_heading().is_some());
+    flags.for_each(|arg| {
+        assert!(page.contains(&row(arg)), "{} is under no heading of this page", arg.get_id())
+    });
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/flags.md");
     if std::env::var_os("UPDATE_GENERATED").is_some() {
         std::fs::write(path, &page).unwrap();
