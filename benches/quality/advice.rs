@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 /// The snapshot with the advice's `fleet`. The pods of a group that is gone start without a node.
 fn with_fleet(mut snapshot: Value, advice: &Value) -> Value {
     let (before, fleet) = (snapshot["inputs"]["groups"].take(), advice["fleet"].as_array().unwrap());
-    let (kept, gone): (Vec<_>, Vec<_>) = before
+    let (mut kept, gone): (Vec<_>, Vec<_>) = before
         .as_array()
         .unwrap()
         .iter()
@@ -18,6 +18,16 @@ fn with_fleet(mut snapshot: Value, advice: &Value) -> Value {
         .partition(|group| fleet.iter().any(|one| one["name"] == group["name"]));
     for instance in gone.iter().flat_map(|group| group["instances"].as_array().unwrap()) {
         snapshot["cluster"]["nodes"].as_object_mut().unwrap().remove(instance["id"].as_str().unwrap());
+    }
+    for group in &mut kept {
+        let types = &fleet.iter().find(|one| one["name"] == group["name"]).unwrap()["instance_types"];
+        if std::mem::replace(&mut group["types"], types.clone()) != *types {
+            for instance in group["instances"].as_array_mut().unwrap() {
+                instance["instance_type"] = types[0].clone();
+                snapshot["cluster"]["nodes"][instance["id"].as_str().unwrap()]["instance_type"] =
+                    types[0].clone();
+            }
+        }
     }
     let new = fleet.iter().filter(|one| one["is_new"] == true).map(|one| {
         let purchase = json!({"on_demand_percent": if one["market"] == "spot" { 0 } else { 100 }, "on_demand_choice": "first"});

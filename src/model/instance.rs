@@ -163,6 +163,15 @@ impl InstanceType {
         self.split('.').next().unwrap_or_default()
     }
 
+    pub fn generation(&self) -> Option<u32> {
+        self.name_parts().1.parse().ok()
+    }
+
+    /// Whether its name tells of more than the maker of its CPU, such as the `d` of local disks.
+    pub fn has_extras(&self) -> bool {
+        !matches!(self.name_parts().2, "" | "a" | "i" | "g")
+    }
+
     pub fn is_c_m_or_r(&self) -> bool {
         matches!(self.name_parts(), ("c" | "m" | "r", ..))
     }

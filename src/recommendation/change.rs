@@ -8,17 +8,32 @@ use std::{collections::BTreeSet, sync::Arc};
 #[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Change {
-    ReplaceGroups { add: Vec<NewGroup>, drop: Vec<GroupName> },
+    ReplaceGroups {
+        add: Vec<NewGroup>,
+        drop: Vec<GroupName>,
+    },
     DropGroup(GroupName),
-    ResizeGroup { group: GroupName, min: u32, max: u32 },
+    /// On-demand groups get a cheaper type of the same size as their first.
+    ChangeTypes(Vec<(GroupName, InstanceType)>),
+    ResizeGroup {
+        group: GroupName,
+        min: u32,
+        max: u32,
+    },
     AutoscalerFlag(Flag),
     RunHelper,
-    MergeTiers { lower: i64, upper: i64 },
+    MergeTiers {
+        lower: i64,
+        upper: i64,
+    },
     DropTiers,
     ReturnToSpot,
     Consolidate,
     RestartSingleReplicas,
-    FreeWorkloads { remedy: Remedy, workloads: BTreeSet<Workload> },
+    FreeWorkloads {
+        remedy: Remedy,
+        workloads: BTreeSet<Workload>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,6 +93,9 @@ impl Change {
                 add.iter().for_each(|new| proposal.add_group(new));
             }
             Self::DropGroup(name) => proposal.drop_group(name),
+            Self::ChangeTypes(groups) => {
+                groups.iter().for_each(|(group, first)| proposal.change_type(group, first))
+            }
             Self::ResizeGroup { group, min, max } => proposal.resize(group, *min, *max),
             Self::AutoscalerFlag(flag) => flag.apply(&mut proposal.cluster.autoscaler),
             Self::RunHelper => drop(proposal.helper.get_or_insert_default()),
@@ -104,6 +122,14 @@ impl Change {
             self,
             RunHelper | MergeTiers { .. } | DropTiers | ReturnToSpot | Consolidate | RestartSingleReplicas
         )
+    }
+
+    pub fn turns_moves_on(&self) -> bool {
+        matches!(self, Self::ReturnToSpot | Self::Consolidate)
+    }
+
+    pub fn only_helps_moves(&self) -> bool {
+        matches!(self, Self::RestartSingleReplicas | Self::FreeWorkloads { remedy: Remedy::AddReplica, .. })
     }
 
     pub fn new_groups(&self) -> &[NewGroup] {

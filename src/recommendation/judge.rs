@@ -5,11 +5,11 @@ use crate::simulation::{Forecast, Swing, side_by_side};
 use std::{cell::RefCell, ops::Range};
 
 /// A seed decides when each workload's day begins, and which pools AWS prefers.
-const SEARCH_SEEDS: Range<u64> = 101..105;
-const FINAL_SEEDS: Range<u64> = 201..213;
+const SEEDS: Range<u64> = 101..113;
+const SEEDS_FOR_A_SHORT_LIST: usize = 3;
 /// A run with moves takes a hundred times as long.
 const SEEDS_WITH_MOVES: usize = 2;
-/// A large cluster takes longer, and varies less from seed to seed.
+/// A large cluster takes longer, and its bill varies less from seed to seed.
 const SEEDS_OF_A_LARGE_CLUSTER: usize = 2;
 
 /// How much of the cluster is simulated.
@@ -47,38 +47,38 @@ impl<'a> Judge<'a> {
         Self { today, sample: Sample::of(today), swing, done: RefCell::default() }
     }
 
-    /// Good enough to choose by. For a large cluster, the figures are those of its sample.
-    pub fn roughly(&self, sets: &[Vec<Change>], counts_moves: bool) -> Vec<Forecast> {
-        let runs = |set| self.runs(set, Scope::SampleWithoutMoves, SEARCH_SEEDS);
-        let without_moves = self.means(&Vec::from_iter(sets.iter().map(|set| runs(set))));
-        if counts_moves { self.with_moves(sets, without_moves, SEARCH_SEEDS, 1.0) } else { without_moves }
+    fn without_moves(&self, sets: &[Vec<Change>], scope: Scope, seeds: usize) -> Vec<Forecast> {
+        self.means(&Vec::from_iter(sets.iter().map(|set| self.runs(set, scope, seeds))))
     }
 
-    /// For the whole cluster, on seeds that the search has not seen.
-    pub fn closely(&self, sets: &[Vec<Change>]) -> Vec<Forecast> {
-        let seeds = if self.sample.is_some() { SEEDS_OF_A_LARGE_CLUSTER } else { usize::MAX };
-        let runs = |set| self.runs(set, Scope::WholeWithoutMoves, FINAL_SEEDS.take(seeds));
-        let without_moves = self.means(&Vec::from_iter(sets.iter().map(|set| runs(set))));
-        self.with_moves(
-            sets,
-            without_moves,
-            FINAL_SEEDS,
-            self.sample.as_ref().map_or(1.0, |sample| sample.share),
-        )
+    /// Good enough to pass over most of many alternatives.
+    pub fn roughly(&self, sets: &[Vec<Change>]) -> Vec<Forecast> {
+        self.without_moves(sets, Scope::SampleWithoutMoves, SEEDS_FOR_A_SHORT_LIST)
+    }
+
+    /// Good enough to choose by. For a large cluster, the figures are those of its sample.
+    pub fn closely(&self, sets: &[Vec<Change>], counts_moves: bool) -> Vec<Forecast> {
+        let forecasts = self.without_moves(sets, Scope::SampleWithoutMoves, usize::MAX);
+        if counts_moves { self.with_moves(sets, forecasts, 1.0) } else { forecasts }
+    }
+
+    /// For the whole cluster.
+    pub fn wholly(&self, sets: &[Vec<Change>]) -> Vec<Forecast> {
+        let Some(sample) = &self.sample else { return self.closely(sets, true) };
+        let mut forecasts = self.without_moves(sets, Scope::WholeWithoutMoves, SEEDS_OF_A_LARGE_CLUSTER);
+        // Risk depends on the pools that a seed prefers, whatever the cluster's size, so it needs all the seeds.
+        forecasts
+            .iter_mut()
+            .zip(self.closely(sets, false))
+            .for_each(|(whole, sampled)| whole.risk = sampled.risk);
+        self.with_moves(sets, forecasts, sample.share)
     }
 
     /// Adds the difference that moves make on a few seeds of the sample, which is `share` of what `forecasts` are for.
-    fn with_moves(
-        &self,
-        sets: &[Vec<Change>],
-        forecasts: Vec<Forecast>,
-        seeds: Range<u64>,
-        share: f64,
-    ) -> Vec<Forecast> {
+    fn with_moves(&self, sets: &[Vec<Change>], forecasts: Vec<Forecast>, share: f64) -> Vec<Forecast> {
         let pair = |set: &Vec<Change>| {
             let count = if self.today.with(set).moves_nodes() { SEEDS_WITH_MOVES } else { 0 };
-            [Scope::SampleWithoutMoves, Scope::Sample]
-                .map(|scope| self.runs(set, scope, seeds.clone().take(count)))
+            [Scope::SampleWithoutMoves, Scope::Sample].map(|scope| self.runs(set, scope, count))
         };
         let pairs = self.means(&Vec::from_iter(sets.iter().flat_map(pair)));
         forecasts
@@ -88,10 +88,10 @@ impl<'a> Judge<'a> {
             .collect()
     }
 
-    fn runs(&self, changes: &[Change], scope: Scope, seeds: impl Iterator<Item = u64>) -> Vec<Run> {
+    fn runs(&self, changes: &[Change], scope: Scope, seeds: usize) -> Vec<Run> {
         let is_whole = scope == Scope::SampleWithoutMoves && self.sample.is_none();
         let scope = if is_whole { Scope::WholeWithoutMoves } else { scope };
-        seeds.map(|seed| Run { changes: changes.to_vec(), scope, seed }).collect()
+        SEEDS.take(seeds).map(|seed| Run { changes: changes.to_vec(), scope, seed }).collect()
     }
 
     /// The mean of each list of runs.

@@ -1,7 +1,7 @@
 //! What to change, in dollars. Each candidate change is made to a copy of the cluster, which is then simulated.
 //!
-//! `options` proposes changes, `search` chooses among them, and `list` measures the chosen ones again, on other
-//! seeds, so that a change which was only lucky in the search is not promised. No I/O and no clock.
+//! `options` proposes changes, `search` chooses among them, and `list` puts the chosen ones in order and measures
+//! each on top of those before it. No I/O and no clock.
 
 mod alike_groups;
 mod change;

@@ -117,6 +117,22 @@ impl Proposal {
         Arc::make_mut(&mut self.snapshot.groups).retain(|group| group.name != *name);
     }
 
+    /// Its nodes are replaced one for one, so their pods stay together as they are.
+    pub fn change_type(&mut self, name: &GroupName, first: &InstanceType) {
+        for node in self.nodes_of(|group| group.name == *name) {
+            self.cluster.nodes.entry(node).and_modify(|node| node.instance_type = Some(first.clone()));
+        }
+        for group in Arc::make_mut(&mut self.snapshot.groups).iter_mut().filter(|group| group.name == *name) {
+            group.types = [first]
+                .into_iter()
+                .chain(group.types.iter().filter(|other| *other != first))
+                .cloned()
+                .collect();
+            group.instances.iter_mut().for_each(|one| one.instance_type = Some(first.clone()));
+        }
+        self.snapshot.nodes = count_nodes(self.cluster.nodes.values(), &self.snapshot.groups).into();
+    }
+
     pub fn resize(&mut self, name: &GroupName, min: u32, max: u32) {
         let mut nodes = Vec::from_iter(self.nodes_of(|group| group.name == *name));
         // Auto Scaling keeps the zones level, so every so many of the nodes stay, zone by zone.

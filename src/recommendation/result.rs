@@ -160,7 +160,7 @@ fn further(apart: &Apart, risk: f64, monthly_cost: f64) -> FurtherSaving {
             "--graviton".to_owned(),
         )
     } else {
-        let percent = ((risk + apart.added_risk + 2.0 * super::search::ROOM_FOR_LATER_RISK) * 100.0).ceil();
+        let percent = ((risk + apart.added_risk + super::search::ROOM_FOR_CHANCE) * 100.0).ceil();
         ("More spot, or cheaper types that are interrupted more often", format!("--max-risk={percent}%"))
     };
     FurtherSaving { change, flag, monthly_saving: apart.saving * monthly_cost }

@@ -49,7 +49,7 @@ fn a_new_spot_group_has_four_everyday_types_of_one_shape_that_its_zones_offer() 
                 |market| after.snapshot.groups.iter().filter(move |one| one.usual_market() == market);
             assert!(in_market(Market::Spot).count() <= 12);
             assert!(in_market(Market::OnDemand).any(|one| one.name.contains("od-fallback")));
-            assert_eq!(after.table.unwrap().reading().priority(&new.group_name()), Some(50));
+            assert!(matches!(after.table.unwrap().reading().priority(&new.group_name()), Some(50 | 51)));
         }
     }
 }
@@ -134,5 +134,22 @@ fn a_workload_that_pins_nodes_is_named_with_what_would_free_them() {
     assert!(
         line.steps[0].contains("safe-to-evict") && line.monthly_saving > 0.5 * found.monthly_cost,
         "{line:?}"
+    );
+}
+
+#[test]
+fn an_on_demand_group_gets_a_cheaper_type_of_its_size_that_is_no_older() {
+    let today = shop();
+    let sets = AlikeGroups::of(&today);
+    let data = sets.iter().find(|set| set.groups().any(|group| group.name.contains("data-od"))).unwrap();
+    let after = today.with(&options::on_demand::options(data, &today));
+    for group in data.groups() {
+        assert_eq!(*after.group(&group.name).unwrap().types, ["r6a.2xlarge".into(), "r6i.2xlarge".into()]);
+    }
+    let bill = |of: &Proposal| crate::simulation::present_bill(&of.snapshot, &of.cluster).0;
+    assert!(
+        (bill(&today) - bill(&after) - 9.0 * (0.504 - 0.4536) * HOURS_PER_MONTH).abs() < 5.0,
+        "{}",
+        bill(&after)
     );
 }

@@ -32,7 +32,13 @@ impl Change {
                 let (step, caution) = draining(std::slice::from_ref(name), before, names);
                 (format!("Delete the fixed group {}{why}", names.of(name)), vec![step], caution)
             }
-            Self::ResizeGroup { group, min, max } => resizing(before.group(group), names.of(group), *min, *max),
+            Self::ChangeTypes(groups) => {
+    let types = BTreeSet::from_iter(groups.iter().map(|(_, first)| first));
+    let step = |(group, first): &(GroupName, InstanceType)| format!("Put {first} first among the types of {}.", names.of(group));
+    let caution = "EKS cannot change a node group's types, so the group is replaced and all its pods are evicted. Do one group at a time.";
+    (format!("Switch {} to {}, of the same size", some_of(groups.iter().map(|(group, _)| names.of(group)), 3), some_of(types, 3)), groups.iter().map(step).collect(), Some(caution.to_owned()))
+}
+Self::ResizeGroup { group, min, max } => resizing(before.group(group), names.of(group), *min, *max),
             Self::AutoscalerFlag(flag) => {
                 let words = flag.words().into_iter().map(|(name, value)| format!("--{name}={value}"));
                 (format!("Give the autoscaler {}", Vec::from_iter(words).join(" ")), Vec::new(), flag.caution(before))
@@ -63,10 +69,8 @@ fn replacement(add: &[NewGroup], drop: &[GroupName], before: &Proposal, names: &
     let spot = counted(add.iter().filter(|group| group.is_spot).count(), "spot group");
     let summary = match drop {
         [] => format!("Add {spot}"),
-        _ => format!(
-            "Replace {} with {spot} of other types",
-            some_of(drop.iter().map(|name| names.of(name)), 4)
-        ),
+        [only] => format!("Replace {} with {spot} of other types", names.of(only)),
+        _ => format!("Replace {} with {spot} of other types", counted(drop.len(), "spot group")),
     };
     let step = |alike: &[NewGroup]| {
         let types = alike.first().map(|group| some_of(&group.types, usize::MAX)).unwrap_or_default();
@@ -85,7 +89,7 @@ fn draining(groups: &[GroupName], before: &Proposal, names: &ShortNames) -> (Str
     let step = format!(
         "Cordon the {} of {}, drain them one at a time ({}), and then delete {}.",
         counted(nodes.len(), "node"),
-        some_of(groups.iter().map(|name| names.of(name)), 2),
+        some_of(groups.iter().map(|name| names.of(name)), usize::MAX),
         counted(pods.iter().map(|(_, count)| count).sum(), "pod"),
         if groups.len() == 1 { "the group" } else { "the groups" },
     );
@@ -100,7 +104,9 @@ fn draining(groups: &[GroupName], before: &Proposal, names: &ShortNames) -> (Str
     };
     let fragile: usize = pods.iter().filter(is_fragile).map(|(_, count)| count).sum();
     let caution = format!(
-        "Of those pods, {fragile} would be down or lose work meanwhile: single replicas, Jobs, and pods that are not safe to evict."
+        "During the drain of {}, {} would be down or lose work: single replicas, Jobs, and pods that are not safe to evict.",
+        some_of(groups.iter().map(|name| names.of(name)), 1),
+        counted(fragile, "pod")
     );
     (step, (fragile > 0).then_some(caution))
 }

@@ -34,16 +34,27 @@ pub async fn follow(rig: &Rig, machines: &Machines<'_>) -> Advice {
         let name = group["AutoScalingGroupName"].as_str().unwrap();
         let kept = advice["fleet"].as_array().unwrap().iter().find(|one| one["name"] == name);
         let most = kept.map_or(0, |kept| kept["max_size"].as_u64().unwrap() as usize);
-        for instance in group["Instances"].as_array().unwrap().iter().skip(most) {
+        let (instances, first) = (
+            group["Instances"].as_array().unwrap(),
+            "/MixedInstancesPolicy/LaunchTemplate/Overrides/0/InstanceType",
+        );
+        let new_type = kept
+            .map(|kept| &kept["instance_types"][0])
+            .filter(|wanted| Some(*wanted) != group.pointer(first));
+        for instance in instances.iter().skip(if new_type.is_some() { 0 } else { most }) {
             machines.remove_node(&json!({"metadata": {"name": instance["InstanceId"]}})).await;
         }
-        let mut world = rig.aws.world();
-        match kept {
-            Some(kept) => {
-                (world.group(name)["MinSize"], world.group(name)["MaxSize"]) =
-                    (kept["min_size"].clone(), json!(most))
+        let Some(kept) = kept else {
+            rig.aws.world().groups.retain(|other| other["AutoScalingGroupName"] != name);
+            continue;
+        };
+        rig.aws.world().group(name)["MinSize"] = kept["min_size"].clone();
+        rig.aws.world().group(name)["MaxSize"] = json!(most);
+        if let Some(new_type) = new_type {
+            *rig.aws.world().group(name).pointer_mut(first).unwrap() = new_type.clone();
+            for _ in instances.iter().take(most) {
+                machines.add_node(name).await;
             }
-            None => world.groups.retain(|other| other["AutoScalingGroupName"] != name),
         }
     }
     eksctl["managedNodeGroups"]

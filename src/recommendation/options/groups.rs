@@ -19,7 +19,9 @@ const MOST_SPOT_GROUPS: usize = 12;
 const MOST_GROUPS: usize = 30;
 const MOST_NODES_IN_A_GROUP: f64 = 450.0;
 /// What a band of risk adds to a type's price: from a set that is chosen for its price to one chosen for its safety.
-const BAND_SURCHARGES: [f64; 4] = [0.03, 0.1, 0.2, 0.5];
+const BAND_SURCHARGES: [f64; 4] = [0.02, 0.1, 0.25, 1.0];
+/// Each two of so many shapes are tried together.
+const SHAPES_TRIED: usize = 4;
 /// A node may be larger than today's largest only if the pods fill this many, so that losing one stays a small loss.
 const FEWEST_LARGER_NODES: f64 = 12.0;
 const MOST_VCPUS: u32 = 32;
@@ -90,12 +92,22 @@ impl<'a> Needs<'a> {
         for surcharge in BAND_SURCHARGES {
             let offered =
                 shapes::offered(&self.today.snapshot.catalog, self.set.os, arch, &self.zones, surcharge);
-            for chosen in self.choices(&offered, room_for_groups / places.len().max(1)) {
-                let groups =
-                    chosen.iter().flat_map(|shape| places.iter().map(|zones| self.spot_group(shape, zones)));
-                let add = groups.chain(fallback.clone()).map(|group| named_apart(group, so_far)).collect();
+            for (chosen, for_large_pods) in self.choices(&offered, room_for_groups / places.len().max(1)) {
+                let groups_of = |shape| places.iter().map(move |zones| self.spot_group(shape, zones));
+                // The shape for large pods was not chosen for its price or its risk, so it should get no others.
+                let groups = chosen
+                    .into_iter()
+                    .flat_map(groups_of)
+                    .map(|group| if for_large_pods.is_some() { self.one_step_higher(group) } else { group });
+                let add = groups
+                    .chain(for_large_pods.into_iter().flat_map(groups_of))
+                    .chain(fallback.clone())
+                    .map(|group| named_apart(group, so_far))
+                    .collect();
                 let change = Change::ReplaceGroups { add, drop: drop.clone() };
-                if !options.contains(&change) {
+                let is_the_same =
+                    |other: &Change| other.new_groups().iter().all(|one| change.new_groups().contains(one));
+                if !options.iter().any(is_the_same) {
                     options.push(change);
                 }
             }
@@ -118,8 +130,10 @@ impl<'a> Needs<'a> {
             .collect()
     }
 
-    /// A few sets of at most `most` shapes: the two best, and the two best of those no larger than today's usual node.
-    fn choices<'s>(&self, offered: &'s [Shape], most: usize) -> Vec<Vec<&'s Shape>> {
+    /// Pairs of the best shapes, and the best pair of those no larger than today's usual node. With a second shape, a
+    /// shortage of the first does not send the pods to on-demand. Where some pod is too large for both, a third comes with them.
+    /// `most` is how many shapes there is room for.
+    fn choices<'s>(&self, offered: &'s [Shape], most: usize) -> Vec<(Vec<&'s Shape>, Option<&'s Shape>)> {
         let catalog = &self.today.snapshot.catalog;
         let running = self.set.groups().flat_map(|group| &group.instances);
         let mut vcpus =
@@ -141,16 +155,22 @@ impl<'a> Needs<'a> {
         };
         guesses.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
         let least_left_over = guesses.iter().map(|one| one.2).fold(f64::INFINITY, f64::min);
-        let best_up_to = |vcpus: u32| {
-            let mut chosen =
-                Vec::from_iter(guesses.iter().filter(|one| one.0.spec.vcpus <= vcpus).take(most.min(2)));
-            if !chosen.iter().any(|one| one.2 <= least_left_over) {
-                chosen.truncate(most.checked_sub(1)?);
-                chosen.push(guesses.iter().find(|one| one.2 <= least_left_over)?);
+        let best = Vec::from_iter(guesses.iter().take(SHAPES_TRIED));
+        let pairs = (1..)
+            .zip(&best)
+            .flat_map(|(next, first)| best.iter().skip(next).map(|second| vec![*first, *second]));
+        let small = Vec::from_iter(guesses.iter().filter(|one| one.0.spec.vcpus <= usual).take(2));
+        let holding_all = |mut chosen: Vec<&(&'s Shape, f64, f64)>| {
+            chosen.truncate(most);
+            let holds_all = |one: &&(&Shape, f64, f64)| one.2 <= least_left_over;
+            let mut shapes = Vec::from_iter(chosen.iter().map(|one| one.0));
+            if chosen.iter().any(holds_all) {
+                return Some((shapes, None));
             }
-            Some(chosen.into_iter().map(|one| one.0).collect())
+            shapes.truncate(most.checked_sub(1)?);
+            Some((shapes, Some(guesses.iter().find(holds_all)?.0)))
         };
-        [u32::MAX, usual].into_iter().filter_map(best_up_to).collect()
+        pairs.chain([small]).filter_map(holding_all).collect()
     }
 
     /// For the pods that could run on that shape, and the units of those that could not. `None` if no pod could.
@@ -188,6 +208,13 @@ impl<'a> Needs<'a> {
             .max()
             .or_else(|| Some(self.priorities(Market::OnDemand).max()?.saturating_add(1)));
         NewGroup { priority, ..self.group(Market::Spot, &size, &shape.types, zones) }
+    }
+
+    /// In the user's table, unless that would tie it with an on-demand group.
+    fn one_step_higher(&self, group: NewGroup) -> NewGroup {
+        let higher = group.priority.map(|own| own.saturating_add(1));
+        let is_free = self.priorities(Market::OnDemand).all(|other| Some(other) != higher);
+        NewGroup { priority: if is_free { higher } else { group.priority }, ..group }
     }
 
     /// An on-demand group like the largest of the present groups, where there is none that can grow.

@@ -67,17 +67,14 @@ pub fn tiers(proposal: &Proposal) -> Vec<Change> {
         .collect()
 }
 
-pub fn consolidation(proposal: &Proposal) -> Vec<Change> {
+pub fn consolidation(proposal: &Proposal) -> Option<Change> {
     let is_on = proposal.helper.as_ref().is_some_and(|moves| moves.consolidates);
-    Vec::from_iter((!is_on).then_some(Change::Consolidate))
+    (!is_on).then_some(Change::Consolidate)
 }
 
 /// Consolidation also takes pods from on-demand to spot, so this is only for where that is off.
-pub fn return_to_spot(proposal: &Proposal) -> Vec<Change> {
+pub fn return_to_spot(proposal: &Proposal) -> Option<Change> {
     let can_shrink =
         |group: &Group| group.usual_market() == Market::OnDemand && group.desired > group.min_size;
-    Vec::from_iter(
-        (!proposal.moves_nodes() && !proposal.nodes_of(can_shrink).is_empty())
-            .then_some(Change::ReturnToSpot),
-    )
+    (!proposal.moves_nodes() && !proposal.nodes_of(can_shrink).is_empty()).then_some(Change::ReturnToSpot)
 }
