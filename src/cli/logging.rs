@@ -1,7 +1,10 @@
 //! Logs go to stderr, one line each.
 
 use super::flags::{LogFormat, Shared};
-use crate::{model::text::one_line, sources::file};
+use crate::{
+    model::text::{json_for_a_terminal, one_line},
+    sources::file,
+};
 use std::io::{self, Write};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
@@ -36,12 +39,7 @@ impl Write for SingleLines {
         let text = String::from_utf8_lossy(event);
         let line = match self.0 {
             LogFormat::Text => one_line(text.trim_end()).into_owned(),
-            // JSON allows these control characters as they are, but a terminal obeys them.
-            LogFormat::Json => text
-                .trim_end()
-                .chars()
-                .map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() })
-                .collect(),
+            LogFormat::Json => json_for_a_terminal(text.trim_end()).into_owned(),
         };
         // A closed stderr is no reason to stop ranking.
         let _ = io::stderr().write_all((line + "\n").as_bytes());

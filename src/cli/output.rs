@@ -1,5 +1,6 @@
 //! Results go to stdout; progress goes to stderr, and only on a terminal.
 
+use crate::model::text::{json_for_a_terminal, one_line};
 use crate::views::terminal::Screen;
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish};
@@ -35,16 +36,29 @@ pub fn text(text: &str) -> anyhow::Result<()> {
     write(|out| out.write_all(text.as_bytes()))
 }
 
+/// Each write of serde_json has whole characters.
+struct SafeJson<'a>(&'a mut dyn Write);
+
+impl Write for SafeJson<'_> {
+    fn write(&mut self, json: &[u8]) -> io::Result<usize> {
+        self.0.write_all(json_for_a_terminal(&String::from_utf8_lossy(json)).as_bytes()).map(|()| json.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     write(|out| {
-        serde_json::to_writer_pretty(&mut *out, value)?;
+        serde_json::to_writer_pretty(SafeJson(out), value)?;
         writeln!(out)
     })
 }
 
 /// A line on stderr.
 pub fn remark(text: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "{}", crate::model::text::one_line(&text.to_string()));
+    let _ = writeln!(io::stderr(), "{}", one_line(&text.to_string()));
 }
 
 /// Disappears when dropped.

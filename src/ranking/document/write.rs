@@ -2,7 +2,10 @@
 
 use crate::{
     inputs::hints::is_special,
-    model::{Entry, Ranking, text::breaks_yaml},
+    model::{
+        Entry, Ranking,
+        text::{breaks_yaml, drives_a_terminal},
+    },
 };
 use std::{borrow::Cow, fmt::Write};
 
@@ -65,7 +68,7 @@ fn pattern(start: &str, name: &str, end: &str) -> String {
 }
 
 fn push_escaped(pattern: &mut String, c: char) {
-    if breaks_yaml(c) {
+    if breaks_yaml(c) || drives_a_terminal(c) {
         let _ = write!(pattern, r"\x{{{:X}}}", u32::from(c));
     } else {
         pattern.extend(is_special(c).then_some('\\').into_iter().chain([c]));
