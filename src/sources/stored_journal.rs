@@ -1,14 +1,21 @@
 //! The journal as its ConfigMap holds it: gzipped JSON, beside a format version in plain text.
 
-use crate::{cluster::ConfigMap, journal::Journal};
+use crate::{cluster::ConfigMap, journal::Journal, model::text::clipped};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use std::io::{self, BufReader, BufWriter, Read};
+use serde_json::value::RawValue;
+use std::io::Write as _;
+use std::io::{self, Read};
 
 pub const VERSION: (&str, &str) = ("version", "1");
 pub const KEY: &str = "journal.json.gz";
 /// Leaves a margin to a ConfigMap's 1 MiB.
 const MAX_BYTES: usize = 768 << 10;
 const MAX_UNZIPPED_BYTES: u64 = 16 << 20;
+/// A value takes up to a hundred bytes of memory, however short its text. A full journal has about 300,000.
+const MAX_VALUES: usize = 500_000;
+const MAX_ENTRIES: usize = 10_000;
+/// Serde keeps all of an entry in memory, unknown fields too, until it knows the entry's kind.
+const MAX_ENTRY_BYTES: usize = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
@@ -30,25 +37,53 @@ pub fn decode(config_map: &ConfigMap) -> Result<Option<Journal>, Unreadable> {
     }
     let bytes =
         config_map.binary_data.get(KEY).ok_or_else(|| Unreadable::Damaged(format!("it has no {KEY}")))?;
-    let mut journal: Journal =
-        serde_json::from_reader(BufReader::new(GzDecoder::new(&bytes[..]).take(MAX_UNZIPPED_BYTES)))
-            .map_err(|error| Unreadable::Damaged(error.to_string()))?;
+    let mut journal = parse(bytes).map_err(|why| Unreadable::Damaged(clipped(&why, 300).into()))?;
     journal.entries.sort_by_key(|entry| entry.time);
     journal.share_names();
     Ok(Some(journal))
 }
 
-/// Folds further where the entries are unusually long.
+fn parse(zipped: &[u8]) -> Result<Journal, String> {
+    let mut json = Vec::new();
+    GzDecoder::new(zipped)
+        .take(MAX_UNZIPPED_BYTES + 1)
+        .read_to_end(&mut json)
+        .map_err(|error| error.to_string())?;
+    check_size(&json)?;
+    serde_json::from_slice(&json).map_err(|error| error.to_string())
+}
+
+/// Refuses what would take much more memory or time than a full journal, before any of it is built.
+fn check_size(json: &[u8]) -> Result<(), String> {
+    #[derive(serde::Deserialize)]
+    struct Outline<'a> {
+        #[serde(borrow)]
+        entries: Vec<&'a RawValue>,
+    }
+    if json.len() as u64 > MAX_UNZIPPED_BYTES {
+        return Err(format!("it unzips to over {} MiB", MAX_UNZIPPED_BYTES >> 20));
+    } else if json.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count() > MAX_VALUES {
+        return Err(format!("it has over {MAX_VALUES} values"));
+    }
+    let Outline { entries } = serde_json::from_slice(json).map_err(|error| error.to_string())?;
+    if entries.len() > MAX_ENTRIES {
+        Err(format!("it has over {MAX_ENTRIES} entries"))
+    } else if entries.iter().any(|entry| entry.get().len() > MAX_ENTRY_BYTES) {
+        Err(format!("an entry is over {} KiB", MAX_ENTRY_BYTES >> 10))
+    } else {
+        Ok(())
+    }
+}
+
+/// Folds further where the entries are unusually long, so that what is stored can always be read.
 pub fn encode(journal: &mut Journal) -> io::Result<Vec<u8>> {
     for share in [1.0, 0.5, 0.2, 0.0] {
         journal.fold(share);
-        let mut writer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(4)));
-        serde_json::to_writer(&mut writer, journal)?;
-        let zipper = writer.into_inner()?;
+        let (json, mut zipper) =
+            (serde_json::to_vec(journal)?, GzEncoder::new(Vec::new(), Compression::new(4)));
+        zipper.write_all(&json)?;
         let bytes = zipper.finish()?;
-        // Gzip ends with the length of what it holds.
-        let unzipped = bytes.last_chunk().map_or(0, |length| u32::from_le_bytes(*length));
-        if bytes.len() <= MAX_BYTES && u64::from(unzipped) <= MAX_UNZIPPED_BYTES {
+        if bytes.len() <= MAX_BYTES && check_size(&json).is_ok() {
             return Ok(bytes);
         }
     }

@@ -13,7 +13,11 @@ use crate::{
     },
 };
 use jiff::{SignedDuration, Timestamp};
-use std::{collections::BTreeSet, mem::discriminant};
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::Hash,
+    mem::discriminant,
+};
 
 /// Like entries of one group within this time are told in one line.
 const ONE_GO: SignedDuration = SignedDuration::from_mins(2);
@@ -118,27 +122,27 @@ fn headline(incident: &Incident) -> String {
     format!("Incident from {}, {end}.{who} {outcome}.", clock(incident.began))
 }
 
-fn go_together(first: &Entry, other: &Entry) -> bool {
-    let is_alike = match (&first.event, &other.event) {
-        (Event::Launch(a), Event::Launch(b)) => {
-            (a.market, a.hourly_extra.is_some()) == (b.market, b.hourly_extra.is_some())
-        }
-        (Event::Hold { cause: a, .. }, Event::Hold { cause: b, .. })
-        | (Event::HoldEnded { cause: a, .. }, Event::HoldEnded { cause: b, .. }) => a == b,
-        (a @ (Event::Failure { .. } | Event::FallbackEnded { .. }), b) => discriminant(a) == discriminant(b),
-        _ => false,
+/// What entries must have in common to be told in one line. `None` for one that is always told alone.
+fn likeness(entry: &Entry) -> Option<impl Hash + Eq + '_> {
+    let (cause, launch) = match &entry.event {
+        Event::Launch(launch) => (None, Some((launch.market, launch.hourly_extra.is_some()))),
+        Event::Hold { cause, .. } | Event::HoldEnded { cause, .. } => (Some(cause), None),
+        Event::Failure { .. } | Event::FallbackEnded { .. } => (None, None),
+        _ => return None,
     };
-    is_alike && first.group == other.group
+    Some((discriminant(&entry.event), &entry.group, cause, launch))
 }
 
 fn lines(entries: &[Entry], names: &ShortNames) -> Vec<Line> {
-    let mut bunches: Vec<(&Entry, Vec<&Entry>)> = Vec::new();
+    let (mut bunches, mut latest) = (Vec::<(&Entry, Vec<&Entry>)>::new(), HashMap::new());
     for entry in entries {
-        let mut recent =
-            bunches.iter_mut().rev().take_while(|(first, _)| entry.time.duration_since(first.time) < ONE_GO);
-        match recent.find(|(first, _)| go_together(first, entry)) {
+        let bunch = likeness(entry).and_then(|likeness| bunches.get_mut::<usize>(*latest.get(&likeness)?));
+        match bunch.filter(|(first, _)| entry.time.duration_since(first.time) < ONE_GO) {
             Some((_, all)) => all.push(entry),
-            None => bunches.push((entry, vec![entry])),
+            None => {
+                latest.extend(likeness(entry).map(|likeness| (likeness, bunches.len())));
+                bunches.push((entry, vec![entry]));
+            }
         }
     }
     let mut last_quoted = "";

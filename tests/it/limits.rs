@@ -1,5 +1,6 @@
 //! Input that is meant to be too much is refused under a cap on memory, and odd input stays valid.
 
+use crate::support::{ago, ensure, eventually, kube::JOURNAL};
 use crate::support::{
     aws::World,
     helper::{self, Ran},
@@ -13,14 +14,14 @@ use tokio::{
     process::Command,
 };
 
-/// `command`, with 128 MiB for its data.
+/// `command`, with 128 MiB for its data and 8 seconds of CPU.
 async fn capped(command: &Command) -> Ran {
     let inner = command.as_std();
     let mut shell = Command::new("/bin/sh");
     shell.env_clear().envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
     helper::run(
         shell
-            .args(["-c", "ulimit -d 131072 && exec \"$0\" \"$@\""])
+            .args(["-c", "ulimit -d 131072 && ulimit -t 8 && exec \"$0\" \"$@\""])
             .arg(inner.get_program())
             .args(inner.get_args()),
     )
@@ -86,4 +87,54 @@ async fn json_logs_stay_json_and_a_client_that_stalls_is_dropped() {
         .await
         .unwrap()
         .unwrap();
+}
+
+async fn store_journal(rig: &Rig, entries: &str, rest: &str) {
+    let time = ago(60);
+    let journal = format!(
+        r#"{{"began":"{time}","settled_at":"{time}","days":{{}},"accounts":{{}},"entries":[{entries}],"seen":{{{rest}}}}}"#
+    );
+    let mut zipper = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut zipper, journal.as_bytes()).unwrap();
+    rig.kube.set_data(JOURNAL, json!({"version": "1"})).await;
+    let data = json!({"binaryData": {"journal.json.gz": aws_smithy_types::base64::encode(zipper.finish().unwrap())}});
+    rig.kube.patch(&rig.kube.config_map_path(JOURNAL), &data).await;
+}
+
+#[tokio::test]
+async fn a_journal_that_is_too_much_is_refused_and_replaced_and_its_text_stays_text() {
+    let rig = Rig::new(World::small()).await;
+    let entry = |fields: &str| format!(r#"{{"time":"{}","kind":"failure",{fields}}}"#, ago(30));
+    let of_one_time = |count: usize| {
+        let one = entry(r#""message":"a\u202eb\u009bc","group":"NAME""#);
+        Vec::from_iter((0..count).map(|number| one.replace("NAME", &number.to_string()))).join(",")
+    };
+    let zeros = |count: usize| entry(&format!(r#""message":"","later":[{}0]"#, "0,".repeat(count)));
+
+    store_journal(&rig, &of_one_time(10_000), "").await;
+    for form in ["table", "json"] {
+        let told = capped(&rig.command(&["history", "-o", form])).await.ok();
+        assert!(told.contains("9999") && told.contains("202e") && !told.contains(['\u{202e}', '\u{9b}']));
+    }
+    let names = format!(r#""choices":{{"a":{{"groups":[{}""]}}}}"#, r#""","#.repeat(2_000_000));
+    for (entries, rest, says) in [
+        (of_one_time(100_000), "", "over 10000 entries"),
+        (String::new(), &names, "over 500000 values"),
+        (zeros(400_000), "", "an entry is over 64 KiB"),
+        (zeros(9_000_000), "", "over 16 MiB"),
+        (zeros(8_000_000), "", "over 500000 values"),
+    ] {
+        store_journal(&rig, &entries, rest).await;
+        capped(&rig.command(&["history"])).await.fails(1, says);
+    }
+
+    let (helper, _) = rig.publishing(&[]).await;
+    eventually("a new journal", async || {
+        ensure(rig.run(&["history"]).await.out.contains("was replaced"), ())
+    })
+    .await;
+    let status = std::fs::read_to_string(format!("/proc/{}/status", helper.pid())).unwrap();
+    let peak_kib: u64 =
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap();
+    assert!(peak_kib < 128 << 10, "{peak_kib}");
 }
