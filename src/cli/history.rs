@@ -44,6 +44,9 @@ async fn read(flags: &Shared) -> anyhow::Result<Journal> {
     let cluster = flags.cluster().await?;
     let output = cluster.config_map(&flags.output_configmap).await.unwrap_or_default();
     let running = Running::find(&cluster, flags, output.as_ref()).await;
+    stored_journal::not_stored(output.as_ref())
+        .into_iter()
+        .for_each(|why| output::remark(format!("warning: {why}")));
     let name = flags.journal_configmap(running.as_ref().map(|running| &running.discovery));
     let stored = cluster.config_map(name).await?.unwrap_or_default();
     let journal = stored_journal::decode(&stored).with_context(|| {

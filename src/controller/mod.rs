@@ -139,7 +139,7 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
     tasks.spawn("mover", mover.run(stopping));
     let output = KubeOutput { cluster: cluster.clone(), name: output_configmap };
     let journal = KubeJournal { cluster: cluster.clone(), name: discovery.journal_configmap.clone() };
-    let mut keeper = Keeper::new(journal, overview.clone());
+    let mut keeper = Keeper::new(journal, overview.clone(), senders.journal_stored.clone());
     tasks.spawn("decider", decider.run(senders.decided.clone()));
     tasks.spawn(
         "hints creator",

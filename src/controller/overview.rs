@@ -25,6 +25,8 @@ pub struct Overview {
     pub returns: watch::Receiver<Returns>,
     /// In a dry run: where the live table chooses otherwise.
     pub other_choices: watch::Receiver<Option<Vec<OtherChoice>>>,
+    /// `None` until this process has tried to store the journal.
+    pub journal_stored: watch::Receiver<Option<Result<(), String>>>,
 }
 
 /// Each goes to the one task that writes it. Keep these for as long as the tasks run, or their waits would never block.
@@ -34,14 +36,21 @@ pub struct Senders {
     pub publication: watch::Sender<Publication>,
     pub returns: watch::Sender<Returns>,
     pub other_choices: watch::Sender<Option<Vec<OtherChoice>>>,
+    pub journal_stored: watch::Sender<Option<Result<(), String>>>,
 }
 
 impl Overview {
     pub fn new(identity: String, role: Role, board: Board, calls: CallCounts) -> (Self, Senders) {
-        let (journal, (decided, publication, returns, other_choices)) =
+        let (journal, (decided, publication, returns, other_choices, journal_stored)) =
             (SharedJournal::new(&role), Default::default());
-        let senders =
-            Senders { role: watch::Sender::new(role), decided, publication, returns, other_choices };
+        let senders = Senders {
+            role: watch::Sender::new(role),
+            decided,
+            publication,
+            returns,
+            other_choices,
+            journal_stored,
+        };
         let overview = Self {
             identity,
             calls,
@@ -52,6 +61,7 @@ impl Overview {
             publication: senders.publication.subscribe(),
             returns: senders.returns.subscribe(),
             other_choices: senders.other_choices.subscribe(),
+            journal_stored: senders.journal_stored.subscribe(),
         };
         (overview, senders)
     }

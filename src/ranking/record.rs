@@ -78,6 +78,9 @@ pub struct Record {
     /// So that a restart while EKS cannot be asked does not forget the labels and taints of an empty managed node group.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub managed_groups: BTreeMap<GroupName, ManagedGroup>,
+    /// Why the leader cannot store its journal, which the journal itself can then not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub journal_problem: Option<String>,
 }
 
 /// Version 1 was also written with these fields outside their places, where its first readers would pass over them.
@@ -112,6 +115,7 @@ impl Record {
             discovery,
             hints: snapshot.hints.texts.clone(),
             demand: snapshot.demand.clone(),
+            journal_problem: None,
         }
     }
 

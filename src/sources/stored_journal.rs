@@ -25,6 +25,14 @@ pub enum Unreadable {
     Damaged(String),
 }
 
+/// What the leader has noted on the output ConfigMap, if it cannot store its journal.
+pub fn not_stored(output: Option<&ConfigMap>) -> Option<String> {
+    let why = super::record_of(output?)?.journal_problem?;
+    Some(format!(
+        "the controller cannot store its journal, so only its status page has the latest entries, and a restart loses them: {why}"
+    ))
+}
+
 /// `None` for an empty ConfigMap.
 pub fn decode(config_map: &ConfigMap) -> Result<Option<Journal>, Unreadable> {
     if config_map.data.is_empty() && config_map.binary_data.is_empty() {

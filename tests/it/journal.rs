@@ -168,3 +168,30 @@ async fn without_the_permission_it_lives_in_memory_and_nothing_is_stale() {
         (1, Value::Null)
     );
 }
+
+#[tokio::test]
+async fn doctor_and_history_say_for_as_long_as_the_journal_cannot_be_stored() {
+    let rig = rig().await;
+    let (helper, _) = rig.publishing(&QUICK).await;
+    stored(&rig, [0, 0, 0]).await;
+    rig.kube.patch(&rig.kube.config_map_path(JOURNAL), &json!({"immutable": true})).await;
+    shortage(&rig, &helper).await;
+    let until_history_warns = async |warns: bool| {
+        eventually("history's warning", async || {
+            let ran = rig.run(&["history"]).await;
+            ensure(
+                ran.code == 0
+                    && (ran.err.contains("cannot store its journal") && ran.err.contains("immutable"))
+                        == warns,
+                ran,
+            )
+        })
+        .await;
+    };
+    until_history_warns(true).await;
+    assert!(rig.run(&["doctor"]).await.out.contains("warn  journal: the controller cannot store"));
+
+    rig.kube.delete(&rig.kube.config_map_path(JOURNAL)).await;
+    stored(&rig, [3, 1, 0]).await;
+    until_history_warns(false).await;
+}

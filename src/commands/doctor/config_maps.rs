@@ -67,8 +67,13 @@ pub fn other_writers(output: &Result<Option<ConfigMap>, String>, is_dry_run: boo
         .on(NAME, format!("the ConfigMap has another writer ({}); {when}: {fix}", some_of(writers, 4)))
 }
 
-/// Says nothing unless there is a journal that cannot be used.
-pub fn journal(config_map: Result<Option<ConfigMap>, KubeError>) -> Option<Check> {
-    let why = stored_journal::decode(&config_map.ok()??).err()?;
+/// Says nothing unless the journal cannot be read or stored.
+pub fn journal(
+    config_map: Result<Option<ConfigMap>, KubeError>,
+    output: &Result<Option<ConfigMap>, String>,
+) -> Option<Check> {
+    let unreadable =
+        config_map.ok().flatten().and_then(|stored| Some(stored_journal::decode(&stored).err()?.to_string()));
+    let why = unreadable.or_else(|| stored_journal::not_stored(output.as_ref().ok()?.as_ref()))?;
     Some(Verdict::Warn.on("journal", format!("{why}; the ranking does not depend on it")))
 }

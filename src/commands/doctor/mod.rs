@@ -81,7 +81,10 @@ pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
                 config_maps::hints(hints),
                 config_maps::other_writers(&subject.output, subject.is_dry_run),
             ]);
-            checks.extend(config_maps::journal(cluster.config_map(subject.journal_configmap).await));
+            checks.extend(config_maps::journal(
+                cluster.config_map(subject.journal_configmap).await,
+                &subject.output,
+            ));
             checks.extend(
                 moves::examine(
                     cluster,

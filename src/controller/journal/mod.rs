@@ -13,11 +13,15 @@ use super::{leader::Role, overview::Overview, shared_journal::Shared};
 use crate::{
     cluster::KubeError,
     journal::{Entry, Event, HEARTBEAT},
+    model::text::clipped,
     sources::stored_journal::{self, Unreadable},
 };
 use jiff::Timestamp;
 use std::{sync::Arc, time::Duration};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
 
 const WRITE_GAP: Duration = Duration::from_secs(10);
 const GATHER: Duration = Duration::from_millis(250);
@@ -42,6 +46,8 @@ impl Trouble {
 pub struct Keeper<S> {
     store: S,
     overview: Overview,
+    stored: watch::Sender<Option<Result<(), String>>>,
+    has_just_failed: bool,
     /// Of the ConfigMap that the journal in memory continues.
     version: Option<String>,
     /// It leads, and has read the stored journal or knows that it cannot.
@@ -52,10 +58,12 @@ pub struct Keeper<S> {
 }
 
 impl<S: JournalStore> Keeper<S> {
-    pub fn new(store: S, overview: Overview) -> Self {
+    pub fn new(store: S, overview: Overview, stored: watch::Sender<Option<Result<(), String>>>) -> Self {
         Self {
             store,
             overview,
+            stored,
+            has_just_failed: false,
             version: None,
             has_taken_over: false,
             read_at: None,
@@ -191,6 +199,12 @@ impl<S: JournalStore> Keeper<S> {
         }
         let is_lasting = outcome.as_ref().is_err_and(Trouble::is_lasting);
         self.quiet_until = Instant::now() + if is_lasting { REREAD } else { WRITE_GAP };
+        // A single failure is most often a hiccup of the API server.
+        if std::mem::replace(&mut self.has_just_failed, outcome.is_err()) || is_lasting || outcome.is_ok() {
+            let stored =
+                Some(outcome.as_ref().copied().map_err(|trouble| clipped(&trouble.to_string(), 400).into()));
+            self.stored.send_if_modified(|known| std::mem::replace(known, stored) != *known);
+        }
         self.report(outcome).await;
     }
 

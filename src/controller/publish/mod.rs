@@ -59,6 +59,8 @@ pub struct Publisher<S> {
     has_stood_by: bool,
     /// What this process's last write said in `Record::keeps_table`.
     wrote_keeps_table: Option<bool>,
+    /// Whether this process's last write had a `Record::journal_problem`.
+    wrote_journal_problem: Option<bool>,
     reverts: Reverts,
     quiet_until: Instant,
     written_at: Instant,
@@ -90,6 +92,7 @@ impl<S: OutputStore> Publisher<S> {
             failures: 0,
             retry: None,
             wrote_keeps_table: None,
+            wrote_journal_problem: None,
             written_at: Instant::now(),
             deferred: None,
         }
@@ -97,8 +100,10 @@ impl<S: OutputStore> Publisher<S> {
 
     pub async fn run(mut self) {
         let (mut decisions, mut role) = (self.overview.decided.clone(), self.overview.role.clone());
+        let mut journal_stored = self.overview.journal_stored.clone();
         loop {
             role.mark_unchanged();
+            journal_stored.mark_unchanged();
             self.live.take_from_watch(&self.overview.board.read());
             let decided = decisions.borrow_and_update().clone();
             let wait = self.sync(decided).await.err();
@@ -115,6 +120,7 @@ impl<S: OutputStore> Publisher<S> {
             tokio::select! {
                 _ = decisions.changed() => {}
                 _ = role.changed() => {}
+                _ = journal_stored.changed() => {}
                 () = self.overview.board.wait_until(|inputs| inputs.revision(&[Source::Output]) != seen) => {}
                 () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => {}
             }
@@ -132,21 +138,24 @@ impl<S: OutputStore> Publisher<S> {
         let gives_up_table = !keeps_table
             && self.wrote_keeps_table != Some(false)
             && self.overview.board.read().record.as_ref().is_some_and(|record| record.keeps_table);
-        if self.live.sha256() != Some(document.sha256) || gives_up_table {
+        let (journal_problem, is_news_of_journal) = self.journal_problem();
+        let must_publish = self.live.sha256() != Some(document.sha256) || gives_up_table;
+        if must_publish || is_news_of_journal {
             if !self.overview.role().may_write() {
                 self.has_stood_by = true;
                 return Ok(());
             }
             let due = self.written_at + SAME_ORDER_DELAY;
-            if Instant::now() < due && self.only_renumbers(&decided, &decision) {
+            if Instant::now() < due && !is_news_of_journal && self.only_renumbers(&decided, &decision) {
                 self.deferred = Some(document.sha256);
                 return Err(Wait { until: Some(due), problem: None });
             }
             let last_held = self.last_held.decision.as_ref().and_then(|held| held.sha256());
-            let is_repair = !self.has_stood_by && !gives_up_table && last_held == Some(document.sha256);
+            let is_repair =
+                must_publish && !self.has_stood_by && !gives_up_table && last_held == Some(document.sha256);
             self.check_pace(is_repair)?;
             match self
-                .write(document, &self.annotation(&decision))
+                .write(document, &self.annotation(&decision, journal_problem.clone()))
                 .await
                 .map_err(|error| self.failed(&error))?
             {
@@ -154,7 +163,10 @@ impl<S: OutputStore> Publisher<S> {
                 WriteOutcome::AlreadyThere => {}
                 WriteOutcome::Written => {
                     self.wrote_keeps_table = Some(keeps_table);
-                    self.announce(&decided, &decision, is_repair);
+                    self.wrote_journal_problem = Some(journal_problem.is_some());
+                    if must_publish {
+                        self.announce(&decided, &decision, is_repair);
+                    }
                 }
             }
             self.written_at = Instant::now();
@@ -192,8 +204,20 @@ impl<S: OutputStore> Publisher<S> {
         }
     }
 
-    fn annotation(&self, decision: &Decision) -> String {
-        Record::new(&decision.snapshot, decision.settings.clone(), self.discovery.clone()).into_annotation()
+    /// What the annotation should say of the journal, and whether it says otherwise.
+    fn journal_problem(&self) -> (Option<String>, bool) {
+        let told =
+            self.overview.board.read().record.as_ref().and_then(|record| record.journal_problem.clone());
+        let problem = self.overview.journal_stored.borrow().clone().map_or(told.clone(), Result::err);
+        let is_news =
+            problem.is_some() != told.is_some() && self.wrote_journal_problem != Some(problem.is_some());
+        (problem, is_news)
+    }
+
+    fn annotation(&self, decision: &Decision, journal_problem: Option<String>) -> String {
+        let mut record = Record::new(&decision.snapshot, decision.settings.clone(), self.discovery.clone());
+        record.journal_problem = journal_problem;
+        record.into_annotation()
     }
 
     async fn write(&mut self, document: &Document, annotation: &str) -> Result<WriteOutcome, KubeError> {
