@@ -204,13 +204,16 @@ impl Move {
             let was_leaving = next.leaving.take_if(|leaving| leaving == uid).is_some();
             let was_restarted = next.restarted.remove(uid).is_some();
             if was_leaving || was_restarted || self.awaited.iter().any(|eviction| eviction.pod == *uid) {
-                (next.evictions, next.turn_began, next.since) = (next.evictions + 1, None, now);
+                // A pod can also end by itself while it waits for its eviction.
+                next.evictions += u32::from(was_restarted || departure == Departure::Evicted);
+                (next.turn_began, next.since) = (None, now);
             } else if self.version > 1 {
                 next.is_drained_by_others |= departure == Departure::Evicted;
             }
         }
         if self.version == 1 {
-            next.evictions = self.evictions.max((self.pods.len() - next.pods.len()) as u32);
+            let evicted = self.pods.iter().filter(|uid| departure(uid) == Departure::Evicted);
+            next.evictions = self.evictions.max(evicted.count() as u32);
         }
         next
     }
