@@ -26,9 +26,10 @@ pub struct DemandTracker {
     remembered: BTreeMap<Arc<PodShape>, f64>,
     remembered_at: Option<Timestamp>,
     daemons: BTreeMap<u32, Daemon>,
+    pub waits: super::waits::Waits,
 }
 
-fn cohort(since: Timestamp) -> Timestamp {
+pub(super) fn cohort(since: Timestamp) -> Timestamp {
     Timestamp::from_second(since.as_second() - since.as_second().rem_euclid(COHORT_SECONDS)).unwrap_or(since)
 }
 
@@ -58,6 +59,9 @@ impl DemandTracker {
     /// A pod is remembered only now, when it is known not to have been stuck.
     pub fn leave(&mut self, shape: &Arc<PodShape>, since: Timestamp, now: Timestamp) {
         self.forget(shape, since);
+        if !shape.is_placeholder() {
+            self.waits.add(since, now);
+        }
         if !is_stuck(cohort(since), now) {
             self.remember(shape.clone(), 1.0, cohort(since));
         }

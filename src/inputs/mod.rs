@@ -5,3 +5,4 @@ pub mod hints;
 mod like_shapes;
 pub mod snapshot;
 pub mod table;
+pub mod waits;

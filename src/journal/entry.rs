@@ -18,6 +18,32 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Event {
+    Interruption {
+        instance: Option<InstanceId>,
+        zone: Option<Zone>,
+    },
+    /// Of the pods that began to wait at the entry's time, those whose wait was long and is over.
+    Wait {
+        pods: u32,
+        longest_seconds: u32,
+    },
+    /// The autoscaler went on expecting nodes from a scale-up that failed at the entry's time.
+    StaleScaleUp {
+        seconds: u32,
+    },
+    /// A process began to lead.
+    Takeover {
+        process: SmolStr,
+        started: Timestamp,
+        version: SmolStr,
+    },
+    Outage {
+        source: SmolStr,
+        error: Box<str>,
+    },
+    OutageEnded {
+        source: SmolStr,
+    },
     Failure {
         zone: Option<Zone>,
         message: Box<str>,
@@ -60,7 +86,7 @@ pub struct Launch {
     pub zone: Option<Zone>,
     pub market: Market,
     pub hourly_price: Option<f64>,
-    /// For a fallback node: what it costs beyond the spot that was held.
+    /// For a fallback node: what it costs beyond the spot that was held or passed over.
     pub hourly_extra: Option<f64>,
     /// What the other table would have bought, and the estimated saving.
     pub instead: Option<GroupName>,
@@ -101,6 +127,8 @@ pub struct Choice {
     pub lead: Option<SmolStr>,
     /// A group with room that ranked higher, and that the autoscaler did not take.
     pub passed_over: Option<GroupName>,
+    /// The pods had a hard spread over zones, which explains that.
+    pub has_zone_spread: bool,
     /// The best group that would have come first but for a hold.
     pub held: Option<Held>,
     /// No process was watching at the time, so this is the first ranking after it.
@@ -129,9 +157,18 @@ impl Entry {
         if let Event::Launch(launch) = &self.event { Some(launch) } else { None }
     }
 
+    /// How many pods, and the longest of their waits in seconds.
+    pub fn wait(&self) -> Option<(u32, u32)> {
+        if let Event::Wait { pods, longest_seconds } = self.event {
+            Some((pods, longest_seconds))
+        } else {
+            None
+        }
+    }
+
     /// These come in floods, and so are kept apart from the rest, which tell of trouble.
     pub fn is_routine(&self) -> bool {
-        matches!(self.event, Event::FirstChoice { .. })
+        matches!(self.event, Event::FirstChoice { .. } | Event::Interruption { .. } | Event::Wait { .. })
             || self.launch().is_some_and(|launch| launch.hourly_extra.is_none())
     }
 }

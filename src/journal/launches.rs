@@ -66,7 +66,7 @@ impl Journal {
         let dated = |index: usize, node: &Node| {
             let group = membership.as_ref()?.group_of(node)?;
             let launched = launch_time(node, group, snapshot)?;
-            let moment = moments.at(shifted(launched, ONE_SECOND))?;
+            let moment = moments.of_launch(shifted(launched, ONE_SECOND))?;
             let is_same_second = moment.time.duration_since(launched) <= ONE_SECOND;
             Some((moment, if is_same_second { launched.max(moment.time) } else { launched }, group, index))
         };
@@ -87,19 +87,19 @@ impl Journal {
             .values()
             .filter_map(|account| Some((&account.group, account.instead.as_ref()?)))
             .for_each(|(group, instead)| shifts.add(group, instead));
-        let other_table = (self.baseline != Baseline::DryRun).then_some(&table);
+        let is_dry_run = self.baseline == Baseline::DryRun;
 
         for together in known.chunk_by(|a, b| a.0.time == b.0.time) {
             let Some(&(moment, ..)) = together.first() else { continue };
             let then = Snapshot { now: moment.time, demand: moment.demand.clone(), ..snapshot.clone() };
-            let mut occasion = Purchases::new(moment, &then, &estimator, other_table);
+            let mut purchases = Purchases::new(moment, &then, &estimator, &table, is_dry_run);
             for &(_, launched, group, index) in together {
                 let Some((arrival, created)) =
                     arrived.get(index).and_then(|arrival| Some((arrival, arrival.node.created?)))
                 else {
                     continue;
                 };
-                let Some((launch, instead)) = occasion.launch(arrival, group, launched, &shifts) else {
+                let Some((launch, instead)) = purchases.launch(arrival, group, launched, &shifts) else {
                     continue;
                 };
                 instead.iter().for_each(|instead| shifts.add(&group.name, instead));
@@ -113,6 +113,7 @@ impl Journal {
                     hourly_saving,
                     hourly_extra,
                     instead,
+                    is_left_out: launch.hourly_saving.is_none(),
                 };
                 self.accounts.insert(arrival.name.clone(), account);
                 self.record(Entry {

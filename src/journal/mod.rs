@@ -3,11 +3,13 @@
 
 mod entry;
 pub mod estimate;
+mod interruptions;
 mod launches;
 mod moments;
 mod moves;
 mod observe;
 mod purchase;
+mod service;
 pub mod story;
 #[cfg(test)]
 mod tests;
@@ -15,6 +17,7 @@ mod tests;
 pub use entry::*;
 pub use launches::NodeChanges;
 pub use moments::Moments;
+pub use service::{Outage, Service};
 
 use crate::{
     model::{
@@ -49,6 +52,9 @@ pub struct Journal {
     pub settled_at: Timestamp,
     /// One for each running node that was launched since it began.
     pub accounts: BTreeMap<NodeName, Account>,
+    /// In the ranked groups, at the last look.
+    #[serde(default)]
+    pub running_nodes: usize,
     #[serde(default)]
     pub baseline: Baseline,
     /// So that it can be read without asking AWS.
@@ -77,6 +83,7 @@ pub struct Day {
     pub launches: u64,
     pub fallback_launches: u64,
     pub failures: u64,
+    pub interruptions: u64,
     pub holds: u64,
     /// Those that finished, and what they took off the hourly bill.
     pub moves: u64,
@@ -90,6 +97,7 @@ impl std::ops::AddAssign for Day {
         self.launches += other.launches;
         self.fallback_launches += other.fallback_launches;
         self.failures += other.failures;
+        self.interruptions += other.interruptions;
         self.holds += other.holds;
         self.moves += other.moves;
         self.moves_hourly_saving += other.moves_hourly_saving;
@@ -109,6 +117,9 @@ pub struct Account {
     pub hourly_extra: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instead: Option<Alternative>,
+    /// No saving could be estimated for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_left_out: bool,
 }
 
 /// The sums as they stand.
@@ -118,6 +129,9 @@ pub struct Balance {
     pub against: Baseline,
     pub estimated_saving: f64,
     pub estimated_hourly_saving: f64,
+    /// The running nodes that the estimate covers, and those that it does not.
+    pub estimated_nodes: usize,
+    pub nodes_left_out: usize,
     pub fallback_nodes: usize,
     pub fallback_hourly_extra_cost: f64,
     pub moves: u64,
@@ -143,6 +157,7 @@ impl Journal {
             days: BTreeMap::new(),
             settled_at: now,
             accounts: BTreeMap::new(),
+            running_nodes: 0,
             baseline: Baseline::default(),
             names: ShortNames::default(),
             backoffs: None,
@@ -154,6 +169,7 @@ impl Journal {
         let day = self.days.entry(date(entry.time)).or_default();
         match &entry.event {
             Event::Failure { .. } => day.failures += 1,
+            Event::Interruption { .. } => day.interruptions += 1,
             Event::Hold { .. } => day.holds += 1,
             Event::Return(told) if let Some(saving) = told.saving_once_finished() => {
                 *day += Day { moves: 1, moves_hourly_saving: saving, ..Day::default() }
@@ -241,7 +257,10 @@ impl Journal {
 
     pub fn balance(&self) -> Balance {
         let extras = || self.accounts.values().filter_map(|account| account.hourly_extra);
+        let estimated_nodes = self.accounts.values().filter(|account| !account.is_left_out).count();
         Balance {
+            estimated_nodes,
+            nodes_left_out: self.running_nodes.max(self.accounts.len()) - estimated_nodes,
             since: self.began,
             against: self.baseline,
             estimated_saving: rounded(sum(self.days.values().map(|day| day.estimated_saving))),

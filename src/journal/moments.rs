@@ -10,6 +10,8 @@ use std::sync::Arc;
 
 /// The autoscaler gives up on a node after 15 minutes.
 const LONGEST_BOOT: SignedDuration = SignedDuration::from_mins(20);
+/// The autoscaler acts on what it saw up to this long before.
+const SCAN_INTERVAL: SignedDuration = SignedDuration::from_secs(10);
 const MOMENTS_KEPT: std::ops::RangeInclusive<usize> = 8..=100;
 /// Over all moments.
 const STANDINGS_KEPT: usize = 20_000;
@@ -82,8 +84,23 @@ impl Moments {
         }
     }
 
+    /// The one in which the autoscaler chose a node that was launched at `time`.
+    ///
+    /// A node that joins at once has taken its pods by then, so the last one with waiting pods counts, if that is recent.
+    pub fn of_launch(&self, time: Timestamp) -> Option<&Moment> {
+        let mut ended = time;
+        for moment in self.0.iter().rev().filter(|moment| moment.time <= time) {
+            if time.duration_since(std::mem::replace(&mut ended, moment.time)) > SCAN_INTERVAL {
+                break;
+            } else if !moment.demand.waiting.is_empty() {
+                return Some(moment);
+            }
+        }
+        self.at(time)
+    }
+
     /// The one in force at `time`, else the first after it.
-    pub fn at(&self, time: Timestamp) -> Option<&Moment> {
+    fn at(&self, time: Timestamp) -> Option<&Moment> {
         self.0.iter().rev().find(|moment| moment.time <= time).or(self.0.first())
     }
 }

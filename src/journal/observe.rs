@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const FAILURES_REMEMBERED: usize = 1000;
 const HOLDS_REMEMBERED: usize = 1000;
-const MESSAGE_LENGTH: usize = 400;
+pub(super) const MESSAGE_LENGTH: usize = 400;
 /// Near-equal groups swap places with every burst of pods. A change of market is recorded at once.
 const CHOICE_GAP: SignedDuration = SignedDuration::from_mins(1);
 
@@ -29,6 +29,9 @@ pub(super) struct Seen {
     holds: BTreeMap<Box<str>, SeenHold>,
     /// By the kind of pod.
     choices: BTreeMap<SmolStr, SeenChoice>,
+    pub interruptions: super::interruptions::SeenInterruptions,
+    /// The sources that cannot be read.
+    pub outages: BTreeSet<SmolStr>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +81,8 @@ impl Journal {
         // A node that went while nobody watched may have gone at once, so that time is not counted for it.
         nodes.gone.iter().for_each(|node| self.close_account(node));
         self.settle(now);
+        self.running_nodes = decision.ranking.groups.iter().map(|group| group.nodes as usize).sum();
+        self.interruptions(&decision.snapshot);
         self.failures(&decision.snapshot.activities.failures, now);
         self.holds(decision);
         self.first_choices(decision, now);

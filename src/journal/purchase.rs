@@ -35,7 +35,10 @@ pub struct Purchases<'a> {
     /// In the ranking's order.
     standings: Vec<(usize, &'a Standing)>,
     estimator: &'a Estimator<'a>,
-    table: Option<&'a Priorities>,
+    /// The user's own.
+    table: &'a Priorities,
+    /// That table did the buying, and the ranking is the alternative.
+    is_dry_run: bool,
     workloads: Workloads<'a>,
     scale_ups: HashMap<usize, ScaleUp>,
 }
@@ -44,19 +47,24 @@ pub struct Purchases<'a> {
 #[derive(Clone)]
 struct ScaleUp {
     choice: Arc<Choice>,
-    /// Of the best spot group that a hold kept the pods from.
-    held_spot_unit_price: Option<f64>,
+    /// Of the best spot group that a hold, or their spread over zones, kept the pods from.
+    missed_spot_unit_price: Option<f64>,
+    /// Both tables put the group in the same place among those that could take the pods.
+    do_tables_agree: bool,
+    /// The groups that the autoscaler did not use for these pods, and would not have under any table.
+    unusable: Vec<usize>,
     /// No pod waited and it was not first, so somebody resized the group for a reason of their own.
     is_by_hand: bool,
 }
 
 impl<'a> Purchases<'a> {
-    /// `then` has the moment's pods. With no `table`, the ranking itself is the alternative.
+    /// `then` has the moment's pods.
     pub fn new(
         moment: &'a Moment,
         then: &'a Snapshot,
         estimator: &'a Estimator<'a>,
-        table: Option<&'a Priorities>,
+        table: &'a Priorities,
+        is_dry_run: bool,
     ) -> Self {
         let indices: HashMap<_, _> =
             then.groups.iter().zip(0..).map(|(group, index)| (&group.name, index)).collect();
@@ -71,6 +79,7 @@ impl<'a> Purchases<'a> {
             standings,
             estimator,
             table,
+            is_dry_run,
             workloads: Workloads::new(then),
             scale_ups: HashMap::default(),
         }
@@ -101,9 +110,10 @@ impl<'a> Purchases<'a> {
             instance_type,
             hourly_cost,
         });
-        let instead =
-            bought.filter(|_| !scale_up.is_by_hand).and_then(|bought| self.alternative(bought, shifts));
-        let sign = if self.table.is_some() { 1.0 } else { -1.0 };
+        let instead = bought
+            .filter(|_| !scale_up.is_by_hand)
+            .and_then(|bought| self.alternative(bought, &scale_up, shifts));
+        let sign = if self.is_dry_run { -1.0 } else { 1.0 };
         let launch = Launch {
             node: name.clone(),
             instance: node.instance.clone(),
@@ -111,7 +121,7 @@ impl<'a> Purchases<'a> {
             zone: node.zone.clone(),
             market,
             hourly_price: price.map(rounded),
-            hourly_extra: scale_up.held_spot_unit_price.filter(|_| market == Market::OnDemand).map(extra),
+            hourly_extra: scale_up.missed_spot_unit_price.filter(|_| market == Market::OnDemand).map(extra),
             instead: instead.as_ref().map(|instead| instead.group.clone()),
             hourly_saving: instead
                 .as_ref()
@@ -127,7 +137,13 @@ impl<'a> Purchases<'a> {
         let own = self.standings.iter().find(|(other, _)| *other == index).map(|(_, standing)| *standing);
         let Some((own, (template, _))) = own.zip(groups.get(index)) else {
             // The group is newer than that ranking.
-            return ScaleUp { choice: Arc::default(), held_spot_unit_price: None, is_by_hand: true };
+            return ScaleUp {
+                choice: Arc::default(),
+                missed_spot_unit_price: None,
+                do_tables_agree: false,
+                unusable: Vec::new(),
+                is_by_hand: true,
+            };
         };
         let workload = self.workloads.of(template);
         let eligible: Vec<_> = self
@@ -143,9 +159,8 @@ impl<'a> Purchases<'a> {
                 && standing.merit.exceeds(&own.merit)
         };
         let held = || open().filter(|(_, standing)| is_kept_back(standing));
-        let passed_over = open()
-            .find(|(_, standing)| standing.priority > own.priority)
-            .map(|(_, standing)| standing.group.clone());
+        let higher = || open().filter(|(_, standing)| standing.priority > own.priority);
+        let passed_over = higher().next().map(|(_, standing)| standing.group.clone());
         let runner_up =
             open().map(|(_, standing)| *standing).find(|standing| standing.priority <= own.priority);
         let lead = |other: &Standing| match own.merit.lead_over(&other.merit) {
@@ -154,6 +169,8 @@ impl<'a> Purchases<'a> {
             lead => lead.map_or("your tiers".into(), |lead| lead.to_smolstr()),
         };
         let is_waiting = workload.pods.basis == DemandBasis::Waiting;
+        let has_zone_spread =
+            passed_over.is_some() && !self.is_dry_run && self.workloads.waits_with_zone_spread(&workload);
         let rival = |(_, one): &&(usize, &Standing)| Rival {
             group: one.group.clone(),
             priority: one.priority,
@@ -168,26 +185,37 @@ impl<'a> Purchases<'a> {
             lead: runner_up.filter(|other| other.priority < own.priority).map(lead),
             held: held().find_map(|(_, standing)| held_by(standing, self.snapshot)),
             is_from_later: self.snapshot.now > shifted(launched, ONE_SECOND),
+            has_zone_spread,
             passed_over,
         };
-        let held_spot = held()
-            .filter_map(|(other, _)| groups.get(*other))
-            .find(|(_, ranked)| ranked.market == Market::Spot);
+        let spread_from = || higher().filter(|_| has_zone_spread);
+        let missed = spread_from().chain(held()).filter_map(|(other, _)| groups.get(*other));
+        let missed_spot = missed.map(|(_, ranked)| ranked).find(|ranked| ranked.market == Market::Spot);
+        let is_in_order = |(other, standing): &&(usize, &Standing)| {
+            standing.cannot_launch
+                || standing.priority.cmp(&own.priority) == self.table.get(*other).cmp(&self.table.get(index))
+        };
         ScaleUp {
-            held_spot_unit_price: held_spot.map(|(_, ranked)| ranked.unit_price.unwrap_or(f64::INFINITY)),
+            missed_spot_unit_price: missed_spot.map(|ranked| ranked.unit_price.unwrap_or(f64::INFINITY)),
+            do_tables_agree: open().all(is_in_order),
+            unusable: spread_from().map(|(other, _)| *other).collect(),
             is_by_hand: !is_waiting && choice.passed_over.is_some(),
             choice: choice.into(),
         }
     }
 
-    fn alternative(&mut self, bought: Bought, shifts: &Shifts) -> Option<Alternative> {
+    fn alternative(&mut self, bought: Bought, scale_up: &ScaleUp, shifts: &Shifts) -> Option<Alternative> {
         let priority = |index: usize, standing: &Standing| {
-            self.table.map_or(Some(standing.priority), |table| *table.get(index)?)
+            if self.is_dry_run { Some(standing.priority) } else { *self.table.get(index)? }
+        };
+        // Where the tables agree, the autoscaler would have done the same, and a guess at its choice could only be wrong.
+        let is_another_option = |index: &usize, standing: &Standing| {
+            !(scale_up.do_tables_agree || standing.cannot_launch || scale_up.unusable.contains(index))
         };
         let usable = self
             .standings
             .iter()
-            .filter(|(index, standing)| *index == bought.group || !standing.cannot_launch);
+            .filter(|(index, standing)| *index == bought.group || is_another_option(index, standing));
         let found = self.estimator.alternative(
             bought,
             &mut self.workloads,

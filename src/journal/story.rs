@@ -1,6 +1,7 @@
-//! Cuts the journal into incidents, each from a first failure to the end of its last hold.
+//! Cuts the journal into incidents, each from what led to a first failure to the end of its last hold.
 
 use super::{Balance, Day, Entry, Event, Journal, hours};
+use crate::inputs::demand::STUCK_AFTER;
 use crate::model::{GroupName, NodeName, numbers::rounded, shifted};
 use jiff::{SignedDuration, Timestamp, civil::Date};
 use serde::Serialize;
@@ -8,6 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// Trouble that starts again within this time belongs to the same incident.
 const LULL: SignedDuration = SignedDuration::from_mins(2);
+/// Interruptions this shortly before the first failure are what the failed launches were to replace.
+const LEAD: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Serialize)]
 pub struct Incident<'a> {
@@ -16,6 +19,10 @@ pub struct Incident<'a> {
     pub ended: Option<Timestamp>,
     /// The groups whose launches failed.
     pub groups: BTreeSet<&'a GroupName>,
+    pub interruptions: usize,
+    /// The pods that waited long for a node, and the longest wait.
+    pub waiting_pods: u32,
+    pub longest_wait_seconds: u32,
     pub fallback_nodes: usize,
     pub fallback_nodes_running: usize,
     /// What its fallback nodes have cost beyond spot so far, and go on costing.
@@ -77,6 +84,10 @@ impl Journal {
                 _ => {}
             }
         }
+        let mut free_from = 0;
+        for (start, end, _) in &mut spans {
+            (*start, free_from) = (self.lead_up(free_from, *start), *end + 1);
+        }
         let ended: BTreeMap<_, _> = self
             .entries
             .iter()
@@ -97,6 +108,25 @@ impl Journal {
         spans.into_iter().enumerate().filter_map(incident).collect()
     }
 
+    /// The index of the earliest entry since `from` that belongs to the trouble at the index `start`.
+    fn lead_up(&self, from: usize, start: usize) -> usize {
+        let Some((first, earlier)) = self.entries.get(from..=start).and_then(<[Entry]>::split_last) else {
+            return start;
+        };
+        let belongs = |entry: &Entry| {
+            let before = first.time.duration_since(entry.time);
+            match entry.event {
+                Event::Interruption { .. } => before <= LEAD,
+                Event::Wait { longest_seconds, .. } => {
+                    before < STUCK_AFTER && before.as_secs() <= longest_seconds.into()
+                }
+                Event::StaleScaleUp { seconds } => before.as_secs() <= seconds.into(),
+                _ => false,
+            }
+        };
+        earlier.iter().position(belongs).map_or(start, |index| from + index)
+    }
+
     fn incident<'a>(
         &self,
         entries: &'a [Entry],
@@ -105,10 +135,17 @@ impl Journal {
     ) -> Option<Incident<'a>> {
         let troubled =
             entries.iter().filter(|entry| matches!(entry.event, Event::Failure { .. } | Event::Hold { .. }));
+        let waits = || entries.iter().filter_map(Entry::wait);
         let mut incident = Incident {
             began: entries.first()?.time,
             ended,
             groups: troubled.filter_map(|entry| entry.group.as_ref()).collect(),
+            interruptions: entries
+                .iter()
+                .filter(|entry| matches!(entry.event, Event::Interruption { .. }))
+                .count(),
+            waiting_pods: waits().map(|(pods, _)| pods).fold(0, u32::saturating_add),
+            longest_wait_seconds: waits().map(|(_, longest)| longest).max().unwrap_or(0),
             fallback_nodes: 0,
             fallback_nodes_running: 0,
             extra_cost: 0.0,

@@ -16,6 +16,7 @@ const DRY: &str = "Could not launch Spot Instances. UnfulfillableCapacity - none
 struct Run {
     snapshot: Snapshot,
     nodes: BTreeMap<String, Node>,
+    settings: Settings,
     moments: Moments,
     journal: Journal,
 }
@@ -36,13 +37,14 @@ impl Run {
             journal: Journal::new(snapshot.now),
             snapshot,
             nodes: BTreeMap::new(),
+            settings: Settings::default(),
             moments: Moments::default(),
         }
     }
 
     fn after(&mut self, minutes: i64) -> bool {
         self.snapshot.now += SignedDuration::from_mins(minutes) + SignedDuration::from_millis(1);
-        let decision = Decision::new(self.snapshot.clone(), Settings::default());
+        let decision = Decision::new(self.snapshot.clone(), self.settings.clone());
         self.moments.add(&decision);
         let nodes = self
             .journal
@@ -261,4 +263,107 @@ fn a_node_that_a_commitment_had_room_for_adds_nothing_to_the_bill() {
     let (against_spot, spot_price) = saving("9: [spot-m5-b]");
     close(against_spot, spot_price);
     close(saving("9: [od-m5-b]").0, 0.0);
+}
+
+#[test]
+fn an_incident_has_the_interruptions_that_led_to_it_and_the_waits_that_it_caused() {
+    let mut run = Run::new();
+    let interrupt = |run: &mut Run, instance: &str| {
+        let event = InstanceEvent {
+            group: "spot-m5-a".into(),
+            at: run.snapshot.now,
+            instance: Some(instance.into()),
+            zone: None,
+            subnet: None,
+        };
+        Arc::make_mut(&mut run.snapshot.activities).interruptions.push(event);
+    };
+    interrupt(&mut run, "long before");
+    run.after(30);
+    let began = run.snapshot.now;
+    ["a", "b"].into_iter().for_each(|instance| interrupt(&mut run, instance));
+    run.after(2);
+    run.shortage();
+    let waited = |run: &mut Run, pods, seconds| {
+        let waits = [(began + SignedDuration::from_secs(30), (pods, seconds))].into();
+        run.journal.observe_service(Service { waits, ..Service::default() }, None, run.snapshot.now)
+    };
+    assert!(waited(&mut run, 3, 100) && waited(&mut run, 5, 160));
+    run.restart();
+    assert!(!waited(&mut run, 2, 160), "another replica saw only some of them");
+    run.after(1);
+    let history = run.journal.history(Timestamp::MIN);
+    let [incident] = &history.incidents[..] else { panic!("{} incidents", history.incidents.len()) };
+    assert_eq!(
+        (incident.began, incident.interruptions, incident.waiting_pods, incident.longest_wait_seconds),
+        (began, 2, 5, 160)
+    );
+    assert_eq!(history.days.values().map(|day| day.interruptions).sum::<u64>(), 3);
+}
+
+#[test]
+fn a_failed_scale_up_that_the_autoscaler_still_counts_on_is_told_once_with_its_length() {
+    let mut run = Run::new();
+    run.wait(4, PodShape::plain(1000, 1024));
+    run.fail("spot-m5-a");
+    for seconds in [5, 40, 70] {
+        let service =
+            Service { in_progress: vec!["spot-m5-a".into(), "od-m5-a".into()], ..Service::default() };
+        let now = run.snapshot.now + SignedDuration::from_secs(seconds);
+        assert_eq!(run.journal.observe_service(service, Some(&run.snapshot), now), seconds > 5);
+    }
+    let told = run.journal.entries.iter().filter(|entry| matches!(entry.event, Event::StaleScaleUp { .. }));
+    assert_eq!(
+        Vec::from_iter(told.map(|entry| (entry.group.as_deref(), &entry.event))),
+        [(Some("spot-m5-a"), &Event::StaleScaleUp { seconds: 70 })]
+    );
+}
+
+#[test]
+fn on_demand_for_a_hard_zone_spread_is_named_so_and_costs_extra_under_either_table() {
+    for spacing in [Some(Spacing { id: 1, over: Topology::Zones, most: 1 }), None] {
+        let mut run = Run::new();
+        run.wait(6, PodShape { spacing, ..PodShape::plain(1000, 4096) });
+        run.join("a", "od-m5-a");
+        run.after(0);
+        let launch = run.launch("a");
+        assert_eq!(
+            (launch.choice.has_zone_spread, launch.hourly_extra > Some(0.1)),
+            (spacing.is_some(), spacing.is_some())
+        );
+        assert!(spacing.is_none() || launch.hourly_saving.unwrap().abs() < 0.01, "{launch:?}");
+    }
+}
+
+#[test]
+fn a_node_that_joins_at_once_is_judged_by_the_pods_that_it_took() {
+    let mut run = Run::new();
+    run.wait(3, PodShape::plain(1000, 4096));
+    run.snapshot.demand = Arc::default();
+    run.join("quick", "spot-m5-b");
+    run.after(0);
+    run.after(1);
+    run.join("by hand", "od-m5-a");
+    run.after(0);
+    assert_eq!(["quick", "by hand"].map(|node| run.launch(node).choice.waiting_pods), [3, 0]);
+    let balance = run.journal.balance();
+    assert_eq!((balance.estimated_nodes, balance.nodes_left_out), (1, 1));
+}
+
+#[test]
+fn a_ranking_that_is_the_users_own_table_saves_nothing_whichever_group_the_autoscaler_took() {
+    const TABLE: &str = "{50: [spot], 10: [od]}";
+    for (baseline, group) in [Baseline::DryRun, Baseline::OriginalTable]
+        .into_iter()
+        .flat_map(|one| ["spot-m5-a", "spot-m5-c", "spot-c5-b", "od-m5-a"].map(|group| (one, group)))
+    {
+        let mut run = Run::new();
+        (run.journal.baseline, run.snapshot.original_priorities) = (baseline, Some(TABLE.into()));
+        run.snapshot.hints = Hints::from_file(&format!("tiers: {TABLE}")).into();
+        run.settings.rank_within_tiers = false;
+        run.wait(9, PodShape::plain(1000, 4096));
+        run.join("a", group);
+        run.after(0);
+        assert_eq!(run.launch("a").hourly_saving, Some(0.0), "{baseline:?}, {group}");
+    }
 }

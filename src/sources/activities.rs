@@ -138,7 +138,7 @@ impl Poller {
         let mut busy: Vec<GroupName> = {
             let inputs = board.read();
             let busy = inputs.facts.groups.iter().filter(|group| {
-                group.is_short(&inputs.facts.catalog) || inputs.scaling.contains(&group.name)
+                group.is_short(&inputs.facts.catalog) || inputs.scaling.contains_key(&group.name)
             });
             busy.map(|group| group.name.clone()).collect()
         };

@@ -6,7 +6,7 @@ use crate::{
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_yaml::Value;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 const TEXT_HEADER: &str = "Cluster-autoscaler status at ";
 const UPDATED_ANNOTATION: &str = "cluster-autoscaler.kubernetes.io/last-updated";
@@ -38,12 +38,8 @@ impl Status {
         now.duration_since(self.time).abs() < STATUS_LIFETIME
     }
 
-    pub fn scaling(&self) -> BTreeSet<GroupName> {
-        self.groups
-            .iter()
-            .filter(|(_, state)| **state != ScaleUp::Idle)
-            .map(|(name, _)| name.clone())
-            .collect()
+    pub fn scaling(&self) -> BTreeMap<GroupName, ScaleUp> {
+        self.groups.clone().into_iter().filter(|(_, state)| *state != ScaleUp::Idle).collect()
     }
 }
 

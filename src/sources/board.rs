@@ -3,17 +3,13 @@
 //! Each source has a revision that grows with every change, so a reader that was busy sees which
 //! sources moved meanwhile: bursts coalesce and no signal is lost.
 
-use super::{FetchError, Published, derived::Derived, health::Health};
+use super::{FetchError, Published, autoscaler_status::ScaleUp, derived::Derived, health::Health};
 use crate::{
     inputs::{demand::DemandTracker, snapshot::Snapshot},
     model::*,
     ranking::record::Record,
 };
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio::sync::watch;
 
 /// How long a first ranking waits for the sources that it can do without.
@@ -44,7 +40,7 @@ pub struct Inputs {
     pub running_pods: RunningPods,
     pub hints_exist: bool,
     /// The groups that the autoscaler is growing.
-    pub scaling: BTreeSet<GroupName>,
+    pub scaling: BTreeMap<GroupName, ScaleUp>,
     pub published: Option<Published>,
     /// The last readable annotation. It outlives the ConfigMap.
     pub record: Option<Record>,
@@ -72,6 +68,11 @@ impl Inputs {
             node_traits: self.node_traits.at(revision, || shared_traits(self.nodes(), groups)),
             ..self.facts.clone()
         }
+    }
+
+    /// The groups from which the autoscaler expects nodes.
+    pub fn in_progress(&self) -> impl Iterator<Item = &GroupName> {
+        self.scaling.iter().filter(|(_, state)| **state == ScaleUp::InProgress).map(|(name, _)| name)
     }
 
     pub fn has_loaded(&self, source: Source) -> bool {

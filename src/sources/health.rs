@@ -9,6 +9,8 @@ pub struct Health {
     pub revision: u64,
     pub error: Option<FetchError>,
     pub errors: u64,
+    /// Since when it has failed, and how often in a row.
+    failing: Option<(jiff::Timestamp, u32)>,
     pub has_loaded: bool,
     /// When it last succeeded or, if it never has, when it started.
     good_at: Instant,
@@ -25,6 +27,7 @@ impl Health {
             revision: 0,
             error: None,
             errors: 0,
+            failing: None,
             has_loaded: false,
             good_at: Instant::now(),
             fetched_at: None,
@@ -42,7 +45,15 @@ impl Health {
         self.revision += u64::from(error.is_none() && !self.has_loaded);
         self.has_loaded |= error.is_none();
         self.errors += u64::from(error.is_some());
+        let (since, failures) = self.failing.unwrap_or((jiff::Timestamp::now(), 0));
+        self.failing = error.is_some().then_some((since, failures.saturating_add(1)));
         self.error = error;
+    }
+
+    /// Since when it has failed, and why. A single failure is no outage.
+    pub fn outage(&self) -> Option<(jiff::Timestamp, &FetchError)> {
+        let ((since, failures), error) = self.failing.zip(self.error.as_ref())?;
+        (!self.is_off() && (failures > 1 || error.is_lasting)).then_some((since, error))
     }
 
     pub fn is_watch(&self) -> bool {

@@ -26,6 +26,11 @@ fn reasons(group: &str, choice: &Choice) -> Vec<String> {
     let full = choice.ranking.iter().filter(|rival| rival.at_maximum && rival.priority > choice.priority);
     reasons.extend(full.map(|rival| format!("{} ranked higher, but was at its maximum.", rival.group)));
     reasons.push(match (&choice.passed_over, &choice.runner_up, &choice.lead) {
+        (Some(better), ..) if choice.has_zone_spread => format!(
+            "{better} ranked higher, but the pods have a hard spread over zones (topologySpreadConstraints with DoNotSchedule). \
+             The autoscaler judges a group by one sample node, and passes over the group if that node's zone would break the spread. \
+             A spot group for each zone avoids that; `recommend` proposes such groups."
+        ),
         (Some(better), ..) => format!(
             "The ranking did not decide this: {better} ranked higher. Either the pods could not use that for a reason that the helper \
              does not see, such as a volume's zone, or something other than the autoscaler resized {group}."
@@ -43,7 +48,7 @@ fn costs(screen: &mut Screen, journal: &Journal, account: Option<&Account>, hour
             format!("; {} so far", dollars(extra * hours(account.launched, journal.settled_at)))
         });
         let text = format!(
-            "{} more than the spot that was held ({} a month){}",
+            "{} more than the spot that it stands in for ({} a month){}",
             an_hour(extra),
             dollars(extra * HOURS_PER_MONTH),
             so_far.unwrap_or_default()

@@ -1,5 +1,6 @@
 //! The journal, `history` and `why`, with real restarts and takeovers.
 
+use crate::support::aws::{Fault, GROUPS};
 use crate::support::{
     ago,
     aws::World,
@@ -83,18 +84,15 @@ async fn a_shortage_is_told_once_across_a_restart_and_a_takeover() {
         (&history["incidents"][0]["fallback_nodes"], &history["incidents"][1]),
         (&json!(3), &Value::Null)
     );
-    assert!(
-        history["events"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .all(|event| event["time"].is_string() && event["group"].is_string())
-    );
+    assert!(history["events"].as_array().unwrap().iter().all(
+        |event| event["time"].is_string() && (event["group"].is_string() || event["kind"] == "takeover")
+    ));
 
     // Neither command needs AWS.
     let told = async |args: &[&str]| run(rig.command(args).env_remove("AWS_REGION")).await;
     let (story, why) = (told(&["history"]).await.ok(), told(&["why", "dear"]).await.ok());
     println!("{story}\n{why}");
+    assert_eq!(story.matches("began to lead").count(), 3);
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(
         words(&story).contains("spot-c5-c, spot-m5-a, spot-m5-b could not launch. 3 nodes bought on-demand")
@@ -103,7 +101,7 @@ async fn a_shortage_is_told_once_across_a_restart_and_a_takeover() {
     assert!(
         words(&why).contains(DRY)
             && why.contains("6 waiting pods")
-            && why.contains("more than the spot that was held")
+            && why.contains("more than the spot that it stands in for")
     );
     told(&["why", "older"]).await.fails(1, "has no launch of \"older\"");
 
@@ -194,4 +192,37 @@ async fn doctor_and_history_say_for_as_long_as_the_journal_cannot_be_stored() {
     rig.kube.delete(&rig.kube.config_map_path(JOURNAL)).await;
     stored(&rig, [3, 1, 0]).await;
     until_history_warns(false).await;
+}
+
+#[tokio::test]
+async fn the_story_has_its_cause_its_harm_and_an_outage_and_is_shown_after_a_restart_in_that_outage() {
+    let rig = rig().await;
+    let flags = [&QUICK[..], &["--asg-discoverer-refresh-interval=1s"]].concat();
+    let (mut first, _) = rig.publishing(&flags).await;
+    (0..12).for_each(|_| rig.aws.world().interrupt("spot-m5-a", ago(170)));
+    rig.kube.add_waiting_pod(&fleet::pod("1", "4Gi"), ago(160)).await;
+    first.reaches("longest_pod_wait_seconds", 160.0).await;
+    shortage(&rig, &first).await;
+    rig.kube.delete_pods().await;
+    first.reaches("pod_wait_seconds_total", 160.0).await;
+    assert_eq!(first.metric("pod_waits_total").await, Some(1.0));
+
+    let tells = async |pattern: &str| {
+        eventually(pattern, async || {
+            let story = Vec::from_iter(rig.run(&["history"]).await.out.split_whitespace()).join(" ");
+            ensure(regex::Regex::new(pattern).unwrap().is_match(&story), story)
+        })
+        .await;
+    };
+    rig.aws.fail(GROUPS, Fault::Deny);
+    tells(r"AWS interrupted 12 spot nodes\. .* could not launch\. 1 pod waited, for up to [12]\d\d s\..* Cannot read groups: ").await;
+    first.stop().await;
+
+    let (second, mut browser) = (rig.controller(&flags).await, Browser::start().await);
+    browser.open(&second.url).await;
+    browser.until("/No ranking yet[^]*AWS interrupted 12 spot nodes/.test(document.body.innerText)").await;
+    rig.aws.mend();
+    tells("Cannot read groups.*(began to lead.*Can read groups again|Can read groups again.*began to lead)")
+        .await;
+    assert_eq!(rig.run(&["history"]).await.ok().matches("Cannot read groups").count(), 1);
 }

@@ -33,6 +33,7 @@ pub fn encode(overview: &Overview) -> Result<String, fmt::Error> {
     let mut scrape = Scrape::default();
     scrape.controller(overview);
     scrape.sources(overview);
+    scrape.waits(overview);
     if let Some(decision) = overview.decision() {
         scrape.ranking(&decision.ranking);
         scrape.costs(overview, &decision);
@@ -127,6 +128,20 @@ impl Scrape {
             "hint_problems",
             "Problems in the hints ConfigMap.",
             inputs.facts.hints.problems.len() as f64,
+        );
+    }
+
+    fn waits(&mut self, overview: &Overview) {
+        let (inputs, now) = (overview.board.read(), jiff::Timestamp::now());
+        let (waits, waiting) = (&inputs.tracker.waits, inputs.tracker.demand(now).waiting);
+        self.one("pod_waits_total", "Pods whose wait for a node has ended.", waits.pods as f64);
+        self.one("pod_wait_seconds_total", "How long those pods waited, added up.", waits.seconds);
+        let oldest = waiting.iter().filter(|pods| !pods.shape.is_placeholder()).map(|pods| pods.since).min();
+        let longest = oldest.map_or(0.0, |since| now.duration_since(since).as_secs_f64());
+        self.one(
+            "longest_pod_wait_seconds",
+            "The longest wait of the pods that wait now, up to 20 minutes.",
+            longest,
         );
     }
 

@@ -12,9 +12,12 @@ pub use store::{JournalStore, KubeJournal};
 use super::{leader::Role, overview::Overview, shared_journal::Shared};
 use crate::{
     cluster::KubeError,
-    journal::{Entry, Event, HEARTBEAT},
+    journal::{Entry, Event, HEARTBEAT, Outage, Service},
     model::text::clipped,
-    sources::stored_journal::{self, Unreadable},
+    sources::{
+        Inputs,
+        stored_journal::{self, Unreadable},
+    },
 };
 use jiff::Timestamp;
 use std::{sync::Arc, time::Duration};
@@ -43,6 +46,18 @@ impl Trouble {
     }
 }
 
+fn service(inputs: &Inputs) -> Service {
+    let sources = inputs.health.iter().filter_map(|(source, health)| match health.outage() {
+        Some((since, error)) => Some((*source, Some(Outage { since, error: error.to_string() }))),
+        None => (health.has_loaded && health.error.is_none()).then_some((*source, None)),
+    });
+    Service {
+        waits: inputs.tracker.waits.long.clone(),
+        in_progress: inputs.in_progress().cloned().collect(),
+        sources: sources.collect(),
+    }
+}
+
 pub struct Keeper<S> {
     store: S,
     overview: Overview,
@@ -52,6 +67,7 @@ pub struct Keeper<S> {
     version: Option<String>,
     /// It leads, and has read the stored journal or knows that it cannot.
     has_taken_over: bool,
+    started: Timestamp,
     read_at: Option<Instant>,
     written_at: Option<Instant>,
     quiet_until: Instant,
@@ -66,6 +82,7 @@ impl<S: JournalStore> Keeper<S> {
             has_just_failed: false,
             version: None,
             has_taken_over: false,
+            started: Timestamp::now(),
             read_at: None,
             written_at: None,
             quiet_until: Instant::now(),
@@ -86,6 +103,17 @@ impl<S: JournalStore> Keeper<S> {
                 // Moves wait for the takeover, since they would otherwise forget what earlier ones forbid.
                 self.has_taken_over = leads && outcome.as_ref().err().is_none_or(Trouble::is_lasting);
                 self.report(outcome).await;
+                if self.has_taken_over {
+                    let event = Event::Takeover {
+                        process: self.overview.identity.as_str().into(),
+                        started: self.started,
+                        version: env!("CARGO_PKG_VERSION").into(),
+                    };
+                    self.overview
+                        .journal
+                        .with(|shared| shared.record(Entry { time: Timestamp::now(), group: None, event }))
+                        .await;
+                }
             }
             self.observe().await;
             if leads && Instant::now() >= self.quiet_until && self.is_due().await {
@@ -116,19 +144,25 @@ impl<S: JournalStore> Keeper<S> {
     }
 
     async fn observe(&self) {
-        let Some(decision) = self.overview.decision() else { return };
-        let (board, is_current) = (self.overview.board.clone(), self.has_taken_over);
+        let (decision, board, is_current) =
+            (self.overview.decision(), self.overview.board.clone(), self.has_taken_over);
         let observe = move |shared: &mut Shared| {
             let inputs = board.read();
-            let nodes = shared
-                .journal
-                .node_changes(inputs.nodes.iter().map(|(name, node)| (&**name, &**node)), |name| {
-                    inputs.nodes.get(name).map(Arc::as_ref)
-                });
+            let (service, all) =
+                (service(&inputs), inputs.nodes.iter().map(|(name, node)| (&**name, &**node)));
+            let nodes = shared.journal.node_changes(all, |name| inputs.nodes.get(name).map(Arc::as_ref));
             drop(inputs);
-            shared.is_current = is_current;
-            shared.moments.add(&decision);
-            shared.is_dirty |= shared.journal.observe(&decision, &shared.moments, nodes, Timestamp::now());
+            let now = Timestamp::now();
+            if let Some(decision) = &decision {
+                shared.is_current = is_current;
+                shared.moments.add(decision);
+                shared.is_dirty |= shared.journal.observe(decision, &shared.moments, nodes, now);
+            }
+            shared.is_dirty |= shared.journal.observe_service(
+                service,
+                decision.as_ref().map(|decision| &decision.snapshot),
+                now,
+            );
         };
         self.overview.journal.with(observe).await;
     }

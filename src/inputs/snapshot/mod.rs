@@ -12,8 +12,8 @@ use super::hints::Hints;
 use crate::model::ManagedGroup;
 use crate::model::Preset;
 use crate::model::{
-    Activities, Backoff, Catalog, Demand, Group, GroupName, NodeCount, Region, Reservation, SharedTraits,
-    Source,
+    Activities, Backoff, Catalog, Demand, Group, GroupName, InstanceEvent, NodeCount, Region, Reservation,
+    SharedTraits, Source,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -61,6 +61,15 @@ impl Snapshot {
             Some((group.name.clone(), by_nodes.or_else(|| self.managed_groups.get(&group.name).cloned())?))
         };
         self.groups.iter().filter(|group| group.tags.is_managed()).filter_map(shown).collect()
+    }
+
+    /// The instances that AWS took back, with or without a notice.
+    pub fn spot_losses(&self) -> impl Iterator<Item = &InstanceEvent> {
+        let Activities { interruptions, vanished, .. } = &*self.activities;
+        let unannounced =
+            self.groups.iter().filter(|group| !vanished.is_empty() && group.loses_spot_unannounced());
+        let unannounced = foldhash::HashSet::from_iter(unannounced.map(|group| &group.name));
+        interruptions.iter().chain(vanished.iter().filter(move |event| unannounced.contains(&event.group)))
     }
 
     /// Whether the table that a first install found stands in for the hint `tiers`.

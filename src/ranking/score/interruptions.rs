@@ -3,7 +3,7 @@
 use super::{candidate::Candidate, census::Census};
 use crate::{
     inputs::snapshot::Snapshot,
-    model::{Activities, INTERRUPTION_MEMORY, InstanceType, Market, Reason, Settings, Zone, shifted},
+    model::{INTERRUPTION_MEMORY, InstanceType, Market, Reason, Settings, Zone, shifted},
 };
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
@@ -23,15 +23,11 @@ pub struct Interruptions<'a> {
 impl<'a> Interruptions<'a> {
     pub fn new(snapshot: &'a Snapshot, settings: &Settings) -> Self {
         let mut interruptions = Self::default();
-        let Activities { interruptions: announced, vanished, .. } = &*snapshot.activities;
-        if !settings.learns_from_failures() || (announced.is_empty() && vanished.is_empty()) {
+        if !settings.learns_from_failures() || snapshot.spot_losses().next().is_none() {
             return interruptions;
         }
         let groups: HashMap<_, _> = snapshot.groups.iter().map(|group| (&group.name, group)).collect();
-        let unannounced = vanished
-            .iter()
-            .filter(|event| groups.get(&event.group).is_some_and(|group| group.loses_spot_unannounced()));
-        for event in announced.iter().chain(unannounced) {
+        for event in snapshot.spot_losses() {
             let age = snapshot.now.duration_since(event.at);
             let Some(group) = groups.get(&event.group).filter(|_| age < INTERRUPTION_MEMORY) else {
                 continue;

@@ -186,6 +186,11 @@ impl<'a> Workloads<'a> {
         }
     }
 
+    pub fn waits_with_zone_spread(&self, workload: &Workload) -> bool {
+        chosen(&self.demand.waiting, workload.chosen.0)
+            .any(|pods| pods.shape.spacing.is_some_and(|one| one.over == Topology::Zones))
+    }
+
     /// All the pods that any group was scored for, on the best basis that any had.
     pub fn overall(&self) -> ScoredPods {
         let ordinary = || self.made.keys().filter(|(.., has_accelerators)| !has_accelerators);
