@@ -52,7 +52,7 @@ impl Cause {
             Self::Deleting => "being deleted",
             Self::Backoff => "the autoscaler backed off",
             Self::Timeout => "nodes did not arrive",
-            Self::Breaker => "spot ran dry",
+            Self::Breaker => "breaker",
         }
     }
 }

@@ -23,6 +23,8 @@ pub fn page(title: &str, head: Markup, body: Markup, script: &'static str) -> St
     page.into_string()
 }
 
+/// A longer text is wrapped, so that it cannot push the figures beside it out of view.
+const LONG_CELL: usize = 40;
 pub const SORTING_SCRIPT: &str = include_str!("sort.js");
 
 /// A headline figure.
@@ -42,6 +44,17 @@ pub fn bars(rows: &[(String, f64, String)]) -> Markup {
             }
         }
     }
+}
+
+/// The largest values first. The rest share one bar, so that the bars always add up to the whole.
+pub fn largest_bars(mut values: Vec<(String, f64)>, show: impl Fn(f64) -> String) -> Markup {
+    const MOST: usize = 8;
+    values.sort_by(|a, b| b.1.total_cmp(&a.1));
+    if values.len() > MOST {
+        let rest = values.split_off(MOST - 1);
+        values.push((format!("({} others)", rest.len()), rest.iter().map(|(_, value)| value).sum()));
+    }
+    bars(&Vec::from_iter(values.into_iter().map(|(label, value)| (label, value, show(value)))))
 }
 
 fn width(share: f64) -> String {
@@ -72,7 +85,7 @@ pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> 
                     th.n[is_number(heading)] scope="col" { button type="button" { (heading.trim_start_matches('>')) } }
                 } } }
                 tbody { @for row in rows {
-                    tr { @for (cell, heading) in row.iter().zip(headings) { td.n[is_number(heading)] { (cell) } } }
+                    tr { @for (cell, heading) in row.iter().zip(headings) { td.n[is_number(heading)].long[cell.len() > LONG_CELL] { (cell) } } }
                 } }
             }
         }

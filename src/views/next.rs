@@ -96,7 +96,11 @@ fn why_held(held: &[&RankedGroup], now: Timestamp) -> Option<String> {
     let breaker = held.iter().flat_map(|group| &group.holds).find(|hold| hold.cause == Cause::Breaker);
     Some(match breaker {
         Some(hold) => {
-            format!("spot ran dry in {}{}", counted(hold.failed.len(), "group"), time_left(hold, now))
+            format!(
+                "the breaker holds spot, which ran dry in {}{}",
+                counted(hold.failed.len(), "group"),
+                time_left(hold, now)
+            )
         }
         None => {
             let hold = held.first()?.demoted_by()?;

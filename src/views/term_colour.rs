@@ -2,23 +2,16 @@
 
 use crate::model::Reason;
 
-/// Prints as its label in the legend.
-#[derive(Clone, Copy, PartialEq, strum::Display, strum::VariantArray)]
-#[strum(serialize_all = "lowercase")]
+/// Terms of one sort share a colour.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TermColour {
     Market,
-    #[strum(to_string = "cost of the pods")]
     UnitPrice,
-    #[strum(to_string = "instance price and size")]
     Size,
     Risk,
-    #[strum(to_string = "pool spread")]
     PoolSpread,
-    #[strum(to_string = "zone spread")]
     ZoneSpread,
-    #[strum(to_string = "interruptions and dry tries")]
     Interruptions,
-    #[strum(to_string = "hints and reservations")]
     Hints,
 }
 

@@ -369,3 +369,37 @@ async fn vpas_are_emitted_for_workloads_that_have_none_and_nothing_is_applied() 
     rig.kubectl(&["create", "--validate=false", "-f", &rig.file("vpas.yaml", manifests)]).await.ok();
     assert_eq!(rig.run(&["report", "--emit-vpas"]).await.ok(), "");
 }
+
+#[tokio::test]
+async fn the_page_leads_with_idle_cost_and_its_charts_and_tables_read_right() {
+    let mut world = World::priced();
+    let names = Vec::from_iter(
+        (0..12).map(|number| format!("{}-{number}", "long".repeat(if number == 0 { 60 } else { 1 }))),
+    );
+    names.iter().for_each(|name| _ = world.add(name, fleet::Market::Spot, &["m5.xlarge"], "a"));
+    let nodes = Vec::from_iter(names.iter().map(|name| world.launch_ready(name)));
+    let rig = Rig::new(world).await;
+    for node in &nodes {
+        rig.kube.add_ready_node(node).await;
+    }
+    rig.kube.add_waiting_pods(&fleet::pod("1", "1Gi"), 40).await;
+    let mut browser = Browser::start().await;
+    let page = rig.file("report.html", rig.run(&["report", "-o", "html", "--recommend=false"]).await.ok());
+    browser.open(&format!("file://{page}")).await;
+    browser.eval("var card = title => document.querySelector(`[data-key='${title}']`), dollars = node => parseFloat(node.innerText.replace(/[$,]/g, ''))").await;
+
+    assert_eq!(browser.eval("document.querySelector('.figures').innerText.includes('idle: room on nodes that no pod requests')").await, true);
+    let sums = "[...document.querySelectorAll('.bars')].map(chart => Math.round([...chart.querySelectorAll('.n')].reduce((sum, one) => sum + dollars(one), 0)))";
+    assert_eq!(browser.eval(sums).await, json!([624, 624, 624, 624]));
+    assert_eq!(browser.eval("[...card('By group').querySelectorAll('th')].every(one => one.getBoundingClientRect().right < innerWidth)").await, true);
+    let dashes = "[...document.querySelectorAll('th')].filter(one => [...one.closest('table').tBodies[0].rows].every(row => row.cells[one.cellIndex].innerText == '-')).length";
+    assert_eq!(browser.eval(dashes).await, 0);
+
+    // A pod's age cannot be set through the API, so three of the waits are written in.
+    let sorted =
+        "var list = card('Pending pods').querySelector('.scroll'), rows = list.querySelector('tbody').rows;
+        ['100s', '1h 5m', '9m'].forEach((wait, index) => rows[index].cells[1].textContent = wait);
+        list.scrollTop = 200; var before = list.scrollTop; list.querySelectorAll('th button')[1].click();
+        [before, list.scrollTop, ...[...rows].slice(0, 3).map(row => row.cells[1].textContent)]";
+    assert_eq!(browser.eval(sorted).await, json!([200, 0, "1h 5m", "9m", "100s"]));
+}

@@ -29,7 +29,7 @@ async fn the_status_page_explains_filters_and_refreshes_itself() {
     rig.hints(json!({"rules": "- {match: {nodegroup: batch}, bonus: 100}"})).await;
     helper.reaches("writes_total", 2.0).await;
     rig.aws.world().fail_launch("spot-c5-a", ago(0), DRY);
-    browser.until("/no-capacity · \\d+m left/.test(document.body.innerText) && /activities · /.test(document.body.innerText)").await;
+    browser.until("/no capacity · \\d+m left/.test(document.body.innerText) && /activities · /.test(document.body.innerText)").await;
     let text = browser.eval("document.body.innerText").await;
     for shown in ["of the fleet's capacity", "helper-0_", "us-east-1c", "spot-prices", "in sync"] {
         assert!(text.as_str().unwrap().contains(shown), "{shown} in {text}");
@@ -86,7 +86,7 @@ async fn in_a_shortage() -> (Rig, Helper, Browser) {
 #[tokio::test]
 async fn a_refresh_keeps_focus_scrolling_and_open_rows_even_when_a_row_moves() {
     let (rig, _helper, mut browser) = in_a_shortage().await;
-    browser.until("/amd64 pods go to on-demand .*: spot ran dry in 3 groups; \\d minutes left/.test(document.querySelector('main section').innerText)").await;
+    browser.until("/amd64 pods go to on-demand .*: the breaker holds spot, which ran dry in 3 groups; \\d minutes left/.test(document.querySelector('main section').innerText)").await;
     let (list, row) = (
         "document.querySelector('[data-key=Holds] ul')",
         "document.querySelector('[data-group=od-m5-c] summary')",
@@ -212,4 +212,80 @@ async fn the_simulation_page_has_a_line_for_each_strategy_in_each_plot() {
     browser.screenshot("simulate.png").await;
     assert_eq!(browser.eval("[...document.querySelectorAll('polyline')].filter(line => line.getTotalLength() > 100).length").await, 6 * 5);
     assert_eq!(browser.requests.iter().filter(|url| !url.starts_with("data:")).count(), 1);
+}
+
+const IS_IN_VIEW: &str = "(node => { const box = node.getBoundingClientRect(); return box.top >= alarm.offsetHeight && box.bottom <= innerHeight })";
+
+#[tokio::test]
+async fn in_a_shortage_the_cost_and_the_filters_matches_are_on_the_first_screen() {
+    let (rig, _helper, mut browser) = in_a_shortage().await;
+    let nodes = rig.aws.world().launch("od-m5-a", 1);
+    rig.kube.add_nodes(nodes).await;
+    browser.until(&format!("[...document.querySelectorAll('.figure')].some(one => /^\\$\\d+\\s+a month extra, for \\d fallback node/.test(one.innerText) && {IS_IN_VIEW}(one))")).await;
+    browser.screenshot("status-shortage.png").await;
+    browser.eval("filter.focus()").await;
+    browser.call("Input.insertText", json!({"text": "graviton"})).await;
+    browser.until(&format!("{ROWS} == 1 && {IS_IN_VIEW}(document.querySelector('details'))")).await;
+    let legend = "[...document.querySelectorAll('.legend span')].flatMap(one => one.innerText.split(', '))";
+    let terms = "[...document.querySelectorAll('details td:first-child')].map(cell => cell.textContent)";
+    assert_eq!(
+        browser.eval(&format!("{legend}.length > 0 && {legend}.every(name => {terms}.includes(name))")).await,
+        true
+    );
+}
+
+#[tokio::test]
+async fn a_dead_controllers_page_claims_nothing_covers_nothing_and_survives_enter() {
+    let (_rig, helper, mut browser) = in_a_shortage().await;
+    let claims = "/in sync|\\blive\\b/.test(document.body.innerText)";
+    browser.until(claims).await;
+    browser.eval("document.querySelector('summary').focus(); document.activeElement.scrollIntoView()").await;
+    drop(helper);
+    browser
+        .until(&format!(
+            "{ALARM}.includes('does not answer') && !{claims} && {IS_IN_VIEW}(document.activeElement)"
+        ))
+        .await;
+
+    browser.eval("filter.focus(); filter.form.addEventListener('submit', () => setTimeout(() => window.hasStayed = true, 500))").await;
+    browser
+        .call(
+            "Input.dispatchKeyEvent",
+            json!({"type": "keyDown", "key": "Enter", "text": "\r", "windowsVirtualKeyCode": 13}),
+        )
+        .await;
+    browser.until(&format!("window.hasStayed === true && {ROWS} == 27")).await;
+}
+
+#[tokio::test]
+async fn on_a_phone_no_word_is_broken() {
+    let (_rig, _helper, mut browser) = in_a_shortage().await;
+    browser
+        .call(
+            "Emulation.setDeviceMetricsOverride",
+            json!({"width": 375, "height": 1600, "deviceScaleFactor": 1, "mobile": true}),
+        )
+        .await;
+    let broken = "document.querySelectorAll('details').forEach(row => row.open = true);
+        var broken = [], texts = document.createTreeWalker(document.querySelector('main'), NodeFilter.SHOW_TEXT);
+        while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(/(?<![^ -])\\w{2,20}(?![^ -])/g)) {
+            const range = new Range();
+            range.setStart(texts.currentNode, word.index);
+            range.setEnd(texts.currentNode, word.index + word[0].length);
+            if (new Set([...range.getClientRects()].map(box => box.top)).size > 1) broken.push(word[0]);
+        }
+        [broken, document.documentElement.scrollWidth]";
+    assert_eq!(browser.eval(broken).await, json!([[], 375]));
+    browser.eval("document.querySelector('details').scrollIntoView()").await;
+    browser.screenshot("status-phone.png").await;
+}
+
+#[tokio::test]
+async fn a_lone_replica_says_so_also_after_a_restart() {
+    let rig = Rig::new(World::small()).await;
+    rig.publishing(&["--leader-elect=false"]).await.0.stop().await;
+    let ((helper, _), mut browser) =
+        (rig.publishing(&["--leader-elect=false"]).await, Browser::start().await);
+    browser.open(&helper.url).await;
+    browser.until("/only replica[^]*already held this ranking/.test(document.body.innerText) && !/unelected|Only the leader/.test(document.body.innerText)").await;
 }

@@ -26,6 +26,15 @@ pub struct Table {
 }
 
 impl Table {
+    fn drop_columns_of_dashes(&mut self) {
+        let is_empty =
+            |index: usize| self.rows.iter().all(|row| row.get(index).is_none_or(|cell| cell == "-"));
+        let empty = Vec::from_iter(
+            (0..).zip(&self.headings).filter(|(index, _)| is_empty(*index)).map(|(_, heading)| *heading),
+        );
+        empty.into_iter().for_each(|heading| self.drop_column(heading));
+    }
+
     fn drop_column(&mut self, heading: &str) {
         if let Some(index) = self.headings.iter().position(|own| *own == heading) {
             self.headings.remove(index);
@@ -129,6 +138,10 @@ impl Report {
                 self.has_discounts().then_some(discounted),
             ),
             ("cost an hour", Some(hour)),
+            (
+                "cost a month that is idle: room on nodes that no pod requests",
+                totals.hourly_idle_cost.map(monthly),
+            ),
             ("nodes", Some(all.nodes.to_string())),
             (
                 "unpriced nodes, left out of all costs",
@@ -140,7 +153,6 @@ impl Report {
                 saved.map(|share| format!("{} ({})", monthly(totals.hourly_saving), percent(share))),
             ),
             ("allocated to pods, a month", totals.hourly_allocated_cost.map(monthly)),
-            ("idle, a month", totals.hourly_idle_cost.map(monthly)),
             ("slack (requested, unused), a month", totals.hourly_slack_cost.map(monthly)),
             (
                 "average (lowest) node utilization",
@@ -158,6 +170,7 @@ impl Report {
                 .flatten()
                 .collect::<Vec<_>>();
         tables.retain(|table| !table.rows.is_empty());
+        tables.iter_mut().for_each(Table::drop_columns_of_dashes);
         if !self.has_discounts() {
             tables.iter_mut().for_each(|table| table.drop_column(DISCOUNTED));
         }
@@ -353,15 +366,12 @@ impl Report {
                 known,
                 |(what, count)| vec![what.to_owned(), count.to_string()],
             ),
-            table("Pending pods", &["POD", ">SECONDS", "WAITED"], &health.pending_pods, |pod| {
+            table("Pending pods", &["POD", ">WAITED", "STATE"], &health.pending_pods, |pod| {
                 let waited = rough(jiff::SignedDuration::from_secs(pod.waited_seconds));
                 vec![
                     pod.name.clone(),
-                    pod.waited_seconds.to_string(),
-                    format!(
-                        "{waited}, {}",
-                        if pod.has_node { "starting on its node" } else { "with no node" }
-                    ),
+                    waited,
+                    (if pod.has_node { "starting on its node" } else { "with no node" }).to_owned(),
                 ]
             }),
             table(

@@ -12,7 +12,6 @@ use crate::views::{
 use maud::html;
 
 const ROWS_IN_A_TERMINAL: usize = 10;
-const BARS_IN_A_CHART: usize = 8;
 
 impl Report {
     fn title(&self) -> String {
@@ -50,10 +49,9 @@ impl Report {
 
     pub fn page(&self) -> String {
         let chart = |title: &str, costs: Vec<(&str, f64)>| {
-            let priced = costs.into_iter().filter(|(_, hourly)| *hourly > 0.0).take(BARS_IN_A_CHART);
-            let rows: Vec<_> =
-                priced.map(|(name, hourly)| (name.to_owned(), hourly, monthly(hourly))).collect();
-            html! { @if !rows.is_empty() { (card(&format!("{title}, a month"), html::bars(&rows))) } }
+            let priced = costs.into_iter().filter(|(_, hourly)| *hourly > 0.0);
+            let rows = Vec::from_iter(priced.map(|(name, hourly)| (name.to_owned(), hourly)));
+            html! { @if !rows.is_empty() { (card(&format!("{title}, a month"), html::largest_bars(rows, monthly))) } }
         };
         fn cost(named: &Named) -> (&str, f64) {
             (&named.name, named.sum.hourly_cost)
@@ -74,7 +72,8 @@ impl Report {
             div.grid {
                 (chart("Groups", self.groups.iter().map(|group| (self.names.of(&group.named.name), group.named.sum.hourly_cost)).collect()))
                 (chart("Namespaces", idle.into_iter().chain(namespaces).collect()))
-                (chart("Markets and zones", self.markets.iter().chain(&self.zones).map(cost).collect()))
+                (chart("Markets", self.markets.iter().map(cost).collect()))
+                (chart("Zones", self.zones.iter().map(cost).collect()))
             }
             (cards(rest))
         };

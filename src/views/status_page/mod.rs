@@ -7,7 +7,7 @@ mod timeline;
 
 pub use moves::ReturnView;
 pub use sources::{Freshness, SourceView};
-pub use timeline::timeline;
+pub use timeline::{Timeline, timeline};
 
 use super::{
     Change,
@@ -17,8 +17,11 @@ use super::{
     terminal::percent,
 };
 use crate::{
-    model::{Market, NodeCount, Source, State, numbers::sum, text::rough},
+    journal::Balance,
+    model::text::counted,
+    model::{HOURS_PER_MONTH, Market, NodeCount, Source, State, numbers::sum, text::rough},
     ranking::{decision::Decision, reorder::OtherChoice},
+    views::terminal::whole_dollars,
 };
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -43,10 +46,12 @@ pub struct ControllerView {
 pub fn page(
     decision: Option<&Decision>,
     controller: &ControllerView,
-    timeline: Markup,
+    Timeline { card: timeline, balance }: Timeline,
     filter: &str,
     now: Timestamp,
 ) -> String {
+    let ranking =
+        decision.map(|decision| card("Ranking", rows::ranking(decision, filter))).unwrap_or_default();
     let body = html! {
             div #alarm role="status" { p #offline hidden {} p #paused hidden { "Updates are paused while text is selected." } div #warning { (warning(controller)) } }
         header {
@@ -58,10 +63,12 @@ pub fn page(
                 }
             }
             main {
+            // Whoever types a filter wants to see its matches at once, whatever else is going on.
+            @if !filter.is_empty() { (ranking) }
+            (summary(decision, controller, &balance))
                 @if let Some(decision) = decision {
                 (card("What grows next", html! { @for sentence in next::sentences(decision, now) { div.warn[sentence.is_unusual] { (sentence.text) } } }))
             }
-            (summary(decision, controller))
                 div.split {
                     div {
                         @if let Some(decision) = decision {
@@ -71,11 +78,12 @@ pub fn page(
                             (notes("Hint problems", &decision.snapshot.hints.problems))
                             (notes("Warnings", decision.ranking.warnings().map(|text| decision.names().within(text))))
                             (notes("Commitments", &decision.ranking.commitments))
-                            (card("Ranking", rows::ranking(decision, filter)))
+                            @if filter.is_empty() { (ranking) }
                             (timeline)
                         (notes("Assumptions", decision.snapshot.gaps.iter().map(|(source, why)| format!("{source}: {why}")).chain(decision.ranking.missing_data().iter().map(ToString::to_string))))
                         } @else {
                             (card("No ranking yet", html! { "The controller is waiting for its sources, and leaves the ConfigMap alone." }))
+                        (timeline)
                         }
                     }
                     aside {
@@ -113,7 +121,23 @@ fn publication(controller: &ControllerView) -> &'static str {
     }
 }
 
-fn summary(decision: Option<&Decision>, controller: &ControllerView) -> Markup {
+/// This pod's role, and who writes the ConfigMap.
+fn role(controller: &ControllerView) -> (&'static str, String) {
+    match (controller.role, &controller.leader) {
+        ("unelected", _) => ("only replica", "it writes, and needs no election".to_owned()),
+        ("dry-run", _) => ("dry run", "it writes nothing".to_owned()),
+        (role, Some(leader)) => (role, format!("{leader} leads")),
+        (role, None) => (role, "nobody is known to lead".to_owned()),
+    }
+}
+
+/// For what is only true for as long as the controller answers.
+fn while_answering(text: &str) -> Markup {
+    html! { span.if-answering { (text) } span.if-silent { "unknown" } }
+}
+
+fn summary(decision: Option<&Decision>, controller: &ControllerView, balance: &Balance) -> Markup {
+    let (role, who_writes) = role(controller);
     html! {
         div.figures {
             @if let Some(Decision { ranking, snapshot, settings, .. }) = decision {
@@ -121,9 +145,13 @@ fn summary(decision: Option<&Decision>, controller: &ControllerView) -> Markup {
                 (figure(&format!("groups in {}, {}", snapshot.region, settings.preset), &ranking.groups.len().to_string()))
                 (figure(&format!("nodes, {} spot", percent(nodes(true) / nodes(false).max(1.0))), &nodes(false).to_string()))
                 (figure("held after failed launches", &ranking.groups.iter().filter(|group| group.state == State::Held).count().to_string()))
-                (figure("the published ConfigMap", publication(controller)))
+                div.figure { b { (while_answering(publication(controller))) } span { "the published ConfigMap" } }
             }
-            (figure(&controller.leader.as_ref().map_or("nobody is known to lead".to_owned(), |leader| format!("{leader} leads")), controller.role))
+            @if balance.fallback_nodes > 0 {
+                @let label = format!("a month extra, for {}", counted(balance.fallback_nodes, "fallback node"));
+                div.warn { (figure(&label, &whole_dollars(balance.fallback_hourly_extra_cost * HOURS_PER_MONTH))) }
+            }
+            div.figure { b { (while_answering(role)) } span { (who_writes) } }
         }
     }
 }
@@ -145,7 +173,7 @@ fn holds(decision: &Decision, now: Timestamp) -> Markup {
         @if !holds.is_empty() {
             section.card.caution data-key="Holds" { h2 { "Holds" } ul.scroll { @for hold in holds {
                     li {
-                        b { (decision.names().within(&hold.reach)) } " · " (hold.cause) " · "
+                        b { (decision.names().within(&hold.reach)) } " · " (hold.cause.in_words()) " · "
                         span.warn { (hold.until.map_or("while it lasts".to_owned(), |until| rough(until.duration_since(now)) + " left")) }
                         br; small { (decision.names().within(&hold.evidence)) }
                     }
@@ -163,13 +191,8 @@ fn spread(nodes: &[NodeCount]) -> Markup {
             *counts.entry(label(alike).unwrap_or_else(|| "unlabelled".to_owned())).or_default() +=
                 f64::from(alike.count);
         }
-        let mut rows: Vec<_> = counts
-            .into_iter()
-            .map(|(label, count)| (label, count, format!("{count} · {:.0}%", count / total * 100.0)))
-            .collect();
-        rows.sort_by(|a, b| b.1.total_cmp(&a.1));
-        rows.truncate(8);
-        html::bars(&rows)
+        let rows = Vec::from_iter(counts);
+        html::largest_bars(rows, |count| format!("{count} · {:.0}%", count / total * 100.0))
     };
     html! {
         (card("Nodes by zone", chart(|alike| Some(alike.zone.as_ref()?.to_string()))))
@@ -179,7 +202,13 @@ fn spread(nodes: &[NodeCount]) -> Markup {
 
 fn changes(controller: &ControllerView, now: Timestamp) -> Markup {
     html! {
-        @if controller.changes.is_empty() { span.faint { "This pod has written nothing. Only the leader writes." } }
+        @if controller.changes.is_empty() { span.faint { "This pod has not written the ConfigMap since it started"
+                @match &controller.leader {
+                    Some(leader) if *leader != controller.identity => { ", because " (leader) " leads." }
+                    _ if controller.in_sync => ", because the ConfigMap already held this ranking.",
+                    _ => ".",
+                }
+            } }
         ul { @for change in controller.changes.iter().take(5) {
             li { b { (change.causes.join(", ")) } " · " (rough(now.duration_since(change.time))) " ago" br; small { (change.summary) } }
         } }

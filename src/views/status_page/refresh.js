@@ -55,11 +55,25 @@ function showState() {
   const text = `The controller does not answer. Its last answer was at ${new Date(answeredAt).toLocaleTimeString()}.`;
   offline.hidden = !hasFailed && Date.now() - answeredAt < LATE_MS;
   if (offline.textContent !== text) offline.textContent = text;
+  document.body.classList.toggle("silent", !offline.hidden);
   document.getElementById("paused").hidden = !isSelecting();
 }
 
+// The banner lies over the page, so the row that has the focus is kept below it.
+new ResizeObserver(([{ target: banner }]) => {
+  document.documentElement.style.scrollPaddingTop = `${banner.offsetHeight + 8}px`;
+  const focused = document.querySelector("main :focus");
+  const place = focused?.getBoundingClientRect();
+  if (place?.bottom > 0 && place.top < banner.offsetHeight) focused.scrollIntoView({ block: "nearest" });
+}).observe(document.getElementById("alarm"));
+
 const refreshIfIdle = () => document.hidden || request || refresh();
 filter.addEventListener("input", refresh);
+// Loading the page afresh would lose it if the controller is gone.
+filter.form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  refresh();
+});
 document.addEventListener("visibilitychange", refreshIfIdle);
 setInterval(refreshIfIdle, REFRESH_MS);
 setInterval(showState, 1000);

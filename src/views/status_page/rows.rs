@@ -7,7 +7,7 @@ use crate::{
 };
 use maud::{Markup, html};
 use std::collections::BTreeMap;
-use strum::VariantArray;
+use std::collections::BTreeSet;
 
 struct Row<'a> {
     group: &'a RankedGroup,
@@ -87,9 +87,15 @@ pub fn ranking(decision: &Decision, filter: &str) -> Markup {
         .filter(|row| filter.is_empty() || row.matches(&filter))
         .collect();
     let scale = Scale::new(&shown);
+    let mut legend = BTreeMap::<_, BTreeSet<_>>::new();
+    for (name, colour, _) in
+        shown.iter().flat_map(|row| drawn_terms(row.group, -1.0).chain(drawn_terms(row.group, 1.0)))
+    {
+        legend.entry(colour).or_default().insert(name);
+    }
     html! {
         @if let Some(pods) = decision.ranking.demand { p { "Ranked for " (pods) ". Open a row for the reasons." } }
-        p.legend { @for colour in TermColour::VARIANTS { span { i style=(colour.css()) {} (colour) } } }
+        p.legend { @for (colour, names) in &legend { span { i style=(colour.css()) {} (some_of(names, usize::MAX)) } } }
         div data-key="rows" style=(format!("--sides:minmax(0,{:.0}fr) minmax(0,{:.0}fr)", scale.lost, scale.gained)) {
             div.row.faint {
                 span { "Priority" }

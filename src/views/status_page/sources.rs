@@ -57,7 +57,7 @@ pub fn table(sources: &[SourceView]) -> Markup {
         table { @for source in sources {
             tr {
                 td { (source.name) @if let Some(error) = &source.error { br; small.warn { (error) } } }
-                td.n.warn[source.error.is_some()].good[source.freshness == Freshness::Live] { (source.freshness.words()) }
+                td.n.warn[source.error.is_some()].good[source.freshness == Freshness::Live] { (super::while_answering(&source.freshness.words())) }
             }
         } }
     }

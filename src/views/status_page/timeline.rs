@@ -1,6 +1,7 @@
 //! The journal on the status page: the sums, and the latest lines.
 
 use crate::{
+    journal::Balance,
     journal::Journal,
     model::shifted,
     views::{
@@ -15,10 +16,15 @@ const REACH: SignedDuration = SignedDuration::from_hours(24);
 const CHAPTERS_SHOWN: usize = 20;
 const LINES_IN_A_CHAPTER: usize = 30;
 
-pub fn timeline(journal: &Journal, not_stored: Option<&str>, now: Timestamp) -> Markup {
+pub struct Timeline {
+    pub card: Markup,
+    pub balance: Balance,
+}
+
+pub fn timeline(journal: &Journal, not_stored: Option<&str>, now: Timestamp) -> Timeline {
     let history = journal.history(shifted(now, -REACH));
     let chapters = history::chapters(&history, &journal.names);
-    card(
+    let card = card(
         "Timeline",
         html! {
             @for line in history::balance(&history.balance) { p { (line) } }
@@ -34,5 +40,6 @@ pub fn timeline(journal: &Journal, not_stored: Option<&str>, now: Timestamp) -> 
             }
             small { "Newest first, in UTC." }
         },
-    )
+    );
+    Timeline { card, balance: history.balance }
 }
