@@ -1,4 +1,4 @@
-# Publishes the image, the chart and the binaries for a tag such as v0.1.0.
+# Publishes the image, the chart and the binaries for a tag such as v0.2.0.
 # It is checked with actionlint, and has not run yet.
 name: release
 

@@ -14,7 +14,7 @@ pub enum Change {
     },
     DropGroup(GroupName),
     /// On-demand groups get a cheaper type of the same size as their first.
-    ChangeTypes(Vec<(GroupName, InstanceType)>),
+    SwitchTypes(Vec<(GroupName, InstanceType)>),
     ResizeGroup {
         group: GroupName,
         min: u32,
@@ -93,7 +93,7 @@ impl Change {
                 add.iter().for_each(|new| proposal.add_group(new));
             }
             Self::DropGroup(name) => proposal.drop_group(name),
-            Self::ChangeTypes(groups) => {
+            Self::SwitchTypes(groups) => {
                 groups.iter().for_each(|(group, first)| proposal.change_type(group, first))
             }
             Self::ResizeGroup { group, min, max } => proposal.resize(group, *min, *max),

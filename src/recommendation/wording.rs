@@ -32,7 +32,7 @@ impl Change {
                 let (step, caution) = draining(std::slice::from_ref(name), before, names);
                 (format!("Delete the fixed group {}{why}", names.of(name)), vec![step], caution)
             }
-            Self::ChangeTypes(groups) => {
+            Self::SwitchTypes(groups) => {
     let types = BTreeSet::from_iter(groups.iter().map(|(_, first)| first));
     let step = |(group, first): &(GroupName, InstanceType)| format!("Put {first} first among the types of {}.", names.of(group));
     let caution = "EKS cannot change a node group's types, so the group is replaced and all its pods are evicted. Do one group at a time.";

@@ -7,7 +7,7 @@ use crate::{
         demand::{STUCK_AFTER, is_stuck},
         snapshot::Snapshot,
     },
-    model::{Demand, DemandBasis, PodShape, Resources, ScoredPods, shifted},
+    model::{Demand, DemandBasis, PodShape, Resources, ScoredPods, Topology, shifted},
     scheduling::{
         node_template::NodeTemplate,
         packing::{self, Batch, Packing},

@@ -41,5 +41,5 @@ pub fn options(set: &AlikeGroups, so_far: &Proposal) -> Vec<Change> {
         .in_market(Market::OnDemand)
         .filter(|member| member.is_replaceable && !member.group.instances.is_empty());
     let changed = Vec::from_iter(running.filter_map(|member| cheaper(so_far.group(&member.group.name)?)));
-    Vec::from_iter((!changed.is_empty()).then_some(Change::ChangeTypes(changed)))
+    Vec::from_iter((!changed.is_empty()).then_some(Change::SwitchTypes(changed)))
 }
