@@ -81,7 +81,13 @@ impl Journal {
         if self.baseline != Baseline::DryRun {
             self.baseline = if original.is_some() { Baseline::OriginalTable } else { Baseline::SpotFirst };
         }
-        let table = original.unwrap_or_else(|| baseline::spot_first(snapshot));
+        let table = match original {
+            // In a dry run, only a table in the ConfigMap can have done the buying.
+            _ if self.baseline == Baseline::DryRun && snapshot.original_priorities.is_none() => {
+                vec![None; snapshot.groups.len()]
+            }
+            original => original.unwrap_or_else(|| baseline::spot_first(snapshot)),
+        };
         let (estimator, mut shifts) = (Estimator::new(snapshot, &decision.ranking), Shifts::default());
         self.accounts
             .values()

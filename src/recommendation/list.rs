@@ -1,10 +1,11 @@
 //! Puts the chosen changes in order, and measures each on top of those before it.
 
-use super::{change::Change, judge::Judge, search::least_saving};
+use super::{
+    change::Change,
+    judge::Judge,
+    search::{SAME_RISK, least_saving},
+};
 use crate::simulation::Forecast;
-
-/// Runs of the same cluster differ in risk by about this much.
-const SAME_RISK: f64 = 0.001;
 
 pub struct List {
     /// A line has several changes where they are worth more together than one after the other.

@@ -17,6 +17,8 @@ const LEAST_SAVING: f64 = 0.01;
 const LEAST_DOLLARS: f64 = 10.0;
 /// What an eviction is taken to cost when two changes are compared. It makes the calmer of two near equals win.
 const DOLLARS_FOR_AN_EVICTION: f64 = 0.05;
+/// Runs of the same cluster differ in risk by about this much.
+pub const SAME_RISK: f64 = 0.001;
 /// The search aims this far below the limit of risk, since other seeds would give a slightly different figure.
 pub const ROOM_FOR_CHANCE: f64 = 0.003;
 /// Of many alternatives, only so many are simulated on all seeds.
@@ -174,7 +176,7 @@ impl Search<'_> {
     }
 
     fn shed_risk(&mut self, most_risk: f64) {
-        while self.so_far.risk > most_risk && self.shed_a_change(most_risk) {}
+        while self.so_far.risk > most_risk + SAME_RISK && self.shed_a_change(most_risk) {}
     }
 
     /// The largest saving first. A change that was chosen only for its lower risk shares a line with the one that needs it.
@@ -250,13 +252,13 @@ pub fn search(judge: &Judge, request: Request, step_done: impl Fn()) -> Found {
     step_done();
     let with_all_moves = moving.so_far;
     for round in 0..3 {
-        if moving.so_far.risk > most_risk && (round == 0 || moving.shed_a_change(most_risk)) {
+        if moving.so_far.risk > most_risk + SAME_RISK && (round == 0 || moving.shed_a_change(most_risk)) {
             moving.choose_groups_again(&sets, request, most_risk - ROOM_FOR_CHANCE);
         }
     }
     step_done();
-    let is_better =
-        moving.so_far.risk <= most_risk && moving.so_far.monthly_cost < search.so_far.monthly_cost;
+    let is_better = moving.so_far.risk <= most_risk + SAME_RISK
+        && moving.so_far.monthly_cost < search.so_far.monthly_cost;
     let best = if is_better { moving } else { search };
     let apart = |needs_graviton, from: Forecast, to: Forecast| {
         let saving = 1.0 - to.monthly_cost / from.monthly_cost;

@@ -1,4 +1,7 @@
 //! One task for each input. Each keeps its last good value on the board, and signals only a change.
+//!
+//! So a node's heartbeat costs no scoring, and a slow source holds up no other. An empty or malformed reply is a
+//! failure, and a partial listing is never used. If a task dies, the process exits.
 
 mod activities;
 mod activity_log;

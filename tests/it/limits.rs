@@ -118,7 +118,8 @@ async fn a_journal_that_is_too_much_is_refused_and_replaced_and_its_text_stays_t
     }
     let names = format!(r#""choices":{{"a":{{"groups":[{}""]}}}}"#, r#""","#.repeat(2_000_000));
     for (entries, rest, says) in [
-        (of_one_time(100_000), "", "over 10000 entries"),
+        (of_one_time(10_001), "", "over 10000 entries"),
+        (of_one_time(100_000), "", "over 500000 values"),
         (String::new(), &names, "over 500000 values"),
         (zeros(400_000), "", "an entry is over 64 KiB"),
         (zeros(9_000_000), "", "over 16 MiB"),

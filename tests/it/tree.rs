@@ -24,7 +24,8 @@ const LEVELS: [&[&str]; 12] = [
 fn code_in(folder: &Path) -> Vec<(String, String)> {
     let read = |entry: std::io::Result<fs::DirEntry>| {
         let path = entry.unwrap().path();
-        if path.file_stem().unwrap() == "tests" {
+        if path.file_stem().unwrap() == "tests" || path.extension().is_some_and(|extension| extension == "gz")
+        {
             return Vec::new();
         } else if path.is_dir() {
             return code_in(&path);

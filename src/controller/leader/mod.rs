@@ -1,4 +1,10 @@
 //! Leader election. Only the monotonic clock is trusted: the pods' wall clocks need not agree.
+//!
+//! A replica contends only once it has a ranking. A leader that has not renewed within the deadline writes nothing.
+//! The leader notes on the Lease which sources it cannot read, and a standby that stays healthier takes over.
+//!
+//! The compare-and-swap is written on kube's `Api<Lease>`, as client-go does it. kube-leader-election 0.44 takes a
+//! Lease without its resource version, so two pods can both win, and it fails for ever on an empty Lease.
 
 pub mod checkup;
 mod role;

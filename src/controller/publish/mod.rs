@@ -120,7 +120,7 @@ impl<S: OutputStore> Publisher<S> {
             tokio::select! {
                 _ = decisions.changed() => {}
                 _ = role.changed() => {}
-                _ = journal_stored.changed() => {}
+                Ok(()) = journal_stored.changed() => {}
                 () = self.overview.board.wait_until(|inputs| inputs.revision(&[Source::Output]) != seen) => {}
                 () = sleep_until(retry_at.unwrap_or_else(Instant::now)), if retry_at.is_some() => {}
             }

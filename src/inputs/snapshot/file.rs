@@ -49,7 +49,7 @@ impl SnapshotFile {
     /// The cluster of `tests/data/shop`, with the c, m and r types of us-east-1 at about the prices of 2025.
     pub fn shop() -> Result<Self, SnapshotError> {
         let unzipped = flate2::read::GzDecoder::new(&include_bytes!("shop.json.gz")[..]);
-        serde_json::from_reader(std::io::BufReader::new(unzipped)).map_err(SnapshotError::NotJson)
+        serde_json::from_reader(unzipped).map_err(SnapshotError::NotJson)
     }
 
     pub fn parse(text: &str) -> Result<Self, SnapshotError> {
