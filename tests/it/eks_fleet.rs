@@ -67,7 +67,7 @@ async fn a_shortage_is_explained_and_only_nodes_that_can_move_are_advised() {
     assert!(helper.stop().await.success());
     let (history, why) = (rig.run(&["history"]).await.ok(), rig.run(&["why", &dear]).await.ok());
     assert!(history.contains("od-fallback-2xl launched 15 on-demand nodes"), "{history}");
-    assert!(history.contains("counts them as a loss"), "{history}");
+    assert!(history.contains("counts such a node as a loss"), "{history}");
     assert!(
         why.contains("od-sp ranked higher, but was at its maximum") && why.contains("UnfulfillableCapacity"),
         "{why}"

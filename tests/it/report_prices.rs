@@ -141,7 +141,12 @@ async fn the_page_leads_with_what_matters_and_reads_when_narrow_and_in_print() {
         "[...document.querySelectorAll('.figure span, h2')].slice(0, 4).map(title => title.textContent)";
     assert_eq!(
         browser.eval(first).await,
-        json!(["cost a month", "cost an hour", "By label team", "Worth draining"])
+        json!([
+            "cost a month",
+            "cost an hour",
+            "cost a month that is idle: room on nodes that no pod requests",
+            "By label team"
+        ])
     );
     let table = "document.querySelector('[data-key=\"By node\"] table')";
     let sorted = format!(

@@ -190,7 +190,7 @@ impl Report {
         let sizing = ["WORKLOAD", "CONTAINER", ">PODS", ">REQUESTED", ">RECOMMENDED", ">SAVING/MONTH"];
         let tables = [
             table(
-                "What to change (`recommend` has the steps)",
+                "What to change (the command recommend has the steps)",
                 &recommendation::HEADINGS,
                 self.changes.iter().flatten().take(CHANGES_SHOWN),
                 recommendation::row,
