@@ -71,6 +71,9 @@ impl<'a> Place<'a> {
             Self::Planned(planned) if key == HOSTNAME_LABEL => {
                 Domain::Is(format_smolstr!("new {}", planned.number))
             }
+            Self::Planned(PlannedNode { zone: Some(zone), .. }) if is_zone_label(key) => {
+                Domain::Is(SmolStr::new(&***zone))
+            }
             Self::Planned(_) => match self.label(key) {
                 LabelValues::Absent => Domain::Absent,
                 LabelValues::OneOf(values) if values.len() == 1 => Domain::Is(values.concat().into()),

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::model::{Pod, PodShape, PodVolume, Resources, SpreadConstraint};
 use smol_str::SmolStr;
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 /// A pod, and its shape with the zones of its volumes.
@@ -102,6 +103,21 @@ impl<'a> Trial<'a> {
     }
 
     pub fn by_other_pods(&self, pod: &'a Pod, place: Place<'a>) -> Fit<'a> {
+        self.among_other_pods(pod)(place)
+    }
+
+    /// `by_other_pods` for many places, with the other pods counted only once.
+    pub fn among_other_pods(&self, pod: &'a Pod) -> impl Fn(Place<'a>) -> Fit<'a> {
+        let counts = LazyCell::new(move || self.counts(pod));
+        move |place| self.by_counts(pod, place, || counts.as_ref())
+    }
+
+    fn by_counts<'c>(
+        &self,
+        pod: &'a Pod,
+        place: Place<'a>,
+        counts: impl FnOnce() -> Option<&'c Counts>,
+    ) -> Fit<'a> {
         let ports = &pod.spec.rules.host_ports;
         let is_taken = |other: &Pod| {
             other.spec.rules.host_ports.iter().any(|used| ports.iter().any(|own| own.clashes_with(used)))
@@ -109,7 +125,7 @@ impl<'a> Trial<'a> {
         if !ports.is_empty() && self.pods_on(place).any(is_taken) {
             return Fit::No(Obstacle::HostPort);
         }
-        self.by_attach_limits(pod, place).and(|| match self.counts(pod) {
+        self.by_attach_limits(pod, place).and(|| match counts() {
             None => Fit::Yes,
             Some(counts) if counts.running.is_unsure || counts.changes.is_unsure => Fit::Unknown,
             Some(counts) => {
@@ -119,9 +135,9 @@ impl<'a> Trial<'a> {
                     .spread
                     .iter()
                     .enumerate()
-                    .map(|one| self.by_spread(pod, one, place, &counts));
-                by_anti_affinity(place, &counts)
-                    .and(|| self.by_affinity(pod, place, &counts))
+                    .map(|one| self.by_spread(pod, one, place, counts));
+                by_anti_affinity(place, counts)
+                    .and(|| self.by_affinity(pod, place, counts))
                     .and(|| Fit::all(spread))
             }
         })

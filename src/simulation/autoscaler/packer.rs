@@ -24,20 +24,22 @@ impl<'a> Packer<'a> {
         ));
     }
 
-    fn suits(trial: &Trial<'a>, (pod, shape): Incoming<'a>, model: &GroupModel, place: Place<'a>) -> bool {
-        model.can_take(shape)
-            && place.is_selected_by(shape).and(|| trial.by_other_pods(pod, place)).is_possible()
+    fn suits(trial: &Trial<'a>, (pod, shape): Incoming<'a>) -> impl Fn(&GroupModel, Place<'a>) -> bool {
+        let by_other_pods = trial.among_other_pods(pod);
+        move |model, place| {
+            model.can_take(shape) && place.is_selected_by(shape).and(|| by_other_pods(place)).is_possible()
+        }
     }
 
     /// Says whether one of its nodes took the pod.
     pub fn place(&mut self, incoming @ (pod, shape): Incoming<'a>) -> bool {
         let wanted = shape.requests.resources();
         let mut with_room = self.nodes.iter_mut().filter(|(.., free)| free.holds(wanted));
-        let Some((_, place, free)) =
-            with_room.find(|(model, place, _)| Self::suits(&self.trial, incoming, model, *place))
-        else {
-            return false;
+        let found = {
+            let suits = Self::suits(&self.trial, incoming);
+            with_room.find(|(model, place, _)| suits(model, *place))
         };
+        let Some((_, place, free)) = found else { return false };
         *free -= wanted;
         self.trial.place(pod, *place);
         true
@@ -57,7 +59,7 @@ impl<'a> Packer<'a> {
             let next = packer.trial.next_planned(model.planned(zone));
             if !packer.place(*pod)
                 && packer.nodes.len() < most
-                && Self::suits(&packer.trial, *pod, model, next)
+                && Self::suits(&packer.trial, *pod)(model, next)
             {
                 packer.add_node(model, zone);
                 packer.place(*pod);
