@@ -26,6 +26,8 @@ pub struct Situation {
     pub own_pod: Option<ControllerPod>,
     /// The priority of a placeholder, if it could preempt other pods.
     pub preempting_priority: Option<i32>,
+    /// Whether to work out which workloads pin nodes, which only people read.
+    pub names_pins: bool,
     pub now: Timestamp,
 }
 
@@ -47,6 +49,7 @@ impl Situation {
             other_evictions,
             own_pod,
             preempting_priority,
+            names_pins: true,
             now,
         }
     }
@@ -99,7 +102,14 @@ impl Situation {
         let planner = self.planner(&nodes, &policy, MoveReason::Consolidation);
         Consolidation {
             enabled,
-            ..planner.consolidate(&nodes, |one| self.is_moving(one), is_selected, &self.backoffs, slots)
+            ..planner.consolidate(
+                &nodes,
+                |one| self.is_moving(one),
+                is_selected,
+                &self.backoffs,
+                slots,
+                self.names_pins,
+            )
         }
     }
 

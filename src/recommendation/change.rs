@@ -90,7 +90,7 @@ impl Change {
         match self {
             Self::ReplaceGroups { add, drop } => {
                 drop.iter().for_each(|name| proposal.drop_group(name));
-                add.iter().for_each(|new| proposal.add_group(new));
+                proposal.add_groups(add);
             }
             Self::DropGroup(name) => proposal.drop_group(name),
             Self::SwitchTypes(groups) => {

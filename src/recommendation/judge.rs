@@ -5,36 +5,26 @@ use crate::simulation::{Forecast, Swing, side_by_side};
 use std::{cell::RefCell, ops::Range};
 
 /// A seed decides when each workload's day begins, and which pools AWS prefers.
-const SEEDS: Range<u64> = 101..113;
-const SEEDS_FOR_A_SHORT_LIST: usize = 3;
-/// A run with moves takes a hundred times as long.
-const SEEDS_WITH_MOVES: usize = 2;
-/// A large cluster takes longer, and its bill varies less from seed to seed.
-const SEEDS_OF_A_LARGE_CLUSTER: usize = 2;
-
-/// How much of the cluster is simulated.
-#[derive(Clone, Copy, PartialEq)]
-enum Scope {
-    WholeWithoutMoves,
-    SampleWithoutMoves,
-    Sample,
-}
+const SEEDS: Range<u64> = 101..109;
+/// For a first look, and for runs with moves, which take fifty times as long.
+const FEW_SEEDS: usize = 2;
 
 #[derive(Clone)]
 struct Run {
     changes: Vec<Change>,
-    scope: Scope,
+    has_moves: bool,
     seed: u64,
 }
 
 /// The order of the changes makes no difference.
 impl PartialEq for Run {
     fn eq(&self, other: &Self) -> bool {
-        (self.scope, self.seed, self.changes.len()) == (other.scope, other.seed, other.changes.len())
+        (self.has_moves, self.seed, self.changes.len()) == (other.has_moves, other.seed, other.changes.len())
             && self.changes.iter().all(|one| other.changes.contains(one))
     }
 }
 
+/// Of a large cluster it simulates a sample, whose dollars are then only good for ratios.
 pub struct Judge<'a> {
     pub today: &'a Proposal,
     pub sample: Option<Sample>,
@@ -42,71 +32,57 @@ pub struct Judge<'a> {
     done: RefCell<Vec<(Run, Forecast)>>,
 }
 
+fn runs(changes: &[Change], has_moves: bool, seeds: usize) -> Vec<Run> {
+    // Without moves, all settings for them only say that the helper runs.
+    let plain = |change: &Change| match change {
+        Change::RestartSingleReplicas if !has_moves => None,
+        _ if !has_moves && change.turns_moves_on() => {
+            Some(Change::RunHelper).filter(|helper| !changes.contains(helper))
+        }
+        other => Some(other.clone()),
+    };
+    let changes = Vec::from_iter(changes.iter().filter_map(plain));
+    SEEDS.take(seeds).map(|seed| Run { changes: changes.clone(), has_moves, seed }).collect()
+}
+
 impl<'a> Judge<'a> {
     pub fn new(today: &'a Proposal, swing: Swing) -> Self {
         Self { today, sample: Sample::of(today), swing, done: RefCell::default() }
     }
 
-    fn without_moves(&self, sets: &[Vec<Change>], scope: Scope, seeds: usize) -> Vec<Forecast> {
-        self.means(&Vec::from_iter(sets.iter().map(|set| self.runs(set, scope, seeds))))
-    }
-
-    /// Good enough to pass over most of many alternatives.
+    /// Good enough to pass over most alternatives.
     pub fn roughly(&self, sets: &[Vec<Change>]) -> Vec<Forecast> {
-        self.without_moves(sets, Scope::SampleWithoutMoves, SEEDS_FOR_A_SHORT_LIST)
+        self.means(sets.iter().map(|set| runs(set, false, FEW_SEEDS)))
     }
 
-    /// Good enough to choose by. For a large cluster, the figures are those of its sample.
+    /// On all seeds without moves. `counts_moves` adds the difference that those make on a few seeds.
     pub fn closely(&self, sets: &[Vec<Change>], counts_moves: bool) -> Vec<Forecast> {
-        let forecasts = self.without_moves(sets, Scope::SampleWithoutMoves, usize::MAX);
-        if counts_moves { self.with_moves(sets, forecasts, 1.0) } else { forecasts }
-    }
-
-    /// For the whole cluster.
-    pub fn wholly(&self, sets: &[Vec<Change>]) -> Vec<Forecast> {
-        let Some(sample) = &self.sample else { return self.closely(sets, true) };
-        let mut forecasts = self.without_moves(sets, Scope::WholeWithoutMoves, SEEDS_OF_A_LARGE_CLUSTER);
-        // Risk depends on the pools that a seed prefers, whatever the cluster's size, so it needs all the seeds.
-        forecasts
-            .iter_mut()
-            .zip(self.closely(sets, false))
-            .for_each(|(whole, sampled)| whole.risk = sampled.risk);
-        self.with_moves(sets, forecasts, sample.share)
-    }
-
-    /// Adds the difference that moves make on a few seeds of the sample, which is `share` of what `forecasts` are for.
-    fn with_moves(&self, sets: &[Vec<Change>], forecasts: Vec<Forecast>, share: f64) -> Vec<Forecast> {
-        let pair = |set: &Vec<Change>| {
-            let count = if self.today.with(set).moves_nodes() { SEEDS_WITH_MOVES } else { 0 };
-            [Scope::SampleWithoutMoves, Scope::Sample].map(|scope| self.runs(set, scope, count))
+        let three = |set: &Vec<Change>| {
+            let few = if counts_moves && self.today.with(set).moves_nodes() { FEW_SEEDS } else { 0 };
+            [runs(set, true, few), runs(set, false, few), runs(set, false, usize::MAX)]
         };
-        let pairs = self.means(&Vec::from_iter(sets.iter().flat_map(pair)));
-        forecasts
-            .iter()
-            .zip(pairs.as_chunks().0)
-            .map(|(one, [off, on])| one.changed_like(*off, *on, share))
-            .collect()
-    }
-
-    fn runs(&self, changes: &[Change], scope: Scope, seeds: usize) -> Vec<Run> {
-        let is_whole = scope == Scope::SampleWithoutMoves && self.sample.is_none();
-        let scope = if is_whole { Scope::WholeWithoutMoves } else { scope };
-        SEEDS.take(seeds).map(|seed| Run { changes: changes.to_vec(), scope, seed }).collect()
+        let means = self.means(sets.iter().flat_map(three));
+        means.as_chunks().0.iter().map(|[on, off, all]| all.changed_like(*off, *on)).collect()
     }
 
     /// The mean of each list of runs.
-    fn means(&self, lists: &[Vec<Run>]) -> Vec<Forecast> {
+    fn means(&self, lists: impl Iterator<Item = Vec<Run>>) -> Vec<Forecast> {
         let known = |run: &Run| {
             self.done.borrow().iter().find(|(done, _)| done == run).map(|(_, forecast)| *forecast)
         };
-        let due = Vec::from_iter(lists.iter().flatten().filter(|run| known(run).is_none()).cloned());
+        let (lists, mut due) = (Vec::from_iter(lists), Vec::new());
+        for run in lists.iter().flatten() {
+            if known(run).is_none() && !due.contains(run) {
+                due.push(run.clone());
+            }
+        }
         let (today, sample, swing) = (self.today, self.sample.as_ref(), self.swing);
-        let forecasts = side_by_side(&due, |Run { changes, scope, seed }| {
+        let forecasts = side_by_side(&due, |Run { changes, has_moves, seed }| {
             let mut proposal = today.with(changes);
-            if let Some(moves) = proposal.helper.as_mut().filter(|_| *scope != Scope::Sample) {
+            if let Some(moves) = proposal.helper.as_mut().filter(|_| !has_moves) {
                 (moves.is_on, moves.consolidates) = (false, false);
             }
-            match sample.filter(|_| *scope != Scope::WholeWithoutMoves) {
+            match sample {
                 Some(sample) => sample.take(proposal).forecast(swing, *seed),
                 None => proposal.forecast(swing, *seed),
             }

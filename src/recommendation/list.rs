@@ -17,7 +17,7 @@ pub struct List {
 impl List {
     fn of(lines: Vec<Vec<Change>>, judge: &Judge) -> Self {
         let sets = (0..=lines.len()).map(|count| Vec::from_iter(lines.iter().take(count).flatten().cloned()));
-        Self { forecasts: judge.wholly(&Vec::from_iter(sets)), lines }
+        Self { forecasts: judge.closely(&Vec::from_iter(sets), true), lines }
     }
 
     /// Each line's forecast before it and after it.
@@ -48,6 +48,13 @@ impl List {
         let (today, savings) = (self.today(), self.savings());
         let without = |index: usize| self.edited(judge, |lines| drop(lines.remove(index)));
         if let Some(index) = self.steps().position(|(_, after)| !after.places_the_pods_of(&today)) {
+            return Some(without(index));
+        }
+        // An earlier line can make a later one useless, as consolidation does a higher threshold.
+        let is_harmful = |(before, after): (&Forecast, &Forecast)| {
+            after.monthly_cost > before.monthly_cost && after.risk > before.risk - SAME_RISK
+        };
+        if let Some(index) = self.steps().position(is_harmful) {
             return Some(without(index));
         }
         if let Some(index) = savings.array_windows().position(|[first, second]| second > first) {

@@ -91,13 +91,11 @@ impl Proposal {
         self.cluster.pods.iter().map(count).filter(|(_, count)| *count > 0).collect()
     }
 
-    pub fn add_group(&mut self, new: &NewGroup) {
-        let group = new.as_group();
-        if let Some((table, priority)) = self.table.as_mut().zip(new.priority) {
-            table.include(&group.name, &new.name, priority);
-        }
-        Arc::make_mut(&mut self.snapshot.managed_groups).insert(group.name.clone(), new.nodes.clone());
-        Arc::make_mut(&mut self.snapshot.groups).push(group);
+    pub fn add_groups(&mut self, groups: &[NewGroup]) {
+        self.table.iter_mut().for_each(|table| table.include(groups));
+        Arc::make_mut(&mut self.snapshot.managed_groups)
+            .extend(groups.iter().map(|new| (new.group_name(), new.nodes.clone())));
+        Arc::make_mut(&mut self.snapshot.groups).extend(groups.iter().map(NewGroup::as_group));
     }
 
     /// Their pods are left without a node.

@@ -8,7 +8,7 @@ use std::{
 };
 
 /// A cluster of up to twice this size is simulated whole.
-const NODES: usize = 80;
+const NODES: usize = 50;
 /// A workload that would keep this many replicas is thinned. Smaller ones are kept whole or left out, since
 /// their size decides how they scale and whether they may be evicted.
 const FEWEST_THINNED: f64 = 8.0;

@@ -21,7 +21,7 @@ const DOLLARS_FOR_AN_EVICTION: f64 = 0.05;
 pub const SAME_RISK: f64 = 0.001;
 /// The search aims this far below the limit of risk, since other seeds would give a slightly different figure.
 pub const ROOM_FOR_CHANCE: f64 = 0.003;
-/// Of many alternatives, only so many are simulated on all seeds.
+/// Of the alternatives that gain at a first look, only so many are simulated on all seeds.
 const SHORT_LIST: usize = 3;
 /// One point of risk above the aim weighs as much as a tenth of the bill.
 const WEIGHT_OF_EXCESS_RISK: f64 = 10.0;
@@ -104,8 +104,11 @@ impl Search<'_> {
         let sets = |options: &[Change]| {
             Vec::from_iter(options.iter().map(|option| [self.changes(), vec![option.clone()]].concat()))
         };
-        if options.len() > SHORT_LIST {
+        if !self.counts_moves && !options.is_empty() {
+            let bar = self.judge.roughly(&[self.changes()]).first().map_or(0.0, badness)
+                - least_saving(self.today.monthly_cost) / 3.0;
             let mut judged = Vec::from_iter(self.judge.roughly(&sets(&options)).into_iter().zip(options));
+            judged.retain(|(forecast, _)| badness(forecast) < bar);
             judged.sort_by(|a, b| badness(&a.0).total_cmp(&badness(&b.0)));
             options = judged.into_iter().take(SHORT_LIST).map(|(_, option)| option).collect();
         }
@@ -270,7 +273,7 @@ pub fn search(judge: &Judge, request: Request, step_done: impl Fn()) -> Found {
     };
     let apart = [
         apart(true, with_allowed_groups, on_graviton),
-        apart(false, best.so_far, with_all_moves.changed_like(with_allowed_groups, at_any_risk, 1.0)),
+        apart(false, best.so_far, with_all_moves.changed_like(with_allowed_groups, at_any_risk)),
     ];
     Found { lines: best.lines(), apart: apart.into_iter().flatten().collect() }
 }

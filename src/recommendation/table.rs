@@ -1,6 +1,7 @@
 //! The user's priority table, in a form that a change can edit.
 
-use crate::{inputs::hints::Hints, model::GroupName, ranking::document::Reading};
+use super::new_group::NewGroup;
+use crate::{inputs::hints::Hints, ranking::document::Reading};
 use std::{cmp::Reverse, collections::BTreeMap};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -27,10 +28,15 @@ impl Table {
         Reading::of(&self.text()).unwrap_or_default()
     }
 
-    /// Adds `pattern`, unless the table gives the group that priority already.
-    pub fn include(&mut self, group: &GroupName, pattern: &str, priority: i64) {
-        if self.reading().priority(group) < Some(priority) {
-            self.add(priority, pattern);
+    /// Names each of these that does not get its priority from the table already.
+    pub fn include(&mut self, groups: &[NewGroup]) {
+        let reading = self.reading();
+        for group in groups {
+            if let Some(priority) =
+                group.priority.filter(|wanted| reading.priority(&group.group_name()) < Some(*wanted))
+            {
+                self.add(priority, &group.name);
+            }
         }
     }
 

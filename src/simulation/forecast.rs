@@ -40,15 +40,15 @@ impl Forecast {
             && self.requested_units >= other.requested_units * (1.0 - SAME_SERVICE)
     }
 
-    /// Changed as `from` changed into `to`, where those two are of a smaller cluster, which is `share` of this one.
-    pub fn changed_like(self, from: Self, to: Self, share: f64) -> Self {
+    /// Changed as `from` changed into `to`.
+    pub fn changed_like(self, from: Self, to: Self) -> Self {
         let scaled = |of: fn(&Self) -> f64| of(&self) * numbers::ratio(of(&to), of(&from)).unwrap_or(1.0);
-        let shifted = |of: fn(&Self) -> f64, times: f64| (of(&self) + (of(&to) - of(&from)) * times).max(0.0);
+        let shifted = |of: fn(&Self) -> f64| (of(&self) + of(&to) - of(&from)).max(0.0);
         Self {
             monthly_cost: scaled(|one| one.monthly_cost),
-            risk: shifted(|one| one.risk, 1.0),
-            evictions_a_day: shifted(|one| one.evictions_a_day, 1.0 / share),
-            pods_without_a_node: shifted(|one| one.pods_without_a_node, 1.0),
+            risk: shifted(|one| one.risk),
+            evictions_a_day: shifted(|one| one.evictions_a_day),
+            pods_without_a_node: shifted(|one| one.pods_without_a_node),
             requested_units: scaled(|one| one.requested_units),
         }
     }

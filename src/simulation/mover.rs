@@ -161,6 +161,7 @@ impl Mover {
             backoffs: self.backoffs.clone(),
             autoscaler: fleet.setup.autoscaler.clone(),
             now: fleet.setup.time(now),
+            names_pins: false,
             ..Situation::new(decision.clone(), fleet.draft.cluster().clone(), self.settings.clone())
         }
     }

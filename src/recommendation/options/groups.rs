@@ -4,6 +4,7 @@ use super::shapes::{self, Shape};
 use crate::{
     inputs::snapshot::running::AlikePods,
     model::*,
+    ranking::document::Reading,
     recommendation::{
         alike_groups::{AlikeGroups, Member, is_market_label},
         change::Change,
@@ -33,6 +34,7 @@ pub struct Needs<'a> {
     zones: Vec<Zone>,
     pods: Vec<(&'a AlikePods, usize)>,
     daemons_on_a_node: Resources,
+    table: Reading,
 }
 
 /// What all these maps have.
@@ -65,6 +67,7 @@ impl<'a> Needs<'a> {
         Self {
             set,
             today,
+            table: today.table.as_ref().map(|table| table.reading()).unwrap_or_default(),
             zones: set.zones(),
             pods,
             daemons_on_a_node: daemons * (1.0 / nodes.len().max(1) as f64),
@@ -237,8 +240,7 @@ impl<'a> Needs<'a> {
 
     /// Those that the user's table gives to the present groups of a market.
     fn priorities(&self, market: Market) -> impl Iterator<Item = i64> {
-        let reading = self.today.table.as_ref().map(|table| table.reading()).unwrap_or_default();
-        self.set.in_market(market).filter_map(move |member| reading.priority(&member.group.name))
+        self.set.in_market(market).filter_map(|member| self.table.priority(&member.group.name))
     }
 
     fn group(&self, market: Market, suffix: &str, types: &[InstanceType], zones: &[Zone]) -> NewGroup {

@@ -56,6 +56,7 @@ impl<'a> Planner<'a> {
         is_selected: impl Fn(&GroupNode) -> bool,
         backoffs: &Backoffs,
         [free_slots, most_at_once]: [usize; 2],
+        names_pins: bool,
     ) -> Consolidation {
         let mut draft = Draft::new(self.policy.cluster.clone());
         // A young node was bought because demand is rising, so its spare room is about to be used.
@@ -111,7 +112,7 @@ impl<'a> Planner<'a> {
         let left = consolidator.one_by_one(movable);
         let left = consolidator.together(left);
         consolidator.end_wave();
-        let pins = consolidator.pins(pinned);
+        let pins = if names_pins { consolidator.pins(pinned) } else { Vec::new() };
         let left = left.into_iter().map(|(one, why)| (one.node, Err(vec![why])));
         let all = consolidator.verdicts.into_iter().chain(left).chain(verdicts);
         Consolidation {
