@@ -13,18 +13,20 @@ const FEW_SEEDS: usize = 2;
 struct Run {
     changes: Vec<Change>,
     has_moves: bool,
+    /// Of the whole of a large cluster, and not of its sample.
+    is_whole: bool,
     seed: u64,
 }
 
 /// The order of the changes makes no difference.
 impl PartialEq for Run {
     fn eq(&self, other: &Self) -> bool {
-        (self.has_moves, self.seed, self.changes.len()) == (other.has_moves, other.seed, other.changes.len())
+        (self.has_moves, self.is_whole, self.seed, self.changes.len())
+            == (other.has_moves, other.is_whole, other.seed, other.changes.len())
             && self.changes.iter().all(|one| other.changes.contains(one))
     }
 }
 
-/// Of a large cluster it simulates a sample, whose dollars are then only good for ratios.
 pub struct Judge<'a> {
     pub today: &'a Proposal,
     pub sample: Option<Sample>,
@@ -42,7 +44,7 @@ fn runs(changes: &[Change], has_moves: bool, seeds: usize) -> Vec<Run> {
         other => Some(other.clone()),
     };
     let changes = Vec::from_iter(changes.iter().filter_map(plain));
-    SEEDS.take(seeds).map(|seed| Run { changes: changes.clone(), has_moves, seed }).collect()
+    SEEDS.take(seeds).map(|seed| Run { changes: changes.clone(), has_moves, is_whole: false, seed }).collect()
 }
 
 impl<'a> Judge<'a> {
@@ -65,6 +67,25 @@ impl<'a> Judge<'a> {
         means.as_chunks().0.iter().map(|[on, off, all]| all.changed_like(*off, *on)).collect()
     }
 
+    /// A small cluster packs worse than a large one, so a sample is good enough to choose by, but not to promise by.
+    pub fn wholly(&self, sets: &[Vec<Change>]) -> Vec<Forecast> {
+        let sampled = self.closely(sets, true);
+        let Some(sample) = &self.sample else { return sampled };
+        let whole = |set: &Vec<Change>| {
+            Vec::from_iter(runs(set, false, 1).into_iter().map(|run| Run { is_whole: true, ..run }))
+        };
+        let each = self.means(sets.iter().map(whole)).into_iter().zip(self.closely(sets, false)).zip(sampled);
+        each.map(|((whole, off), on)| {
+            let mut forecast = whole.changed_like(off, on);
+            forecast.evictions_a_day =
+                (whole.evictions_a_day + (on.evictions_a_day - off.evictions_a_day) / sample.share).max(0.0);
+            // Risk depends on the pools that a seed prefers, whatever the cluster's size, so it needs all the seeds.
+            forecast.risk = on.risk;
+            forecast
+        })
+        .collect()
+    }
+
     /// The mean of each list of runs.
     fn means(&self, lists: impl Iterator<Item = Vec<Run>>) -> Vec<Forecast> {
         let known = |run: &Run| {
@@ -77,12 +98,12 @@ impl<'a> Judge<'a> {
             }
         }
         let (today, sample, swing) = (self.today, self.sample.as_ref(), self.swing);
-        let forecasts = side_by_side(&due, |Run { changes, has_moves, seed }| {
+        let forecasts = side_by_side(&due, |Run { changes, has_moves, is_whole, seed }| {
             let mut proposal = today.with(changes);
             if let Some(moves) = proposal.helper.as_mut().filter(|_| !has_moves) {
                 (moves.is_on, moves.consolidates) = (false, false);
             }
-            match sample {
+            match sample.filter(|_| !is_whole) {
                 Some(sample) => sample.take(proposal).forecast(swing, *seed),
                 None => proposal.forecast(swing, *seed),
             }

@@ -17,7 +17,7 @@ pub struct List {
 impl List {
     fn of(lines: Vec<Vec<Change>>, judge: &Judge) -> Self {
         let sets = (0..=lines.len()).map(|count| Vec::from_iter(lines.iter().take(count).flatten().cloned()));
-        Self { forecasts: judge.closely(&Vec::from_iter(sets), true), lines }
+        Self { forecasts: judge.wholly(&Vec::from_iter(sets)), lines }
     }
 
     /// Each line's forecast before it and after it.

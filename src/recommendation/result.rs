@@ -81,7 +81,7 @@ impl Recommendation {
         let (monthly_cost, unpriced_nodes) = simulation::present_bill(&today.snapshot, &today.cluster);
         // The simulated day costs a little more or less than the present hour, so each saving is taken as a share of the bill.
         let scale = numbers::ratio(monthly_cost, list.today().monthly_cost).unwrap_or(0.0);
-        let share = judge.sample.as_ref().map_or(1.0, |sample| sample.share);
+
         let (names, after) = (ShortNames::new(&today.snapshot.groups), today.with(changes.iter().copied()));
 
         let mut earlier = Vec::new();
@@ -103,7 +103,7 @@ impl Recommendation {
                     change: Vec::from_iter(words.iter().map(|one| &*one.summary)).join(". "),
                     monthly_saving: (before.monthly_cost - after.monthly_cost) * scale,
                     added_risk: after.risk - before.risk,
-                    added_evictions_a_day: (after.evictions_a_day - before.evictions_a_day) / share,
+                    added_evictions_a_day: after.evictions_a_day - before.evictions_a_day,
                     steps: words.iter().flat_map(|one| one.steps.clone()).collect(),
                     cautions: words.into_iter().filter_map(|one| one.caution).collect(),
                     workloads: changes.iter().flat_map(workloads).collect(),
@@ -122,8 +122,8 @@ impl Recommendation {
             monthly_cost_after,
             risk: list.today().risk,
             risk_after: list.afterwards().risk,
-            evictions_a_day: list.today().evictions_a_day / share,
-            evictions_a_day_after: list.afterwards().evictions_a_day / share,
+            evictions_a_day: list.today().evictions_a_day,
+            evictions_a_day_after: list.afterwards().evictions_a_day,
             changes: lines,
             further_savings: apart
                 .iter()
@@ -206,7 +206,7 @@ fn notes(judge: &Judge, request: Request, changes: &[&Change], unpriced_nodes: u
         (types < TYPES_OF_A_REGION).then(|| format!("Only {} with spot prices could be searched", counted(types, "instance type"))),
         (unpriced_nodes > 0).then(|| format!("The cost leaves out {} for which AWS gave no price", counted(unpriced_nodes, "node"))),
         judge.sample.as_ref().map(|sample| {
-            format!("The figures come from a sample of {:.0}% of the cluster", sample.share * 100.0)
+            format!("The search, and the figures for risk and moves, used a sample of {:.0}% of the cluster", sample.share * 100.0)
         }),
     ];
     notes.into_iter().flatten().collect()

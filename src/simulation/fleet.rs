@@ -20,6 +20,11 @@ use std::{
 /// From getting a node to being Ready. An assumption: it covers pulling an image and a first probe.
 const START_TIME: Seconds = 30;
 
+/// More pods than this are without a node only where whole groups are drained. Those come a few at a time, as in a
+/// real drain. Packing them all at once would take minutes.
+const PENDING_AT_THE_START: usize = 1000;
+const PENDING_IN_A_SCAN: usize = 40;
+
 pub struct Fleet<'a> {
     pub setup: &'a Setup<'a>,
     /// It has only the nodes that have joined.
@@ -40,6 +45,8 @@ pub struct Fleet<'a> {
     starting: VecDeque<(Seconds, PodUid)>,
     /// The pod that each of these ends, once it is Ready.
     replacing: HashMap<PodUid, PodUid>,
+    /// Pods that have no node at the start, and have not been handed to the scheduler yet.
+    to_come: VecDeque<Pod>,
     serial: u64,
 }
 
@@ -54,7 +61,7 @@ fn requested_units(pod: &Pod) -> f64 {
 
 impl<'a> Fleet<'a> {
     pub fn new(setup: &'a Setup<'a>, cloud: &mut Cloud) -> Self {
-        let (machines, booting, replicas, starting, replacing) = Default::default();
+        let (machines, booting, replicas, starting, replacing, to_come) = Default::default();
         let (draft, queue) = (Draft::new(setup.listed.clone()), Queue::new(setup));
         let mut fleet = Self {
             setup,
@@ -69,6 +76,7 @@ impl<'a> Fleet<'a> {
             replicas,
             starting,
             replacing,
+            to_come,
             serial: 0,
         };
         for (name, node, machine) in nodes::at_the_start(setup) {
@@ -77,7 +85,7 @@ impl<'a> Fleet<'a> {
             fleet.machines.insert(name, machine);
         }
         // A rollout would never end here, so all of a workload's pods count as one revision.
-        let mut revisions = HashMap::default();
+        let (mut revisions, mut at_once) = (HashMap::default(), 0..PENDING_AT_THE_START);
         for (id, pod) in setup.schedule.running.iter().enumerate() {
             let mut pod = Pod { name: PodName { name: replica_name(id), ..pod.name.clone() }, ..pod.clone() };
             if let Some(Controller { id, workload, .. }) = pod.spec.controller.clone() {
@@ -90,7 +98,8 @@ impl<'a> Fleet<'a> {
             }
             match pod.node {
                 Some(_) => drop(fleet.add(Pod { state: PodState::Ready { since: pod.created }, ..pod })),
-                None => drop(fleet.create(&pod, true, 0)),
+                None if at_once.next().is_some() => drop(fleet.create(&pod, true, 0)),
+                None => fleet.to_come.push_back(pod),
             }
         }
         fleet
@@ -201,6 +210,9 @@ impl<'a> Fleet<'a> {
 
     /// Takes in the nodes that have booted and the pods that have become Ready.
     pub fn advance(&mut self, now: Seconds) {
+        for pod in self.to_come.drain(..self.to_come.len().min(PENDING_IN_A_SCAN)).collect::<Vec<_>>() {
+            self.create(&pod, true, now);
+        }
         let has_booted = |name: &NodeName, machines: &BTreeMap<_, Machine>| {
             machines.get(name).is_none_or(|one| one.has_joined(now))
         };
