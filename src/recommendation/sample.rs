@@ -38,26 +38,24 @@ impl Sample {
             .collect();
 
         // Kinds that run on the same nodes and are of one size lie together, so that each sort gets its share.
-        let units =
-            |alike: &AlikePods| alike.spec.shape.requests.resources().units() * alike.replicas.len() as f64;
         let mut kinds = Vec::from_iter(cluster.pods.iter().enumerate());
         kinds.sort_by_key(|(_, alike)| {
-            (&alike.spec.shape.selector, &alike.spec.shape.tolerations, alike.replicas.len())
+            let shape = &alike.spec.shape;
+            (
+                &shape.selector,
+                &shape.tolerations,
+                shape.requests.millicpu,
+                alike.replicas.len(),
+                shape.requests.mib,
+            )
         });
-        let (mut kept, mut owed) = (BTreeMap::new(), 0.0);
-        for (index, alike) in kinds {
-            let part = if alike.spec.is_daemon {
-                1.0
-            } else if alike.replicas.len() as f64 * share >= FEWEST_THINNED {
-                share
-            } else {
-                owed += units(alike) * share;
-                let part = f64::from(owed > units(alike) / 2.0);
-                owed -= units(alike) * part;
-                part
-            };
-            kept.insert(index, part);
-        }
+        let part = |place: usize, alike: &AlikePods| match alike.replicas.len() as f64 * share {
+            _ if alike.spec.is_daemon => 1.0,
+            FEWEST_THINNED.. => share,
+            _ => f64::from(is_kept(place)),
+        };
+        let kept =
+            BTreeMap::from_iter((0..).zip(kinds).map(|(place, (index, alike))| (index, part(place, alike))));
         Some(Self { share, nodes_left_out, pods_kept: kept.into_values().collect() })
     }
 

@@ -153,3 +153,26 @@ fn an_on_demand_group_gets_a_cheaper_type_of_its_size_that_is_no_older() {
         bill(&after)
     );
 }
+
+#[test]
+fn a_sample_has_its_share_of_small_pods_and_of_large_ones() {
+    let mut builder = Builder::new();
+    for number in 0..200 {
+        let pod = app(&format!("app-{number}"), [100, 1500][number % 2]);
+        builder.node(SPOT, &[&pod, &pod]);
+    }
+    let today = Proposal::as_it_runs(
+        &SnapshotFile::new(Settings::default(), builder.snapshot.clone()),
+        &builder.cluster(),
+    );
+    let sample = sample::Sample::of(&today).unwrap().take(today).cluster;
+    let count = |millicpu| {
+        sample
+            .pods
+            .iter()
+            .filter(|alike| alike.spec.shape.requests.millicpu == millicpu)
+            .map(|alike| alike.replicas.len())
+            .sum()
+    };
+    assert_eq!([sample.nodes.len(), count(100), count(1500)], [50, 50, 50]);
+}

@@ -100,11 +100,13 @@ pub fn forecast(
     };
     let moves = helper.map(|(_, moves)| moves.clone()).filter(ReturnSettings::moves_nodes);
     let outcome = run::run(&Strategy { name: "", description: "", ranker, moves, thrift: 10 }, &setup, || {});
+    let second_day = || outcome.timeline.iter().filter(|sample| sample.at_seconds >= DAY);
     Forecast {
         monthly_cost: outcome.monthly_cost.unwrap_or(0.0),
         risk: outcome.monthly_risk.unwrap_or(0.0),
         evictions_a_day: outcome.evictions_once_grown as f64,
         pods_without_a_node: (outcome.pods_never_placed + setup.schedule.left_out) as f64,
-        requested_units: outcome.requested_units,
+        requested_units: numbers::sum(second_day().map(|sample| sample.requested_units))
+            / second_day().count().max(1) as f64,
     }
 }
