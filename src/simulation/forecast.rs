@@ -105,7 +105,7 @@ pub fn forecast(
         monthly_cost: outcome.monthly_cost.unwrap_or(0.0),
         risk: outcome.monthly_risk.unwrap_or(0.0),
         evictions_a_day: outcome.evictions_once_grown as f64,
-        pods_without_a_node: (outcome.pods_never_placed + setup.schedule.left_out) as f64,
+        pods_without_a_node: (outcome.pods_stuck + setup.schedule.left_out) as f64,
         requested_units: numbers::sum(second_day().map(|sample| sample.requested_units))
             / second_day().count().max(1) as f64,
     }

@@ -46,6 +46,8 @@ pub struct Outcome {
     pub mean_wait_seconds: f64,
     pub longest_wait_seconds: Seconds,
     pub pods_never_placed: usize,
+    #[serde(skip)]
+    pub pods_stuck: usize,
     /// Pods that waited while every group that could run them was at its maximum size.
     pub pods_without_a_group: usize,
     /// What the running pods requested, as a mean over the whole run.
@@ -209,6 +211,7 @@ impl Meter {
             mean_wait_seconds: waits.iter().sum::<Seconds>() as f64 / waits.len().max(1) as f64,
             longest_wait_seconds: waits.iter().copied().max().unwrap_or(0),
             pods_never_placed: fleet.queue.never_placed,
+            pods_stuck: fleet.queue.stuck,
             pods_without_a_group: fleet.queue.without_a_group,
             requested_units: requested / self.samples.len().max(1) as f64,
             evictions: fleet.evictions,

@@ -1,7 +1,7 @@
 //! The pods that have no node yet, and how long pods have waited.
 
 use super::{Seconds, setup::Setup};
-use crate::{inputs::demand::DemandTracker, model::*};
+use crate::{inputs::demand::DemandTracker, inputs::demand::is_stuck, model::*};
 use jiff::Timestamp;
 use std::sync::Arc;
 
@@ -24,6 +24,8 @@ pub struct Queue {
     pub waits: Vec<Seconds>,
     /// Pods whose time was up before they had a node.
     pub never_placed: usize,
+    /// Of those, the ones that were waiting for long when the run ended.
+    pub stuck: usize,
     pub without_a_group: usize,
     /// Of any pod so far. A pod that has no higher one can preempt nothing.
     pub lowest_priority: i32,
@@ -90,6 +92,8 @@ impl Queue {
     pub fn give_up_all(&mut self, setup: &Setup, now: Seconds) {
         for pod in std::mem::take(&mut self.waiting) {
             self.never_placed += usize::from(pod.spec.priority >= 0);
+            self.stuck +=
+                usize::from(pod.spec.priority >= 0 && is_stuck(setup.time(pod.since), setup.time(now)));
             self.end_wait(&pod, setup, now);
         }
     }
