@@ -224,5 +224,7 @@ async fn the_story_has_its_cause_its_harm_and_an_outage_and_is_shown_after_a_res
     rig.aws.mend();
     tells("Cannot read groups.*(began to lead.*Can read groups again|Can read groups again.*began to lead)")
         .await;
-    assert_eq!(rig.run(&["history"]).await.ok().matches("Cannot read groups").count(), 1);
+    let story = rig.run(&["history"]).await.ok();
+    println!("{story}");
+    assert_eq!(story.matches("Cannot read groups").count(), 1);
 }
