@@ -4,7 +4,7 @@ clusterName: ""
 region: ""
 
 image:
-  # No image is published: build and push one, as the README shows.
+  # No image is published: build and push one, as docs/install.md shows.
   repository: ca-priority-helper
   # The chart's appVersion if empty.
   tag: ""
