@@ -8,6 +8,7 @@ mod consolidation;
 mod credentials;
 mod demand;
 mod discovery;
+mod docs;
 mod doctor;
 mod drain;
 mod eks_fleet;
