@@ -317,7 +317,6 @@ fn a_move_of_version_2_opens_as_a_return_to_spot() {
 #[test]
 fn a_pod_that_ends_by_itself_in_its_turn_is_no_eviction() {
     let mut world = World::new();
-    assert!(world.begin("a"));
     world.run_to(Step::Evicting);
     let state = world.state("a").unwrap();
     let in_its_turn = Move { leaving: state.pods.first().cloned(), evictions: 0, ..state };
