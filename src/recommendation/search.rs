@@ -25,6 +25,8 @@ pub const ROOM_FOR_CHANCE: f64 = 0.003;
 const SHORT_LIST: usize = 3;
 /// One point of risk above the aim weighs as much as a tenth of the bill.
 const WEIGHT_OF_EXCESS_RISK: f64 = 10.0;
+/// New groups may add this much to the largest zone's share of the capacity, which differs as much by chance.
+const MOST_ADDED_TO_A_ZONE: f64 = 0.05;
 /// Only so many sets of alike groups get new groups, the largest first.
 const MOST_SETS: usize = 4;
 
@@ -114,7 +116,13 @@ impl Search<'_> {
         }
         let forecasts = self.judge.closely(&sets(&options), self.counts_moves);
         let judged = options.into_iter().zip(forecasts);
-        let better = judged.filter(|(_, forecast)| self.would_gain_by(forecast, most_risk));
+        let crowds_a_zone = |change: &Change, forecast: &Forecast| {
+            !change.new_groups().is_empty()
+                && forecast.largest_zone > self.so_far.largest_zone + MOST_ADDED_TO_A_ZONE
+        };
+        let better = judged.filter(|(change, forecast)| {
+            self.would_gain_by(forecast, most_risk) && !crowds_a_zone(change, forecast)
+        });
         if let Some((change, _)) = better.min_by(|a, b| badness(&a.1).total_cmp(&badness(&b.1))) {
             self.take(change);
         }

@@ -69,18 +69,29 @@ fn a_new_group_has_the_labels_and_taints_of_those_that_it_replaces() {
 }
 
 #[test]
-fn pods_that_need_one_zone_get_a_group_in_each() {
+fn most_pods_get_groups_that_span_the_zones_and_those_that_need_one_get_a_group_in_each() {
     let mut today = shop();
-    let zones_of_groups = |today: &Proposal| {
-        Vec::from_iter(new_groups_for(today, Arch::Amd64)[0].new_groups().iter().map(|one| one.zones.len()))
+    // The number of zones of each group, from the highest priority down.
+    let layout = |today: &Proposal| {
+        let mut groups = new_groups_for(today, Arch::Amd64)[0].new_groups().to_vec();
+        groups.sort_by_key(|one| (std::cmp::Reverse(one.priority), one.zones.len()));
+        Vec::from_iter(groups.iter().map(|one| one.zones.len()))
     };
-    assert!(zones_of_groups(&today).iter().all(|zones| *zones == 1));
+    assert_eq!(layout(&today), [3, 3, 1, 1, 1]);
+
+    let mut by_zone = today.clone();
+    let spot = Arc::make_mut(&mut by_zone.snapshot.groups).iter_mut().filter(|one| one.name.contains("spot"));
+    spot.for_each(|group| group.zones = group.zones[..1].to_vec().into());
+    assert!(
+        layout(&by_zone).iter().all(|zones| *zones == 1),
+        "its volumes never meet a group that spans zones"
+    );
 
     for alike in &mut today.cluster.pods {
         Arc::make_mut(&mut alike.spec).rules = Default::default();
         alike.replicas.iter_mut().for_each(|one| one.volumes.clear());
     }
-    assert!(zones_of_groups(&today).iter().all(|zones| *zones == 3));
+    assert!(layout(&today).iter().all(|zones| *zones == 3));
 }
 
 /// Six on-demand nodes that their group may not give up, each a quarter full, beside spot groups that can grow.

@@ -18,6 +18,8 @@ pub struct Forecast {
     /// The share of the capacity that is interrupted in a month.
     pub risk: f64,
     pub evictions_a_day: f64,
+    /// The share of the capacity that is in the largest zone.
+    pub largest_zone: f64,
     pods_without_a_node: f64,
     requested_units: f64,
 }
@@ -29,6 +31,7 @@ impl Forecast {
             monthly_cost: mean(|one| one.monthly_cost),
             risk: mean(|one| one.risk),
             evictions_a_day: mean(|one| one.evictions_a_day),
+            largest_zone: mean(|one| one.largest_zone),
             pods_without_a_node: mean(|one| one.pods_without_a_node),
             requested_units: mean(|one| one.requested_units),
         }
@@ -48,6 +51,7 @@ impl Forecast {
             monthly_cost: scaled(|one| one.monthly_cost),
             risk: shifted(|one| one.risk),
             evictions_a_day: shifted(|one| one.evictions_a_day),
+            largest_zone: shifted(|one| one.largest_zone),
             pods_without_a_node: shifted(|one| one.pods_without_a_node),
             requested_units: scaled(|one| one.requested_units),
         }
@@ -105,6 +109,7 @@ pub fn forecast(
         monthly_cost: outcome.monthly_cost.unwrap_or(0.0),
         risk: outcome.monthly_risk.unwrap_or(0.0),
         evictions_a_day: outcome.evictions_once_grown as f64,
+        largest_zone: outcome.largest_zone.unwrap_or(0.0),
         pods_without_a_node: (outcome.pods_stuck + setup.schedule.left_out) as f64,
         requested_units: numbers::sum(second_day().map(|sample| sample.requested_units))
             / second_day().count().max(1) as f64,

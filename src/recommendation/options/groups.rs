@@ -37,6 +37,13 @@ pub struct Needs<'a> {
     table: Reading,
 }
 
+/// The shapes of one alternative.
+struct Choice<'s> {
+    usual: Vec<&'s Shape>,
+    /// One of those, or a further one where some pod is too large for them.
+    for_any_pod: &'s Shape,
+}
+
 /// What all these maps have.
 fn common<'m, K: Ord + Clone + 'm, V: PartialEq + Clone + 'm>(
     maps: impl Iterator<Item = &'m BTreeMap<K, V>>,
@@ -90,20 +97,14 @@ impl<'a> Needs<'a> {
         let room_for_groups = MOST_SPOT_GROUPS
             .saturating_sub(kept().filter(|group| group.purchase.on_demand_percent < 100).count())
             .min(MOST_GROUPS.saturating_sub(kept().count() + fallback.iter().len()));
-        let places = self.places();
         let mut options = Vec::new();
         for surcharge in BAND_SURCHARGES {
             let offered =
                 shapes::offered(&self.today.snapshot.catalog, self.set.os, arch, &self.zones, surcharge);
-            for (chosen, for_large_pods) in self.choices(&offered, room_for_groups / places.len().max(1)) {
-                let groups_of = |shape| places.iter().map(move |zones| self.spot_group(shape, zones));
-                // The shape for large pods was not chosen for its price or its risk, so it should get no others.
-                let groups = chosen
-                    .into_iter()
-                    .flat_map(groups_of)
-                    .map(|group| if for_large_pods.is_some() { self.one_step_higher(group) } else { group });
+            for choice in self.choices(&offered) {
+                let Some(groups) = self.spot_groups(choice, room_for_groups) else { continue };
                 let add = groups
-                    .chain(for_large_pods.into_iter().flat_map(groups_of))
+                    .into_iter()
                     .chain(fallback.clone())
                     .map(|group| named_apart(group, so_far))
                     .collect();
@@ -118,25 +119,46 @@ impl<'a> Needs<'a> {
         options
     }
 
-    /// The zones of each group of one shape. AWS picks the zone of a group's next node, so a pod that needs one zone needs a group there.
-    fn places(&self) -> Vec<&[Zone]> {
-        let needs_a_zone = |(alike, _): &(&AlikePods, usize)| {
+    fn has_pods_that_need_a_zone(&self) -> bool {
+        self.pods.iter().any(|(alike, _)| {
+            let mut volumes = alike.replicas.iter().flat_map(|one| &one.volumes);
             alike.spec.node_label_keys().any(|key| is_zone_label(key))
-                || alike
-                    .replicas
-                    .iter()
-                    .flat_map(|one| &one.volumes)
-                    .any(|volume| *volume != PodVolume::Ephemeral)
-        };
-        self.zones
-            .chunks(if self.pods.iter().any(needs_a_zone) { 1 } else { self.zones.len().max(1) })
-            .collect()
+                || volumes.any(|volume| *volume != PodVolume::Ephemeral)
+        })
+    }
+
+    /// No more than `most` groups, or `None` if that is too few.
+    ///
+    /// AWS keeps a group's zones level, while the autoscaler would put a whole burst into one single-zone group. So most
+    /// pods get groups that span the zones. Lower in the table, a group in each zone takes the pods that need that zone.
+    fn spot_groups(&self, Choice { mut usual, for_any_pod }: Choice, most: usize) -> Option<Vec<NewGroup>> {
+        let (all_zones, each_zone) = (vec![&*self.zones], Vec::from_iter(self.zones.chunks(1)));
+        let needs_zones = self.zones.len() > 1 && self.has_pods_that_need_a_zone();
+        // A group that spans zones can launch in the wrong one for a volume, which such a cluster is spared today.
+        let stays_by_zone =
+            needs_zones && self.set.in_market(Market::Spot).all(|one| one.group.zones.len() == 1);
+        let [upper_places, lower_places] =
+            [stays_by_zone, needs_zones].map(|is_by_zone| if is_by_zone { &each_zone } else { &all_zones });
+        let has_lower_groups =
+            upper_places != lower_places || !usual.iter().any(|shape| shape.types == for_any_pod.types);
+        let lower =
+            lower_places.iter().filter(|_| has_lower_groups).map(|zones| self.spot_group(for_any_pod, zones));
+        let lower = Vec::from_iter(lower);
+        usual.sort_by_key(|shape| has_lower_groups || shape.types != for_any_pod.types);
+        usual.truncate(most.checked_sub(lower.len())? / upper_places.len());
+        let upper = usual
+            .into_iter()
+            .flat_map(|shape| upper_places.iter().map(move |zones| self.spot_group(shape, zones)));
+        let mut groups = Vec::from_iter(
+            upper.map(|group| if has_lower_groups { self.one_step_higher(group) } else { group }),
+        );
+        groups.extend(lower);
+        (!groups.is_empty()).then_some(groups)
     }
 
     /// Pairs of the best shapes, and the best pair of those no larger than today's usual node. With a second shape, a
-    /// shortage of the first does not send the pods to on-demand. Where some pod is too large for both, a third comes with them.
-    /// `most` is how many shapes there is room for.
-    fn choices<'s>(&self, offered: &'s [Shape], most: usize) -> Vec<(Vec<&'s Shape>, Option<&'s Shape>)> {
+    /// shortage of the first does not send the pods to on-demand.
+    fn choices<'s>(&self, offered: &'s [Shape]) -> Vec<Choice<'s>> {
         let catalog = &self.today.snapshot.catalog;
         let running = self.set.groups().flat_map(|group| &group.instances);
         let mut vcpus =
@@ -163,17 +185,11 @@ impl<'a> Needs<'a> {
             .zip(&best)
             .flat_map(|(next, first)| best.iter().skip(next).map(|second| vec![*first, *second]));
         let small = Vec::from_iter(guesses.iter().filter(|one| one.0.spec.vcpus <= usual).take(2));
-        let holding_all = |mut chosen: Vec<&(&'s Shape, f64, f64)>| {
-            chosen.truncate(most);
-            let holds_all = |one: &&(&Shape, f64, f64)| one.2 <= least_left_over;
-            let mut shapes = Vec::from_iter(chosen.iter().map(|one| one.0));
-            if chosen.iter().any(holds_all) {
-                return Some((shapes, None));
-            }
-            shapes.truncate(most.checked_sub(1)?);
-            Some((shapes, Some(guesses.iter().find(holds_all)?.0)))
+        let choice = |usual: Vec<&(&'s Shape, f64, f64)>| {
+            let for_any_pod = usual.iter().copied().chain(&guesses).find(|one| one.2 <= least_left_over)?.0;
+            Some(Choice { usual: usual.iter().map(|one| one.0).collect(), for_any_pod })
         };
-        pairs.chain([small]).filter_map(holding_all).collect()
+        pairs.chain([small]).filter_map(choice).collect()
     }
 
     /// For the pods that could run on that shape, and the units of those that could not. `None` if no pod could.
