@@ -13,6 +13,8 @@ pub enum Change {
         drop: Vec<GroupName>,
     },
     DropGroup(GroupName),
+    /// An on-demand group's nodes are drained once, so that their pods go to spot. The group stays.
+    DrainGroup(GroupName),
     /// On-demand groups get a cheaper type of the same size as their first.
     SwitchTypes(Vec<(GroupName, InstanceType)>),
     ResizeGroup {
@@ -93,6 +95,7 @@ impl Change {
                 proposal.add_groups(add);
             }
             Self::DropGroup(name) => proposal.drop_group(name),
+            Self::DrainGroup(name) => proposal.drain_group(name),
             Self::SwitchTypes(groups) => {
                 groups.iter().for_each(|(group, first)| proposal.change_type(group, first))
             }
@@ -134,14 +137,6 @@ impl Change {
 
     pub fn new_groups(&self) -> &[NewGroup] {
         if let Self::ReplaceGroups { add, .. } = self { add } else { &[] }
-    }
-
-    pub fn dropped_groups(&self) -> &[GroupName] {
-        match self {
-            Self::ReplaceGroups { drop, .. } => drop,
-            Self::DropGroup(name) => std::slice::from_ref(name),
-            _ => &[],
-        }
     }
 }
 

@@ -110,8 +110,12 @@ impl Proposal {
         }
     }
 
-    pub fn drop_group(&mut self, name: &GroupName) {
+    pub fn drain_group(&mut self, name: &GroupName) {
         self.drain(&self.nodes_of(|group| group.name == *name));
+    }
+
+    pub fn drop_group(&mut self, name: &GroupName) {
+        self.drain_group(name);
         Arc::make_mut(&mut self.snapshot.groups).retain(|group| group.name != *name);
     }
 

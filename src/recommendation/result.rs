@@ -32,6 +32,8 @@ pub struct Recommendation {
     pub helper_flags: BTreeMap<&'static str, String>,
     /// The priority table afterwards, where it changes.
     pub priorities: Option<String>,
+    /// The groups that stay, but whose present nodes are to be drained.
+    pub drained_groups: Vec<GroupName>,
     /// Every group afterwards.
     pub fleet: Vec<FleetGroup>,
     pub notes: Vec<String>,
@@ -135,6 +137,12 @@ impl Recommendation {
                 .filter_map(|change| Some((helper_flag(change)?, true.to_string())))
                 .collect(),
             priorities: after.table.as_ref().filter(|_| after.table != today.table).map(|table| table.text()),
+            drained_groups: changes
+                .iter()
+                .filter_map(
+                    |change| if let Change::DrainGroup(name) = change { Some(name.clone()) } else { None },
+                )
+                .collect(),
             fleet: after.snapshot.groups.iter().map(|group| FleetGroup::of(group, &new_groups)).collect(),
             notes: notes(judge, request, &changes, unpriced_nodes),
             new_groups,

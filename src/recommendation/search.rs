@@ -225,7 +225,8 @@ pub fn search(judge: &Judge, request: Request, step_done: impl Fn()) -> Found {
     step_done();
     sizes::options(&sets, judge.today).into_iter().for_each(|options| search.choose(options, f64::INFINITY));
     for set in sets.iter().take(MOST_SETS) {
-        search.choose(on_demand::options(set, &search.proposal()), f64::INFINITY);
+        on_demand::drains(set).into_iter().for_each(|options| search.choose(options, f64::INFINITY));
+        search.choose(on_demand::cheaper_types(set, &search.proposal()), f64::INFINITY);
     }
     step_done();
 

@@ -135,6 +135,15 @@ fn nodes_that_a_commitment_pays_for_are_not_worth_removing() {
 }
 
 #[test]
+fn full_fallback_nodes_are_worth_one_drain() {
+    let (mut builder, web) = (Builder::new(), app("web", 1100));
+    (0..4).for_each(|_| drop(builder.node(ON_DEMAND, &[&web, &web, &web])));
+    let found = advice(&builder, Request { max_risk: Some(0.3), ..Request::default() });
+    assert_eq!(found.drained_groups, [ON_DEMAND.into()], "{found:?}");
+    assert!(found.monthly_cost_after < 0.5 * found.monthly_cost, "{found:?}");
+}
+
+#[test]
 fn a_workload_that_pins_nodes_is_named_with_what_would_free_them() {
     let (mut builder, pinned) =
         (Builder::new(), with(app("cache", 200), |spec| spec.safe_to_evict = Some(SafeToEvict::False)));
@@ -153,7 +162,7 @@ fn an_on_demand_group_gets_a_cheaper_type_of_its_size_that_is_no_older() {
     let today = shop();
     let sets = AlikeGroups::of(&today);
     let data = sets.iter().find(|set| set.groups().any(|group| group.name.contains("data-od"))).unwrap();
-    let after = today.with(&options::on_demand::options(data, &today));
+    let after = today.with(&options::on_demand::cheaper_types(data, &today));
     for group in data.groups() {
         assert_eq!(*after.group(&group.name).unwrap().types, ["r6a.2xlarge".into(), "r6i.2xlarge".into()]);
     }

@@ -27,18 +27,14 @@ impl Change {
     pub fn in_words(&self, before: &Proposal, names: &ShortNames) -> Words {
         let (summary, mut steps, caution) = match self {
             Self::ReplaceGroups { add, drop } => replacement(add, drop, before, names),
-            Self::DropGroup(name) => {
-                let why = if before.snapshot.hints.commitments.is_empty() { "" } else { "; your commitments do not need it" };
-                let (step, caution) = draining(std::slice::from_ref(name), before, names);
-                (format!("Delete the fixed group {}{why}", names.of(name)), vec![step], caution)
+            Self::DropGroup(name) => deletion(name, before, names),
+            Self::DrainGroup(name) => {
+                let (step, caution) = draining(std::slice::from_ref(name), "and leave them to the autoscaler", before, names);
+                let again = "Do so again after a spot shortage, unless moves are on.".to_owned();
+(format!("Drain {} once, so that its pods go to spot", names.of(name)), vec![step, again], caution)
             }
-            Self::SwitchTypes(groups) => {
-    let types = BTreeSet::from_iter(groups.iter().map(|(_, first)| first));
-    let step = |(group, first): &(GroupName, InstanceType)| format!("Put {first} first among the types of {}.", names.of(group));
-    let caution = "EKS cannot change a node group's types, so the group is replaced and all its pods are evicted. Do one group at a time.";
-    (format!("Switch {} to {}, of the same size", some_of(groups.iter().map(|(group, _)| names.of(group)), 3), some_of(types, 3)), groups.iter().map(step).collect(), Some(caution.to_owned()))
-}
-Self::ResizeGroup { group, min, max } => resizing(before.group(group), names.of(group), *min, *max),
+            Self::SwitchTypes(groups) => switching(groups, names),
+            Self::ResizeGroup { group, min, max } => resizing(before.group(group), names.of(group), *min, *max),
             Self::AutoscalerFlag(flag) => {
                 let words = flag.words().into_iter().map(|(name, value)| format!("--{name}={value}"));
                 (format!("Give the autoscaler {}", Vec::from_iter(words).join(" ")), Vec::new(), flag.caution(before))
@@ -78,20 +74,47 @@ fn replacement(add: &[NewGroup], drop: &[GroupName], before: &Proposal, names: &
     };
     let mut steps =
         Vec::from_iter(add.chunk_by(|a, b| (&a.types, a.is_spot) == (&b.types, b.is_spot)).map(step));
-    let (draining, caution) = draining(drop, before, names);
+    let and_then = if drop.len() == 1 { "and then delete the group" } else { "and then delete the groups" };
+    let (draining, caution) = draining(drop, and_then, before, names);
     steps.extend((!drop.is_empty()).then_some(draining));
     (summary, steps, caution)
 }
 
-fn draining(groups: &[GroupName], before: &Proposal, names: &ShortNames) -> (String, Option<String>) {
+fn deletion(name: &GroupName, before: &Proposal, names: &ShortNames) -> Parts {
+    let why =
+        if before.snapshot.hints.commitments.is_empty() { "" } else { "; your commitments do not need it" };
+    let (step, caution) = draining(std::slice::from_ref(name), "and then delete the group", before, names);
+    (format!("Delete the fixed group {}{why}", names.of(name)), vec![step], caution)
+}
+
+fn switching(groups: &[(GroupName, InstanceType)], names: &ShortNames) -> Parts {
+    let which = some_of(groups.iter().map(|(group, _)| names.of(group)), 3);
+    let types = some_of(BTreeSet::from_iter(groups.iter().map(|(_, first)| first)), 3);
+    let step = |(group, first): &(GroupName, InstanceType)| {
+        format!("Put {first} first among the types of {}.", names.of(group))
+    };
+    let caution = "EKS cannot change a node group's types, so the group is replaced and all its pods are evicted. Do one group at a time.";
+    (
+        format!("Switch {which} to {types}, of the same size"),
+        groups.iter().map(step).collect(),
+        Some(caution.to_owned()),
+    )
+}
+
+/// The step, which ends with `and_then`, and its caution.
+fn draining(
+    groups: &[GroupName],
+    and_then: &str,
+    before: &Proposal,
+    names: &ShortNames,
+) -> (String, Option<String>) {
     let nodes = before.nodes_of(|group| groups.contains(&group.name));
     let pods = Vec::from_iter(before.pods_on(&nodes).into_iter().filter(|(alike, _)| !alike.spec.is_daemon));
     let step = format!(
-        "Cordon the {} of {}, drain them one at a time ({}), and then delete {}.",
+        "Cordon the {} of {}, drain them one at a time ({}), {and_then}.",
         counted(nodes.len(), "node"),
         some_of(groups.iter().map(|name| names.of(name)), usize::MAX),
         counted(pods.iter().map(|(_, count)| count).sum(), "pod"),
-        if groups.len() == 1 { "the group" } else { "the groups" },
     );
     let sizes = sizes(before);
     let is_fragile = |(alike, _): &&(&AlikePods, usize)| {

@@ -1,15 +1,19 @@
-//! Cheaper types for the on-demand groups.
+//! On-demand groups: cheaper types for them, and nodes whose pods could run on spot.
 
 use crate::{
     model::*,
-    recommendation::{alike_groups::AlikeGroups, change::Change, proposal::Proposal},
+    recommendation::{
+        alike_groups::{AlikeGroups, Member},
+        change::Change,
+        proposal::Proposal,
+    },
 };
 
 /// A type must be cheaper by this share to be worth replacing the nodes.
 const LEAST_SAVING: f64 = 0.05;
 
 /// For each group, the cheapest current type of the same size and architecture that its zones offer.
-pub fn options(set: &AlikeGroups, so_far: &Proposal) -> Vec<Change> {
+pub fn cheaper_types(set: &AlikeGroups, so_far: &Proposal) -> Vec<Change> {
     let catalog = &so_far.snapshot.catalog;
     let price = |name: &InstanceType| catalog.on_demand(set.os, name).map(Price::hourly);
     let cheaper = |group: &Group| {
@@ -42,4 +46,14 @@ pub fn options(set: &AlikeGroups, so_far: &Proposal) -> Vec<Change> {
         .filter(|member| member.is_replaceable && !member.group.instances.is_empty());
     let changed = Vec::from_iter(running.filter_map(|member| cheaper(so_far.group(&member.group.name)?)));
     Vec::from_iter((!changed.is_empty()).then_some(Change::SwitchTypes(changed)))
+}
+
+/// One list for each fallback group that has nodes. The autoscaler keeps those while they are full, and the pods of any other drain fill them.
+pub fn drains(set: &AlikeGroups) -> Vec<Vec<Change>> {
+    let has_spot = set.in_market(Market::Spot).next().is_some();
+    let is_fallback = |member: &&Member| {
+        has_spot && member.is_replaceable && member.group.min_size == 0 && !member.group.instances.is_empty()
+    };
+    let fallbacks = set.in_market(Market::OnDemand).filter(is_fallback);
+    fallbacks.map(|member| vec![Change::DrainGroup(member.group.name.clone())]).collect()
 }
