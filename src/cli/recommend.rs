@@ -8,12 +8,13 @@ use super::{
 use crate::{
     inputs::snapshot::SnapshotFile,
     recommendation::{self, Recommendation, Request},
-    simulation::Swing,
+    simulation::{DailyLoad, Swing},
     sources::autoscaler_flags::Autoscaler,
     views::recommendation::{eksctl, terraform},
 };
 use anyhow::Context;
 use clap::{Args, ValueEnum};
+use std::time::Duration;
 
 #[derive(Args, Debug)]
 pub struct RecommendFlags {
@@ -29,6 +30,9 @@ pub struct RecommendFlags {
     /// How far workloads shrink and swell each day: a share of their replicas, or a range such as 40-100 for a cluster at its peak [default: 30%]
     #[arg(long, value_name = "PERCENT")]
     swing: Option<Swing>,
+    /// How long workloads take to go from their most replicas to their fewest, or back, up to 12h; 0s is a scheduled change
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| values::at_most(12, text), default_value = "12h")]
+    ramp: Duration,
     #[command(flatten)]
     pub origin: Origin,
     #[command(flatten)]
@@ -47,7 +51,7 @@ enum Format {
 pub async fn recommend(flags: &RecommendFlags) -> anyhow::Result<()> {
     let (file, live) = flags.origin.load_with_demo(&flags.shared, SnapshotFile::shop).await?;
     let request = Request {
-        swing: flags.swing.unwrap_or_default(),
+        load: DailyLoad { swing: flags.swing.unwrap_or_default(), ramp_seconds: flags.ramp.as_secs() },
         max_risk: flags.max_risk,
         allows_graviton: flags.graviton,
     };

@@ -29,7 +29,7 @@ pub struct SimulateFlags {
     #[arg(long, value_name = "PERCENT", conflicts_with_all = ["demo", "pod_mix", "nodes"])]
     swing: Option<Swing>,
     /// How long workloads take to go from their most replicas to their fewest, or back, up to 12h; 0s is a scheduled change
-    #[arg(long, value_name = "DURATION", value_parser = |text: &str| at_most(12, text), default_value = "12h")]
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| values::at_most(12, text), default_value = "12h")]
     ramp: Duration,
     /// The same seed gives the same result
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -41,7 +41,7 @@ pub struct SimulateFlags {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=5000))]
     nodes: Option<u32>,
     /// How long to run, after any growth; up to 2400h [default: 72h; 12h with made-up pods; 20m for dry-spot]
-    #[arg(long, value_name = "DURATION", value_parser = |text: &str| at_most(2400, text))]
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| values::at_most(2400, text))]
     duration: Option<Duration>,
     /// The chance that a spot pool is dry in any one hour [default: 0; 100 for dry-spot]
     #[arg(long, value_name = "PERCENT", value_parser = value_parser!(u8).range(..=100))]
@@ -69,12 +69,6 @@ enum Format {
     Table,
     Json,
     Html,
-}
-
-fn at_most(hours: u32, text: &str) -> Result<Duration, String> {
-    Some(values::duration(text)?)
-        .filter(|length| *length <= HOUR * hours)
-        .ok_or_else(|| format!("give at most {hours}h"))
 }
 
 impl SimulateFlags {

@@ -25,6 +25,12 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     signed_duration(text).map(SignedDuration::unsigned_abs)
 }
 
+pub fn at_most(hours: u64, text: &str) -> Result<Duration, String> {
+    Some(duration(text)?)
+        .filter(|length| *length <= Duration::from_hours(hours))
+        .ok_or_else(|| format!("give at most {hours}h"))
+}
+
 pub fn interval(text: &str) -> Result<Duration, String> {
     Some(duration(text)?)
         .filter(|interval| !interval.is_zero())

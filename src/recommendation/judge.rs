@@ -1,7 +1,7 @@
 //! Simulates sets of changes, side by side, and never the same run twice.
 
 use super::{change::Change, proposal::Proposal, sample::Sample};
-use crate::simulation::{Forecast, Swing, side_by_side};
+use crate::simulation::{DailyLoad, Forecast, side_by_side};
 use std::{cell::RefCell, ops::Range};
 
 /// A seed decides when each workload's day begins, and which pools AWS prefers.
@@ -30,7 +30,7 @@ impl PartialEq for Run {
 pub struct Judge<'a> {
     pub today: &'a Proposal,
     pub sample: Option<Sample>,
-    swing: Swing,
+    load: DailyLoad,
     done: RefCell<Vec<(Run, Forecast)>>,
 }
 
@@ -48,8 +48,8 @@ fn runs(changes: &[Change], has_moves: bool, seeds: usize) -> Vec<Run> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(today: &'a Proposal, swing: Swing) -> Self {
-        Self { today, sample: Sample::of(today), swing, done: RefCell::default() }
+    pub fn new(today: &'a Proposal, load: DailyLoad) -> Self {
+        Self { today, sample: Sample::of(today), load, done: RefCell::default() }
     }
 
     /// Good enough to pass over most alternatives.
@@ -97,15 +97,15 @@ impl<'a> Judge<'a> {
                 due.push(run.clone());
             }
         }
-        let (today, sample, swing) = (self.today, self.sample.as_ref(), self.swing);
+        let (today, sample, load) = (self.today, self.sample.as_ref(), self.load);
         let forecasts = side_by_side(&due, |Run { changes, has_moves, is_whole, seed }| {
             let mut proposal = today.with(changes);
             if let Some(moves) = proposal.helper.as_mut().filter(|_| !has_moves) {
                 (moves.is_on, moves.consolidates) = (false, false);
             }
             match sample.filter(|_| !is_whole) {
-                Some(sample) => sample.take(proposal).forecast(swing, *seed),
-                None => proposal.forecast(swing, *seed),
+                Some(sample) => sample.take(proposal).forecast(load, *seed),
+                None => proposal.forecast(load, *seed),
             }
         });
         self.done.borrow_mut().extend(due.into_iter().zip(forecasts));

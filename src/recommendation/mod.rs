@@ -23,14 +23,14 @@ pub use result::{Line, Recommendation};
 
 use crate::{
     inputs::snapshot::{SnapshotFile, running::RunningCluster},
-    simulation::Swing,
+    simulation::DailyLoad,
 };
 use judge::Judge;
 use proposal::Proposal;
 
 #[derive(Clone, Copy, Default)]
 pub struct Request {
-    pub swing: Swing,
+    pub load: DailyLoad,
     /// The share of the capacity that may be interrupted in a month. `None` allows no more than today's.
     pub max_risk: Option<f64>,
     /// Every image runs on arm64 too.
@@ -45,7 +45,7 @@ pub fn recommend(
     progress: impl Fn(u64, u64),
 ) -> Recommendation {
     let today = Proposal::as_it_runs(file, cluster);
-    let (judge, steps_done) = (Judge::new(&today, request.swing), std::cell::Cell::new(0));
+    let (judge, steps_done) = (Judge::new(&today, request.load), std::cell::Cell::new(0));
     let step_done = || progress(steps_done.replace(steps_done.get() + 1) + 1, search::STEPS + 1);
     let found = search::search(&judge, request, step_done);
     let list = list::measured(&judge, found.lines, request.max_risk);

@@ -10,7 +10,7 @@ use crate::{
         },
     },
     model::*,
-    simulation::{self, Forecast, Swing},
+    simulation::{self, DailyLoad, Forecast},
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -56,9 +56,9 @@ impl Proposal {
         changed
     }
 
-    pub fn forecast(&self, swing: Swing, seed: u64) -> Forecast {
+    pub fn forecast(&self, load: DailyLoad, seed: u64) -> Forecast {
         let helper = self.helper.as_ref().map(|moves| (&self.settings, moves));
-        simulation::forecast(&self.snapshot, &self.cluster, helper, swing, seed)
+        simulation::forecast(&self.snapshot, &self.cluster, helper, load, seed)
     }
 
     pub fn moves_nodes(&self) -> bool {

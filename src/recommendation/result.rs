@@ -191,7 +191,7 @@ impl FleetGroup {
 }
 
 fn notes(judge: &Judge, request: Request, changes: &[&Change], unpriced_nodes: usize) -> Vec<String> {
-    let (today, swing) = (judge.today, request.swing);
+    let (today, swing) = (judge.today, request.load.swing);
     let snapshot = &today.snapshot;
     let ranked_by = match (&today.helper, &today.table) {
         (Some(_), _) => "the helper as it runs",

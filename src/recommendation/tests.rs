@@ -148,7 +148,13 @@ fn a_workload_that_pins_nodes_is_named_with_what_would_free_them() {
     let (mut builder, pinned) =
         (Builder::new(), with(app("cache", 200), |spec| spec.safe_to_evict = Some(SafeToEvict::False)));
     (0..6).for_each(|_| drop(builder.node(SPOT, &[&pinned])));
-    let found = advice(&builder, Request { swing: "0".parse().unwrap(), ..Request::default() });
+    let found = advice(
+        &builder,
+        Request {
+            load: DailyLoad { swing: "0".parse().unwrap(), ..DailyLoad::default() },
+            ..Request::default()
+        },
+    );
     let line = &found.changes[0];
     assert_eq!(line.workloads, [Workload::new("apps", "Deployment", "cache")], "{found:?}");
     assert!(

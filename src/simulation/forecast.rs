@@ -12,6 +12,20 @@ use crate::{
 
 const DAY: Seconds = 24 * 3600;
 
+/// How the workloads change in a day.
+#[derive(Clone, Copy)]
+pub struct DailyLoad {
+    pub swing: Swing,
+    /// From their most replicas to their fewest, or back.
+    pub ramp_seconds: Seconds,
+}
+
+impl Default for DailyLoad {
+    fn default() -> Self {
+        Self { swing: Swing::default(), ramp_seconds: DAY / 2 }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Forecast {
     pub monthly_cost: f64,
@@ -58,13 +72,13 @@ impl Forecast {
     }
 }
 
-fn two_days(swing: Swing, seed: u64) -> Scenario {
+fn two_days(DailyLoad { swing, ramp_seconds }: DailyLoad, seed: u64) -> Scenario {
     Scenario {
         shape: Shape::DayAndNight,
         seed,
         nodes: 0,
         swing,
-        ramp_seconds: DAY / 2,
+        ramp_seconds,
         pod_mix: None,
         watch_pods: true,
         duration_seconds: 2 * DAY,
@@ -79,7 +93,7 @@ fn two_days(swing: Swing, seed: u64) -> Scenario {
 
 /// The bill for a month as `report` gives it, and how many nodes have no price.
 pub fn present_bill(snapshot: &Snapshot, cluster: &RunningCluster) -> (f64, usize) {
-    let scenario = Scenario { duration_seconds: 0, ..two_days(Swing::default(), 0) };
+    let scenario = Scenario { duration_seconds: 0, ..two_days(DailyLoad::default(), 0) };
     Setup::new(snapshot, Some(cluster), &scenario)
         .map(|setup| measure::starting_bill(&setup))
         .unwrap_or_default()
@@ -92,10 +106,10 @@ pub fn forecast(
     snapshot: &Snapshot,
     cluster: &RunningCluster,
     helper: Option<(&Settings, &ReturnSettings)>,
-    swing: Swing,
+    load: DailyLoad,
     seed: u64,
 ) -> Forecast {
-    let scenario = two_days(swing, seed);
+    let scenario = two_days(load, seed);
     let Ok(mut setup) = Setup::new(snapshot, Some(cluster), &scenario) else { return Forecast::default() };
     setup.schedule.grown_at = DAY;
     let ranker = match helper {

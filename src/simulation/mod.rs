@@ -28,7 +28,7 @@ use crate::{
     model::{ReturnSettings, Settings, ShortNames},
 };
 pub use demand::{PodMix, Swing};
-pub use forecast::{Forecast, forecast, present_bill};
+pub use forecast::{DailyLoad, Forecast, forecast, present_bill};
 use history::History;
 use measure::Outcome;
 use serde::Serialize;
