@@ -61,7 +61,10 @@ impl<'a> Judge<'a> {
     pub fn closely(&self, sets: &[Vec<Change>], counts_moves: bool) -> Vec<Forecast> {
         let three = |set: &Vec<Change>| {
             let few = if counts_moves && self.today.with(set).moves_nodes() { FEW_SEEDS } else { 0 };
-            [runs(set, true, few), runs(set, false, few), runs(set, false, usize::MAX)]
+            // A cheaper type of the same size changes no move, so sets that differ only by one share these slow runs.
+            let shaping =
+                Vec::from_iter(set.iter().filter(|one| !matches!(one, Change::SwitchTypes(_))).cloned());
+            [runs(&shaping, true, few), runs(&shaping, false, few), runs(set, false, usize::MAX)]
         };
         let means = self.means(sets.iter().flat_map(three));
         means.as_chunks().0.iter().map(|[on, off, all]| all.changed_like(*off, *on)).collect()
