@@ -6,6 +6,7 @@ use super::{
     search::{SAME_RISK, least_saving},
 };
 use crate::simulation::Forecast;
+use std::cmp::Reverse;
 
 pub struct List {
     /// A line has several changes where they are worth more together than one after the other.
@@ -43,44 +44,59 @@ impl List {
         Self::of(lines, judge)
     }
 
+    fn without(&self, index: usize, judge: &Judge) -> Self {
+        self.edited(judge, |lines| drop(lines.remove(index)))
+    }
+
+    /// With a later line made a part of an earlier one.
+    fn joined(&self, earlier: usize, later: usize, judge: &Judge) -> Self {
+        self.edited(judge, |lines| {
+            let changes = lines.remove(later);
+            lines.get_mut(earlier).into_iter().for_each(|line| line.extend(changes.iter().cloned()));
+        })
+    }
+
+    fn added_risks(&self) -> impl Iterator<Item = (usize, f64)> {
+        self.steps().map(|(before, after)| after.risk - before.risk).enumerate()
+    }
+
+    /// The line that should pay for the last one, which only lowers risk: one that adds risk, and keeps its place if it can.
+    fn payer(&self) -> Option<usize> {
+        let mut savings = self.savings();
+        let price = savings.pop()?;
+        let merit = |(index, added_risk): (usize, f64)| {
+            let left = savings.get(index)? + price;
+            Some((
+                added_risk > SAME_RISK,
+                left > savings.get(index + 1).copied().unwrap_or(0.0),
+                Reverse(index),
+            ))
+        };
+        self.added_risks().filter_map(merit).max().map(|(.., Reverse(index))| index)
+    }
+
     /// The next better list, or `None` if nothing is wrong with this one. Each step shortens the list or raises an earlier saving, so the steps end.
     fn mended(&self, judge: &Judge, most_risk: f64) -> Option<Self> {
         let (today, savings) = (self.today(), self.savings());
-        let without = |index: usize| self.edited(judge, |lines| drop(lines.remove(index)));
+        let is_within = |list: &Self| list.afterwards().risk <= most_risk + SAME_RISK;
         if let Some(index) = self.steps().position(|(_, after)| !after.places_the_pods_of(&today)) {
-            return Some(without(index));
+            return Some(self.without(index, judge));
         }
-        // An earlier line can make a later one useless, as consolidation does a higher threshold.
-        let is_harmful = |(before, after): (&Forecast, &Forecast)| {
-            after.monthly_cost > before.monthly_cost && after.risk > before.risk - SAME_RISK
-        };
-        if let Some(index) = self.steps().position(is_harmful) {
-            return Some(without(index));
+        if !is_within(self) {
+            return Some(self.without(self.added_risks().max_by(|a, b| a.1.total_cmp(&b.1))?.0, judge));
         }
         if let Some(index) = savings.array_windows().position(|[first, second]| second > first) {
             let swapped = self.edited(judge, |lines| lines.swap(index, index + 1));
-            let join = |lines: &mut Vec<Vec<Change>>| {
-                let joined = lines.drain(index..=index + 1).flatten().collect();
-                lines.insert(index, joined);
-            };
-            return Some(if swapped.savings().get(index) > savings.get(index) {
-                swapped
-            } else {
-                self.edited(judge, join)
-            });
+            let is_better = swapped.savings().get(index) > savings.get(index);
+            return Some(if is_better { swapped } else { self.joined(index, index + 1, judge) });
         }
         let last = savings.len().checked_sub(1)?;
-        let excess_risk = self.afterwards().risk - most_risk - SAME_RISK;
-        if savings.last() < Some(&least_saving(today.monthly_cost)) {
-            return Some(without(last));
+        if savings.last() >= Some(&least_saving(today.monthly_cost)) {
+            return None;
         }
-        // What a line loses in dollars for each point of the excess that goes with it.
-        let price = |(before, after): (&Forecast, &Forecast)| {
-            (before.monthly_cost - after.monthly_cost)
-                / (after.risk - before.risk).min(excess_risk).max(f64::EPSILON)
-        };
-        let cheapest = self.steps().map(price).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
-        cheapest.filter(|_| excess_risk > 0.0).map(|(index, _)| without(index))
+        // An earlier line can make a later one useless. But it may still be what keeps the risk down.
+        let shorter = self.without(last, judge);
+        Some(if is_within(&shorter) { shorter } else { self.joined(self.payer()?, last, judge) })
     }
 }
 

@@ -11,7 +11,11 @@ fn shop() -> Proposal {
 }
 
 fn new_groups_for(today: &Proposal, arch: Arch) -> Vec<Change> {
-    AlikeGroups::of(today).iter().take(1).flat_map(|set| Needs::of(set, today).options(arch, today)).collect()
+    AlikeGroups::of(today)
+        .iter()
+        .take(1)
+        .flat_map(|set| Needs::of(set, today).options(arch, today, &[]))
+        .collect()
 }
 
 fn advice(builder: &Builder, request: Request) -> Recommendation {
@@ -59,7 +63,7 @@ fn a_new_group_has_the_labels_and_taints_of_those_that_it_replaces() {
     let today = shop();
     let sets = AlikeGroups::of(&today);
     let ci = sets.iter().find(|set| set.groups().any(|group| group.name.contains("ci-spot"))).unwrap();
-    let options = Needs::of(ci, &today).options(Arch::Amd64, &today);
+    let options = Needs::of(ci, &today).options(Arch::Amd64, &today, &[]);
     let new = options[0].new_groups();
     assert_eq!(Vec::from_iter(new.iter().map(|one| one.is_spot)).last(), Some(&false), "it had no fallback");
     for one in new {
@@ -132,6 +136,30 @@ fn nodes_that_a_commitment_pays_for_are_not_worth_removing() {
     builder.hints("commitments", "- {hourly: 0.83, discount: 28%}");
     let found = advice(&builder, Request { max_risk: Some(0.3), ..Request::default() });
     assert_eq!((kinds(&found), found.monthly_cost_after), (vec![], found.monthly_cost));
+}
+
+#[test]
+fn a_change_that_only_lowers_risk_shares_the_line_of_one_that_needs_it() {
+    let today = shop();
+    let (judge, sets) = (Judge::new(&today, DailyLoad::default()), AlikeGroups::of(&today));
+    let ci = sets.iter().find(|set| set.groups().any(|group| group.name.contains("ci-spot"))).unwrap();
+    let safer = Needs::of(ci, &today).options(Arch::Amd64, &today, &[]).pop().unwrap();
+    let drain = options::on_demand::drains(&sets[0]).concat().remove(0);
+    let [drained, both] =
+        judge.closely(&[vec![drain.clone()], vec![drain.clone(), safer.clone()]], false)[..]
+    else {
+        panic!()
+    };
+    assert!(
+        both.monthly_cost > drained.monthly_cost && both.risk < drained.risk - 0.005,
+        "{drained:?} {both:?}"
+    );
+
+    let list = |most_risk| {
+        list::measured(&judge, vec![vec![drain.clone()], vec![safer.clone()]], Some(most_risk)).lines
+    };
+    assert_eq!(list(both.risk), [[drain.clone(), safer.clone()]]);
+    assert_eq!(list(drained.risk), [[drain.clone()]]);
 }
 
 #[test]

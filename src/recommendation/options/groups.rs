@@ -37,6 +37,23 @@ pub struct Needs<'a> {
     table: Reading,
 }
 
+/// How many more there could be after these changes. `None` if they make too many.
+pub fn room_for_spot_groups<'c>(
+    so_far: &Proposal,
+    changes: impl IntoIterator<Item = &'c Change>,
+) -> Option<usize> {
+    let buys_spot = |group: &Group| (group.name.clone(), group.purchase.on_demand_percent < 100);
+    let mut groups = BTreeMap::from_iter(so_far.snapshot.groups.iter().map(buys_spot));
+    for change in changes {
+        if let Change::ReplaceGroups { add, drop } = change {
+            groups.retain(|name, _| !drop.contains(name));
+            groups.extend(add.iter().map(|new| (new.group_name(), new.is_spot)));
+        }
+    }
+    let spot = groups.values().filter(|is_spot| **is_spot).count();
+    Some(MOST_SPOT_GROUPS.checked_sub(spot)?.min(MOST_GROUPS.checked_sub(groups.len())?))
+}
+
 /// The shapes of one alternative.
 struct Choice<'s> {
     usual: Vec<&'s Shape>,
@@ -82,7 +99,7 @@ impl<'a> Needs<'a> {
     }
 
     /// The alternatives, on top of the changes that led to `so_far`.
-    pub fn options(&self, arch: Arch, so_far: &Proposal) -> Vec<Change> {
+    pub fn options(&self, arch: Arch, so_far: &Proposal, names_taken: &[NodeGroupName]) -> Vec<Change> {
         // Another family has another model of accelerator, and no family has four types of one size.
         if self.set.class.accelerator.is_some() || self.pods.is_empty() {
             return Vec::new();
@@ -92,11 +109,9 @@ impl<'a> Needs<'a> {
             .in_market(Market::Spot)
             .filter(|member| member.is_replaceable && member.group.min_size == 0);
         let drop = Vec::from_iter(spot.map(|member| member.group.name.clone()));
-        let kept = || so_far.snapshot.groups.iter().filter(|group| !drop.contains(&group.name));
         let fallback = self.fallback();
-        let room_for_groups = MOST_SPOT_GROUPS
-            .saturating_sub(kept().filter(|group| group.purchase.on_demand_percent < 100).count())
-            .min(MOST_GROUPS.saturating_sub(kept().count() + fallback.iter().len()));
+        let besides = Change::ReplaceGroups { add: Vec::from_iter(fallback.clone()), drop: drop.clone() };
+        let room_for_groups = room_for_spot_groups(so_far, [&besides]).unwrap_or(0);
         let mut options = Vec::new();
         for surcharge in BAND_SURCHARGES {
             let offered =
@@ -106,7 +121,7 @@ impl<'a> Needs<'a> {
                 let add = groups
                     .into_iter()
                     .chain(fallback.clone())
-                    .map(|group| named_apart(group, so_far))
+                    .map(|group| named_apart(group, so_far, names_taken))
                     .collect();
                 let change = Change::ReplaceGroups { add, drop: drop.clone() };
                 let is_the_same =
@@ -314,9 +329,11 @@ impl<'a> Needs<'a> {
 }
 
 /// The old groups are still there when the new ones are made, so no name may be used twice.
-fn named_apart(group: NewGroup, so_far: &Proposal) -> NewGroup {
-    let is_free =
-        |name: &String| !so_far.snapshot.groups.iter().any(|other| aliases(other).contains(&&**name));
+fn named_apart(group: NewGroup, so_far: &Proposal, names_taken: &[NodeGroupName]) -> NewGroup {
+    let is_free = |name: &String| {
+        !names_taken.iter().any(|taken| **taken == **name)
+            && !so_far.snapshot.groups.iter().any(|other| aliases(other).contains(&&**name))
+    };
     let mut names = (1..)
         .map(|number| if number == 1 { group.name.to_string() } else { format!("{}-{number}", group.name) });
     NewGroup { name: (*names.find(is_free).unwrap_or_default()).into(), ..group }
