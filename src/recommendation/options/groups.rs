@@ -237,11 +237,10 @@ impl<'a> Needs<'a> {
             _ => String::new(),
         };
         let size = format!("{}cpu-{:.0}gb{arm}{zone}", shape.spec.vcpus, shape.spec.memory_gib);
-        let priority = self
-            .priorities(Market::Spot)
-            .max()
-            .or_else(|| Some(self.priorities(Market::OnDemand).max()?.saturating_add(1)));
-        NewGroup { priority, ..self.group(Market::Spot, &size, &shape.types, zones) }
+        let priority =
+            self.priorities(Market::Spot).max().or_else(|| self.priorities(Market::OnDemand).max());
+        // The old groups can still grow while they are drained, so the new ones must come first.
+        self.one_step_higher(NewGroup { priority, ..self.group(Market::Spot, &size, &shape.types, zones) })
     }
 
     /// In the user's table, unless that would tie it with an on-demand group.
