@@ -5,8 +5,7 @@ use super::{Usage, flags::Shared, output, running::Running};
 use crate::{
     aws::Aws,
     cluster::{Cluster, KubeError, objects::Scope},
-    inputs::snapshot::SnapshotError,
-    inputs::snapshot::{Snapshot, SnapshotFile},
+    inputs::snapshot::{Snapshot, SnapshotError, SnapshotFile, running::RunningCluster},
     model::{ReturnSettings, Settings, Source, text},
     moves::{Backoffs, Outlook, Situation},
     ranking::{decision::Decision, record::Discovery},
@@ -82,6 +81,23 @@ pub async fn live(flags: &Shared) -> anyhow::Result<(SnapshotFile, LiveNodes)> {
     }
 }
 
+/// What a simulation starts from, with any `--autoscaler-flags` applied. `None` where no running workloads are known.
+pub async fn running_cluster(
+    file: &mut SnapshotFile,
+    live: Option<&LiveNodes>,
+    flags: &Shared,
+) -> anyhow::Result<Option<RunningCluster>> {
+    if let Some(live) = live {
+        live.add_cluster(flags, file).await;
+    }
+    let mut cluster = file.cluster.take().filter(RunningCluster::has_workloads);
+    if let Some((cluster, stated)) = cluster.as_mut().zip(flags.returning(None).autoscaler_flags) {
+        cluster.autoscaler =
+            autoscaler_flags::Autoscaler::stated(&stated).settings().map_err(anyhow::Error::msg)?;
+    }
+    Ok(cluster)
+}
+
 /// What a snapshot leaves out.
 pub struct LiveNodes {
     pub live: Live,
@@ -117,11 +133,7 @@ impl LiveNodes {
             output::remark(format!("warning: a part of the running cluster is left out: {why}"));
         }
         let state = crate::model::ClusterState { nodes: nodes.into(), pods: pods.into(), ..listed };
-        file.cluster = Some(crate::inputs::snapshot::running::RunningCluster::of(
-            &state,
-            autoscaler,
-            &bounds.unwrap_or_default(),
-        ));
+        file.cluster = Some(RunningCluster::of(&state, autoscaler, &bounds.unwrap_or_default()));
     }
 
     /// Adds what `recommend` needs beyond the running cluster: the region's other types, and the reservations.

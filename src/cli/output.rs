@@ -70,8 +70,12 @@ pub fn progress(message: &'static str) -> ProgressBar {
     spinner
 }
 
-/// For work whose length is known. It too disappears when dropped.
-pub fn bar(message: &'static str) -> ProgressBar {
+/// Gives the function that is told how many steps are done, and of how many. The bar disappears when that is dropped.
+pub fn bar(message: &'static str) -> impl Fn(u64, u64) {
     let style = indicatif::ProgressStyle::with_template("{msg} {bar:30} {percent}%");
-    progress(message).with_style(style.unwrap_or_else(|_| indicatif::ProgressStyle::default_bar()))
+    let bar = progress(message).with_style(style.unwrap_or_else(|_| indicatif::ProgressStyle::default_bar()));
+    move |done, all| {
+        bar.set_length(all);
+        bar.set_position(done);
+    }
 }

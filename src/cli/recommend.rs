@@ -2,14 +2,13 @@
 
 use super::{
     flags::Shared,
-    gather::{LiveNodes, Origin},
+    gather::{self, LiveNodes, Origin},
     output, values,
 };
 use crate::{
     inputs::snapshot::SnapshotFile,
     recommendation::{self, Recommendation, Request},
     simulation::{DailyLoad, Swing},
-    sources::autoscaler_flags::Autoscaler,
     views::recommendation::{eksctl, terraform},
 };
 use anyhow::Context;
@@ -55,7 +54,9 @@ pub async fn recommend(flags: &RecommendFlags) -> anyhow::Result<()> {
         max_risk: flags.max_risk,
         allows_graviton: flags.graviton,
     };
-    let recommendation = search(file, live.as_ref(), &flags.shared, request).await?;
+    let recommendation = search(file, live.as_ref(), &flags.shared, request).await?.context(
+        "no running workloads are known, and every saving is simulated on those; use an account that may list pods, also for a snapshot",
+    )?;
     match flags.output {
         Format::Table => output::shown(|screen| recommendation.show(screen)),
         Format::Json => output::json(&recommendation),
@@ -65,27 +66,16 @@ pub async fn recommend(flags: &RecommendFlags) -> anyhow::Result<()> {
     }
 }
 
+/// `None` where no running workloads are known.
 pub async fn search(
     mut file: SnapshotFile,
     live: Option<&LiveNodes>,
     flags: &Shared,
     request: Request,
-) -> anyhow::Result<Recommendation> {
-    if let Some(live) = live {
-        live.add_cluster(flags, &mut file).await;
-    }
-    let mut cluster = file.cluster.take().filter(|cluster| cluster.has_workloads()).context(
-        "no running workloads are known, and every saving is simulated on those; use an account that may list pods, also for a snapshot",
-    )?;
+) -> anyhow::Result<Option<Recommendation>> {
+    let Some(cluster) = gather::running_cluster(&mut file, live, flags).await? else { return Ok(None) };
     if let Some(live) = live {
         live.add_region(flags, &mut file).await;
     }
-    if let Some(stated) = flags.returning(None).autoscaler_flags {
-        cluster.autoscaler = Autoscaler::stated(&stated).settings().map_err(anyhow::Error::msg)?;
-    }
-    let progress = output::bar("simulating changes");
-    Ok(recommendation::recommend(&file, &cluster, request, |done, all| {
-        progress.set_length(all);
-        progress.set_position(done);
-    }))
+    Ok(Some(recommendation::recommend(&file, &cluster, request, output::bar("simulating changes"))))
 }

@@ -81,15 +81,11 @@ pub async fn report(flags: &ReportFlags) -> anyhow::Result<()> {
     drop((progress, facts));
     if has_groups_and_pods && flags.recommend.unwrap_or(matches!(flags.output, Format::Table | Format::Html))
     {
-        // Its only error is a cluster without workloads, in which there is nothing to recommend.
-        let found = recommend::search(
-            for_recommend,
-            Some(&LiveNodes { live, board }),
-            &flags.shared,
-            Default::default(),
-        )
-        .await;
-        report.changes = found.ok().map(|found| found.changes);
+        let live = LiveNodes { live, board };
+        match recommend::search(for_recommend, Some(&live), &flags.shared, Default::default()).await {
+            Ok(found) => report.changes = found.map(|found| found.changes),
+            Err(error) => output::remark(format!("warning: what to change is left out: {error:#}")),
+        }
     }
     match flags.output {
         Format::Json => output::json(&report),

@@ -1,12 +1,16 @@
 //! `simulate`: reads the inputs, runs the model and prints the comparison.
 
-use super::{flags::Shared, gather::Origin, output, values};
+use super::{
+    flags::Shared,
+    gather::{self, Origin},
+    output, values,
+};
 use crate::{
     inputs::snapshot::Snapshot,
     model::{Os, Preset},
     scheduling::node_template::NodeTemplate,
     simulation::{self, PodMix, Scenario, Shape, Swing, availability, history},
-    sources::{autoscaler_flags::Autoscaler, file},
+    sources::file,
 };
 use anyhow::{anyhow, ensure};
 use clap::{Args, ValueEnum, value_parser};
@@ -87,18 +91,14 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
     ensure!(!(flags.asks_for_made_up_pods() && flags.asks_for_the_cluster()),
   super::Usage("--swing and day-and-night start from the running cluster, while --pod-mix, --nodes and the other scenarios make pods up; give one or the other".to_owned()));
     let (mut file, nodes) = flags.origin.load(&flags.shared).await?;
-    if let Some(nodes) = nodes.as_ref().filter(|_| !flags.asks_for_made_up_pods()) {
-        nodes.add_cluster(&flags.shared, &mut file).await;
-    }
-    let mut cluster =
-        file.cluster.take().filter(|cluster| cluster.has_workloads() && !flags.asks_for_made_up_pods());
+    let cluster = match flags.asks_for_made_up_pods() {
+        true => None,
+        false => gather::running_cluster(&mut file, nodes.as_ref(), &flags.shared).await?,
+    };
     ensure!(
         cluster.is_some() || !flags.asks_for_the_cluster(),
         "no running workloads are known; take the snapshot with an account that may list pods, or leave out --swing and --scenario"
     );
-    if let Some((cluster, stated)) = cluster.as_mut().zip(flags.shared.returning(None).autoscaler_flags) {
-        cluster.autoscaler = Autoscaler::stated(&stated).settings().map_err(anyhow::Error::msg)?;
-    }
     let shape = flags.scenario.unwrap_or(if cluster.is_some() { Shape::DayAndNight } else { Shape::Growth });
     let (duration, dry_percent) = match shape {
         Shape::DayAndNight => (HOUR * 72, 0),
@@ -126,13 +126,13 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
             .transpose()?
             .unwrap_or_default(),
     };
-    let progress = output::bar("simulating");
-    let comparison =
-        simulation::compare(&file.inputs, cluster.as_ref(), &file.settings, scenario, |done, all| {
-            progress.set_length(all);
-            progress.set_position(done);
-        })?;
-    drop(progress);
+    let comparison = simulation::compare(
+        &file.inputs,
+        cluster.as_ref(),
+        &file.settings,
+        scenario,
+        output::bar("simulating"),
+    )?;
     match flags.output {
         Format::Json => output::json(&comparison),
         Format::Html => output::text(&comparison.page()),
