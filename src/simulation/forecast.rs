@@ -1,7 +1,7 @@
 //! One way to run a cluster, and what a day of it costs once it has settled.
 
 use super::{
-    SAME_SERVICE, Scenario, Seconds, Shape, Swing, measure, ranker::Ranker, run, setup::Setup,
+    DAY, SAME_SERVICE, Scenario, Seconds, Shape, Swing, measure, ranker::Ranker, run, setup::Setup,
     strategy::Strategy,
 };
 use crate::{
@@ -9,8 +9,6 @@ use crate::{
     model::*,
     ranking::baseline,
 };
-
-const DAY: Seconds = 24 * 3600;
 
 /// How the workloads change in a day.
 #[derive(Clone, Copy)]

@@ -42,6 +42,8 @@ const SAME_SERVICE: f64 = 0.01;
 /// Seconds since the start of a run.
 pub type Seconds = u64;
 
+const DAY: Seconds = 24 * 3600;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case")]
 #[serde(rename_all = "kebab-case")]
@@ -89,7 +91,7 @@ impl Scenario {
     fn last_drought(&self, now: Seconds) -> Option<(Seconds, Seconds)> {
         // While demand rises: a drought in which no node is needed buys no on-demand.
         const FIRST_AT: Seconds = 9 * 3600;
-        const DAY: Seconds = 24 * 3600;
+
         let start = FIRST_AT + now.checked_sub(FIRST_AT)? / DAY * DAY;
         (self.daily_drought_seconds > 0).then_some((start, start + self.daily_drought_seconds))
     }

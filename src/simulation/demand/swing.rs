@@ -13,7 +13,7 @@ use std::{
     str::FromStr,
 };
 
-const DAY: f64 = 24.0 * 3600.0;
+const DAY: f64 = crate::simulation::DAY as f64;
 const STEP: Seconds = 15 * 60;
 /// Nothing changes this near the end, so that the last pods can get their nodes.
 const SETTLING: Seconds = 30 * 60;
