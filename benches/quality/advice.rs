@@ -3,7 +3,10 @@
 use crate::{
     heading, row,
     runs::{Runs, STATIC, Simulator},
-    support::helper,
+    support::{
+        advice::{drains, flags, has},
+        helper,
+    },
 };
 use serde_json::{Value, json};
 
@@ -37,19 +40,13 @@ fn with_fleet(mut snapshot: Value, advice: &Value) -> Value {
     snapshot
 }
 
-fn flags(advice: &Value, field: &str) -> Vec<String> {
-    advice[field]
-        .as_object()
-        .unwrap()
-        .iter()
-        .map(|(name, value)| format!("--{name}={}", value.as_str().unwrap()))
-        .collect()
-}
-
-fn has(advice: &Value, kinds: &[&str]) -> bool {
-    let mut all =
-        advice["changes"].as_array().unwrap().iter().flat_map(|line| line["kinds"].as_array().unwrap());
-    all.any(|kind| kinds.iter().any(|one| kind == one))
+fn with_groups_drained(mut snapshot: Value, advice: &Value) -> Value {
+    let groups = snapshot["inputs"]["groups"].as_array_mut().unwrap().iter_mut();
+    let emptied = |group: &mut Value| std::mem::take(group["instances"].as_array_mut().unwrap());
+    for instance in Vec::from_iter(groups.filter(|group| drains(advice, &group["name"])).flat_map(emptied)) {
+        snapshot["cluster"]["nodes"].as_object_mut().unwrap().remove(instance["id"].as_str().unwrap());
+    }
+    snapshot
 }
 
 /// The only remedy that these clusters can need, beside a second replica, is to remove an annotation.
@@ -78,7 +75,7 @@ pub async fn run(simulator: &Simulator, clusters: &[Value]) {
             simulator.run_seeds(&simulator.save("changed", snapshot), 2 * seed..2 * seed + 2, &flags).await
         };
         let (groups, of_autoscaler) = (
-            with_fleet(cluster.clone(), &advice),
+            with_groups_drained(with_fleet(cluster.clone(), &advice), &advice),
             vec![format!("--autoscaler-flags={}", flags(&advice, "autoscaler_flags").join(" "))],
         );
         let strategy = match () {

@@ -192,7 +192,7 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
         let catalog = snapshot["inputs"]["catalog"].clone();
         let as_found = fleet(&rig, &catalog, scales).hourly;
         let advice = match strategy.simulated_as {
-            None => Some(advice::follow(&rig, &machines).await),
+            None => Some(advice::begin(&rig, &machines).await),
             Some(_) => None,
         };
         let (mut autoscaler_flags, mut helper_flags) =
@@ -202,7 +202,13 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
             helper_flags =
                 advice.helper_flags.as_ref().map(|flags| flags.iter().map(String::as_str).collect());
             rig.kube.set_data(OUTPUT, json!({"priorities": advice.table})).await;
-            rig.kube.patch(&rig.kube.config_map_path(HINTS), &json!({"data": {"tiers": advice.table}})).await;
+            let tiers = if advice.drops_tiers { "none" } else { &advice.table };
+            rig.kube.patch(&rig.kube.config_map_path(HINTS), &json!({"data": {"tiers": tiers}})).await;
+        }
+        let mut autoscaler = None;
+        if let Some(advice) = &advice {
+            autoscaler = Some(Real::start(&rig, &autoscaler_flags));
+            advice.finish(&rig, &machines).await;
         }
         let moves_nodes = helper_flags.as_ref().is_some_and(|flags| !flags.is_empty());
         let stated = format!("--autoscaler-flags={}", autoscaler_flags.join(" "));
@@ -217,7 +223,7 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
             None => None,
         };
         let log = || helper.as_ref().map(|helper| helper.log()).unwrap_or_default();
-        let _autoscaler = Real::start(&rig, &autoscaler_flags);
+        let _autoscaler = autoscaler.unwrap_or_else(|| Real::start(&rig, &autoscaler_flags));
         let wanted = std::cell::RefCell::new(std::collections::HashMap::new());
         let turn = async |phase: usize| {
             for (path, replicas) in &scaling {
