@@ -99,7 +99,7 @@ impl Overview {
             let problem = self.publication.borrow().problem.as_ref().map(|problem| format!("; {problem}"));
             return Ok(format!(
                 "ready: {}, ranking {groups}{}",
-                self.role().name(),
+                self.role().view(),
                 problem.unwrap_or_default()
             ));
         }

@@ -137,7 +137,7 @@ fn view(overview: &Overview) -> ControllerView {
         .collect();
     ControllerView {
         identity: overview.identity.clone(),
-        role: overview.role().name(),
+        role: overview.role().view(),
         leader: overview.leader(),
         in_sync: overview.in_sync(),
         publish_problem: publication.problem,

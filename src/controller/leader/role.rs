@@ -1,9 +1,9 @@
 //! Whether this process may write.
 
+use crate::views::status_page::RoleView;
 use tokio::time::Instant;
 
-#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Role {
     /// Writes without a Lease.
     Unelected,
@@ -26,10 +26,12 @@ impl Role {
         }
     }
 
-    pub fn name(&self) -> &'static str {
+    pub fn view(&self) -> RoleView {
         match self {
-            Self::Leader { .. } if !self.may_write() => Self::Standby { leader: None }.into(),
-            other => other.into(),
+            Self::Unelected => RoleView::Unelected,
+            Self::DryRun => RoleView::DryRun,
+            Self::Leader { .. } if self.may_write() => RoleView::Leader,
+            Self::Leader { .. } | Self::Standby { .. } => RoleView::Standby,
         }
     }
 }

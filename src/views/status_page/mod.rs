@@ -28,10 +28,20 @@ use maud::{Markup, html};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
+#[derive(Clone, Copy, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum RoleView {
+    Unelected,
+    DryRun,
+    Leader,
+    Standby,
+}
+
 #[derive(Serialize)]
 pub struct ControllerView {
     pub identity: String,
-    pub role: &'static str,
+    pub role: RoleView,
     pub leader: Option<String>,
     pub in_sync: bool,
     pub publish_problem: Option<String>,
@@ -123,11 +133,13 @@ fn publication(controller: &ControllerView) -> &'static str {
 
 /// This pod's role, and who writes the ConfigMap.
 fn role(controller: &ControllerView) -> (&'static str, String) {
-    match (controller.role, &controller.leader) {
-        ("unelected", _) => ("only replica", "it writes, and needs no election".to_owned()),
-        ("dry-run", _) => ("dry run", "it writes nothing".to_owned()),
-        (role, Some(leader)) => (role, format!("{leader} leads")),
-        (role, None) => (role, "nobody is known to lead".to_owned()),
+    let leader = controller.leader.as_ref();
+    let who_leads = leader.map_or("nobody is known to lead".to_owned(), |leader| format!("{leader} leads"));
+    match controller.role {
+        RoleView::Unelected => ("only replica", "it writes, and needs no election".to_owned()),
+        RoleView::DryRun => ("dry run", "it writes nothing".to_owned()),
+        RoleView::Leader => ("leader", who_leads),
+        RoleView::Standby => ("standby", who_leads),
     }
 }
 
