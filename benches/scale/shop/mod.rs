@@ -133,7 +133,11 @@ pub async fn run() {
             Some(table) => show("the bill over the table's", format!("{:.2}", bill / table)),
             None => of_table = strategy.helper_flags.is_none().then_some(bill),
         }
-        show("risk", format!("{:.1}%", mean(&runs, Run::risk) * 100.0));
+        let (risk, spot_share) = (mean(&runs, Run::risk) * 100.0, mean(&runs, Run::spot_share));
+        show(
+            "risk, the share on spot, and its risk",
+            format!("{risk:.1}%, {:.0}%, {:.1}%", spot_share * 100.0, risk / spot_share),
+        );
         for ramp in ["--ramp=0s", "--ramp=12h"] {
             let (mut forecast, mut evictions) = (0.0, 0.0);
             for (run, seed) in runs.iter().flat_map(|run| (1..=SEEDS).map(move |seed| (run, seed))) {

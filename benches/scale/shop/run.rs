@@ -45,6 +45,7 @@ pub struct Fleet {
     pub sizes: String,
     units: f64,
     units_at_risk: f64,
+    spot_units: f64,
 }
 
 pub struct Run {
@@ -80,6 +81,10 @@ impl Run {
             / self.whole.iter().map(|fleet| fleet.units).sum::<f64>()
     }
 
+    pub fn spot_share(&self) -> f64 {
+        (self.night.spot_units + self.day.spot_units) / (self.night.units + self.day.units)
+    }
+
     pub fn risk(&self) -> f64 {
         (self.night.units_at_risk + self.day.units_at_risk) / (self.night.units + self.day.units)
     }
@@ -91,8 +96,14 @@ fn scales(group: &str) -> bool {
 
 /// From what the stand-in for AWS has running. Only the prices are the helper's.
 fn fleet(rig: &Rig, catalog: &Value, is_counted: fn(&str) -> bool) -> Fleet {
-    let mut fleet =
-        Fleet { sizes: String::new(), hourly: 0.0, hourly_on_demand: 0.0, units: 0.0, units_at_risk: 0.0 };
+    let mut fleet = Fleet {
+        sizes: String::new(),
+        hourly: 0.0,
+        hourly_on_demand: 0.0,
+        units: 0.0,
+        units_at_risk: 0.0,
+        spot_units: 0.0,
+    };
     for group in &rig.aws.world().groups {
         let name = group["AutoScalingGroupName"].as_str().unwrap();
         let is_spot = name.contains("spot");
@@ -111,6 +122,7 @@ fn fleet(rig: &Rig, catalog: &Value, is_counted: fn(&str) -> bool) -> Fleet {
             if is_spot {
                 let band = number(&catalog["advisor"]["ratings"]["linux"][name]["band"]) as usize;
                 fleet.hourly += number(&catalog["spot_prices"]["linux"][name][zone]);
+                fleet.spot_units += units;
                 fleet.units_at_risk += units * [0.025, 0.075, 0.125, 0.175, 0.25][band];
             } else {
                 let price = number(&catalog["on_demand_prices"]["linux"][name]);
