@@ -82,10 +82,8 @@ pub async fn report(flags: &ReportFlags) -> anyhow::Result<()> {
     if has_groups_and_pods && flags.recommend.unwrap_or(matches!(flags.output, Format::Table | Format::Html))
     {
         let live = LiveNodes { live, board };
-        match recommend::search(for_recommend, Some(&live), &flags.shared, Default::default()).await {
-            Ok(found) => report.changes = found.map(|found| found.changes),
-            Err(error) => output::remark(format!("warning: what to change is left out: {error:#}")),
-        }
+        let found = recommend::search(for_recommend, Some(&live), &flags.shared, Default::default()).await?;
+        report.changes = found.map(|found| found.changes);
     }
     match flags.output {
         Format::Json => output::json(&report),

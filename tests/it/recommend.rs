@@ -116,12 +116,6 @@ async fn a_snapshot_and_the_report_give_the_same_advice() {
     let (page, top) =
         (rig.run(&["report", "-o", "html"]).await.ok(), live["changes"][0]["change"].as_str().unwrap());
     assert!(page.contains(top), "{top}");
-    let misflagged = rig.run(&["report", "--autoscaler-flags=--scale-down-utilization-threshold=7"]).await;
-    assert!(
-        misflagged.err.contains("what to change is left out: --autoscaler-flags has"),
-        "{}",
-        misflagged.err
-    );
 
     rig.kube.delete(&format!("{APPS}/deployments/web")).await;
     rig.kube.delete("/api/v1/namespaces/default/pods?gracePeriodSeconds=0").await;
