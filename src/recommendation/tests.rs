@@ -53,7 +53,8 @@ fn a_new_spot_group_has_four_everyday_types_of_one_shape_that_its_zones_offer() 
                 |market| after.snapshot.groups.iter().filter(move |one| one.usual_market() == market);
             assert!(in_market(Market::Spot).count() <= 12);
             assert!(in_market(Market::OnDemand).any(|one| one.name.contains("od-fallback")));
-            assert!(matches!(after.table.unwrap().reading().priority(&new.group_name()), Some(51 | 52)));
+            let priority = after.table.unwrap().reading().priority(&new.group_name());
+            assert!(priority == new.priority && priority > Some(50), "{new:?}");
         }
     }
 }

@@ -232,11 +232,12 @@ impl<'a> Needs<'a> {
 
     fn spot_group(&self, shape: &Shape, zones: &[Zone]) -> NewGroup {
         let arm = if shape.spec.arch == Arch::Arm64 { "-arm" } else { "" };
+        // The table's patterns are not anchored, so no name may be the start of another.
         let zone = match zones {
-            [only] if self.zones.len() > 1 => format!("-{}", only.rsplit('-').next().unwrap_or_default()),
-            _ => String::new(),
+            [only] => only.rsplit('-').next().unwrap_or_default(),
+            _ => "all",
         };
-        let size = format!("{}cpu-{:.0}gb{arm}{zone}", shape.spec.vcpus, shape.spec.memory_gib);
+        let size = format!("{}cpu-{:.0}gb{arm}-{zone}", shape.spec.vcpus, shape.spec.memory_gib);
         let priority =
             self.priorities(Market::Spot).max().or_else(|| self.priorities(Market::OnDemand).max());
         // The old groups can still grow while they are drained, so the new ones must come first.
