@@ -20,8 +20,22 @@ pub struct Member<'a> {
     pub group: &'a Group,
     pub labels: BTreeMap<SmolStr, SmolStr>,
     pub disk_bytes: Option<u64>,
+    /// What a new node has for pods.
+    allocatable: Resources,
     /// No pod, hint or reservation is tied to this very group, so another one could take its place.
     pub is_replaceable: bool,
+}
+
+impl Member<'_> {
+    /// Whether it has nodes, which the autoscaler would remove once they are empty.
+    pub fn can_be_drained(&self, today: &Proposal) -> bool {
+        self.group.min_size == 0 && !self.group.instances.is_empty() && today.cluster.autoscaler.removes_nodes
+    }
+
+    /// Whether nodes with these labels could stand in for its own, also for a pod that does not run now, such as a nightly Job's.
+    pub fn is_stood_in_for_by(&self, labels: &BTreeMap<SmolStr, SmolStr>) -> bool {
+        self.labels.iter().all(|(key, value)| is_market_label(key) || labels.get(key) == Some(value))
+    }
 }
 
 /// EKS and the kubelet set these, and refuse them from a user.
@@ -79,8 +93,8 @@ fn is_replaceable(template: &NodeTemplate, proposal: &Proposal) -> bool {
 impl<'a> AlikeGroups<'a> {
     /// The ones with the most nodes come first. A group whose labels and taints are unknown is in none.
     pub fn of(proposal: &'a Proposal) -> Vec<Self> {
-        let pods = proposal.cluster.pods.iter().filter(|alike| !alike.spec.is_daemon);
-        let asked = BTreeSet::from_iter(pods.flat_map(|alike| alike.spec.node_label_keys()));
+        let asked =
+            BTreeSet::from_iter(proposal.cluster.pods.iter().flat_map(|alike| alike.spec.node_label_keys()));
         let mut sets = BTreeMap::<_, Vec<_>>::new();
         for mut template in NodeTemplate::of_all(&proposal.snapshot, Preset::Balanced) {
             let Some(class) = template.class.filter(|_| !template.is_incomplete()) else { continue };
@@ -92,6 +106,12 @@ impl<'a> AlikeGroups<'a> {
                     .other_resource(EPHEMERAL_STORAGE)
                     .filter(|bytes| *bytes > 0.0)
                     .map(|bytes| bytes as u64),
+                allocatable: template
+                    .group
+                    .types
+                    .first()
+                    .and_then(|first| template.allocatable(first))
+                    .unwrap_or_default(),
                 is_replaceable: is_replaceable(&template, proposal),
             };
             let mut labels = member.labels.clone();
@@ -129,15 +149,25 @@ impl<'a> AlikeGroups<'a> {
         proposal.nodes_of(|group| self.groups().any(|own| own.name == group.name))
     }
 
-    /// Whether each of these zones has an on-demand group that can grow, other than `except`.
-    pub fn has_a_fallback(&self, zones: &[Zone], except: Option<&GroupName>) -> bool {
-        let can_grow = |group: &&Group| {
-            Some(&group.name) != except
+    /// Whether on-demand groups could take all that runs on the groups `lost`, in each of their zones.
+    pub fn has_a_fallback(&self, lost: &[&Member], today: &Proposal) -> bool {
+        let is_lost = |group: &Group| lost.iter().any(|one| one.group.name == group.name);
+        let pods = today.pods_on(&today.nodes_of(is_lost));
+        let requests =
+            || pods.iter().map(|(alike, count)| (alike.spec.shape.requests.resources(), *count as f64));
+        let suits = |Member { group, allocatable, .. }: &&Member| {
+            !is_lost(group)
                 && group.max_size > group.min_size
                 && group.stopped.is_none()
                 && !group.purchase.is_blended()
+                && requests().all(|(one, _)| allocatable.holds(one))
         };
-        let fallbacks = self.in_market(Market::OnDemand).map(|member| member.group).filter(can_grow);
-        zones.iter().all(|zone| fallbacks.clone().any(|group| group.zones.contains(zone)))
+        let fallbacks = self.in_market(Market::OnDemand).filter(suits);
+        let spare = fallbacks
+            .clone()
+            .map(|one| one.allocatable * f64::from(one.group.max_size.saturating_sub(one.group.desired)));
+        let mut zones = lost.iter().flat_map(|one| one.group.zones.iter());
+        spare.sum::<Resources>().holds(requests().map(|(one, count)| one * count).sum())
+            && zones.all(|zone| fallbacks.clone().any(|one| one.group.zones.contains(zone)))
     }
 }

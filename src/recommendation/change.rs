@@ -11,6 +11,8 @@ pub enum Change {
     ReplaceGroups {
         add: Vec<NewGroup>,
         drop: Vec<GroupName>,
+        /// These have labels that the new groups lack, so they stay, without nodes.
+        drain: Vec<GroupName>,
     },
     DropGroup(GroupName),
     /// An on-demand group's nodes are drained once, so that their pods go to spot. The group stays.
@@ -90,7 +92,8 @@ impl Flag {
 impl Change {
     pub fn apply(&self, proposal: &mut Proposal) {
         match self {
-            Self::ReplaceGroups { add, drop } => {
+            Self::ReplaceGroups { add, drop, drain } => {
+                drain.iter().for_each(|name| proposal.drain_group(name));
                 drop.iter().for_each(|name| proposal.drop_group(name));
                 proposal.add_groups(add);
             }
@@ -133,6 +136,15 @@ impl Change {
 
     pub fn only_helps_moves(&self) -> bool {
         matches!(self, Self::RestartSingleReplicas | Self::FreeWorkloads { remedy: Remedy::AddReplica, .. })
+    }
+
+    /// Those that lose their nodes, but stay.
+    pub fn drained_groups(&self) -> &[GroupName] {
+        match self {
+            Self::ReplaceGroups { drain, .. } => drain,
+            Self::DrainGroup(name) => std::slice::from_ref(name),
+            _ => &[],
+        }
     }
 
     pub fn new_groups(&self) -> &[NewGroup] {

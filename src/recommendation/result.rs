@@ -106,7 +106,13 @@ impl Recommendation {
                     monthly_saving: (before.monthly_cost - after.monthly_cost) * scale,
                     added_risk: after.risk - before.risk,
                     added_evictions_a_day: after.evictions_a_day - before.evictions_a_day,
-                    steps: words.iter().flat_map(|one| one.steps.clone()).collect(),
+                    steps: words
+                        .iter()
+                        .map(|one| &one.steps)
+                        .chain(words.iter().map(|one| &one.drains))
+                        .flatten()
+                        .cloned()
+                        .collect(),
                     cautions: words.into_iter().filter_map(|one| one.caution).collect(),
                     workloads: changes.iter().flat_map(workloads).collect(),
                 }
@@ -137,12 +143,7 @@ impl Recommendation {
                 .filter_map(|change| Some((helper_flag(change)?, true.to_string())))
                 .collect(),
             priorities: after.table.as_ref().filter(|_| after.table != today.table).map(|table| table.text()),
-            drained_groups: changes
-                .iter()
-                .filter_map(
-                    |change| if let Change::DrainGroup(name) = change { Some(name.clone()) } else { None },
-                )
-                .collect(),
+            drained_groups: changes.iter().flat_map(|change| change.drained_groups()).cloned().collect(),
             fleet: after.snapshot.groups.iter().map(|group| FleetGroup::of(group, &new_groups)).collect(),
             notes: notes(judge, request, &changes, unpriced_nodes),
             new_groups,
@@ -210,6 +211,9 @@ fn notes(judge: &Judge, request: Request, changes: &[&Change], unpriced_nodes: u
             "Savings are against {ranked_by}, with workloads between {}% and {}% of their present replicas each day (--swing)",
             swing.low_percent, swing.high_percent
         )),
+        changes.iter().any(|change| !change.new_groups().is_empty()).then(|| {
+            "If you apply several lines, make all their groups and cordon all their nodes before the first drain, so that no pod is evicted twice".to_owned()
+        }),
         today.cluster.autoscaler.assumption(),
         (types < TYPES_OF_A_REGION).then(|| format!("Only {} with spot prices could be searched", counted(types, "instance type"))),
         (unpriced_nodes > 0).then(|| format!("The cost leaves out {} for which AWS gave no price", counted(unpriced_nodes, "node"))),

@@ -74,6 +74,31 @@ fn a_new_group_has_the_labels_and_taints_of_those_that_it_replaces() {
 }
 
 #[test]
+fn a_group_with_a_label_of_its_own_stays_for_pods_that_do_not_run_now() {
+    let mut today = shop();
+    let name =
+        today.snapshot.groups.iter().find(|one| one.name.contains("spot-memory")).unwrap().name.clone();
+    Arc::make_mut(&mut today.snapshot.managed_groups)
+        .get_mut(&name)
+        .unwrap()
+        .labels
+        .insert("pool".into(), "batch".into());
+    let after = today.with(&new_groups_for(&today, Arch::Amd64)[..1]);
+    let has = |part: &str| after.snapshot.groups.iter().any(|one| one.name.contains(part));
+    assert_eq!([has("spot-memory"), has("spot-compute")], [true, false]);
+}
+
+#[test]
+fn a_group_that_could_not_take_the_pods_is_no_fallback() {
+    let mut today = shop();
+    let is_fallback = |group: &&mut Group| group.name.contains("od-fallback");
+    Arc::make_mut(&mut today.snapshot.groups).iter_mut().find(is_fallback).unwrap().max_size = 10;
+    assert!(new_groups_for(&today, Arch::Amd64)[0].new_groups().iter().any(|one| !one.is_spot));
+    let sizes = options::sizes::options(&AlikeGroups::of(&today), &today).concat();
+    assert!(!sizes.iter().any(|change| matches!(change, Change::DropGroup(_))), "{sizes:?}");
+}
+
+#[test]
 fn most_pods_get_groups_that_span_the_zones_and_those_that_need_one_get_a_group_in_each() {
     let mut today = shop();
     // The number of zones of each group, from the highest priority down.
@@ -145,7 +170,7 @@ fn a_change_that_only_lowers_risk_shares_the_line_of_one_that_needs_it() {
     let (judge, sets) = (Judge::new(&today, DailyLoad::default()), AlikeGroups::of(&today));
     let ci = sets.iter().find(|set| set.groups().any(|group| group.name.contains("ci-spot"))).unwrap();
     let safer = Needs::of(ci, &today).options(Arch::Amd64, &today, &[]).pop().unwrap();
-    let drain = options::on_demand::drains(&sets[0]).concat().remove(0);
+    let drain = options::on_demand::drains(&sets[0], &today).concat().remove(0);
     let [drained, both] =
         judge.closely(&[vec![drain.clone()], vec![drain.clone(), safer.clone()]], false)[..]
     else {
@@ -170,6 +195,9 @@ fn full_fallback_nodes_are_worth_one_drain() {
     let found = advice(&builder, Request { max_risk: Some(0.3), ..Request::default() });
     assert_eq!(found.drained_groups, [ON_DEMAND.into()], "{found:?}");
     assert!(found.monthly_cost_after < 0.5 * found.monthly_cost, "{found:?}");
+
+    builder.autoscaler.removes_nodes = false;
+    assert_eq!(advice(&builder, Request { max_risk: Some(0.3), ..Request::default() }).drained_groups, []);
 }
 
 #[test]

@@ -13,6 +13,7 @@ use crate::{
     },
     scheduling::node_template::{NodeTemplate, is_zone_label},
 };
+use smol_str::SmolStr;
 use std::collections::{BTreeMap, BTreeSet};
 
 const MOST_SPOT_GROUPS: usize = 12;
@@ -45,7 +46,7 @@ pub fn room_for_spot_groups<'c>(
     let buys_spot = |group: &Group| (group.name.clone(), group.purchase.on_demand_percent < 100);
     let mut groups = BTreeMap::from_iter(so_far.snapshot.groups.iter().map(buys_spot));
     for change in changes {
-        if let Change::ReplaceGroups { add, drop } = change {
+        if let Change::ReplaceGroups { add, drop, .. } = change {
             groups.retain(|name, _| !drop.contains(name));
             groups.extend(add.iter().map(|new| (new.group_name(), new.is_spot)));
         }
@@ -108,9 +109,14 @@ impl<'a> Needs<'a> {
             .set
             .in_market(Market::Spot)
             .filter(|member| member.is_replaceable && member.group.min_size == 0);
-        let drop = Vec::from_iter(spot.map(|member| member.group.name.clone()));
-        let fallback = self.fallback();
-        let besides = Change::ReplaceGroups { add: Vec::from_iter(fallback.clone()), drop: drop.clone() };
+        let labels = self.labels(Market::Spot);
+        let (drop, mut drain): (Vec<_>, Vec<_>) = spot.partition(|member| member.is_stood_in_for_by(&labels));
+        drain.retain(|member| member.can_be_drained(self.today));
+        let [drop, drain] = [drop, drain]
+            .map(|members| Vec::from_iter(members.iter().map(|member| member.group.name.clone())));
+        let (fallback, replacing) =
+            (self.fallback(), |add| Change::ReplaceGroups { add, drop: drop.clone(), drain: drain.clone() });
+        let besides = replacing(Vec::from_iter(fallback.clone()));
         let room_for_groups = room_for_spot_groups(so_far, [&besides]).unwrap_or(0);
         let mut options = Vec::new();
         for surcharge in BAND_SURCHARGES {
@@ -123,7 +129,7 @@ impl<'a> Needs<'a> {
                     .chain(fallback.clone())
                     .map(|group| named_apart(group, so_far, names_taken))
                     .collect();
-                let change = Change::ReplaceGroups { add, drop: drop.clone() };
+                let change = replacing(add);
                 let is_the_same =
                     |other: &Change| other.new_groups().iter().all(|one| change.new_groups().contains(one));
                 if !options.iter().any(is_the_same) {
@@ -251,14 +257,19 @@ impl<'a> Needs<'a> {
         NewGroup { priority: if is_free { higher } else { group.priority }, ..group }
     }
 
-    /// An on-demand group like the largest of the present groups, where there is none that can grow.
+    /// An on-demand group like the largest of the present groups, where none could take the pods of the spot groups.
     fn fallback(&self) -> Option<NewGroup> {
         let catalog = &self.today.snapshot.catalog;
         let size = |group: &&Group| {
             group.types.first().and_then(|first| catalog.spec(first)).map_or(0.0, Spec::capacity)
         };
         let largest = self.set.groups().max_by(|a, b| size(a).total_cmp(&size(b)));
-        let mut types = largest.filter(|_| !self.set.has_a_fallback(&self.zones, None))?.types.to_vec();
+        let mut types = largest
+            .filter(|_| {
+                !self.set.has_a_fallback(&Vec::from_iter(self.set.in_market(Market::Spot)), self.today)
+            })?
+            .types
+            .to_vec();
         // On-demand launches take the first type that is available.
         let price =
             |name: &InstanceType| catalog.on_demand(self.set.os, name).map_or(f64::INFINITY, Price::hourly);
@@ -274,15 +285,17 @@ impl<'a> Needs<'a> {
         self.set.in_market(market).filter_map(|member| self.table.priority(&member.group.name))
     }
 
+    /// Those that the present groups of that market share, or else all the groups.
+    fn labels(&self, market: Market) -> BTreeMap<SmolStr, SmolStr> {
+        let mut of_all = common(self.set.members.iter().map(|member| &member.labels));
+        of_all.retain(|key, _| !is_market_label(key));
+        of_all.into_iter().chain(common(self.set.in_market(market).map(|member| &member.labels))).collect()
+    }
+
     fn group(&self, market: Market, suffix: &str, types: &[InstanceType], zones: &[Zone]) -> NewGroup {
-        fn labels<'m>(member: &'m Member) -> &'m BTreeMap<smol_str::SmolStr, smol_str::SmolStr> {
-            &member.labels
-        }
-        let (set, catalog) = (self.set, &self.today.snapshot.catalog);
-        let mut shared = common(set.members.iter().map(labels));
-        shared.retain(|key, _| !is_market_label(key));
-        let purpose =
-            shared.values().chain(set.taints.iter().map(|taint| &taint.key)).find(|word| *word != "true");
+        let (set, catalog, labels) = (self.set, &self.today.snapshot.catalog, self.labels(market));
+        let values = labels.iter().filter(|(key, _)| !is_market_label(key)).map(|(_, value)| value);
+        let purpose = values.chain(set.taints.iter().map(|taint| &taint.key)).find(|word| *word != "true");
         let purpose =
             purpose.iter().flat_map(|word| word.chars()).filter(char::is_ascii_alphanumeric).take(10);
         let words = [
@@ -290,9 +303,6 @@ impl<'a> Needs<'a> {
             &String::from_iter(purpose).to_ascii_lowercase(),
             suffix,
         ];
-        shared.extend(
-            common(set.in_market(market).map(labels)).into_iter().filter(|(key, _)| is_market_label(key)),
-        );
 
         let first = |types: &[InstanceType]| types.first().and_then(|first| catalog.spec(first)).copied();
         let capacity = |types: &[InstanceType]| first(types).map_or(0.0, |spec| spec.capacity());
@@ -316,7 +326,7 @@ impl<'a> Needs<'a> {
             )),
             max_size: (allowed * share / capacity(types)).ceil().clamp(3.0, MOST_NODES_IN_A_GROUP) as u32,
             nodes: ManagedGroup {
-                labels: shared,
+                labels,
                 taints: set.taints.clone(),
                 os: Some(set.os),
                 disk_bytes: set.members.iter().filter_map(|member| member.disk_bytes).max(),

@@ -49,10 +49,12 @@ pub fn cheaper_types(set: &AlikeGroups, so_far: &Proposal) -> Vec<Change> {
 }
 
 /// One list for each fallback group that has nodes. The autoscaler keeps those while they are full, and the pods of any other drain fill them.
-pub fn drains(set: &AlikeGroups) -> Vec<Vec<Change>> {
+pub fn drains(set: &AlikeGroups, today: &Proposal) -> Vec<Vec<Change>> {
     let has_spot = set.in_market(Market::Spot).next().is_some();
     let is_fallback = |member: &&Member| {
-        has_spot && member.is_replaceable && member.group.min_size == 0 && !member.group.instances.is_empty()
+        // A pod that may only run on demand needs a new node of this group.
+        let can_grow = member.group.desired < member.group.max_size;
+        has_spot && can_grow && member.is_replaceable && member.can_be_drained(today)
     };
     let fallbacks = set.in_market(Market::OnDemand).filter(is_fallback);
     fallbacks.map(|member| vec![Change::DrainGroup(member.group.name.clone())]).collect()

@@ -25,7 +25,11 @@ pub fn options(sets: &[AlikeGroups], today: &Proposal) -> Vec<Vec<Change>> {
 
 fn of_group(set: &AlikeGroups, member: &Member, today: &Proposal) -> Vec<Change> {
     let group = member.group;
-    let is_stood_in_for = member.is_replaceable && set.has_a_fallback(&group.zones, Some(&group.name));
+    let has_its_labels =
+        |other: &Member| other.group.name != group.name && member.is_stood_in_for_by(&other.labels);
+    let is_stood_in_for = member.is_replaceable
+        && set.has_a_fallback(&[member], today)
+        && set.in_market(Market::OnDemand).any(has_its_labels);
     // Where no other group takes its pods, a node in each zone is what keeps them up when a zone fails.
     let least = if is_stood_in_for { 0 } else { group.zones.len() as u32 };
     let shrinks = group.min_size == group.max_size && is_stood_in_for;

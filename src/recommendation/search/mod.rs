@@ -55,7 +55,7 @@ fn trim_groups(search: &mut Search, judge: &Judge, sets: &[AlikeGroups]) {
     search.choose(settings::thresholds(judge.today), ANY_RISK);
     sizes::options(sets, judge.today).into_iter().for_each(|options| search.choose(options, ANY_RISK));
     for set in sets.iter().take(MOST_SETS) {
-        on_demand::drains(set).into_iter().for_each(|options| search.choose(options, ANY_RISK));
+        on_demand::drains(set, judge.today).into_iter().for_each(|options| search.choose(options, ANY_RISK));
         search.choose(on_demand::cheaper_types(set, &search.proposal()), ANY_RISK);
     }
 }
