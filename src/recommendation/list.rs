@@ -3,6 +3,7 @@
 use super::{
     change::Change,
     judge::Judge,
+    options::groups::room_for_spot_groups,
     search::{SAME_RISK, least_saving},
 };
 use crate::simulation::Forecast;
@@ -94,9 +95,12 @@ impl List {
         if savings.last() >= Some(&least_saving(today.monthly_cost)) {
             return None;
         }
-        // An earlier line can make a later one useless. But it may still be what keeps the risk down.
+        // An earlier line can make a later one useless. But it may still be what keeps the risk, or the number of groups, down.
         let shorter = self.without(last, judge);
-        Some(if is_within(&shorter) { shorter } else { self.joined(self.payer()?, last, judge) })
+        let adds_groups = shorter.lines.iter().flatten().any(|change| !change.new_groups().is_empty());
+        let has_room =
+            !adds_groups || room_for_spot_groups(judge.today, shorter.lines.iter().flatten()).is_some();
+        Some(if is_within(&shorter) && has_room { shorter } else { self.joined(self.payer()?, last, judge) })
     }
 }
 

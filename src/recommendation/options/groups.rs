@@ -6,7 +6,7 @@ use crate::{
     model::*,
     ranking::document::Reading,
     recommendation::{
-        alike_groups::{AlikeGroups, Member, is_market_label},
+        alike_groups::{AlikeGroups, is_market_label},
         change::Change,
         new_group::NewGroup,
         proposal::Proposal,
@@ -45,14 +45,17 @@ pub fn room_for_spot_groups<'c>(
 ) -> Option<usize> {
     let buys_spot = |group: &Group| (group.name.clone(), group.purchase.on_demand_percent < 100);
     let mut groups = BTreeMap::from_iter(so_far.snapshot.groups.iter().map(buys_spot));
+    // The old groups are deleted only after the new ones are made, so they count against the quota.
+    let mut at_most = groups.len();
     for change in changes {
         if let Change::ReplaceGroups { add, drop, .. } = change {
             groups.retain(|name, _| !drop.contains(name));
+            at_most += add.len();
             groups.extend(add.iter().map(|new| (new.group_name(), new.is_spot)));
         }
     }
     let spot = groups.values().filter(|is_spot| **is_spot).count();
-    Some(MOST_SPOT_GROUPS.checked_sub(spot)?.min(MOST_GROUPS.checked_sub(groups.len())?))
+    Some(MOST_SPOT_GROUPS.checked_sub(spot)?.min(MOST_GROUPS.checked_sub(at_most)?))
 }
 
 /// The shapes of one alternative.
