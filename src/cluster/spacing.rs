@@ -8,12 +8,18 @@ pub(super) fn of(rules: &PodRules, metadata: &Meta) -> Option<Spacing> {
     let labels: Labels = metadata.labels().collect();
     let among_replicas = |selector: Option<&LabelSelector>, over, most| {
         let selector = selector.filter(|selector| selector.selects(&labels))?;
-        Some(Spacing { id: digest(&format!("{} {selector:?}", metadata.namespace())), over, most })
+        Some(Spacing {
+            id: digest(&format!("{} {selector:?}", metadata.namespace())),
+            over,
+            most,
+            is_also_over_zones: false,
+        })
     };
     let ports = rules.host_ports.iter().map(|port| Spacing {
         id: digest(&format!("{} {}", port.port, port.protocol)),
         over: Topology::Nodes,
         most: 1,
+        is_also_over_zones: false,
     });
     // Pods that may not share a zone or a rack cannot share a node either.
     let anti_affinity = rules
@@ -28,5 +34,8 @@ pub(super) fn of(rules: &PodRules, metadata: &Meta) -> Option<Spacing> {
         };
         among_replicas(constraint.selector.as_ref(), over, constraint.max_skew.try_into().ok()?)
     });
-    ports.chain(anti_affinity).chain(spread).min_by_key(|spacing| (spacing.over, spacing.most))
+    let has_zone_spread = spread.clone().any(|spacing| spacing.over == Topology::Zones);
+    let strictest =
+        ports.chain(anti_affinity).chain(spread).min_by_key(|spacing| (spacing.over, spacing.most))?;
+    Some(Spacing { is_also_over_zones: has_zone_spread && strictest.over == Topology::Nodes, ..strictest })
 }

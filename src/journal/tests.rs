@@ -321,7 +321,8 @@ fn a_failed_scale_up_that_the_autoscaler_still_counts_on_is_told_once_with_its_l
 
 #[test]
 fn on_demand_for_a_hard_zone_spread_is_named_so_and_costs_extra_under_either_table() {
-    for spacing in [Some(Spacing { id: 1, over: Topology::Zones, most: 1 }), None] {
+    let spaced = |over, is_also_over_zones| Some(Spacing { id: 1, over, most: 1, is_also_over_zones });
+    for spacing in [spaced(Topology::Zones, false), spaced(Topology::Nodes, true), None] {
         let mut run = Run::new();
         run.wait(6, PodShape { spacing, ..PodShape::plain(1000, 4096) });
         run.join("a", "od-m5-a");

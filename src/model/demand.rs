@@ -74,6 +74,9 @@ pub struct Spacing {
     pub id: u32,
     pub over: Topology,
     pub most: u32,
+    /// It is over nodes, and the pods have a hard spread over zones as well.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_also_over_zones: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

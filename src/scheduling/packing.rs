@@ -23,7 +23,7 @@ pub struct NodeLimit {
 impl Batch {
     /// A spread shares `replicas` pods, in this batch and in others, among `zones` zones.
     pub fn of(shape: &PodShape, count: f64, replicas: f64, zones: usize) -> Self {
-        let limit = |Spacing { id, over, most }| {
+        let limit = |Spacing { id, over, most, .. }| {
             let even_share =
                 if over == Topology::Zones { (replicas / zones.max(1) as f64).ceil() } else { 1.0 };
             NodeLimit { id, most: (even_share - 1.0 + f64::from(most)).max(1.0) }
@@ -187,7 +187,10 @@ mod tests {
     fn spacing_and_disk_keep_pods_apart() {
         let spaced = |id, over, count| {
             Batch::of(
-                &PodShape { spacing: Some(Spacing { id, over, most: 1 }), ..PodShape::plain(100, 128) },
+                &PodShape {
+                    spacing: Some(Spacing { id, over, most: 1, is_also_over_zones: false }),
+                    ..PodShape::plain(100, 128)
+                },
                 count,
                 count,
                 3,

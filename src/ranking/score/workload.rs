@@ -187,8 +187,9 @@ impl<'a> Workloads<'a> {
     }
 
     pub fn waits_with_zone_spread(&self, workload: &Workload) -> bool {
-        chosen(&self.demand.waiting, workload.chosen.0)
-            .any(|pods| pods.shape.spacing.is_some_and(|one| one.over == Topology::Zones))
+        chosen(&self.demand.waiting, workload.chosen.0).any(|pods| {
+            pods.shape.spacing.is_some_and(|one| one.over == Topology::Zones || one.is_also_over_zones)
+        })
     }
 
     /// All the pods that any group was scored for, on the best basis that any had.

@@ -32,7 +32,7 @@ impl PodMix {
             Self::ZoneSpread => Topology::Zones,
             _ => return None,
         };
-        kind.is_multiple_of(2).then_some(Spacing { id: kind, over, most: 1 })
+        kind.is_multiple_of(2).then_some(Spacing { id: kind, over, most: 1, is_also_over_zones: false })
     }
 
     fn gib_per_vcpu(self) -> &'static [f64] {
