@@ -3,17 +3,19 @@
 use crate::{
     return_to_spot::{installed, start},
     support::{
+        ago,
         autoscaler::Real,
         availability::Worst,
         ensure,
         fleet::{Market, pod},
-        kubelet::Behaviour,
+        kube::OUTPUT,
+        kubelet::{Behaviour, is_ready},
         machines::{APPS, MARKET, Machines, Spot, items, workload},
         rig::Rig,
-        within,
+        shop, within,
     },
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use std::time::Duration;
 
 /// The autoscaler lists its groups once a minute, and no flag changes that.
@@ -122,6 +124,69 @@ async fn after_a_cpu_heavy_burst_it_buys_memory_optimised_nodes_for_pods_of_14_g
             let types =
                 bought.iter().map(|node| &node["metadata"]["labels"]["node.kubernetes.io/instance-type"]);
             assert_eq!(Vec::from_iter(types), ["r5.xlarge"; 2]);
+        })
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "needs AUTOSCALER"]
+async fn the_story_of_a_shortage_in_the_shop_has_its_cause_its_harm_and_its_cost() {
+    let mut rig = Rig::alone(shop::world()).await;
+    rig.plane().start_workers();
+    let mut machines = Machines::for_real_autoscaler(&rig);
+    machines.follows_a_watch = true;
+    machines
+        .during(async {
+            shop::open(&rig, &machines).await;
+            rig.kube.set_data(OUTPUT, json!({"priorities": shop::table()})).await;
+            rig.hints(json!({"tiers": shop::table(), "commitments": "- {hourly: 3.32, discount: 28%}"}))
+                .await;
+            let _helper = rig.publishing(&[]).await;
+            let _autoscaler = Real::start(&rig, &["--scale-down-enabled=false"]);
+
+            machines.spot.set(Spot::Dry);
+            // The story gives a volume's zone only as a possible reason for on-demand, so such pods keep their nodes.
+            let with_volumes = machines
+                .availability
+                .pods(|pod| pod["spec"]["volumes"].to_string().contains("persistentVolumeClaim"));
+            let (groups, mut lost) = (rig.aws.world().groups.clone(), 0);
+            for group in &groups {
+                let name = group["AutoScalingGroupName"].as_str().unwrap();
+                let nodes = group["Instances"].as_array().unwrap().iter().map(|one| &one["InstanceId"]);
+                let is_lost = |node: &&Value| {
+                    name.contains("spot-general")
+                        && with_volumes.iter().all(|pod| pod["spec"]["nodeName"] != **node)
+                };
+                for node in nodes.filter(is_lost) {
+                    rig.aws.world().interrupt(name, ago(0));
+                    machines.remove_node(&json!({"metadata": {"name": node}})).await;
+                    lost += 1;
+                }
+            }
+            let (history, nodes) =
+                within(PATIENCE, "the pods to run on new nodes that the journal has", async || {
+                    ensure(machines.availability.pods(|pod| !is_ready(pod)).is_empty(), "some pods wait")?;
+                    let history = rig.run(&["history", "-o", "json"]).await.json();
+                    let events = history["events"].as_array().unwrap();
+                    let nodes = Vec::from_iter(
+                        events.iter().filter_map(|event| Some(event["node"].as_str()?.to_owned())),
+                    );
+                    let bought = items(&rig.kube, "/api/v1/nodes").await.len() + lost - 60;
+                    ensure(bought > 0 && nodes.len() == bought, (bought, &history))?;
+                    Ok((history, nodes))
+                })
+                .await;
+            let mut told = rig.run(&["history"]).await.ok();
+            for node in &nodes {
+                told += &rig.run(&["why", node]).await.ok();
+            }
+            println!("{told}");
+            let incident = &history["incidents"][0];
+            assert_eq!(
+                (&incident["interruptions"], &incident["fallback_nodes"]),
+                (&json!(lost), &json!(nodes.len()))
+            );
+            assert!(incident["hourly_extra_cost"].as_f64() > Some(0.15 * nodes.len() as f64), "{incident}");
         })
         .await;
 }
