@@ -47,5 +47,8 @@ pub(super) async fn describe_nodegroup(
             _ => "PREFER_NO_SCHEDULE",
         });
     }
-    Json(json!({"nodegroup": {"nodegroupName": name, "amiType": "AL2023_x86_64_STANDARD", "diskSize": null, "labels": labels, "taints": taints}})).into_response()
+    let is_spot =
+        group["MixedInstancesPolicy"]["InstancesDistribution"]["OnDemandPercentageAboveBaseCapacity"] == 0;
+    let capacity_type = if is_spot { "SPOT" } else { "ON_DEMAND" };
+    Json(json!({"nodegroup": {"nodegroupName": name, "capacityType": capacity_type, "amiType": "AL2023_x86_64_STANDARD", "diskSize": null, "labels": labels, "taints": taints}})).into_response()
 }
