@@ -39,3 +39,27 @@ pub(super) fn of(rules: &PodRules, metadata: &Meta) -> Option<Spacing> {
         ports.chain(anti_affinity).chain(spread).min_by_key(|spacing| (spacing.over, spacing.most))?;
     Some(Spacing { is_also_over_zones: has_zone_spread && strictest.over == Topology::Nodes, ..strictest })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::pod::PodObject;
+    use serde_json::json;
+
+    #[test]
+    fn anti_affinity_is_stricter_than_a_zone_spread_but_does_not_hide_it() {
+        let own = json!({"matchLabels": {"app": "checkout"}});
+        let term = json!({"topologyKey": HOSTNAME_LABEL, "labelSelector": own});
+        let spacing = |when: &str| {
+            let spec = json!({
+                "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}},
+                "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": ZONE_LABEL, "whenUnsatisfiable": when, "labelSelector": own}],
+            });
+            let pod = json!({"metadata": {"labels": own["matchLabels"]}, "spec": spec}).to_string();
+            let pod: PodObject = serde_json::from_str(&pod).unwrap();
+            of(&pod.spec.rules(&pod.metadata), &pod.metadata).map(|one| (one.over, one.is_also_over_zones))
+        };
+        assert_eq!(spacing("DoNotSchedule"), Some((Topology::Nodes, true)));
+        assert_eq!(spacing("ScheduleAnyway"), Some((Topology::Nodes, false)));
+    }
+}
