@@ -2,6 +2,7 @@
 
 use super::proposal::Proposal;
 use crate::{
+    inputs::snapshot::Snapshot,
     model::*,
     scheduling::node_template::{NodeTemplate, is_zone_label},
 };
@@ -22,14 +23,19 @@ pub struct Member<'a> {
     pub disk_bytes: Option<u64>,
     /// What a new node has for pods.
     allocatable: Resources,
+    /// Without a node to copy, the autoscaler knows only the labels that tags and EKS tell it.
+    can_grow_from_zero: bool,
     /// No pod, hint or reservation is tied to this very group, so another one could take its place.
     pub is_replaceable: bool,
 }
 
 impl Member<'_> {
-    /// Whether it has nodes, which the autoscaler would remove once they are empty.
+    /// Whether it has nodes, which the autoscaler would remove once they are empty, and could add again.
     pub fn can_be_drained(&self, today: &Proposal) -> bool {
-        self.group.min_size == 0 && !self.group.instances.is_empty() && today.cluster.autoscaler.removes_nodes
+        self.can_grow_from_zero
+            && self.group.min_size == 0
+            && !self.group.instances.is_empty()
+            && today.cluster.autoscaler.removes_nodes
     }
 
     /// Whether nodes with these labels could stand in for its own, also for a pod that does not run now, such as a nightly Job's.
@@ -96,7 +102,16 @@ impl<'a> AlikeGroups<'a> {
         let asked =
             BTreeSet::from_iter(proposal.cluster.pods.iter().flat_map(|alike| alike.spec.node_label_keys()));
         let mut sets = BTreeMap::<_, Vec<_>>::new();
-        for mut template in NodeTemplate::of_all(&proposal.snapshot, Preset::Balanced) {
+        let without_nodes = Snapshot { node_traits: Default::default(), ..proposal.snapshot.clone() };
+        let when_empty = NodeTemplate::of_all(&without_nodes, Preset::Balanced);
+        let pods = proposal.cluster.pods.iter().map(|alike| &alike.spec).filter(|spec| !spec.is_daemon);
+        let selecting = BTreeSet::from_iter(
+            pods.map(|spec| &*spec.shape)
+                .filter(|shape| !(shape.selector.is_empty() && shape.affinity.is_empty())),
+        );
+        for (mut template, when_empty) in
+            NodeTemplate::of_all(&proposal.snapshot, Preset::Balanced).zip(when_empty)
+        {
             let Some(class) = template.class.filter(|_| !template.is_incomplete()) else { continue };
             template.ignored_taints = &proposal.cluster.autoscaler.ignored_taints;
             let member = Member {
@@ -112,6 +127,9 @@ impl<'a> AlikeGroups<'a> {
                     .first()
                     .and_then(|first| template.allocatable(first))
                     .unwrap_or_default(),
+                can_grow_from_zero: selecting
+                    .iter()
+                    .all(|shape| !template.fit(shape).is_possible() || when_empty.fit(shape).is_possible()),
                 is_replaceable: is_replaceable(&template, proposal),
             };
             let mut labels = member.labels.clone();
@@ -155,8 +173,9 @@ impl<'a> AlikeGroups<'a> {
         let pods = today.pods_on(&today.nodes_of(is_lost));
         let requests =
             || pods.iter().map(|(alike, count)| (alike.spec.shape.requests.resources(), *count as f64));
-        let suits = |Member { group, allocatable, .. }: &&Member| {
+        let suits = |Member { group, allocatable, can_grow_from_zero, .. }: &&Member| {
             !is_lost(group)
+                && (*can_grow_from_zero || group.min_size > 0)
                 && group.max_size > group.min_size
                 && group.stopped.is_none()
                 && !group.purchase.is_blended()

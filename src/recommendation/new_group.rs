@@ -33,6 +33,7 @@ impl NewGroup {
     /// With those that tell the autoscaler what its nodes are like while it has none.
     pub fn tags(&self) -> BTreeMap<String, String> {
         let labels = self.nodes.labels.iter().map(|(key, value)| (format!("label/{key}"), value.to_string()));
+        let market = (format!("label/{CAPACITY_TYPE_LABEL}"), self.market().capacity_type().to_owned());
         let taints = self
             .nodes
             .taints
@@ -42,8 +43,11 @@ impl NewGroup {
             .nodes
             .disk_bytes
             .map(|bytes| (format!("resources/{EPHEMERAL_STORAGE}"), format!("{}Mi", bytes >> 20)));
-        let template =
-            labels.chain(taints).chain(disk).map(|(key, value)| (format!("{TEMPLATE_PREFIX}{key}"), value));
+        let template = labels
+            .chain([market])
+            .chain(taints)
+            .chain(disk)
+            .map(|(key, value)| (format!("{TEMPLATE_PREFIX}{key}"), value));
         self.inherited_tags.clone().into_iter().chain(template).collect()
     }
 

@@ -99,6 +99,35 @@ fn a_group_that_could_not_take_the_pods_is_no_fallback() {
 }
 
 #[test]
+fn a_drain_comes_with_a_warning_of_the_one_budget_that_would_stop_it() {
+    let today = shop();
+    let (names, groups) = (ShortNames::new(&today.snapshot.groups), today.snapshot.groups.iter());
+    let cautions =
+        groups.filter_map(|group| Change::DropGroup(group.name.clone()).in_words(&today, &names).caution);
+    assert_eq!(
+        cautions.filter(|text| text.contains("whose disruption budget allows no eviction")).count(),
+        1
+    );
+}
+
+#[test]
+fn a_group_that_could_not_grow_from_zero_for_its_pods_is_not_drained() {
+    let mut today = shop();
+    let drains = |today: &Proposal| options::on_demand::drains(&AlikeGroups::of(today)[0], today).len();
+    assert_eq!(drains(&today), 1);
+
+    // The shop's ledger selects on-demand nodes by a label that only EKS tells of.
+    let fallback = Arc::make_mut(&mut today.snapshot.groups)
+        .iter_mut()
+        .find(|one| one.name.contains("od-fallback"))
+        .unwrap();
+    let name = fallback.name.clone();
+    fallback.tags = Default::default();
+    Arc::make_mut(&mut today.snapshot.managed_groups).remove(&name);
+    assert_eq!(drains(&today), 0);
+}
+
+#[test]
 fn most_pods_get_groups_that_span_the_zones_and_those_that_need_one_get_a_group_in_each() {
     let mut today = shop();
     // The number of zones of each group, from the highest priority down.

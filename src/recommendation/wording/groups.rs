@@ -69,7 +69,9 @@ pub fn drain(name: &GroupName, before: &Proposal, names: &ShortNames) -> Words {
         (std::slice::from_ref(name), "and do so again after a spot shortage, unless moves are on");
     Words {
         summary: format!("Drain {} once, so that its pods go to spot", names.of(name)),
-        steps: Vec::new(),
+        steps: Vec::from_iter(before.group(name).filter(|group| group.tags.is_managed()).map(|_| {
+            format!("Check that the autoscaler may call eks:DescribeNodegroup, or it cannot grow {} from zero for pods that select its labels.", names.of(name))
+        })),
         drains: vec![draining(group, and_then, before, names)],
         caution: caution(group, before, names),
     }
@@ -139,12 +141,21 @@ fn caution(groups: &[GroupName], before: &Proposal, names: &ShortNames) -> Optio
         )
     };
     let fragile: usize = pods.iter().filter(is_fragile).map(|(_, count)| count).sum();
-    let caution = format!(
-        "During the drain of {}, {} would be down or lose work: single replicas, Jobs, and pods that are not safe to evict.",
-        some_of(groups.iter().map(|name| names.of(name)), 1),
-        counted(fragile, "pod")
-    );
-    (fragile > 0).then_some(caution)
+    let (cluster, which) =
+        (before.cluster.listed_state(), some_of(groups.iter().map(|name| names.of(name)), 1));
+    let is_held = |alike: &&AlikePods| {
+        cluster.budgets_of(&alike.pod(&Default::default())).any(|budget| !budget.allows_an_eviction)
+    };
+    let held = pods.iter().map(|(alike, _)| *alike).filter(is_held).flat_map(|alike| &alike.spec.controller);
+    let held = BTreeSet::from_iter(held.map(|one| &one.workload));
+    let cautions = [
+        (fragile > 0).then(|| format!(
+            "During the drain of {which}, {} would be down or lose work: single replicas, Jobs, and pods that are not safe to evict.",
+            counted(fragile, "pod")
+        )),
+        (!held.is_empty()).then(|| format!("The drain of {which} will stop at {}, whose disruption budget allows no eviction.", some_of(&held, 3))),
+    ];
+    cautions.into_iter().flatten().reduce(|first, second| format!("{first} {second}"))
 }
 
 fn sizes(proposal: &Proposal) -> BTreeMap<&Workload, usize> {
