@@ -87,6 +87,16 @@ impl List {
             return Some(self.without(self.added_risks().max_by(|a, b| a.1.total_cmp(&b.1))?.0, judge));
         }
         if let Some(index) = savings.array_windows().position(|[first, second]| second > first) {
+            // Ahead of a drain, moves would do its work and take its saving, which the user can have without them.
+            let has = |index: usize, is_meant: fn(&Change) -> bool| {
+                self.lines.get(index).into_iter().flatten().any(is_meant)
+            };
+            if index > 0
+                && has(index, |one| matches!(one, Change::DrainGroup(_)))
+                && has(index + 1, Change::turns_moves_on)
+            {
+                return Some(self.joined(index - 1, index, judge));
+            }
             let swapped = self.edited(judge, |lines| lines.swap(index, index + 1));
             let is_better = swapped.savings().get(index) > savings.get(index);
             return Some(if is_better { swapped } else { self.joined(index, index + 1, judge) });
