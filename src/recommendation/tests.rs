@@ -128,6 +128,17 @@ fn a_group_that_could_not_grow_from_zero_for_its_pods_is_not_drained() {
 }
 
 #[test]
+fn the_group_in_each_zone_does_not_count_on_a_tight_fit() {
+    // The shop's Prometheus has a volume and asks for 14 GiB, which a node of 16 GiB has on some images only.
+    let today = shop();
+    let options = new_groups_for(&today, Arch::Amd64);
+    let by_zone =
+        Vec::from_iter(options.iter().flat_map(Change::new_groups).filter(|one| one.zones.len() == 1));
+    let memory = |group: &&NewGroup| today.snapshot.catalog.spec(&group.types[0]).unwrap().memory_gib;
+    assert_eq!(by_zone.iter().map(memory).reduce(f64::min), Some(32.0));
+}
+
+#[test]
 fn most_pods_get_groups_that_span_the_zones_and_those_that_need_one_get_a_group_in_each() {
     let mut today = shop();
     // The number of zones of each group, from the highest priority down.

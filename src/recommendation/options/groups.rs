@@ -2,7 +2,7 @@
 
 use super::shapes::{self, Shape};
 use crate::{
-    inputs::snapshot::running::AlikePods,
+    inputs::snapshot::{Snapshot, running::AlikePods},
     model::*,
     ranking::document::Reading,
     recommendation::{
@@ -27,6 +27,8 @@ const SHAPES_TRIED: usize = 4;
 /// A node may be larger than today's largest only if the pods fill this many, so that losing one stays a small loss.
 const FEWEST_LARGER_NODES: f64 = 12.0;
 const MOST_VCPUS: u32 = 32;
+/// What a new node offers is an estimate, and differs by image and type, so a pod must fit with this much to spare.
+const SPARE_ROOM: f64 = 1.1;
 
 /// What some alike groups have to hold.
 pub struct Needs<'a> {
@@ -125,7 +127,11 @@ impl<'a> Needs<'a> {
         for surcharge in BAND_SURCHARGES {
             let offered =
                 shapes::offered(&self.today.snapshot.catalog, self.set.os, arch, &self.zones, surcharge);
-            for choice in self.choices(&offered) {
+            for choice in self
+                .choices(&offered)
+                .into_iter()
+                .filter(|choice| self.holds_each_spot_pod(choice.for_any_pod))
+            {
                 let Some(groups) = self.spot_groups(choice, room_for_groups) else { continue };
                 let add = groups
                     .into_iter()
@@ -216,17 +222,33 @@ impl<'a> Needs<'a> {
         pairs.chain([small]).filter_map(choice).collect()
     }
 
-    /// For the pods that could run on that shape, and the units of those that could not. `None` if no pod could.
-    fn nodes_needed(&self, shape: &Shape) -> Option<(f64, f64)> {
+    /// What a new node has for pods other than those of DaemonSets, and a snapshot with only its group.
+    fn room(&self, shape: &Shape) -> Option<(Resources, Snapshot)> {
         let (new, mut snapshot) = (self.spot_group(shape, &self.zones), self.today.snapshot.clone());
         snapshot.managed_groups = BTreeMap::from([(new.group_name(), new.nodes.clone())]).into();
         snapshot.groups = vec![new.as_group()].into();
+        let allocatable =
+            NodeTemplate::of_all(&snapshot, Preset::Balanced).next()?.allocatable(shape.types.first()?)?;
+        Some((allocatable - self.daemons_on_a_node, snapshot))
+    }
+
+    fn holds_each_spot_pod(&self, shape: &Shape) -> bool {
+        let nodes = self
+            .today
+            .nodes_of(|group| self.set.in_market(Market::Spot).any(|one| one.group.name == group.name));
+        let mut requests =
+            self.today.pods_on(&nodes).into_iter().map(|(alike, _)| alike.spec.shape.requests.resources());
+        self.room(shape).is_some_and(|(room, _)| requests.all(|one| room.holds(one * SPARE_ROOM)))
+    }
+
+    /// For the pods that could run on that shape, and the units of those that could not. `None` if no pod could.
+    fn nodes_needed(&self, shape: &Shape) -> Option<(f64, f64)> {
+        let (room, snapshot) = self.room(shape)?;
         let template = NodeTemplate::of_all(&snapshot, Preset::Balanced).next()?;
-        let room = template.allocatable(shape.types.first()?)? - self.daemons_on_a_node;
         let (mut fitting, mut left_over) = (Vec::new(), 0.0);
         for (AlikePods { spec, .. }, count) in &self.pods {
             let requests = spec.shape.requests.resources();
-            if room.holds(requests) && template.fit(&spec.shape).is_possible() {
+            if room.holds(requests * SPARE_ROOM) && template.fit(&spec.shape).is_possible() {
                 fitting.push((
                     requests,
                     *count,

@@ -2,7 +2,7 @@
 
 use super::Words;
 use crate::{
-    inputs::snapshot::running::AlikePods,
+    inputs::snapshot::running::{AlikePods, Replica},
     model::{
         text::{counted, some_of},
         *,
@@ -130,7 +130,8 @@ fn draining(groups: &[GroupName], and_then: &str, before: &Proposal, names: &Sho
 }
 
 fn caution(groups: &[GroupName], before: &Proposal, names: &ShortNames) -> Option<String> {
-    let pods = pods_on(&before.nodes_of(|group| groups.contains(&group.name)), before);
+    let nodes = before.nodes_of(|group| groups.contains(&group.name));
+    let pods = pods_on(&nodes, before);
     let sizes = sizes(before);
     let is_fragile = |(alike, _): &&(&AlikePods, usize)| {
         let is_replaced =
@@ -148,10 +149,21 @@ fn caution(groups: &[GroupName], before: &Proposal, names: &ShortNames) -> Optio
     };
     let held = pods.iter().map(|(alike, _)| *alike).filter(is_held).flat_map(|alike| &alike.spec.controller);
     let held = BTreeSet::from_iter(held.map(|one| &one.workload));
+    let replicas = pods.iter().flat_map(|(alike, _)| &alike.replicas);
+    let has_a_volume = |one: &&Replica| {
+        one.node.as_ref().is_some_and(|node| nodes.contains(node))
+            && one.volumes.iter().any(|volume| *volume != PodVolume::Ephemeral)
+    };
+    let spans_zones = groups.iter().filter_map(|name| before.group(name)).any(|group| group.zones.len() > 1);
+    let with_volumes = replicas.filter(has_a_volume).count();
     let cautions = [
         (fragile > 0).then(|| format!(
             "During the drain of {which}, {} would be down or lose work: single replicas, Jobs, and pods that are not safe to evict.",
             counted(fragile, "pod")
+        )),
+        (spans_zones && with_volumes > 0).then(|| format!(
+            "Before you drain {which}, make sure of room in the right zone for {} with a volume, since the autoscaler may not find that zone in a group that has several.",
+            counted(with_volumes, "pod")
         )),
         (!held.is_empty()).then(|| format!("The drain of {which} will stop at {}, whose disruption budget allows no eviction.", some_of(&held, 3))),
     ];
