@@ -1,6 +1,6 @@
 //! The flags that all commands share, and the controller's own.
 
-use super::{return_flags::ReturnFlags, scoring_flags::ScoringFlags, values};
+use super::{move_flags::ReturnFlags, scoring_flags::ScoringFlags, values};
 use crate::{
     cluster::Cluster,
     model::{ReturnSettings, TagFilter},

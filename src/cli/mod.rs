@@ -9,13 +9,13 @@ mod hints_file;
 mod history;
 mod lint;
 mod logging;
+mod move_flags;
 mod output;
 mod plan;
 mod recommend;
 #[cfg(test)]
 mod reference;
 mod report;
-mod return_flags;
 mod running;
 mod scoring_flags;
 mod simulate;

@@ -14,12 +14,12 @@ mod events;
 mod hints_map;
 mod journal;
 pub mod leader;
+mod move_status;
+mod moves;
 mod notices;
 mod overview;
 mod publication;
 mod publish;
-mod returning;
-mod returns;
 mod shadow;
 mod shared_journal;
 #[cfg(test)]
@@ -38,9 +38,9 @@ use leader::{
     Election, Role, Timings,
     checkup::{self, Checkup},
 };
+use moves::Mover;
 use overview::Overview;
 use publish::{KubeOutput, Publisher};
-use returning::Mover;
 use std::{mem::ManuallyDrop, net::SocketAddr, sync::Arc, time::Duration};
 use tokio::{
     net::TcpListener,

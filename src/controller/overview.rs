@@ -1,7 +1,8 @@
 //! The watched values that the controller's tasks share. Each has one writer.
 
 use super::{
-    decide::Decided, leader::Role, publication::Publication, returns::Returns, shared_journal::SharedJournal,
+    decide::Decided, leader::Role, move_status::Returns, publication::Publication,
+    shared_journal::SharedJournal,
 };
 use crate::{
     aws::CallCounts,

@@ -1,7 +1,7 @@
 //! `plan` for a terminal: the ranking, and one group's account.
 
 use super::{
-    badges, next, returning,
+    badges, moves, next,
     terminal::{Screen, Style, WIDTH, or_dash},
 };
 use crate::{
@@ -54,7 +54,7 @@ pub fn ranking(screen: &mut Screen, decision: &Decision, outlook: Option<&Outloo
         Detail::Terms => ranking.holds.iter().map(|hold| with_time_left(hold, snapshot.now)).collect(),
     };
     screen.list("Holds", holds.into_iter().map(short), None);
-    outlook.into_iter().for_each(|outlook| returning::show(screen, outlook, decision.names()));
+    outlook.into_iter().for_each(|outlook| moves::show(screen, outlook, decision.names()));
     let assumed = ranking.missing_data();
     let shown = if detail == Detail::Terms { usize::MAX } else { ASSUMPTIONS_SHOWN };
     let more = (assumed.len() > shown).then(|| format!("and {} more", assumed.len() - shown));

@@ -12,7 +12,7 @@ use crate::{
     },
     views::recommendation,
     views::{
-        returning,
+        moves,
         terminal::{dollars, or_dash, percent},
     },
 };
@@ -257,7 +257,7 @@ impl Report {
                 },
             ),
         ];
-        let moves = returning::parts(&self.return_to_spot, &self.names).into_iter();
+        let moves = moves::parts(&self.return_to_spot, &self.names).into_iter();
         tables
             .into_iter()
             .chain(moves.map(|part| table(&part.title, &part.headings, part.rows, |row| row)))

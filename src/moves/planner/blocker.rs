@@ -1,6 +1,6 @@
 //! Why a node stays where it is, and what would change that.
 
-use super::consolidation::LEAST_MONTHLY_SAVING_FOR_A_POD;
+use super::waves::LEAST_MONTHLY_SAVING_FOR_A_POD;
 use crate::{
     model::{Cause, GroupName, HOURS_PER_MONTH, PodName, Workload, Zone},
     moves::EvictionBlocker,

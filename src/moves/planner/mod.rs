@@ -2,12 +2,16 @@
 
 mod blocker;
 mod bookings;
-mod consolidation;
+mod candidate;
 mod group_node;
+mod new_nodes;
+mod pins;
 mod replacement;
+mod rooms;
 mod target;
 #[cfg(test)]
 pub mod tests;
+mod waves;
 
 pub use blocker::Blocker;
 pub use group_node::GroupNode;

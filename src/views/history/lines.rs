@@ -8,7 +8,7 @@ use crate::{
         numbers::sum,
         text::{counted, some_of},
     },
-    views::{returning, terminal::dollars},
+    views::{moves, terminal::dollars},
 };
 use jiff::SignedDuration;
 use std::{
@@ -156,7 +156,7 @@ fn words<'a>(first: &'a Entry, all: &[&Entry], last_quoted: &mut &'a str) -> Opt
                 dollars(sum(costs))
             )
         }
-        Event::Return(told) => returning::step(told),
+        Event::Return(told) => moves::step(told),
         Event::JournalDamaged { why } => {
             format!("The stored journal could not be read, and was replaced: {why}")
         }

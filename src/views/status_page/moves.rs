@@ -4,7 +4,7 @@ use crate::{
     journal::Return,
     model::ShortNames,
     moves::Outlook,
-    views::{html, returning},
+    views::{html, moves},
 };
 use maud::{Markup, html};
 use serde::Serialize;
@@ -21,11 +21,11 @@ pub struct ReturnView {
 }
 
 pub fn card(ReturnView { outlook, pause, moving }: &ReturnView, leads: bool, names: &ShortNames) -> Markup {
-    let parts = returning::parts(outlook, names);
+    let parts = moves::parts(outlook, names);
     html! {
         @if outlook.enabled || outlook.consolidation.is_some() || !moving.is_empty() {
             (html::card("Moves", html! {
-                @for told in moving { p { b { (names.within(returning::step(told))) } } }
+                @for told in moving { p { b { (names.within(moves::step(told))) } } }
                 @if !leads { p.faint { "Only the leader moves nodes. The timeline has its steps." } }
                 @else if let Some(why) = pause { p.warn { "No move starts for now: " (why) } }
                 @else if outlook.all_nodes().next().is_none() { p.faint { "There is no node to move." } }

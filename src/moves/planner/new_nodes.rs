@@ -1,6 +1,6 @@
 //! The new nodes for pods that find no free room: cheap enough, and of a group that the ranking would choose over their own.
 
-use super::Consolidator;
+use super::waves::Consolidator;
 use crate::{
     inputs::snapshot::Snapshot,
     model::*,

@@ -3,20 +3,15 @@
 //! Each move is made on a draft of the cluster, so that no two count on the same room. Moves go in waves, as many
 //! as may run at once. A node that takes pods in one wave is not emptied in a later one.
 
-mod candidate;
-mod new_nodes;
-mod pins;
-mod rooms;
-
+use super::candidate::Candidate;
+use super::rooms::Found;
 use super::{Blocker, GroupNode, Planner, Verdict};
 use crate::{
     model::*,
     moves::{Backoffs, Consolidation, NodeOutlook, Relocation},
     scheduling::Draft,
 };
-use candidate::Candidate;
 use foldhash::{HashMap, HashSet};
-use rooms::Found;
 use std::{cell::Cell, collections::BTreeMap, sync::Arc};
 
 /// In dollars, after commitments. An eviction is a disturbance, however safe it is.
@@ -26,12 +21,12 @@ const MOST_NODES_TOGETHER: usize = 5;
 const TRIES_TOGETHER: usize = 400;
 const GROUPS_RANKED_IN_ALL: usize = 40_000;
 
-struct Consolidator<'a> {
-    planner: Planner<'a>,
-    draft: Draft,
+pub(super) struct Consolidator<'a> {
+    pub planner: Planner<'a>,
+    pub draft: Draft,
     /// For each node whose free room may be counted on: the index of its group among the planner's targets.
-    group_of: HashMap<&'a str, usize>,
-    rankings_left: Cell<usize>,
+    pub group_of: HashMap<&'a str, usize>,
+    pub rankings_left: Cell<usize>,
     /// How many nodes this wave still has room for, and how many each later one has.
     slots_left: usize,
     most_at_once: usize,
@@ -43,7 +38,7 @@ struct Consolidator<'a> {
 }
 
 /// Sorts the largest saving for each pod first. The number breaks ties.
-fn order(hourly_saving: f64, pods: usize, number: usize) -> (std::cmp::Reverse<u64>, usize) {
+pub(super) fn order(hourly_saving: f64, pods: usize, number: usize) -> (std::cmp::Reverse<u64>, usize) {
     (std::cmp::Reverse((hourly_saving.max(0.0) / pods.max(1) as f64).to_bits()), number)
 }
 
@@ -224,7 +219,7 @@ impl<'a> Consolidator<'a> {
     }
 
     /// Makes the move on the draft.
-    fn make(&mut self, members: &[&Candidate<'a>], found: &Found) {
+    pub(super) fn make(&mut self, members: &[&Candidate<'a>], found: &Found) {
         let mut new_nodes = found.new_nodes.as_ref();
         for Candidate { node, .. } in members {
             // A cordoned node counts for a spread until it is gone, so it stays in the draft.

@@ -9,7 +9,7 @@ mod scale_down;
 mod tell;
 mod undo;
 
-use super::{events::Recorder, leader, overview::Overview, returns::Returns};
+use super::{events::Recorder, leader, move_status::Returns, overview::Overview};
 use crate::{
     cluster::{self, Cluster, KubeError},
     model::{ClusterState, GroupName, Install, Membership, Node, NodeName, ReturnSettings, Source},

@@ -1,6 +1,9 @@
 //! What the pods that may not be evicted cost: the further saving if they could move.
 
-use super::{Candidate, Consolidator, order};
+use super::{
+    candidate::Candidate,
+    waves::{Consolidator, order},
+};
 use crate::{model::*, moves::Pin};
 use std::collections::BTreeMap;
 

@@ -2,7 +2,7 @@
 
 use super::Mover;
 use crate::{
-    controller::{events::EventReason, returns::Returns},
+    controller::{events::EventReason, move_status::Returns},
     journal::{Entry, Event, Return},
     model::NodeName,
     moves::{Step, Undo},
@@ -31,7 +31,7 @@ impl Mover {
     pub(super) async fn tell(&mut self, node: &NodeName, step: Step, undo: Option<&Undo>) {
         let known = self.moves.get(node).cloned().unwrap_or_default();
         let told = Return::of(node, step, known.state.as_ref(), undo);
-        let words = views::returning::step(&told);
+        let words = views::moves::step(&told);
         let words = self.overview.decision().map(|decision| decision.names().within(&words)).unwrap_or(words);
         let (name, state, pauses, timeout) =
             (node.clone(), known.state, undo.map(Undo::pauses).unwrap_or_default(), self.settings.timeout);

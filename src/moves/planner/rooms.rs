@@ -1,6 +1,10 @@
 //! Where the pods of some nodes could go: to free room first, and the rest to new nodes.
 
-use super::{Candidate, Consolidator, LEAST_MONTHLY_SAVING_FOR_A_POD, new_nodes::NewNodes};
+use super::{
+    candidate::Candidate,
+    new_nodes::NewNodes,
+    waves::{Consolidator, LEAST_MONTHLY_SAVING_FOR_A_POD},
+};
 use crate::{
     model::*,
     moves::planner::{
