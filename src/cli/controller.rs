@@ -31,16 +31,16 @@ pub async fn run(shared: &Shared, flags: &ControllerFlags) -> anyhow::Result<()>
         activities: flags.failure_poll_interval,
     };
     let settings = gather::settings(shared, None);
-    if discovery.returning.moves_nodes()
+    if discovery.moves.moves_nodes()
         && !(discovery.watches_pods(&settings) && settings.learns_from_failures())
     {
         bail!(Usage("--return-to-spot and --consolidate must see waiting pods and failed launches, so each needs --preset=balanced, --watch-pods and a --failure-hold".to_owned()));
-    } else if discovery.returning.placeholder_namespace.starts_with("kube-") {
+    } else if discovery.moves.placeholder_namespace.starts_with("kube-") {
         bail!(Usage("--placeholder-namespace must be a namespace of its own: the right to create pods in a system one is as good as cluster-admin".to_owned()));
     }
     let config = Config {
         sources: SourceConfig {
-            running_pods_mib: (discovery.returning.moves_nodes() && !flags.dry_run)
+            running_pods_mib: (discovery.moves.moves_nodes() && !flags.dry_run)
                 .then_some(flags.pod_memory_limit.into()),
             ..shared.sources(discovery, intervals)
         },

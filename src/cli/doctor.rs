@@ -42,7 +42,7 @@ pub async fn doctor(flags: &DoctorFlags) -> anyhow::Result<()> {
         tags: shared.tags(stored).ok_or(gather::NO_TAGS),
         settings: gather::settings(shared, running.as_ref()),
         is_dry_run: running.as_ref().is_some_and(|running| running.is_dry_run),
-        returning: shared.returning(stored),
+        moves: shared.moves(stored),
         watch_pods: shared.watch_pods(stored),
         advisor: &shared.spot_advisor_url,
         on_demand_prices: shared.on_demand_prices.as_ref(),

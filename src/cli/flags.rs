@@ -1,9 +1,9 @@
 //! The flags that all commands share, and the controller's own.
 
-use super::{move_flags::ReturnFlags, scoring_flags::ScoringFlags, values};
+use super::{move_flags::MoveFlags, scoring_flags::ScoringFlags, values};
 use crate::{
     cluster::Cluster,
-    model::{ReturnSettings, TagFilter},
+    model::{MoveSettings, TagFilter},
     ranking::record::{Discovery, JOURNAL_CONFIGMAP},
     sources::{Intervals, SourceConfig, advisor, price_file::PriceFile},
 };
@@ -53,7 +53,7 @@ pub struct Shared {
     #[command(flatten)]
     pub scoring: ScoringFlags,
     #[command(flatten)]
-    returning: ReturnFlags,
+    moves: MoveFlags,
 
     /// How much to log: from 4 the helper's debug lines, from 6 also its libraries'
     #[arg(short = 'v', long = "v", value_name = "N", default_value_t = 0, help_heading = "Logging")]
@@ -100,12 +100,12 @@ impl Shared {
             status_configmap: self.status_configmap(stored).to_owned(),
             journal_configmap: self.journal_configmap(stored).to_owned(),
             watch_pods: self.watch_pods(stored),
-            returning: self.returning(stored),
+            moves: self.moves(stored),
         }
     }
 
-    pub fn returning(&self, stored: Option<&Discovery>) -> ReturnSettings {
-        self.returning.over(stored.map(|stored| &stored.returning))
+    pub fn moves(&self, stored: Option<&Discovery>) -> MoveSettings {
+        self.moves.over(stored.map(|stored| &stored.moves))
     }
 
     pub fn watch_pods(&self, stored: Option<&Discovery>) -> bool {

@@ -6,7 +6,7 @@ use crate::{
     aws::Aws,
     cluster::{Cluster, KubeError, objects::Scope},
     inputs::snapshot::{Snapshot, SnapshotError, SnapshotFile, running::RunningCluster},
-    model::{ReturnSettings, Settings, Source, text},
+    model::{MoveSettings, Settings, Source, text},
     moves::{Backoffs, Outlook, Situation},
     ranking::{decision::Decision, record::Discovery},
     sources::{self, Assembler, Board, Intervals, Waiting, autoscaler_flags, file, tasks::Tasks},
@@ -91,7 +91,7 @@ pub async fn running_cluster(
         live.add_cluster(flags, file).await;
     }
     let mut cluster = file.cluster.take().filter(RunningCluster::has_workloads);
-    if let Some((cluster, stated)) = cluster.as_mut().zip(flags.returning(None).autoscaler_flags) {
+    if let Some((cluster, stated)) = cluster.as_mut().zip(flags.moves(None).autoscaler_flags) {
         cluster.autoscaler =
             autoscaler_flags::Autoscaler::stated(&stated).settings().map_err(anyhow::Error::msg)?;
     }
@@ -105,14 +105,14 @@ pub struct LiveNodes {
 }
 
 impl LiveNodes {
-    pub fn returning(&self, flags: &Shared) -> ReturnSettings {
-        self.live.returning(flags)
+    pub fn moves(&self, flags: &Shared) -> MoveSettings {
+        self.live.moves(flags)
     }
 
     /// Adds the running cluster to the file, with a warning for whatever cannot be read.
     pub async fn add_cluster(&self, flags: &Shared, file: &mut SnapshotFile) {
         let (Live { cluster, aws, .. }, settings, _progress) =
-            (&self.live, self.returning(flags), output::progress("reading pods"));
+            (&self.live, self.moves(flags), output::progress("reading pods"));
         let (nodes, pods) = match futures::try_join!(cluster.nodes(), cluster.pods(Scope::All)) {
             Ok(both) => both,
             Err(error) => {
@@ -196,13 +196,13 @@ impl Live {
         }
     }
 
-    pub fn returning(&self, flags: &Shared) -> ReturnSettings {
-        flags.returning(self.discovery())
+    pub fn moves(&self, flags: &Shared) -> MoveSettings {
+        flags.moves(self.discovery())
     }
 
     /// As yet without nodes and pods, which `plan` and `report` each have their own way to read.
     pub async fn situation(&self, flags: &Shared, decision: Decision) -> (Situation, Option<KubeError>) {
-        let settings = self.returning(flags);
+        let settings = self.moves(flags);
         let ((cluster, error), autoscaler, backoffs) = tokio::join!(
             self.cluster.listed_state(settings.restarts_single_replicas),
             autoscaler_flags::settings(&self.cluster, &settings),
@@ -216,7 +216,7 @@ impl Live {
         let stored = self.cluster.config_map(flags.journal_configmap(self.discovery())).await.ok().flatten();
         let journal = stored.and_then(|stored| sources::stored_journal::decode(&stored).ok()?);
         journal
-            .map(|journal| journal.backoffs(self.returning(flags).timeout, jiff::Timestamp::now()))
+            .map(|journal| journal.backoffs(self.moves(flags).timeout, jiff::Timestamp::now()))
             .unwrap_or_default()
     }
 
@@ -264,7 +264,7 @@ impl Live {
         use_price_file(flags, &mut snapshot)?;
         let mut file = SnapshotFile::new(settings, snapshot);
         file.controller =
-            running.filter(|running| !running.is_dry_run).map(|running| running.discovery.returning.clone());
+            running.filter(|running| !running.is_dry_run).map(|running| running.discovery.moves.clone());
         Ok((file, board))
     }
 }

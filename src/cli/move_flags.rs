@@ -1,8 +1,8 @@
-//! The flags behind `ReturnSettings`. Each is optional, so that it can override the controller's.
+//! The flags behind `MoveSettings`. Each is optional, so that it can override the controller's.
 
 use super::values;
 use crate::{
-    model::{Concurrency, ReturnSettings, Window},
+    model::{Concurrency, MoveSettings, Window},
     sources::autoscaler_flags::Autoscaler,
 };
 use clap::Args;
@@ -10,7 +10,7 @@ use jiff::SignedDuration;
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Moves")]
-pub struct ReturnFlags {
+pub struct MoveFlags {
     /// Move the pods of on-demand nodes back to spot, for groups that a returnToSpot rule selects; this evicts pods [default: false]
     #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     return_to_spot: Option<bool>,
@@ -56,11 +56,11 @@ fn autoscaler_flags(text: &str) -> Result<String, String> {
     Autoscaler::stated(text).settings().map(|_| text.to_owned())
 }
 
-impl ReturnFlags {
-    pub fn over(&self, stored: Option<&ReturnSettings>) -> ReturnSettings {
+impl MoveFlags {
+    pub fn over(&self, stored: Option<&MoveSettings>) -> MoveSettings {
         let (flags, stored) = (self.clone(), stored.cloned().unwrap_or_default());
-        ReturnSettings {
-            is_on: flags.return_to_spot.unwrap_or(stored.is_on),
+        MoveSettings {
+            return_to_spot: flags.return_to_spot.unwrap_or(stored.return_to_spot),
             least_age: flags.return_after.unwrap_or(stored.least_age),
             concurrency: flags.return_concurrency.or(stored.concurrency),
             consolidates: flags.consolidate.unwrap_or(stored.consolidates),

@@ -117,7 +117,7 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
         dry_percent: flags.dry_percent.unwrap_or(dry_percent),
         silent_percent: flags.silent_percent,
         daily_drought_seconds: flags.daily_drought.as_secs(),
-        returning: nodes.map_or_else(|| flags.shared.returning(None), |nodes| nodes.returning(&flags.shared)),
+        moves: nodes.map_or_else(|| flags.shared.moves(None), |nodes| nodes.moves(&flags.shared)),
         availability: flags.availability.as_deref().map(traces).transpose()?.unwrap_or_default(),
         history: flags
             .price_history

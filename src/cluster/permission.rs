@@ -57,7 +57,7 @@ pub enum Target {
 
 impl Access {
     /// The chart grants these only where moves are turned on.
-    pub const FOR_RETURN: [Self; 10] = [
+    pub const FOR_MOVES: [Self; 10] = [
         Self::CordonNodes,
         Self::EvictPods,
         Self::ListBudgets,
@@ -71,8 +71,8 @@ impl Access {
     ];
 
     /// Whether moves with these settings use it.
-    pub fn is_used_by_moves(self, settings: &crate::model::ReturnSettings) -> bool {
-        Self::FOR_RETURN.contains(&self)
+    pub fn is_used_by_moves(self, settings: &crate::model::MoveSettings) -> bool {
+        Self::FOR_MOVES.contains(&self)
             && settings.moves_nodes()
             && (self != Self::RestartDeployments || settings.restarts_single_replicas)
     }
@@ -199,7 +199,7 @@ mod tests {
             let Permission { verbs, api_group, resource, namespace, name } = access.permission("", None);
             let name_flag = (resource == "configmaps").then(|| access.rule().1.to_string());
             let entry = json!({
-                "access": access.to_string(), "namespaced": namespace.is_some(), "forReturn": Access::FOR_RETURN.contains(access), "apiGroup": api_group,
+                "access": access.to_string(), "namespaced": namespace.is_some(), "forMoves": Access::FOR_MOVES.contains(access), "apiGroup": api_group,
                 "resource": resource, "name": name, "nameFlag": name_flag, "verbs": verbs,
             });
             format!("- {entry}\n")

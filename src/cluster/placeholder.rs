@@ -3,8 +3,8 @@
 use super::{Access, Cluster, KubeError, Permission, request, running_pod::SAFE_TO_EVICT};
 use crate::{
     model::{
-        Install, NodeName, OS_LABEL, PLACEHOLDER_KEY, Placeholder, PodShape, PodUid, Requirement,
-        ReturnSettings, TaintEffect,
+        Install, MoveSettings, NodeName, OS_LABEL, PLACEHOLDER_KEY, Placeholder, PodShape, PodUid,
+        Requirement, TaintEffect,
     },
     moves::{Move, PodToMove},
 };
@@ -39,7 +39,7 @@ fn name(for_pod: &PodUid) -> String {
 }
 
 /// It meets the restricted Pod Security level, and has no token.
-fn spec(shape: &PodShape, settings: &ReturnSettings) -> Value {
+fn spec(shape: &PodShape, settings: &MoveSettings) -> Value {
     let other: Map<_, _> = shape
         .requests
         .other
@@ -112,7 +112,7 @@ impl Cluster {
         node: &NodeName,
         PodToMove { pod, shape, .. }: &PodToMove,
         state: &Move,
-        settings: &ReturnSettings,
+        settings: &MoveSettings,
     ) -> Result<(), KubeError> {
         let mut annotations = json!({NODE_ANNOTATION: node, SAFE_TO_EVICT: "true"});
         state.owner.iter().for_each(|owner| annotations[OWNER_ANNOTATION] = json!(owner));
@@ -127,7 +127,7 @@ impl Cluster {
     /// The priority that admission would give a placeholder, or `None` if it would never preempt a pod.
     ///
     /// Only a PriorityClass can forbid preemption, and the cluster may have a default one, so a dry run asks.
-    pub async fn preempting_priority(&self, settings: &ReturnSettings) -> Result<Option<i32>, KubeError> {
+    pub async fn preempting_priority(&self, settings: &MoveSettings) -> Result<Option<i32>, KubeError> {
         let spec = spec(
             &PodShape { selector: vec![Requirement::equals(OS_LABEL, "linux")], ..PodShape::plain(1, 16) },
             settings,

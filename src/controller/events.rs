@@ -15,12 +15,18 @@ pub enum EventReason {
     GroupWarning,
     SourceStale,
     PublishFailed,
-    ReturnStarted,
-    ReturnCordoned,
-    ReturnEvicting,
-    ReturnEmptied,
-    ReturnFinished,
-    ReturnUndone,
+    #[strum(serialize = "ReturnStarted")]
+    MoveStarted,
+    #[strum(serialize = "ReturnCordoned")]
+    MoveCordoned,
+    #[strum(serialize = "ReturnEvicting")]
+    MoveEvicting,
+    #[strum(serialize = "ReturnEmptied")]
+    MoveEmptied,
+    #[strum(serialize = "ReturnFinished")]
+    MoveFinished,
+    #[strum(serialize = "ReturnUndone")]
+    MoveUndone,
 }
 
 impl EventReason {
@@ -32,7 +38,7 @@ impl EventReason {
                 | Self::GroupWarning
                 | Self::SourceStale
                 | Self::PublishFailed
-                | Self::ReturnUndone
+                | Self::MoveUndone
         )
     }
 
@@ -41,7 +47,7 @@ impl EventReason {
         match self {
             Self::TopTierChanged => 3,
             // As many nodes as may move at once.
-            _ if self >= Self::ReturnStarted => 50,
+            _ if self >= Self::MoveStarted => 50,
             _ => 10,
         }
     }

@@ -129,8 +129,8 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
     let mover = Mover::new(
         cluster.clone(),
         overview.clone(),
-        senders.returns.clone(),
-        discovery.returning.clone(),
+        senders.move_status.clone(),
+        discovery.moves.clone(),
         events::Recorder::new(&cluster, &output_configmap, &overview.identity),
         Install::of(&cluster.namespace, &output_configmap),
     );

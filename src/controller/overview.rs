@@ -1,7 +1,7 @@
 //! The watched values that the controller's tasks share. Each has one writer.
 
 use super::{
-    decide::Decided, leader::Role, move_status::Returns, publication::Publication,
+    decide::Decided, leader::Role, move_status::MoveStatus, publication::Publication,
     shared_journal::SharedJournal,
 };
 use crate::{
@@ -23,7 +23,7 @@ pub struct Overview {
     pub role: watch::Receiver<Role>,
     pub decided: watch::Receiver<Decided>,
     pub publication: watch::Receiver<Publication>,
-    pub returns: watch::Receiver<Returns>,
+    pub move_status: watch::Receiver<MoveStatus>,
     /// In a dry run: where the live table chooses otherwise.
     pub other_choices: watch::Receiver<Option<Vec<OtherChoice>>>,
     /// `None` until this process has tried to store the journal.
@@ -35,20 +35,20 @@ pub struct Senders {
     pub role: watch::Sender<Role>,
     pub decided: watch::Sender<Decided>,
     pub publication: watch::Sender<Publication>,
-    pub returns: watch::Sender<Returns>,
+    pub move_status: watch::Sender<MoveStatus>,
     pub other_choices: watch::Sender<Option<Vec<OtherChoice>>>,
     pub journal_stored: watch::Sender<Option<Result<(), String>>>,
 }
 
 impl Overview {
     pub fn new(identity: String, role: Role, board: Board, calls: CallCounts) -> (Self, Senders) {
-        let (journal, (decided, publication, returns, other_choices, journal_stored)) =
+        let (journal, (decided, publication, move_status, other_choices, journal_stored)) =
             (SharedJournal::new(&role), Default::default());
         let senders = Senders {
             role: watch::Sender::new(role),
             decided,
             publication,
-            returns,
+            move_status,
             other_choices,
             journal_stored,
         };
@@ -60,7 +60,7 @@ impl Overview {
             role: senders.role.subscribe(),
             decided: senders.decided.subscribe(),
             publication: senders.publication.subscribe(),
-            returns: senders.returns.subscribe(),
+            move_status: senders.move_status.subscribe(),
             other_choices: senders.other_choices.subscribe(),
             journal_stored: senders.journal_stored.subscribe(),
         };

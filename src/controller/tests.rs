@@ -100,7 +100,7 @@ impl Controller {
             status_configmap: "s".into(),
             journal_configmap: "j".into(),
             watch_pods: true,
-            returning: Default::default(),
+            moves: Default::default(),
         };
         let output = MemoryOutput::default();
         tokio::spawn(

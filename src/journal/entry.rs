@@ -69,7 +69,8 @@ pub enum Event {
         launched: Timestamp,
         extra_cost: f64,
     },
-    Return(Box<Return>),
+    #[serde(rename = "return")]
+    Move(Box<MoveStep>),
     JournalDamaged {
         why: Box<str>,
     },
@@ -97,7 +98,7 @@ pub struct Launch {
 
 /// One step of a move.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Return {
+pub struct MoveStep {
     pub node: NodeName,
     pub step: SmolStr,
     #[serde(default)]

@@ -171,7 +171,7 @@ impl Journal {
             Event::Failure { .. } => day.failures += 1,
             Event::Interruption { .. } => day.interruptions += 1,
             Event::Hold { .. } => day.holds += 1,
-            Event::Return(told) if let Some(saving) = told.saving_once_finished() => {
+            Event::Move(told) if let Some(saving) = told.saving_once_finished() => {
                 *day += Day { moves: 1, moves_hourly_saving: saving, ..Day::default() }
             }
             Event::Launch(launch) => {

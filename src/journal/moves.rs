@@ -1,6 +1,6 @@
 //! The journal's part in moves: the entry for each step, and the back-offs that it stores beside the entries.
 
-use super::{Entry, Event, Journal, Return};
+use super::{Entry, Event, Journal, MoveStep};
 use crate::{
     model::NodeName,
     moves::{Backoffs, Move, Pauses, Step, Undo},
@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 /// Nothing tells when a node would have gone without its move, so each move's saving counts for this long.
 const SAVING_LASTS_HOURS: f64 = 6.0;
 
-impl Return {
+impl MoveStep {
     /// `None` for any step but the last.
     pub(super) fn saving_once_finished(&self) -> Option<f64> {
         (self.step.parse() == Ok(Step::Finished)).then_some(self.hourly_saving.unwrap_or(0.0))
@@ -56,7 +56,7 @@ impl Journal {
             .map(|entry| (entry, SAVING_LASTS_HOURS - super::hours(entry.time, self.settled_at)));
         let yet_to_come =
             recent.take_while(|(_, left)| *left > 0.0).filter_map(|(entry, left)| match &entry.event {
-                Event::Return(told) => Some(told.saving_once_finished()? * left),
+                Event::Move(told) => Some(told.saving_once_finished()? * left),
                 _ => None,
             });
         (hourly * SAVING_LASTS_HOURS - yet_to_come.sum::<f64>()).max(0.0)
@@ -66,7 +66,7 @@ impl Journal {
     fn backoffs_from_entries(&self, timeout: SignedDuration) -> Backoffs {
         let mut backoffs = Backoffs::default();
         for Entry { time, event, .. } in &self.entries {
-            if let Event::Return(told) = event
+            if let Event::Move(told) = event
                 && let Ok(step) = told.step.parse()
             {
                 let evicted = told.evicting_from.map(|from| (&told.hops, from));
@@ -87,8 +87,8 @@ mod tests {
         let start: Timestamp = "2027-01-01T00:00:00Z".parse().unwrap();
         let mut journal = Journal::new(start);
         for step in [Step::Emptied, Step::Undone, Step::Finished] {
-            let told = Return { hourly_saving: Some(0.5), ..Return::of(&"a".into(), step, None, None) };
-            journal.record(Entry { time: start, group: None, event: Event::Return(told.into()) });
+            let told = MoveStep { hourly_saving: Some(0.5), ..MoveStep::of(&"a".into(), step, None, None) };
+            journal.record(Entry { time: start, group: None, event: Event::Move(told.into()) });
         }
         let saved = [0, 2, 6, 50].map(|hours| {
             journal.settled_at = start + SignedDuration::from_hours(hours);

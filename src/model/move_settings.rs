@@ -17,9 +17,9 @@ pub const REMOVAL_WAIT: i32 = 6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct ReturnSettings {
-    /// `--return-to-spot`.
-    pub is_on: bool,
+pub struct MoveSettings {
+    #[serde(rename = "is_on")]
+    pub return_to_spot: bool,
     pub consolidates: bool,
     pub restarts_single_replicas: bool,
     pub least_age: SignedDuration,
@@ -35,10 +35,10 @@ pub struct ReturnSettings {
     pub autoscaler_flags: Option<String>,
 }
 
-impl Default for ReturnSettings {
+impl Default for MoveSettings {
     fn default() -> Self {
         Self {
-            is_on: false,
+            return_to_spot: false,
             consolidates: false,
             restarts_single_replicas: false,
             least_age: SignedDuration::from_mins(30),
@@ -88,13 +88,13 @@ pub enum MoveReason {
     Consolidation,
 }
 
-impl ReturnSettings {
+impl MoveSettings {
     pub fn moves_nodes(&self) -> bool {
-        self.is_on || self.consolidates
+        self.return_to_spot || self.consolidates
     }
 
     pub fn allows(&self, reason: MoveReason) -> bool {
-        if reason == MoveReason::Consolidation { self.consolidates } else { self.is_on }
+        if reason == MoveReason::Consolidation { self.consolidates } else { self.return_to_spot }
     }
 
     /// In a cluster of that many nodes. A share is rounded up, so that a small cluster can move one.

@@ -1,7 +1,7 @@
 //! When further moves may begin.
 
 use super::{Backoffs, Move, Step};
-use crate::model::{MoveReason, ReturnSettings, Window, shifted};
+use crate::model::{MoveReason, MoveSettings, Window, shifted};
 use jiff::Timestamp;
 
 /// As a multiple of the timeout: how long an emptied node waits before moves pause for its sake.
@@ -21,7 +21,7 @@ pub enum Pause {
 /// until its node is gone, or much of a cluster could be cordoned, and paid for twice.
 pub fn free_slots<'a>(
     moves: impl Iterator<Item = Option<&'a Move>>,
-    settings: &ReturnSettings,
+    settings: &MoveSettings,
     nodes: usize,
 ) -> usize {
     let busy = moves
@@ -36,7 +36,7 @@ pub fn free_slots<'a>(
 pub fn pause<'a>(
     mut moves: impl Iterator<Item = &'a Move>,
     backoffs: &Backoffs,
-    settings: &ReturnSettings,
+    settings: &MoveSettings,
     now: Timestamp,
 ) -> Option<Pause> {
     let patience = settings.timeout.saturating_mul(REMOVAL_PATIENCE);

@@ -16,7 +16,7 @@ pub struct Situation {
     pub cluster: ClusterState,
     pub are_pods_known: bool,
     pub are_sources_fresh: bool,
-    pub settings: ReturnSettings,
+    pub settings: MoveSettings,
     pub autoscaler: AutoscalerSettings,
     /// This install's moves under way.
     pub moves: BTreeMap<NodeName, Move>,
@@ -33,7 +33,7 @@ pub struct Situation {
 
 impl Situation {
     /// With no move under way, at the time of the decision.
-    pub fn new(decision: Arc<Decision>, cluster: ClusterState, settings: ReturnSettings) -> Self {
+    pub fn new(decision: Arc<Decision>, cluster: ClusterState, settings: MoveSettings) -> Self {
         let (autoscaler, moves, backoffs, other_evictions) = Default::default();
         let (now, own_pod, preempting_priority) = (decision.snapshot.now, None, None);
         let (are_pods_known, are_sources_fresh) = (true, true);
@@ -96,7 +96,7 @@ impl Situation {
         );
         let is_selected =
             |one: &GroupNode| selected.contains(&one.group.name) || (!enabled && selected.is_empty());
-        let most_at_once = ReturnSettings { consolidates: true, ..self.settings.clone() }
+        let most_at_once = MoveSettings { consolidates: true, ..self.settings.clone() }
             .most_at_once(self.cluster.nodes.len());
         let slots = [if enabled { self.free_slots() } else { most_at_once }, most_at_once];
         let planner = self.planner(&nodes, &policy, MoveReason::Consolidation);
@@ -124,13 +124,13 @@ impl Situation {
         let planner = self.planner(&nodes, &policy, MoveReason::ReturnToSpot);
         nodes.retain(|one| {
             one.market == Some(Market::OnDemand)
-                && (!only_opted_in || (self.settings.is_on && planner.is_opted_in(&one.group.name)))
+                && (!only_opted_in || (self.settings.return_to_spot && planner.is_opted_in(&one.group.name)))
         });
         // A move is known before the watch shows its node's annotation, and is booked already.
         nodes.retain(|one| one.node.move_annotation.is_some() || !self.moves.contains_key(one.name));
         let verdicts = planner.judge_all(nodes, &self.backoffs).into_iter();
         Outlook {
-            enabled: self.settings.is_on,
+            enabled: self.settings.return_to_spot,
             nodes: verdicts.map(|(node, verdict)| NodeOutlook::new(&node, verdict)).collect(),
             assumption: self.autoscaler.assumption(),
             consolidation: (self.settings.consolidates || !only_opted_in)

@@ -6,7 +6,7 @@ use crate::{
         hints::{HintTexts, known_texts},
         snapshot::Snapshot,
     },
-    model::{Activities, Catalog, Demand, Preset, ReturnSettings, Settings, TagFilter, yes},
+    model::{Activities, Catalog, Demand, MoveSettings, Preset, Settings, TagFilter, yes},
     scheduling::node_template,
 };
 use serde::{Deserialize, Serialize};
@@ -42,7 +42,8 @@ pub struct Discovery {
     #[serde(default = "yes")]
     pub watch_pods: bool,
     #[serde(default)]
-    pub returning: ReturnSettings,
+    #[serde(rename = "returning")]
+    pub moves: MoveSettings,
 }
 
 fn journal_configmap() -> String {
@@ -193,7 +194,7 @@ mod tests {
             status_configmap: "s".into(),
             journal_configmap: "j".into(),
             watch_pods: true,
-            returning: Default::default(),
+            moves: Default::default(),
         }
     }
 
@@ -203,7 +204,7 @@ mod tests {
         let mut stored: Value =
             serde_json::from_str(output["metadata"]["annotations"][ANNOTATION].as_str().unwrap()).unwrap();
         let as_written = Record::parse(&stored.to_string()).unwrap();
-        assert!(as_written.settings == Settings::default() && as_written.discovery.returning.is_on);
+        assert!(as_written.settings == Settings::default() && as_written.discovery.moves.return_to_spot);
         assert_eq!((as_written.hints.len(), as_written.activities.failures.len()), (1, 1));
 
         stored["later"] = serde_json::json!({"rank_within_tiers": false, "tiers": "1: a"});

@@ -113,7 +113,7 @@ impl Change {
                 proposal.helper.get_or_insert_default();
                 proposal.table = None;
             }
-            Self::ReturnToSpot => proposal.helper.get_or_insert_default().is_on = true,
+            Self::ReturnToSpot => proposal.helper.get_or_insert_default().return_to_spot = true,
             Self::Consolidate => proposal.helper.get_or_insert_default().consolidates = true,
             Self::RestartSingleReplicas => {
                 proposal.helper.get_or_insert_default().restarts_single_replicas = true;

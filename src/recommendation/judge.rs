@@ -104,7 +104,7 @@ impl<'a> Judge<'a> {
         let forecasts = side_by_side(&due, |Run { changes, has_moves, is_whole, seed }| {
             let mut proposal = today.with(changes);
             if let Some(moves) = proposal.helper.as_mut().filter(|_| !has_moves) {
-                (moves.is_on, moves.consolidates) = (false, false);
+                (moves.return_to_spot, moves.consolidates) = (false, false);
             }
             match sample.filter(|_| !is_whole) {
                 Some(sample) => sample.take(proposal).forecast(load, *seed),

@@ -20,7 +20,7 @@ pub struct Proposal {
     pub cluster: RunningCluster,
     pub settings: Settings,
     /// Its settings for moves, if the helper runs.
-    pub helper: Option<ReturnSettings>,
+    pub helper: Option<MoveSettings>,
     /// What the autoscaler follows or, with the helper, the hint `tiers`.
     pub table: Option<Table>,
 }
@@ -62,7 +62,7 @@ impl Proposal {
     }
 
     pub fn moves_nodes(&self) -> bool {
-        self.helper.as_ref().is_some_and(ReturnSettings::moves_nodes)
+        self.helper.as_ref().is_some_and(MoveSettings::moves_nodes)
     }
 
     pub fn group(&self, name: &GroupName) -> Option<&Group> {

@@ -83,7 +83,7 @@ fn two_days(DailyLoad { swing, ramp_seconds }: DailyLoad, seed: u64) -> Scenario
         dry_percent: 0,
         silent_percent: 0,
         daily_drought_seconds: 0,
-        returning: ReturnSettings::default(),
+        moves: MoveSettings::default(),
         history: Default::default(),
         availability: Default::default(),
     }
@@ -103,7 +103,7 @@ pub fn present_bill(snapshot: &Snapshot, cluster: &RunningCluster) -> (f64, usiz
 pub fn forecast(
     snapshot: &Snapshot,
     cluster: &RunningCluster,
-    helper: Option<(&Settings, &ReturnSettings)>,
+    helper: Option<(&Settings, &MoveSettings)>,
     load: DailyLoad,
     seed: u64,
 ) -> Forecast {
@@ -114,7 +114,7 @@ pub fn forecast(
         Some((settings, _)) => Ranker::helper(settings.clone(), snapshot.hints.clone()),
         None => Ranker::fixed(baseline::original_or_spot_first(snapshot)),
     };
-    let moves = helper.map(|(_, moves)| moves.clone()).filter(ReturnSettings::moves_nodes);
+    let moves = helper.map(|(_, moves)| moves.clone()).filter(MoveSettings::moves_nodes);
     let outcome = run::run(&Strategy { name: "", description: "", ranker, moves, thrift: 10 }, &setup, || {});
     let second_day = || outcome.timeline.iter().filter(|sample| sample.at_seconds >= DAY);
     Forecast {

@@ -60,7 +60,8 @@ pub struct Outcome {
     pub first_on_demand_try_seconds: Option<Seconds>,
     /// Of what droughts left on demand, the share of the cost that was gone two hours after them.
     pub fallback_gone: Option<f64>,
-    pub returns: Option<Tally>,
+    #[serde(rename = "returns")]
+    pub moves: Option<Tally>,
     pub first_tries: Vec<Try>,
     pub timeline: Vec<Sample>,
 }
@@ -222,7 +223,7 @@ impl Meter {
                 .find(|attempt| attempt.market == Market::OnDemand)
                 .map(|attempt| attempt.at_seconds),
             fallback_gone: ratio(self.fallback[1], self.fallback[0]).map(|left| 1.0 - left),
-            returns: None,
+            moves: None,
             first_tries: tries.drain(..).take(TRIES_LISTED).collect(),
             timeline: self
                 .samples

@@ -25,7 +25,7 @@ pub mod tests;
 
 use crate::{
     inputs::snapshot::{Snapshot, running::RunningCluster},
-    model::{ReturnSettings, Settings, ShortNames},
+    model::{MoveSettings, Settings, ShortNames},
 };
 pub use demand::{PodMix, Swing};
 pub use forecast::{DailyLoad, Forecast, forecast, present_bill};
@@ -79,7 +79,7 @@ pub struct Scenario {
     /// How long all spot is dry each day.
     pub daily_drought_seconds: Seconds,
     #[serde(skip)]
-    pub returning: ReturnSettings,
+    pub moves: MoveSettings,
     #[serde(skip)]
     pub history: History,
     #[serde(skip)]
@@ -138,7 +138,7 @@ pub fn compare(
 ) -> Result<Comparison, NothingToSimulate> {
     let snapshot = &if cluster.is_some() { snapshot.clone() } else { setup::without_its_cluster(snapshot) };
     let (setup, all) =
-        (Setup::new(snapshot, cluster, &scenario)?, strategy::all(snapshot, own, &scenario.returning));
+        (Setup::new(snapshot, cluster, &scenario)?, strategy::all(snapshot, own, &scenario.moves));
     let (steps_done, steps) = (AtomicU64::new(0), all.len() as u64 * run::STEPS);
     let step_done = || progress(steps_done.fetch_add(1, Ordering::Relaxed) + 1, steps);
     let run = |strategy| Ok(run::run(strategy, &Setup::new(snapshot, cluster, &scenario)?, step_done));

@@ -33,7 +33,7 @@ pub struct Tally {
 }
 
 pub struct Mover {
-    settings: ReturnSettings,
+    settings: MoveSettings,
     /// Surveys are this many times further apart than the controller's.
     thrift: u64,
     moves: BTreeMap<NodeName, Move>,
@@ -49,7 +49,7 @@ pub struct Mover {
 }
 
 impl Mover {
-    pub fn new(settings: ReturnSettings, thrift: u64) -> Self {
+    pub fn new(settings: MoveSettings, thrift: u64) -> Self {
         let (moves, placeholders, backoffs, tally) = Default::default();
         Self {
             settings,

@@ -45,5 +45,5 @@ pub fn run(strategy: &Strategy, setup: &Setup, step_done: impl Fn()) -> Outcome 
         }
     }
     fleet.queue.give_up_all(setup, schedule.ends_at);
-    Outcome { returns: mover.map(|mover| mover.tally), ..meter.finish(strategy, &fleet, autoscaler.tries) }
+    Outcome { moves: mover.map(|mover| mover.tally), ..meter.finish(strategy, &fleet, autoscaler.tries) }
 }

@@ -4,8 +4,8 @@ use super::ranker::Ranker;
 use crate::{inputs::snapshot::Snapshot, model::*, ranking::baseline};
 
 pub const YOURS: &str = "yours";
-pub const RETURNING: &str = "return to spot";
-pub const CONSOLIDATING: &str = "consolidation";
+pub const RETURN_TO_SPOT: &str = "return to spot";
+pub const CONSOLIDATION: &str = "consolidation";
 pub const ORIGINAL: &str = "original table";
 pub const STATIC: &str = "static spot-first";
 
@@ -13,13 +13,13 @@ pub struct Strategy {
     pub name: &'static str,
     pub description: &'static str,
     pub(super) ranker: Ranker,
-    pub(super) moves: Option<ReturnSettings>,
+    pub(super) moves: Option<MoveSettings>,
     /// How many times less often than the controller it looks for moves. That search is most of a run's work.
     pub(super) thrift: u64,
 }
 
 /// `own` is compared too where it, or the snapshot's hints, make it differ from both presets.
-pub fn all(snapshot: &Snapshot, own: &Settings, moves: &ReturnSettings) -> Vec<Strategy> {
+pub fn all(snapshot: &Snapshot, own: &Settings, moves: &MoveSettings) -> Vec<Strategy> {
     let strategy = |name, description, ranker| Strategy { name, description, ranker, moves: None, thrift: 1 };
     let presets = [Preset::Classic, Preset::Balanced].map(Settings::of);
     let is_own = !snapshot.hints.is_empty() || snapshot.keeps_table(own.preset) || !presets.contains(own);
@@ -43,16 +43,16 @@ pub fn all(snapshot: &Snapshot, own: &Settings, moves: &ReturnSettings) -> Vec<S
         strategy("balanced", "the helper's defaults, without your tiers and rules", balanced),
     ];
     all.extend(is_own.then(|| strategy(YOURS, "the helper with your settings, hints and flags", yours())));
-    all.extend(moves.is_on.then(|| {
+    all.extend(moves.return_to_spot.then(|| {
         moving(
-            RETURNING,
+            RETURN_TO_SPOT,
             "the helper as you have it, and moves from on-demand to spot",
-            ReturnSettings { consolidates: false, ..moves.clone() },
+            MoveSettings { consolidates: false, ..moves.clone() },
         )
     }));
     all.extend(moves.consolidates.then(|| {
         moving(
-            CONSOLIDATING,
+            CONSOLIDATION,
             "the helper as you have it, and moves to free room and to cheaper nodes",
             moves.clone(),
         )

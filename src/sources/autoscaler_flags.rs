@@ -2,7 +2,7 @@
 
 use crate::{
     cluster::{Cluster, Deployment, KubeError},
-    model::{AutoscalerSettings, ReturnSettings, TagFilter},
+    model::{AutoscalerSettings, MoveSettings, TagFilter},
 };
 
 pub const DISCOVERY_FLAG: &str = "node-group-auto-discovery";
@@ -30,9 +30,9 @@ pub async fn find(cluster: &Cluster) -> Result<Vec<Autoscaler>, KubeError> {
 }
 
 /// As `--autoscaler-flags` states them, else as its Deployment has them, else its defaults.
-pub async fn settings(cluster: &Cluster, returning: &ReturnSettings) -> AutoscalerSettings {
+pub async fn settings(cluster: &Cluster, moves: &MoveSettings) -> AutoscalerSettings {
     let read = async {
-        if let Some(stated) = &returning.autoscaler_flags {
+        if let Some(stated) = &moves.autoscaler_flags {
             return Autoscaler::stated(stated).settings();
         }
         // It usually runs beside the helper, and a large cluster has thousands of other Deployments.

@@ -2,7 +2,7 @@
 
 use super::terminal::{Screen, Style, dollars};
 use crate::{
-    journal::Return,
+    journal::MoveStep,
     model::{
         HOURS_PER_MONTH, MoveReason, ShortNames,
         numbers::sum,
@@ -23,7 +23,7 @@ pub struct Part {
     pub rows: Vec<Vec<String>>,
 }
 
-pub fn step(told: &Return) -> String {
+pub fn step(told: &MoveStep) -> String {
     let (node, evicted) = (&told.node, counted(told.evictions as usize, "eviction"));
     let saving = dollars(told.hourly_saving.unwrap_or(0.0) * HOURS_PER_MONTH);
     match told.step.parse() {

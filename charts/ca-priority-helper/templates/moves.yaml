@@ -29,8 +29,8 @@ value: -10
 preemptionPolicy: Never
 {{- if .Values.rbac.create }}
 {{- $subjects := list (dict "kind" "ServiceAccount" "name" $account "namespace" .Release.Namespace) }}
-{{- include "helper.role" (dict "root" . "kind" "ClusterRole" "name" $name "subjects" $subjects "rules" (include "helper.rules" (dict "root" . "namespaced" false "forReturn" true))) }}
-{{- include "helper.role" (dict "root" . "kind" "Role" "name" $name "namespace" $namespace "subjects" $subjects "rules" (include "helper.rules" (dict "root" . "namespaced" true "forReturn" true))) }}
+{{- include "helper.role" (dict "root" . "kind" "ClusterRole" "name" $name "subjects" $subjects "rules" (include "helper.rules" (dict "root" . "namespaced" false "forMoves" true))) }}
+{{- include "helper.role" (dict "root" . "kind" "Role" "name" $name "namespace" $namespace "subjects" $subjects "rules" (include "helper.rules" (dict "root" . "namespaced" true "forMoves" true))) }}
 {{- end }}
 {{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
 ---

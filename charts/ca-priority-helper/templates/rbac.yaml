@@ -1,11 +1,11 @@
-{{/* The rules of files/permissions.yaml that this release needs. Takes root, namespaced and, optionally, forReturn. */}}
+{{/* The rules of files/permissions.yaml that this release needs. Takes root, namespaced and, optionally, forMoves. */}}
 {{- define "helper.rules" }}
 {{- $flags := include "helper.flags" .root | fromJson }}
 {{- $noPods := eq (toString (get $flags "watch-pods")) "false" }}
 {{- $unused := dict "create-hints" (not (empty .root.Values.hints)) "watch-pods" $noPods "list-volumes" (and $noPods (not .root.Values.returnToSpot.enabled)) }}
 {{- $_ := set $unused "restart-deployments" (not (and .root.Values.returnToSpot.enabled .root.Values.returnToSpot.restartSingleReplicas)) }}
 {{- range .root.Files.Get "files/permissions.yaml" | fromYamlArray }}
-{{- if and (eq .namespaced $.namespaced) (eq .forReturn (not (empty $.forReturn))) (not (get $unused .access)) }}
+{{- if and (eq .namespaced $.namespaced) (eq .forMoves (not (empty $.forMoves))) (not (get $unused .access)) }}
 - apiGroups: [{{ quote .apiGroup }}]
   resources: [{{ .resource }}]
   {{- with .name | default (get $flags (toString .nameFlag)) }}

@@ -59,11 +59,11 @@ pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, groups: Option<&[
         ours.iter()
             .flat_map(|(autoscaler, _)| autoscaler.checks(&cluster.namespace, subject.output_configmap)),
     );
-    if subject.returning.moves_nodes() {
+    if subject.moves.moves_nodes() {
         let priority = placeholder_priority(cluster, subject).await;
         let groups = groups.unwrap_or_default();
         checks.extend(
-            ours.iter().flat_map(|(one, _)| scale_down::examine(one, &subject.returning, &priority, groups)),
+            ours.iter().flat_map(|(one, _)| scale_down::examine(one, &subject.moves, &priority, groups)),
         );
     }
     for (autoscaler, _) in others {
@@ -91,7 +91,7 @@ pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, groups: Option<&[
 }
 
 async fn placeholder_priority(cluster: &Cluster, subject: &Subject<'_>) -> Result<i32, String> {
-    let Some(class) = &subject.returning.placeholder_priority_class else { return Ok(0) };
+    let Some(class) = &subject.moves.placeholder_priority_class else { return Ok(0) };
     cluster
         .priority_of(class)
         .await

@@ -12,7 +12,7 @@ mod scale_down;
 use crate::{
     aws::{Aws, AwsError},
     cluster::{Cluster, ConfigMap},
-    model::{Install, ReturnSettings, Settings, ShortNames, TagFilter},
+    model::{Install, MoveSettings, Settings, ShortNames, TagFilter},
     sources::{advisor::Location, price_file::PriceFile},
 };
 use std::fmt::Display;
@@ -30,7 +30,7 @@ pub struct Subject<'a> {
     pub settings: Settings,
     pub watch_pods: bool,
     pub is_dry_run: bool,
-    pub returning: ReturnSettings,
+    pub moves: MoveSettings,
     pub advisor: &'a Location,
     pub on_demand_prices: Option<&'a PriceFile>,
     pub service_account: Option<&'a str>,
@@ -88,7 +88,7 @@ pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
             checks.extend(
                 moves::examine(
                     cluster,
-                    &subject.returning,
+                    &subject.moves,
                     &Install::of(&cluster.namespace, subject.output_configmap),
                 )
                 .await,

@@ -4,7 +4,7 @@ use super::{Check, Verdict};
 use crate::{
     cluster::{Cluster, NodeObject, objects},
     model::{
-        Install, MOVE_ANNOTATION, NodeName, PLACEHOLDER_KEY, ReturnSettings, SCALE_DOWN_DISABLED,
+        Install, MOVE_ANNOTATION, MoveSettings, NodeName, PLACEHOLDER_KEY, SCALE_DOWN_DISABLED,
         SCALE_DOWN_PAUSED, shifted,
         text::{counted, some_of},
     },
@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 const NAME: &str = "return to spot";
 
 /// Says nothing where it is off and has left nothing.
-pub async fn examine(cluster: &Cluster, settings: &ReturnSettings, install: &Install) -> Vec<Check> {
+pub async fn examine(cluster: &Cluster, settings: &MoveSettings, install: &Install) -> Vec<Check> {
     let mut moves: BTreeMap<NodeName, Option<Move>> = BTreeMap::new();
     let mut paused = Vec::<NodeName>::new();
     let listing = objects::list(cluster, objects::NODES, |node: NodeObject| {

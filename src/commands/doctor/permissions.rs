@@ -12,10 +12,9 @@ pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, hints_exist: bool
         Access::CreateHints => !hints_exist,
         Access::WatchStatus => subject.settings.learns_from_failures(),
         Access::WatchPods | Access::ListVolumes => {
-            subject.returning.moves_nodes()
-                || (subject.watch_pods && subject.settings.preset == Preset::Balanced)
+            subject.moves.moves_nodes() || (subject.watch_pods && subject.settings.preset == Preset::Balanced)
         }
-        other => other.is_used_by_moves(&subject.returning) || !Access::FOR_RETURN.contains(other),
+        other => other.is_used_by_moves(&subject.moves) || !Access::FOR_MOVES.contains(other),
     };
     let needed: Vec<_> = Access::VARIANTS.iter().copied().filter(is_needed).collect();
     let by_target = needed.chunk_by(|a, b| a.rule().1 == b.rule().1);
@@ -33,7 +32,7 @@ async fn check(cluster: &Cluster, subject: &Subject<'_>, accesses: &[Access]) ->
         _ => None,
     };
     let namespace = if *first == Access::KeepPlaceholders {
-        &subject.returning.placeholder_namespace
+        &subject.moves.placeholder_namespace
     } else {
         &cluster.namespace
     };
@@ -57,13 +56,13 @@ async fn check(cluster: &Cluster, subject: &Subject<'_>, accesses: &[Access]) ->
         let fix = "grant that in a Role or ClusterRole, as the chart does";
         let denied = denied.join(", ");
         match first {
-            Access::WatchPods | Access::ListVolumes if subject.returning.moves_nodes() => Verdict::Fail.on(name, format!("{who} may not {denied}, so no node moves; {fix}")),
+            Access::WatchPods | Access::ListVolumes if subject.moves.moves_nodes() => Verdict::Fail.on(name, format!("{who} may not {denied}, so no node moves; {fix}")),
             _ if let Some(purpose) = first.optional_for() => Verdict::Warn.on(name, format!("{who} may not {permission}, so a move cannot {purpose}; {fix}")),
             Access::WatchPods => Verdict::Warn.on(name, format!("{who} may not {denied}, so groups are ranked for an assumed mix of pods; {fix}, or set --watch-pods=false")),
             Access::ListVolumes => Verdict::Warn.on(name, format!("{who} may not {denied}, so groups are also scored for waiting pods whose volumes are in another zone; {fix}")),
             Access::KeepJournal => Verdict::Warn.on(name, format!("{who} may not {denied}, so the journal is lost at each restart; {fix}")),
             Access::RestartDeployments => Verdict::Fail.on(name, format!("{who} may not {permission}, so no node moves; set returnToSpot.restartSingleReplicas in the chart")),
-            _ if Access::FOR_RETURN.contains(first) => Verdict::Fail.on(name, format!("{who} may not {permission}, so no node moves; set returnToSpot.enabled in the chart")),
+            _ if Access::FOR_MOVES.contains(first) => Verdict::Fail.on(name, format!("{who} may not {permission}, so no node moves; set returnToSpot.enabled in the chart")),
             _ => Verdict::Fail.on(name, format!("{who} may not {denied}; {fix}")),
         }
     })

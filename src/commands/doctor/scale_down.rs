@@ -2,7 +2,7 @@
 
 use super::{Check, Verdict};
 use crate::{
-    model::{AUTOSCALING_OPTION, Group, ReturnSettings},
+    model::{AUTOSCALING_OPTION, Group, MoveSettings},
     sources::autoscaler_flags::{Autoscaler, is_off},
 };
 use jiff::SignedDuration;
@@ -12,7 +12,7 @@ const DEFAULT_WAIT: SignedDuration = SignedDuration::from_mins(10);
 /// `placeholder_priority` is an error where it cannot be read.
 pub fn examine(
     autoscaler: &Autoscaler,
-    settings: &ReturnSettings,
+    settings: &MoveSettings,
     placeholder_priority: &Result<i32, String>,
     groups: &[Group],
 ) -> Vec<Check> {
@@ -55,7 +55,7 @@ pub fn examine(
     [enabled, cutoff].into_iter().chain(waits).chain(tagged).collect()
 }
 
-fn judge_wait(setting: &str, value: Option<&str>, settings: &ReturnSettings) -> (Verdict, String) {
+fn judge_wait(setting: &str, value: Option<&str>, settings: &MoveSettings) -> (Verdict, String) {
     let Ok(wait) = value.map_or(Ok(DEFAULT_WAIT), str::parse::<SignedDuration>) else {
         return (
             Verdict::NotRun,

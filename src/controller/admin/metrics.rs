@@ -39,7 +39,7 @@ pub fn encode(overview: &Overview) -> Result<String, fmt::Error> {
         scrape.costs(overview, &decision);
     }
     scrape.journal(overview);
-    scrape.returns(overview);
+    scrape.move_status(overview);
     let mut registry = Registry::with_prefix("ca_priority_helper");
     registry.register_collector(Box::new(scrape));
     let mut text = String::new();
@@ -200,18 +200,18 @@ impl Scrape {
         );
     }
 
-    fn returns(&mut self, overview: &Overview) {
-        let returns = overview.returns.borrow();
+    fn move_status(&mut self, overview: &Overview) {
+        let move_status = overview.move_status.borrow();
         let count = |step: &Step| {
-            (vec![("step", step.to_string())], returns.steps.get(step).copied().unwrap_or(0) as f64)
+            (vec![("step", step.to_string())], move_status.steps.get(step).copied().unwrap_or(0) as f64)
         };
         self.add("return_steps_total", "Steps that moves have reached.", Step::VARIANTS.iter().map(count));
         self.one(
             "return_evictions_total",
             "Pods that moves have evicted or restarted.",
-            returns.evictions as f64,
+            move_status.evictions as f64,
         );
-        self.one("returning_nodes", "Nodes that this process is moving.", returns.moving.len() as f64);
+        self.one("returning_nodes", "Nodes that this process is moving.", move_status.moving.len() as f64);
     }
 
     fn ranking(&mut self, ranking: &Ranking) {

@@ -7,7 +7,7 @@ mod renderer;
 use crate::{
     controller::overview::Overview,
     ranking::decision::Explanation,
-    views::status_page::{self, ControllerView, Freshness, ReturnView, SourceView},
+    views::status_page::{self, ControllerView, Freshness, MovesView, SourceView},
 };
 use axum::{
     Router,
@@ -114,7 +114,8 @@ async fn page(state: Rendered, Query(query): Query<PageQuery>) -> Response {
 }
 
 fn view(overview: &Overview) -> ControllerView {
-    let (publication, returns) = (overview.publication.borrow().clone(), overview.returns.borrow().clone());
+    let (publication, move_status) =
+        (overview.publication.borrow().clone(), overview.move_status.borrow().clone());
     let sources = overview
         .board
         .read()
@@ -143,7 +144,11 @@ fn view(overview: &Overview) -> ControllerView {
         publish_problem: publication.problem,
         sources,
         changes: publication.changes.into(),
-        return_to_spot: ReturnView { outlook: returns.outlook, pause: returns.pause, moving: returns.moving },
+        return_to_spot: MovesView {
+            outlook: move_status.outlook,
+            pause: move_status.pause,
+            moving: move_status.moving,
+        },
         other_choices: overview.other_choices.borrow().clone(),
     }
 }

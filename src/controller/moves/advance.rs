@@ -138,7 +138,7 @@ impl Mover {
             pod.name,
             node.name
         );
-        self.publish(|returns| returns.evictions += 1);
+        self.publish(|move_status| move_status.evictions += 1);
         if is_restarted {
             self.store(node, state.after_restart(&pod.uid, Timestamp::now())).await
         } else {

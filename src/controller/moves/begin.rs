@@ -42,7 +42,7 @@ impl Mover {
 
     fn pause(&self, situation: &Situation) -> Option<String> {
         let has_no_rule = !situation.decision.ranking.groups.iter().any(|group| self.is_selected(group));
-        let rule = match (self.settings.is_on, self.settings.consolidates) {
+        let rule = match (self.settings.return_to_spot, self.settings.consolidates) {
             (true, true) => "returnToSpot or consolidate",
             (true, false) => "returnToSpot",
             _ => "consolidate",
@@ -58,7 +58,7 @@ impl Mover {
 
     /// Asked before each move, so that none gets as far as a cordon that it cannot follow up or take back.
     async fn obstacle(&mut self, situation: &mut Situation) -> Result<Option<String>, KubeError> {
-        for access in Access::FOR_RETURN
+        for access in Access::FOR_MOVES
             .into_iter()
             .filter(|access| access.optional_for().is_none() && access.is_used_by_moves(&self.settings))
         {
@@ -108,7 +108,7 @@ impl Mover {
             pause = self.obstacle(situation).await.unwrap_or_else(|error| Some(error.to_string()));
         }
         self.tell_pause(pause.clone());
-        self.publish(|returns| returns.outlook = outlook);
+        self.publish(|move_status| move_status.outlook = outlook);
         if pause.is_none() && self.overview.in_sync() {
             // Nodes that share new ones must agree on which nodes were there before.
             let now = Timestamp::now();

@@ -9,10 +9,10 @@ mod scale_down;
 mod tell;
 mod undo;
 
-use super::{events::Recorder, leader, move_status::Returns, overview::Overview};
+use super::{events::Recorder, leader, move_status::MoveStatus, overview::Overview};
 use crate::{
     cluster::{self, Cluster, KubeError},
-    model::{ClusterState, GroupName, Install, Membership, Node, NodeName, ReturnSettings, Source},
+    model::{ClusterState, GroupName, Install, Membership, MoveSettings, Node, NodeName, Source},
     moves::{Backoffs, ControllerPod, Eviction, Move, Situation, Step, Undo},
 };
 use jiff::Timestamp;
@@ -31,8 +31,8 @@ const LOOKS_BETWEEN_FOR_AN_EMPTY_NODE: u64 = 3;
 pub struct Mover {
     cluster: Cluster,
     overview: Overview,
-    returns: watch::Sender<Returns>,
-    settings: ReturnSettings,
+    move_status: watch::Sender<MoveStatus>,
+    settings: MoveSettings,
     recorder: Recorder,
     install: Install,
     own_pod: ControllerPod,
@@ -57,15 +57,15 @@ impl Mover {
     pub fn new(
         cluster: Cluster,
         overview: Overview,
-        returns: watch::Sender<Returns>,
-        settings: ReturnSettings,
+        move_status: watch::Sender<MoveStatus>,
+        settings: MoveSettings,
         recorder: Recorder,
         install: Install,
     ) -> Self {
         Self {
             cluster,
             overview,
-            returns,
+            move_status,
             settings,
             recorder,
             install,
@@ -147,7 +147,7 @@ impl Mover {
     async fn look(&mut self) {
         if !self.leads() {
             self.moves.clear();
-            self.publish(|returns| returns.outlook = Default::default());
+            self.publish(|move_status| move_status.outlook = Default::default());
             return;
         }
         let other_evictions = self.adopt_moves();

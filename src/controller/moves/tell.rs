@@ -2,8 +2,8 @@
 
 use super::Mover;
 use crate::{
-    controller::{events::EventReason, move_status::Returns},
-    journal::{Entry, Event, Return},
+    controller::{events::EventReason, move_status::MoveStatus},
+    journal::{Entry, Event, MoveStep},
     model::NodeName,
     moves::{Step, Undo},
     views,
@@ -11,26 +11,27 @@ use crate::{
 use jiff::Timestamp;
 
 impl Mover {
-    pub(super) fn publish(&self, edit: impl FnOnce(&mut Returns)) {
+    pub(super) fn publish(&self, edit: impl FnOnce(&mut MoveStatus)) {
         let moving = self.moves.iter().filter_map(|(node, known)| {
-            Some(Return::of(node, known.state.as_ref()?.step, known.state.as_ref(), None))
+            Some(MoveStep::of(node, known.state.as_ref()?.step, known.state.as_ref(), None))
         });
-        self.returns.send_modify(|returns| {
-            (returns.outlook.enabled, returns.moving) = (self.settings.is_on, moving.collect());
-            edit(returns);
+        self.move_status.send_modify(|move_status| {
+            (move_status.outlook.enabled, move_status.moving) =
+                (self.settings.return_to_spot, moving.collect());
+            edit(move_status);
         });
     }
 
     pub(super) fn tell_pause(&self, pause: Option<String>) {
-        if let Some(why) = pause.as_ref().filter(|_| self.overview.returns.borrow().pause != pause) {
+        if let Some(why) = pause.as_ref().filter(|_| self.overview.move_status.borrow().pause != pause) {
             tracing::info!("moves are paused: {why}");
         }
-        self.publish(|returns| returns.pause = pause);
+        self.publish(|move_status| move_status.pause = pause);
     }
 
     pub(super) async fn tell(&mut self, node: &NodeName, step: Step, undo: Option<&Undo>) {
         let known = self.moves.get(node).cloned().unwrap_or_default();
-        let told = Return::of(node, step, known.state.as_ref(), undo);
+        let told = MoveStep::of(node, step, known.state.as_ref(), undo);
         let words = views::moves::step(&told);
         let words = self.overview.decision().map(|decision| decision.names().within(&words)).unwrap_or(words);
         let (name, state, pauses, timeout) =
@@ -42,17 +43,17 @@ impl Mover {
             backoffs.note_step(&name, step, pauses, evicted, timeout, Timestamp::now());
         })
         .await;
-        let entry = Entry { time: Timestamp::now(), group: known.group, event: Event::Return(told.into()) };
+        let entry = Entry { time: Timestamp::now(), group: known.group, event: Event::Move(told.into()) };
         self.overview.journal.with(|shared| shared.record(entry)).await;
-        self.publish(|returns| *returns.steps.entry(step).or_default() += 1);
+        self.publish(|move_status| *move_status.steps.entry(step).or_default() += 1);
         tracing::info!("move: {words}");
         let reason = match step {
-            Step::MakingRoom => EventReason::ReturnStarted,
-            Step::Cordoned => EventReason::ReturnCordoned,
-            Step::Evicting => EventReason::ReturnEvicting,
-            Step::Emptied => EventReason::ReturnEmptied,
-            Step::Finished => EventReason::ReturnFinished,
-            Step::Undone => EventReason::ReturnUndone,
+            Step::MakingRoom => EventReason::MoveStarted,
+            Step::Cordoned => EventReason::MoveCordoned,
+            Step::Evicting => EventReason::MoveEvicting,
+            Step::Emptied => EventReason::MoveEmptied,
+            Step::Finished => EventReason::MoveFinished,
+            Step::Undone => EventReason::MoveUndone,
         };
         self.recorder.record(reason, &words).await;
     }

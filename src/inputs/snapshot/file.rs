@@ -17,7 +17,7 @@ pub struct SnapshotFile {
     pub cluster: Option<super::running::RunningCluster>,
     /// Set where a controller was ranking the groups: its settings for moves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub controller: Option<crate::model::ReturnSettings>,
+    pub controller: Option<crate::model::MoveSettings>,
 }
 
 #[derive(Debug, thiserror::Error)]

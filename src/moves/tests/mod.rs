@@ -216,7 +216,7 @@ fn a_group_that_shrinks_right_after_the_last_eviction_does_not_undo_the_move() {
 
 #[test]
 fn an_emptied_node_takes_no_slot_and_pauses_moves_after_half_an_hour() {
-    let (mut world, settings) = (World::new(), ReturnSettings::default());
+    let (mut world, settings) = (World::new(), MoveSettings::default());
     let slots = |world: &World| free_slots([world.state("a").as_ref()].into_iter(), &settings, 3);
     assert_eq!(slots(&world), 0);
     world.run_to(Step::Emptied);

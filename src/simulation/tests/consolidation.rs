@@ -6,24 +6,24 @@ use crate::{
     model::*,
     moves::{Action, Consolidation, Cordon, Move, Relocation, Situation, Step, Undo},
     ranking::decision::Decision,
-    simulation::{Scenario, measure::Outcome, strategy::CONSOLIDATING},
+    simulation::{Scenario, measure::Outcome, strategy::CONSOLIDATION},
 };
 use jiff::SignedDuration;
 use std::{collections::BTreeMap, sync::Arc};
 
-fn settings(at_once: u32) -> ReturnSettings {
-    ReturnSettings {
+fn settings(at_once: u32) -> MoveSettings {
+    MoveSettings {
         consolidates: true,
         concurrency: Some(Concurrency::Nodes(at_once)),
-        ..ReturnSettings::default()
+        ..MoveSettings::default()
     }
 }
 
-fn plan_with(builder: &Builder, settings: ReturnSettings) -> Consolidation {
+fn plan_with(builder: &Builder, settings: MoveSettings) -> Consolidation {
     situation(builder, settings).consolidation()
 }
 
-fn situation(builder: &Builder, settings: ReturnSettings) -> Situation {
+fn situation(builder: &Builder, settings: MoveSettings) -> Situation {
     let cluster = builder.draft.cluster().clone();
     let node_traits =
         shared_traits(cluster.nodes.values().map(|node| &**node), &builder.snapshot.groups).into();
@@ -44,8 +44,8 @@ fn stays(builder: &Builder, node: &str, because: &str) {
     assert!(blockers.iter().any(|blocker| blocker.contains(because)), "{blockers:?}");
 }
 
-fn run(builder: &Builder, returning: ReturnSettings) -> Outcome {
-    named(builder.compare(Scenario { returning, ..hours(2, "0") }), CONSOLIDATING)
+fn run(builder: &Builder, moves: MoveSettings) -> Outcome {
+    named(builder.compare(Scenario { moves, ..hours(2, "0") }), CONSOLIDATION)
 }
 
 /// Nodes that are each over half full, so that the autoscaler keeps them.
@@ -201,7 +201,7 @@ fn no_pod_is_planned_onto_a_node_that_goes_or_against_its_anti_affinity() {
 fn a_single_replica_pins_its_node_until_it_may_be_restarted() {
     let (mut builder, solo) = (Builder::new(), app("solo", 2500));
     builder.node(ON_DEMAND, &[&solo]);
-    let restarting = ReturnSettings { restarts_single_replicas: true, ..settings(1) };
+    let restarting = MoveSettings { restarts_single_replicas: true, ..settings(1) };
     for settings in [settings(1), restarting.clone()] {
         let [pin] = &plan_with(&builder, settings).pins[..] else { panic!() };
         assert!(
@@ -213,7 +213,7 @@ fn a_single_replica_pins_its_node_until_it_may_be_restarted() {
     builder.draft.replicas_of(solo.workload().unwrap()).can_surge = true;
     assert_eq!(run(&builder, settings(1)).evictions, 0);
     let outcome = run(&builder, restarting.clone());
-    let (tally, units) = (outcome.returns.unwrap(), outcome.timeline[0].requested_units);
+    let (tally, units) = (outcome.moves.unwrap(), outcome.timeline[0].requested_units);
     assert_eq!((tally.finished, tally.undone, tally.restarts), (1, 0, 1));
     assert!(outcome.timeline.iter().all(|sample| sample.requested_units >= units));
 
@@ -255,8 +255,8 @@ fn under_steady_demand_it_comes_to_rest_and_every_finished_move_lowers_the_bill(
             random.shuffle(&mut pods);
             builder.node(&group, &pods[..random.usize(1..=3)]);
         }
-        let returning = settings(random.u32(1..=4));
-        let outcome = named(builder.compare(Scenario { returning, seed, ..hours(8, "0") }), CONSOLIDATING);
+        let moves = settings(random.u32(1..=4));
+        let outcome = named(builder.compare(Scenario { moves, seed, ..hours(8, "0") }), CONSOLIDATION);
         let (timeline, last) = (&outcome.timeline, outcome.timeline.last().unwrap());
         let is_at_rest = |sample: &crate::simulation::measure::Sample| {
             (sample.evictions, sample.nodes, sample.moving_nodes) == (last.evictions, last.nodes, 0)
@@ -267,7 +267,7 @@ fn under_steady_demand_it_comes_to_rest_and_every_finished_move_lowers_the_bill(
             assert!(pair[1].hourly_cost < pair[0].hourly_cost, "seed {seed} at {}", pair[1].at_seconds);
             steps_seen += 1;
         }
-        let tally = outcome.returns.unwrap();
+        let tally = outcome.moves.unwrap();
         assert_eq!((tally.left_a_pod_pending, outcome.pods_never_placed), (0, 0), "seed {seed}");
         finished += tally.finished;
     }

@@ -38,7 +38,7 @@ fn scenario(shape: Shape, minutes: u64) -> Scenario {
         dry_percent,
         silent_percent: 0,
         daily_drought_seconds: 0,
-        returning: ReturnSettings::default(),
+        moves: MoveSettings::default(),
         history: History::default(),
         availability: Default::default(),
     }
@@ -190,17 +190,16 @@ fn the_estimated_saving_is_near_the_true_one_and_has_its_sign() {
 
 #[test]
 fn after_a_drought_the_return_to_spot_takes_the_fallback_away_and_lowers_the_bill() {
-    let returning = ReturnSettings {
-        is_on: true,
+    let moves = MoveSettings {
+        return_to_spot: true,
         concurrency: Some(Concurrency::Nodes(10)),
-        ..ReturnSettings::default()
+        ..MoveSettings::default()
     };
-    let scenario =
-        Scenario { daily_drought_seconds: 2 * 3600, returning, ..scenario(Shape::Growth, 14 * 60) };
+    let scenario = Scenario { daily_drought_seconds: 2 * 3600, moves, ..scenario(Shape::Growth, 14 * 60) };
     let strategies =
         compare(&twelve_spot_groups(), None, &Settings::default(), scenario, |_, _| {}).unwrap().strategies;
     let [.., off, on] = &strategies[..] else { unreachable!() };
-    let tally = on.returns.unwrap();
+    let tally = on.moves.unwrap();
     assert!(
         tally.finished > 0 && tally.evictions > tally.finished && on.pods_never_placed == 0,
         "{} moves",

@@ -26,7 +26,7 @@ fn likeness(entry: &Entry) -> Option<impl Hash + Eq + '_> {
         Event::Launch(launch) => (None, Some((launch.market, launch.hourly_extra.is_some()))),
         Event::Hold { cause, .. } | Event::HoldEnded { cause, .. } => (Some(cause), None),
         Event::FirstChoice { .. }
-        | Event::Return(_)
+        | Event::Move(_)
         | Event::Takeover { .. }
         | Event::JournalDamaged { .. }
         | Event::Unknown => return None,
@@ -156,7 +156,7 @@ fn words<'a>(first: &'a Entry, all: &[&Entry], last_quoted: &mut &'a str) -> Opt
                 dollars(sum(costs))
             )
         }
-        Event::Return(told) => moves::step(told),
+        Event::Move(told) => moves::step(told),
         Event::JournalDamaged { why } => {
             format!("The stored journal could not be read, and was replaced: {why}")
         }

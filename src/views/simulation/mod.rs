@@ -138,7 +138,7 @@ impl Comparison {
 
     fn moves(&self, on: &Outcome) -> Option<String> {
         let off = self.named(YOURS).or(self.named("balanced"))?;
-        let tally = on.returns?;
+        let tally = on.moves?;
         let gone = on.fallback_gone.zip(off.fallback_gone).map(|(on, off)| {
             format!(
                 ". Two hours after a drought, {} of its on-demand cost was gone, against {} without",

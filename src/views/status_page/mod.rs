@@ -5,7 +5,7 @@ mod rows;
 mod sources;
 mod timeline;
 
-pub use moves::ReturnView;
+pub use moves::MovesView;
 pub use sources::{Freshness, SourceView};
 pub use timeline::{Timeline, timeline};
 
@@ -47,7 +47,7 @@ pub struct ControllerView {
     pub publish_problem: Option<String>,
     pub sources: Vec<SourceView>,
     pub changes: Vec<Change>,
-    pub return_to_spot: ReturnView,
+    pub return_to_spot: MovesView,
     /// Only in a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub other_choices: Option<Vec<OtherChoice>>,

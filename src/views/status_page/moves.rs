@@ -1,7 +1,7 @@
 //! Moves on the status page.
 
 use crate::{
-    journal::Return,
+    journal::MoveStep,
     model::ShortNames,
     moves::Outlook,
     views::{html, moves},
@@ -12,15 +12,15 @@ use serde::Serialize;
 const ROWS_SHOWN: usize = 50;
 
 #[derive(Serialize)]
-pub struct ReturnView {
+pub struct MovesView {
     /// Only of the groups that a rule selects.
     #[serde(flatten)]
     pub outlook: Outlook,
     pub pause: Option<String>,
-    pub moving: Vec<Return>,
+    pub moving: Vec<MoveStep>,
 }
 
-pub fn card(ReturnView { outlook, pause, moving }: &ReturnView, leads: bool, names: &ShortNames) -> Markup {
+pub fn card(MovesView { outlook, pause, moving }: &MovesView, leads: bool, names: &ShortNames) -> Markup {
     let parts = moves::parts(outlook, names);
     html! {
         @if outlook.enabled || outlook.consolidation.is_some() || !moving.is_empty() {
