@@ -121,6 +121,10 @@ pub(super) struct Condition {
 }
 
 impl PodStatus {
+    pub(super) fn all_containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.container_statuses.iter().chain(&self.init_container_statuses)
+    }
+
     /// The condition of this type, if it is true.
     pub(super) fn condition(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().find(|one| one.r#type == name && one.status == "True")
@@ -130,6 +134,10 @@ impl PodStatus {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ContainerStatus {
+    name: String,
+    /// These two differ from the spec's requests while the pod is resized in place.
+    resources: Requirements,
+    allocated_resources: ResourceList,
     pub restart_count: u32,
     last_state: Value,
 }
@@ -151,20 +159,33 @@ impl Container {
 }
 
 impl PodObjectSpec {
-    /// As the scheduler counts: an init container runs beside the sidecars that started before
-    /// it, the containers beside all sidecars, and the larger need wins.
     pub fn requests(&self) -> ResourceList {
+        self.requests_with(&PodStatus::default())
+    }
+
+    /// As the scheduler counts: an init container runs beside the sidecars that started before
+    /// it, the containers beside all sidecars, and the larger need wins. A container that is being
+    /// resized counts at the larger of its two sizes.
+    fn requests_with(&self, status: &PodStatus) -> ResourceList {
         let add = |a, b| a + b;
+        let requests_of = |container: &Container| {
+            let mut requests = container.resources.requests.clone();
+            for own in status.all_containers().filter(|one| one.name == container.name) {
+                requests.merge(&own.resources.requests, f64::max);
+                requests.merge(&own.allocated_resources, f64::max);
+            }
+            requests
+        };
         let (mut running, mut init_peak) = (ResourceList::default(), ResourceList::default());
         for container in &self.init_containers {
             let mut together = running.clone();
-            together.merge(&container.resources.requests, add);
+            together.merge(&requests_of(container), add);
             init_peak.merge(&together, f64::max);
             if container.is_sidecar() {
                 running = together;
             }
         }
-        self.containers.iter().for_each(|container| running.merge(&container.resources.requests, add));
+        self.containers.iter().for_each(|container| running.merge(&requests_of(container), add));
         running.merge(&init_peak, f64::max);
         running.merge(&self.resources.requests, |_, of_whole_pod| of_whole_pod);
         running.merge(&self.overhead, add);
@@ -210,9 +231,13 @@ impl PodObjectSpec {
     }
 
     pub(super) fn shape(&self) -> PodShape {
+        self.shape_with(&PodStatus::default())
+    }
+
+    pub(super) fn shape_with(&self, status: &PodStatus) -> PodShape {
         let tolerations = self.tolerations.iter().filter_map(PodToleration::lasting);
         let mut shape = PodShape {
-            requests: Amounts { pods: 1, ..self.requests().amounts(f64::ceil) },
+            requests: Amounts { pods: 1, ..self.requests_with(status).amounts(f64::ceil) },
             selector: self.node_selector.iter().map(|(key, value)| Requirement::equals(key, value)).collect(),
             affinity: self.affinity.node_affinity.required.terms(),
             tolerations: tolerations.collect(),

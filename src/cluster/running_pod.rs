@@ -91,14 +91,14 @@ impl PodObject {
     }
 
     fn slim_spec(&self) -> PodSpec {
-        let Self { metadata, spec, .. } = self;
+        let Self { metadata, spec, status } = self;
         let may_be_lost = |volume: &str| {
             metadata.annotation(SAFE_VOLUMES).is_some_and(|names| names.split(',').any(|name| name == volume))
         };
         let is_on_market = |key: &str| MARKET_LABELS.contains(&key) || key == KOPS_SPOT_LABEL;
         PodSpec {
             controller: self.controller(),
-            shape: Arc::new(spec.shape()),
+            shape: Arc::new(spec.shape_with(status)),
             priority: spec.priority,
             grace: SignedDuration::from_secs(
                 spec.termination_grace_period_seconds.unwrap_or(DEFAULT_GRACE_SECONDS),
@@ -133,5 +133,26 @@ impl PodObject {
         };
         let workload = workload_of(&owner.kind, &owner.name, &self.metadata).into();
         Some(Controller { kind, id: digest(&owner.uid), workload })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, json};
+
+    fn slim(pod: Value) -> Pod {
+        serde_json::from_value::<PodObject>(pod).unwrap().slim()
+    }
+
+    #[test]
+    fn a_pod_that_is_being_resized_counts_at_its_larger_size() {
+        let resources = |cpu, memory| json!({"requests": {"cpu": cpu, "memory": memory}});
+        let pod = slim(json!({
+            "spec": {"containers": [{"name": "app", "resources": resources("1", "4Gi")}, {"name": "proxy", "resources": resources("100m", "1Gi")}]},
+            "status": {"containerStatuses": [{"name": "app", "resources": resources("3", "2Gi")}]},
+        }));
+        let requests = &pod.spec.shape.requests;
+        assert_eq!((requests.millicpu, requests.mib), (3100, 5 * 1024));
     }
 }
