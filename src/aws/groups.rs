@@ -251,6 +251,7 @@ fn purchase(distribution: Option<&InstancesDistribution>) -> Purchase {
     let choice = |strategy: &str| match strategy {
         "lowest-price" => PoolChoice::Cheapest,
         "prioritized" => PoolChoice::First,
+        "capacity-optimized" | "capacity-optimized-prioritized" => PoolChoice::MostCapacity,
         _ => PoolChoice::Any,
     };
     let percent = distribution.and_then(|d| d.on_demand_percentage_above_base_capacity()).unwrap_or(100);

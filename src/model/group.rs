@@ -149,8 +149,11 @@ pub struct PriceLimit {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PoolChoice {
+    /// By price and spare capacity.
     #[default]
     Any,
+    /// By spare capacity alone, at any price.
+    MostCapacity,
     First,
     Cheapest,
 }

@@ -33,7 +33,8 @@ impl<'a> Buyer<'a> {
         // A price that AWS gave wins over one that was derived, and that over none.
         let certainty = |price: Option<(f64, bool)>| price.map(|(_, is_derived)| !is_derived);
         let amount = |price: Option<(f64, bool)>| price.map_or(f64::INFINITY, |(amount, _)| amount);
-        let taken = match self.group.purchase.choice(self.market) {
+        let choice = self.group.purchase.choice(self.market);
+        let taken = match choice {
             PoolChoice::First => Some(1),
             PoolChoice::Cheapest => {
                 priced.sort_by(|a, b| {
@@ -45,7 +46,7 @@ impl<'a> Buyer<'a> {
                 let spot_pools = self.group.purchase.spot_pools.unwrap_or(USUAL_SPOT_POOLS).max(1);
                 Some(if self.market == Market::Spot { spot_pools as usize } else { 1 })
             }
-            PoolChoice::Any => (priced.len() == 1).then_some(1),
+            PoolChoice::Any | PoolChoice::MostCapacity => (priced.len() == 1).then_some(1),
         };
         if let Some(taken) = taken {
             priced.truncate(taken);
@@ -56,12 +57,13 @@ impl<'a> Buyer<'a> {
         }
         let dearest =
             priced.iter().filter_map(|(_, price)| Some((*price)?.0)).reduce(f64::max).unwrap_or(1.0);
+        let price_aversion = if choice == PoolChoice::MostCapacity { 0.0 } else { PRICE_AVERSION };
         let appeal = |(instance_type, price): &(&'a InstanceType, Option<(f64, bool)>)| {
             let band = self.catalog.rating(self.os, instance_type).map_or(Band::WORST, |rating| rating.band);
             let band = if self.market == Market::Spot { band.number() } else { 0.0 };
             (
                 *instance_type,
-                -PRICE_AVERSION * price.map_or(dearest, |(amount, _)| amount).ln() - BAND_AVERSION * band,
+                -price_aversion * price.map_or(dearest, |(amount, _)| amount).ln() - BAND_AVERSION * band,
             )
         };
         let mut chances: Vec<_> = priced.iter().map(appeal).collect();
@@ -73,6 +75,15 @@ impl<'a> Buyer<'a> {
         let total: f64 = chances.iter().map(|(_, chance)| chance).sum();
         chances.iter_mut().for_each(|(_, chance)| *chance /= total);
         chances
+    }
+
+    /// The types that a launch in `zone` may well take. Where AWS reads no price, that is any of them.
+    pub fn possible_types(self, zone: &Zone) -> Vec<&'a InstanceType> {
+        let all = Vec::from_iter(self.group.types.iter());
+        match self.group.purchase.choice(self.market) {
+            PoolChoice::MostCapacity => self.protected(zone, &all),
+            _ => self.chances(zone, &all).into_iter().map(|(instance_type, _)| instance_type).collect(),
+        }
     }
 
     /// The list price for each unit of the group's capacity, and whether it was derived.

@@ -171,15 +171,12 @@ impl Consolidator<'_> {
 /// Of the pools that AWS may well launch in.
 fn dearest_likely_price(target: &Target, snapshot: &Snapshot) -> f64 {
     let (group, os, market) = (target.template.group, target.template.os, target.ranked.market);
-    let (buyer, prices, types) = (
-        Buyer { group, os, market, catalog: &snapshot.catalog },
-        Prices::of_group(snapshot, group, os),
-        Vec::from_iter(group.types.iter()),
-    );
+    let (buyer, prices) =
+        (Buyer { group, os, market, catalog: &snapshot.catalog }, Prices::of_group(snapshot, group, os));
     let pools = group
         .zones
         .iter()
-        .flat_map(|zone| buyer.chances(zone, &types).into_iter().map(move |(one, _)| (one, zone)));
+        .flat_map(|zone| buyer.possible_types(zone).into_iter().map(move |one| (one, zone)));
     pools
         .map(|(one, zone)| prices.of_type(market, one, zone).map_or(f64::INFINITY, |price| price.paid()))
         .fold(0.0, f64::max)

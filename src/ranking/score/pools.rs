@@ -109,7 +109,8 @@ fn corrected<'a>(
 ) -> Vec<(&'a InstanceType, f64)> {
     let available = &choice.free;
     let mut chances = choice.chances.get_or_init(|| buyer.chances(zone, available)).clone();
-    if buyer.group.purchase.choice(buyer.market) != PoolChoice::Any || available.len() == 1 {
+    let choice = buyer.group.purchase.choice(buyer.market);
+    if matches!(choice, PoolChoice::First | PoolChoice::Cheapest) || available.len() == 1 {
         return chances;
     }
     chances.iter_mut().for_each(|(_, chance)| *chance *= GUESS_IN_NODES);

@@ -66,6 +66,7 @@ fn the_allocation_strategy_tells_which_price_counts() {
     for (choice, weight, hourly) in [
         // The others cost three times as much or more, so AWS would hardly ever take them.
         (PoolChoice::Any, 1, 0.1),
+        (PoolChoice::MostCapacity, 1, 0.4),
         (PoolChoice::First, 1, 0.3),
         (PoolChoice::Cheapest, 1, 0.2),
         (PoolChoice::Cheapest, 10, 0.45),
