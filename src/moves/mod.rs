@@ -1,14 +1,14 @@
 //! Moving pods off a node, as decisions alone: what may be evicted, which nodes are worth it, and the steps.
 
 mod backoffs;
+mod context;
+mod eviction_blocker;
+mod eviction_rules;
 mod machine;
 mod outlook;
 mod pace;
 mod placeholders;
 pub mod planner;
-mod pod_blocker;
-mod pod_rules;
-mod seen;
 mod situation;
 mod state;
 #[cfg(test)]
@@ -18,11 +18,11 @@ mod undo;
 mod workload;
 
 pub use backoffs::Backoffs;
+pub use context::{Action, Cordon, Need, Seen};
+pub use eviction_blocker::EvictionBlocker;
+pub use eviction_rules::{ControllerPod, EvictionPolicy, NodePods, PodToMove};
 pub use outlook::{Consolidation, NodeOutlook, Outlook, Pin};
 pub use pace::{free_slots, pause};
-pub use pod_blocker::EvictionBlocker;
-pub use pod_rules::{ControllerPod, EvictionPolicy, NodePods, PodToMove};
-pub use seen::{Action, Cordon, Need, Seen};
 pub use situation::Situation;
 pub use state::{Departure, Hops, Move, Relocation, Step};
 pub use under_way::UnderWay;

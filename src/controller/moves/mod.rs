@@ -4,8 +4,8 @@
 
 mod advance;
 mod begin;
+mod guards;
 mod listings;
-mod scale_down;
 mod tell;
 mod undo;
 
@@ -40,7 +40,7 @@ pub struct Mover {
     moves: BTreeMap<NodeName, Known>,
     listings: listings::Listings,
     survey: begin::SurveyState,
-    scale_down: scale_down::Pauses,
+    scale_down: guards::Pauses,
     /// `Some(None)` where placeholders never preempt. It is asked again before each move.
     placeholder_priority: Option<Option<i32>>,
     last_error: Option<String>,
