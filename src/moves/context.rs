@@ -1,6 +1,6 @@
 //! What one move sees at one look, the checks that need no stored state, and the actions that it can take.
 
-use super::{Backoffs, EvictionBlocker, EvictionPolicy, Move, NodePods, PodToMove, Undo, planner::Blocker};
+use super::{Backoffs, EvictionBlocker, EvictionRules, Move, NodePods, PodToMove, Undo, planner::Blocker};
 use crate::model::{NodeName, Placeholder, Pod, PodName, PodState, shifted};
 use jiff::{SignedDuration, Timestamp};
 use std::{collections::BTreeSet, sync::Arc};
@@ -12,8 +12,8 @@ pub enum Cordon {
     SomeoneElses,
 }
 
-pub struct Seen<'a> {
-    pub policy: &'a EvictionPolicy<'a>,
+pub struct MoveContext<'a> {
+    pub rules: &'a EvictionRules<'a>,
     pub backoffs: &'a Backoffs,
     pub cordon: Cordon,
     /// The flag is on, and a rule selects the node's group.
@@ -64,13 +64,13 @@ impl From<Move> for Action {
     }
 }
 
-impl Seen<'_> {
+impl MoveContext<'_> {
     pub(super) fn now(&self) -> Timestamp {
-        self.policy.now
+        self.rules.now
     }
 
     pub(super) fn timeout(&self) -> SignedDuration {
-        self.policy.timeout
+        self.rules.timeout
     }
 
     pub(super) fn is_past(&self, time: Timestamp, length: SignedDuration) -> bool {
@@ -125,7 +125,7 @@ impl Seen<'_> {
             .pods
             .to_move
             .iter()
-            .filter(|one| one.blockers.is_empty() && self.policy.are_siblings_steady(&one.pod));
+            .filter(|one| one.blockers.is_empty() && self.rules.are_siblings_steady(&one.pod));
         free_to_go.min_by(|a, b| size(b).by_size(&size(a))).map(|next| &next.pod)
     }
 

@@ -56,7 +56,7 @@ pub struct ControllerPod {
 }
 
 /// The rules, applied to the cluster at one moment.
-pub struct EvictionPolicy<'a> {
+pub struct EvictionRules<'a> {
     pub cluster: &'a ClusterState,
     pub now: Timestamp,
     pub timeout: SignedDuration,
@@ -71,7 +71,7 @@ pub struct EvictionPolicy<'a> {
     counted: RefCell<HashMap<Arc<Workload>, Readiness>>,
 }
 
-impl<'a> EvictionPolicy<'a> {
+impl<'a> EvictionRules<'a> {
     pub fn new(
         cluster: &'a ClusterState,
         autoscaler: &'a AutoscalerSettings,

@@ -1,7 +1,7 @@
 //! What to do next with one move. It looks only at what is seen now, so any process can carry on from any step.
 
 use super::{
-    Action, Cordon, Departure, Eviction, Hops, Move, Need, PodToMove, Seen, Step, Undo,
+    Action, Cordon, Departure, Eviction, Hops, Move, MoveContext, Need, PodToMove, Step, Undo,
     backoffs::{controller_key, hops_as_replacement},
     workload::{steady_for, turn_length},
 };
@@ -9,7 +9,7 @@ use crate::model::{Placeholder, Pod, shifted};
 use std::sync::Arc;
 
 impl Move {
-    pub fn next(&self, seen: &Seen) -> Action {
+    pub fn next(&self, seen: &MoveContext) -> Action {
         let expected = if self.step == Step::MakingRoom { Cordon::None } else { Cordon::Ours };
         let counted = self.brought_up_to_date(seen);
         let outcome = match self.step {
@@ -29,8 +29,8 @@ impl Move {
     }
 
     /// Counts the pods that have left, and drops the evictions that have been made up for.
-    fn brought_up_to_date(&self, seen: &Seen) -> Self {
-        let (cluster, now) = (seen.policy.cluster, seen.now());
+    fn brought_up_to_date(&self, seen: &MoveContext) -> Self {
+        let (cluster, now) = (seen.rules.cluster, seen.now());
         let mut next = self.after_departures(|uid| Departure::of(uid, &cluster.pods, &cluster.pods), now);
         let is_settled = |eviction: &mut Eviction| {
             seen.are_sources_fresh && eviction.is_made_up_for(cluster, seen.timeout(), now)
@@ -42,15 +42,15 @@ impl Move {
         next
     }
 
-    fn is_overdue(&self, seen: &Seen) -> bool {
+    fn is_overdue(&self, seen: &MoveContext) -> bool {
         seen.is_past(self.since, self.longest_wait(seen.timeout()))
     }
 
-    fn advanced(&self, step: Step, seen: &Seen) -> Self {
+    fn advanced(&self, step: Step, seen: &MoveContext) -> Self {
         Self { step, since: seen.now(), ..self.clone() }
     }
 
-    fn make_room(&self, seen: &Seen) -> Result<Action, Undo> {
+    fn make_room(&self, seen: &MoveContext) -> Result<Action, Undo> {
         seen.still_movable()?;
         seen.room_can_be_made()?;
         if self.is_overdue(seen) || seen.placeholders.iter().any(|one| one.has_failed) {
@@ -73,7 +73,7 @@ impl Move {
     }
 
     /// Each pod's room is held until its turn. Freed all at once, it would be taken in another pattern, and leave some pod out.
-    fn evict(&self, seen: &Seen) -> Result<Action, Undo> {
+    fn evict(&self, seen: &MoveContext) -> Result<Action, Undo> {
         let is_replacement_unplaced = self.is_replacement_unplaced(seen)?;
         self.replacements_are_on_time(seen)?;
         seen.no_pod_is_stuck_terminating()?;
@@ -106,9 +106,9 @@ impl Move {
     }
 
     /// Whether it waits only for pods to stop or start, or for other moves, which have deadlines of their own.
-    fn waits_for_pods(&self, seen: &Seen) -> bool {
+    fn waits_for_pods(&self, seen: &MoveContext) -> bool {
         let is_for_an_eviction_made = |one: &PodToMove| {
-            let eviction = seen.policy.awaited_for(&one.pod).filter(|_| one.awaits_a_sibling());
+            let eviction = seen.rules.awaited_for(&one.pod).filter(|_| one.awaits_a_sibling());
             eviction.is_some_and(|eviction| !self.pods.contains(&eviction.pod))
         };
         let is_any_awaited = seen.awaits_other_moves
@@ -118,7 +118,7 @@ impl Move {
     }
 
     /// Stores which pod is next, and how many Ready pods its workload has, before anything is done to it.
-    fn begin_turn(&self, seen: &Seen) -> Action {
+    fn begin_turn(&self, seen: &MoveContext) -> Action {
         let was_just_refused =
             self.turn_began.is_some_and(|at| !seen.is_past(at, turn_length(seen.timeout())));
         let (rooms, pod) = match (seen.ready_rooms(), seen.next_to_leave()) {
@@ -132,16 +132,16 @@ impl Move {
                 workload: workload.clone(),
                 pod: pod.uid.clone(),
                 at: seen.now(),
-                ready_before: seen.policy.readiness(workload).ready,
+                ready_before: seen.rules.readiness(workload).ready,
                 grace: pod.spec.grace,
-                steady_for: steady_for(workload, seen.policy.cluster, seen.timeout()),
+                steady_for: steady_for(workload, seen.rules.cluster, seen.timeout()),
             }
         }));
         Self { rooms, leaving: Some(pod.uid.clone()), turn_began: Some(seen.now()), ..next }.into()
     }
 
     /// The pod's placeholder is gone by now. If the eviction cannot follow at once, the turn ends and room is made again.
-    fn finish_turn(&self, leaving: &PodToMove, seen: &Seen) -> Action {
+    fn finish_turn(&self, leaving: &PodToMove, seen: &MoveContext) -> Action {
         let is_on_time = self.turn_began.is_some_and(|at| !seen.is_past(at, turn_length(seen.timeout())));
         let has_room = || self.rooms.iter().any(|node| (seen.takes)(node, Need::HasRoomFor(leaving)));
         if is_on_time && seen.are_sources_fresh && leaving.blockers.is_empty() && has_room() {
@@ -152,19 +152,19 @@ impl Move {
         }
     }
 
-    fn spent_placeholders(&self, seen: &Seen) -> Vec<Placeholder> {
+    fn spent_placeholders(&self, seen: &MoveContext) -> Vec<Placeholder> {
         let is_spent = |one: &&Placeholder| {
             one.has_failed || self.leaving.as_ref() == Some(&one.for_pod) || !self.pods.contains(&one.for_pod)
         };
         seen.placeholders.iter().filter(is_spent).cloned().collect()
     }
 
-    fn no_pod_has_arrived(&self, seen: &Seen) -> Result<(), Undo> {
+    fn no_pod_has_arrived(&self, seen: &MoveContext) -> Result<(), Undo> {
         let has_room = |one: &PodToMove| self.pods.contains(&one.pod.uid);
         if seen.pods.to_move.iter().all(has_room) { Ok(()) } else { Err(Undo::NewPod) }
     }
 
-    fn rooms_are_usable(&self, seen: &Seen) -> Result<(), Undo> {
+    fn rooms_are_usable(&self, seen: &MoveContext) -> Result<(), Undo> {
         if self.rooms.iter().all(|node| (seen.takes)(node, Need::IsReady)) {
             Ok(())
         } else {
@@ -172,18 +172,18 @@ impl Move {
         }
     }
 
-    fn replacements_are_on_time(&self, seen: &Seen) -> Result<(), Undo> {
+    fn replacements_are_on_time(&self, seen: &MoveContext) -> Result<(), Undo> {
         let late = self.made_evictions().find(|eviction| seen.now() > eviction.due(seen.timeout()));
         late.map_or(Ok(()), |eviction| Err(Undo::NotReplaced(eviction.workload.clone())))
     }
 
     /// Whether a pod that replaces an evicted one has no node yet. One that stays so ends the move.
-    fn is_replacement_unplaced(&self, seen: &Seen) -> Result<bool, Undo> {
+    fn is_replacement_unplaced(&self, seen: &MoveContext) -> Result<bool, Undo> {
         let is_replacement = |pod: &&Arc<Pod>| {
             self.evicting_from.is_some_and(|from| hops_as_replacement(pod, &self.hops, from).is_some())
         };
         let unplaced = seen
-            .policy
+            .rules
             .cluster
             .pods
             .without_node()
@@ -205,7 +205,7 @@ impl Move {
         Ok(is_any_unplaced)
     }
 
-    fn await_removal(&self, seen: &Seen) -> Result<Action, Undo> {
+    fn await_removal(&self, seen: &MoveContext) -> Result<Action, Undo> {
         // Later pods of the same controllers wait for reasons of their own.
         if self.made_evictions().next().is_some() && !seen.is_past(self.since, seen.timeout() / 2) {
             self.is_replacement_unplaced(seen)?;
@@ -216,7 +216,7 @@ impl Move {
     }
 }
 
-fn hops_after_this_move(seen: &Seen) -> Hops {
+fn hops_after_this_move(seen: &MoveContext) -> Hops {
     let mut hops = Hops::new();
     // After a restart the pod has a new ReplicaSet, so only its workload tells that it is the replacement.
     let key = |one: &PodToMove| {

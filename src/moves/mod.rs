@@ -18,9 +18,9 @@ mod undo;
 mod workload;
 
 pub use backoffs::Backoffs;
-pub use context::{Action, Cordon, Need, Seen};
+pub use context::{Action, Cordon, MoveContext, Need};
 pub use eviction_blocker::EvictionBlocker;
-pub use eviction_rules::{ControllerPod, EvictionPolicy, NodePods, PodToMove};
+pub use eviction_rules::{ControllerPod, EvictionRules, NodePods, PodToMove};
 pub use outlook::{Consolidation, NodeOutlook, Outlook, Pin};
 pub use pace::{free_slots, pause};
 pub use situation::Situation;

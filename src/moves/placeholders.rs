@@ -1,6 +1,6 @@
 //! Where a placeholder may run. It cannot carry its pod's affinity, spread or host ports, so its node affinity has to stand in for those.
 
-use super::{EvictionPolicy, Move, PodToMove, Situation, Step, Undo, planner::GroupNode};
+use super::{EvictionRules, Move, PodToMove, Situation, Step, Undo, planner::GroupNode};
 use crate::{
     model::*,
     scheduling::{
@@ -16,7 +16,7 @@ const NODES_EXCLUDED: usize = 500;
 
 pub struct Aim<'a> {
     pub situation: &'a Situation,
-    pub policy: &'a EvictionPolicy<'a>,
+    pub rules: &'a EvictionRules<'a>,
     pub state: &'a Move,
     /// That of the group which the move buys from.
     pub template: Option<&'a NodeTemplate<'a>>,
@@ -44,8 +44,8 @@ impl Aim<'_> {
 
     /// The host name of a running node for each pod: the planned one if that still has room, else another. `None` is a new node.
     fn pins(&self, pods: &[PodToMove]) -> Result<Vec<Option<SmolStr>>, Undo> {
-        let draft = Draft::new(self.policy.cluster.clone());
-        let (mut trial, mut pins) = (Trial::new(&self.policy.scheduler), vec![None; pods.len()]);
+        let draft = Draft::new(self.rules.cluster.clone());
+        let (mut trial, mut pins) = (Trial::new(&self.rules.scheduler), vec![None; pods.len()]);
         let staying = foldhash::HashSet::from_iter(
             self.nodes.iter().filter(|one| !self.situation.is_moving(one)).map(|one| one.name),
         );
@@ -91,7 +91,7 @@ impl Aim<'_> {
     /// Keeps it in the groups that the move buys from, and off the zones and nodes that its pod cannot use.
     fn on_new_nodes(&self, pod: &Pod) -> Vec<Requirement> {
         let (state, Some(template)) = (self.state, self.template) else { return self.state.only_on.clone() };
-        let trial = Trial::new(&self.policy.scheduler).without([pod]);
+        let trial = Trial::new(&self.rules.scheduler).without([pod]);
         let in_zone = |zone| {
             Place::Planned(PlannedNode {
                 template,

@@ -1,7 +1,7 @@
 //! Every decision about moves, from one moment's facts. The controller, `plan`, `report` and the simulator all ask here.
 
 use super::{
-    Action, Backoffs, Consolidation, ControllerPod, Cordon, Eviction, EvictionPolicy, Move, NodeOutlook,
+    Action, Backoffs, Consolidation, ControllerPod, Cordon, Eviction, EvictionRules, Move, NodeOutlook,
     Outlook, UnderWay,
     planner::{GroupNode, Planner, Purpose, Verdict},
 };
@@ -55,14 +55,14 @@ impl Situation {
     }
 
     /// The rules as they stand, with every eviction that any move has made or is about to make.
-    pub fn policy<'a>(&'a self, cluster: &'a ClusterState) -> EvictionPolicy<'a> {
+    pub fn rules<'a>(&'a self, cluster: &'a ClusterState) -> EvictionRules<'a> {
         let own = self.moves.values().flat_map(|state| &state.awaited);
         let evictions = own.chain(&self.backoffs.awaited).chain(&self.other_evictions);
-        let mut policy =
-            EvictionPolicy::new(cluster, &self.autoscaler, evictions, self.settings.timeout, self.now);
-        (policy.own_pod, policy.are_pods_known) = (self.own_pod.as_ref(), self.are_pods_known);
-        policy.restarts_single_replicas = self.settings.restarts_single_replicas;
-        policy
+        let mut rules =
+            EvictionRules::new(cluster, &self.autoscaler, evictions, self.settings.timeout, self.now);
+        (rules.own_pod, rules.are_pods_known) = (self.own_pod.as_ref(), self.are_pods_known);
+        rules.restarts_single_replicas = self.settings.restarts_single_replicas;
+        rules
     }
 
     pub(super) fn nodes(&self) -> Vec<GroupNode<'_>> {
@@ -73,11 +73,11 @@ impl Situation {
     fn planner<'a>(
         &'a self,
         nodes: &[GroupNode<'a>],
-        policy: &'a EvictionPolicy<'a>,
+        rules: &'a EvictionRules<'a>,
         reason: MoveReason,
     ) -> Planner<'a> {
         let mut planner =
-            Planner::new(&self.decision, nodes, policy, Purpose::of(reason, self.settings.least_age));
+            Planner::new(&self.decision, nodes, rules, Purpose::of(reason, self.settings.least_age));
         for node in nodes {
             self.moves.get(node.name).into_iter().for_each(|state| planner.book_move(node, state));
         }
@@ -90,7 +90,7 @@ impl Situation {
 
     /// While it is off and no rule speaks of it, every group counts as selected.
     pub fn consolidation(&self) -> Consolidation {
-        let (nodes, policy, enabled) = (self.nodes(), self.policy(&self.cluster), self.settings.consolidates);
+        let (nodes, rules, enabled) = (self.nodes(), self.rules(&self.cluster), self.settings.consolidates);
         let selected = HashSet::from_iter(
             self.decision.ranking.groups.iter().filter(|group| group.consolidates).map(|group| &group.name),
         );
@@ -99,7 +99,7 @@ impl Situation {
         let most_at_once = MoveSettings { consolidates: true, ..self.settings.clone() }
             .most_at_once(self.cluster.nodes.len());
         let slots = [if enabled { self.free_slots() } else { most_at_once }, most_at_once];
-        let planner = self.planner(&nodes, &policy, MoveReason::Consolidation);
+        let planner = self.planner(&nodes, &rules, MoveReason::Consolidation);
         Consolidation {
             enabled,
             ..planner.consolidate(
@@ -120,8 +120,8 @@ impl Situation {
 
     /// Of every group and both kinds of move, or only of what is turned on and selected. Those that can move come in their order.
     pub fn outlook(&self, only_opted_in: bool) -> Outlook {
-        let (mut nodes, policy) = (self.nodes(), self.policy(&self.cluster));
-        let planner = self.planner(&nodes, &policy, MoveReason::ReturnToSpot);
+        let (mut nodes, rules) = (self.nodes(), self.rules(&self.cluster));
+        let planner = self.planner(&nodes, &rules, MoveReason::ReturnToSpot);
         nodes.retain(|one| {
             one.market == Some(Market::OnDemand)
                 && (!only_opted_in || (self.settings.return_to_spot && planner.is_opted_in(&one.group.name)))
@@ -140,9 +140,9 @@ impl Situation {
 
     /// What a person could drain. A workload that a move left short is a hazard to them too, but the helper's own pauses are not.
     pub fn drain_advice(&self) -> Vec<(GroupNode<'_>, Verdict)> {
-        let (nodes, mut policy) = (self.nodes(), self.policy(&self.cluster));
-        policy.restarts_single_replicas = false;
-        Planner::new(&self.decision, &nodes, &policy, Purpose::DrainByHand)
+        let (nodes, mut rules) = (self.nodes(), self.rules(&self.cluster));
+        rules.restarts_single_replicas = false;
+        Planner::new(&self.decision, &nodes, &rules, Purpose::DrainByHand)
             .judge_all(nodes.clone(), &Backoffs::default())
     }
 
@@ -163,7 +163,7 @@ impl Situation {
                 self.autoscaler.is_underutilized(group, self.cluster.pods.on(name), room.resources())
             })
         });
-        self.policy(&self.cluster).is_unsafe_to_scale_down(name, is_thin)
+        self.rules(&self.cluster).is_unsafe_to_scale_down(name, is_thin)
     }
 
     pub fn next_action(

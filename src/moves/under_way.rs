@@ -1,7 +1,7 @@
 //! Gathers what each move under way needs to see, and asks it for its next step.
 
 use super::{
-    Action, Cordon, EvictionPolicy, Move, Need, PodToMove, Seen, Situation, Step,
+    Action, Cordon, EvictionRules, Move, MoveContext, Need, PodToMove, Situation, Step,
     placeholders::Aim,
     planner::{GroupNode, Planner, Purpose},
 };
@@ -22,13 +22,13 @@ pub struct UnderWay<'a> {
 impl Situation {
     /// One for each move. None knows of the others' actions, so of those that begin a turn, only one may be carried out.
     pub fn next_actions<'a>(&'a self, scheduler: Scheduler<'a>, moves: &[UnderWay]) -> Vec<Action> {
-        let (nodes, mut policy) = (self.nodes(), self.policy(&self.cluster));
-        policy.scheduler = scheduler;
+        let (nodes, mut rules) = (self.nodes(), self.rules(&self.cluster));
+        rules.scheduler = scheduler;
         let by_name = HashMap::from_iter(nodes.iter().map(|one| (one.name, one)));
         let [returns, consolidations] = [MoveReason::ReturnToSpot, MoveReason::Consolidation].map(|reason| {
-            let (nodes, policy) = (&nodes, &policy);
+            let (nodes, rules) = (&nodes, &rules);
             LazyCell::new(move || {
-                Planner::new(&self.decision, nodes, policy, Purpose::of(reason, self.settings.least_age))
+                Planner::new(&self.decision, nodes, rules, Purpose::of(reason, self.settings.least_age))
             })
         });
         let is_making_room =
@@ -39,7 +39,7 @@ impl Situation {
             let consolidates = state.reason == MoveReason::Consolidation;
             let planner: &Planner = if consolidates { &consolidations } else { &returns };
             let (own, pods, mut bookings) =
-                (by_name.get(name).copied(), policy.pods_in_move(name, state), planner.bookings.clone());
+                (by_name.get(name).copied(), rules.pods_in_move(name, state), planner.bookings.clone());
             for (other, state) in self.moves.iter().filter(|(other, _)| &***other != name) {
                 by_name.get(&**other).into_iter().for_each(|node| bookings.book_move(node, state));
             }
@@ -49,7 +49,7 @@ impl Situation {
                     .get(&**room)
                     .copied()
                     .filter(may_hold_room)
-                    .is_some_and(|room| meets(&policy, room, need))
+                    .is_some_and(|room| meets(&rules, room, need))
             };
             let blocker = |own| {
                 let unbalances = || bookings.unbalances_zones(own).filter(|_| state.step < Step::Evicting);
@@ -57,8 +57,8 @@ impl Situation {
             };
             // Pods that wait for its own group could use the node that a consolidation takes away.
             let own_group = own.filter(|_| consolidates).map(|own| own.group.name.clone());
-            let action = state.next(&Seen {
-                policy: &policy,
+            let action = state.next(&MoveContext {
+                rules: &rules,
                 backoffs: &self.backoffs,
                 cordon,
                 // An instance leaves its group before its node goes.
@@ -86,26 +86,26 @@ impl Situation {
                 state.to.as_ref().and_then(|to| planner.template(to)),
                 nodes.iter().filter(may_hold_room).collect(),
             );
-            let aim = Aim { situation: self, policy: &policy, state, template, nodes };
+            let aim = Aim { situation: self, rules: &rules, state, template, nodes };
             aim.all(lacking).map_or_else(Action::Undo, Action::CreatePlaceholders)
         };
         moves.iter().map(next).collect()
     }
 }
 
-fn meets(policy: &EvictionPolicy, room: &GroupNode, need: Need) -> bool {
+fn meets(rules: &EvictionRules, room: &GroupNode, need: Need) -> bool {
     let place = Place::Real { name: room.name, node: room.node };
     let fit = match need {
         Need::IsReady => return !room.node.is_cordoned && !room.node.is_unhealthy,
         Need::Suits(PodToMove { pod, shape, .. }) => {
-            let trial = Trial::new(&policy.scheduler).without([&**pod]);
+            let trial = Trial::new(&rules.scheduler).without([&**pod]);
             Trial::by_node((pod, shape), place).and(|| trial.by_other_pods(pod, place))
         }
         Need::HasRoomFor(PodToMove { pod, shape, .. }) => {
             // The watch may still show the placeholder that has just been deleted.
             let is_its_placeholder = |other: &&Arc<Pod>| other.labels.get(PLACEHOLDER_KEY) == Some(&pod.uid);
-            let placeholder = policy.cluster.pods.on(room.name).iter().filter(is_its_placeholder);
-            Trial::new(&policy.scheduler)
+            let placeholder = rules.cluster.pods.on(room.name).iter().filter(is_its_placeholder);
+            Trial::new(&rules.scheduler)
                 .without(placeholder.chain([pod]).map(|one| &**one))
                 .fit((pod, shape), place)
         }

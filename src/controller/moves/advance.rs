@@ -120,7 +120,7 @@ impl Mover {
     ) -> Result<(), KubeError> {
         let present = self.cluster.state_of(&pod.name.namespace, &situation.cluster).await?;
         let Some(pod) = present.pods.get(&pod.uid).filter(|pod| !pod.is_terminating()) else { return Ok(()) };
-        let PodToMove { blockers, is_restarted, .. } = situation.policy(&present).to_move(pod);
+        let PodToMove { blockers, is_restarted, .. } = situation.rules(&present).to_move(pod);
         if !self.leads() {
             return Ok(());
         }

@@ -27,20 +27,19 @@ impl<'a> Planner<'a> {
         running: &GroupNode<'a>,
         backoffs: &Backoffs,
     ) -> Result<Candidate<'a>, Vec<Blocker>> {
-        let (policy, source) =
-            (self.policy, self.source(running).ok_or_else(|| vec![Blocker::UnknownPrice])?);
-        if !policy.are_pods_known {
+        let (rules, source) = (self.rules, self.source(running).ok_or_else(|| vec![Blocker::UnknownPrice])?);
+        if !rules.are_pods_known {
             return Err(vec![Blocker::UnknownPods]);
         }
-        let (pods, autoscaler) = (policy.pods_on(running.name), policy.autoscaler);
-        let changed_at = policy.cluster.pods.changed_at(running.name);
-        let has_changed_within = |length| changed_at.is_some_and(|at| shifted(at, length) > policy.now);
+        let (pods, autoscaler) = (rules.pods_on(running.name), rules.autoscaler);
+        let changed_at = rules.cluster.pods.changed_at(running.name);
+        let has_changed_within = |length| changed_at.is_some_and(|at| shifted(at, length) > rules.now);
         let would_be_drained = running.node.offer.allocatable.as_ref().is_some_and(|room| {
             autoscaler.would_drain(
                 running.group,
-                policy.cluster.pods.on(running.name),
+                rules.cluster.pods.on(running.name),
                 room.resources(),
-                policy.cluster,
+                rules.cluster,
             )
         });
         let mut blockers = self.node_blockers(running, &source, &self.bookings);
@@ -55,7 +54,7 @@ impl<'a> Planner<'a> {
                     .is_some_and(|age| has_changed_within(age / QUIET_DIVISOR))
                     .then_some(Blocker::ChangedLately),
                 (would_be_drained && running.node.is_deletion_candidate).then_some(Blocker::LeftToAutoscaler),
-                backoffs.node_paused_until(running.name, policy.now).map(Blocker::BackingOff),
+                backoffs.node_paused_until(running.name, rules.now).map(Blocker::BackingOff),
                 self.do_others_wait_for(std::slice::from_ref(&running.group.name))
                     .then_some(Blocker::OthersWaiting),
             ]

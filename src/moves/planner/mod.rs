@@ -16,7 +16,7 @@ mod waves;
 pub use blocker::Blocker;
 pub use group_node::GroupNode;
 
-use super::{Backoffs, EvictionPolicy, Move, NodePods, Relocation, Step};
+use super::{Backoffs, EvictionRules, Move, NodePods, Relocation, Step};
 use crate::{
     inputs::{demand::is_stuck, snapshot::Snapshot},
     model::{GroupName, Market, MoveReason, Node, NodeName, Os, Pool, Resources, Settings, State, shifted},
@@ -74,7 +74,7 @@ pub type Verdict = Result<Relocation, Vec<Blocker>>;
 pub struct Planner<'a> {
     snapshot: &'a Snapshot,
     settings: &'a Settings,
-    policy: &'a EvictionPolicy<'a>,
+    rules: &'a EvictionRules<'a>,
     purpose: Purpose,
     /// In the ranking's order.
     targets: Vec<Target<'a>>,
@@ -100,7 +100,7 @@ impl<'a> Planner<'a> {
     pub fn new(
         decision: &'a Decision,
         nodes: &[GroupNode<'a>],
-        policy: &'a EvictionPolicy<'a>,
+        rules: &'a EvictionRules<'a>,
         purpose: Purpose,
     ) -> Self {
         let Decision { snapshot, ranking, settings, .. } = decision;
@@ -108,7 +108,7 @@ impl<'a> Planner<'a> {
         let examples: HashMap<_, _> = nodes.iter().rev().map(|one| (&one.group.name, one.name)).collect();
         let target = |(mut template, ranked): (NodeTemplate<'a>, _)| {
             template.example_node = examples.get(&template.group.name).copied();
-            template.ignored_taints = &policy.autoscaler.ignored_taints;
+            template.ignored_taints = &rules.autoscaler.ignored_taints;
             Target::new(ranked, template)
         };
         let mut targets = Vec::from_iter(with_templates(snapshot, ranking).into_iter().map(target));
@@ -121,7 +121,7 @@ impl<'a> Planner<'a> {
             snapshot,
             settings,
             awaiting_pods: HashSet::default(),
-            policy,
+            rules,
             purpose,
             targets,
             places,
@@ -175,7 +175,7 @@ impl<'a> Planner<'a> {
     fn is_young(&self, node: &Node) -> bool {
         self.purpose
             .least_age()
-            .is_some_and(|age| node.created.is_none_or(|created| shifted(created, age) > self.policy.now))
+            .is_some_and(|age| node.created.is_none_or(|created| shifted(created, age) > self.rules.now))
     }
 
     /// All that can be told without reading the node's pods.
@@ -185,7 +185,7 @@ impl<'a> Planner<'a> {
         let is_on_demand = source.pool.market == Market::OnDemand;
         let blockers = [
             (Blocker::NothingBetter, source.better.is_empty() && !self.consolidates()),
-            (Blocker::NoScaleDown, !self.policy.autoscaler.removes_nodes),
+            (Blocker::NoScaleDown, !self.rules.autoscaler.removes_nodes),
             (Blocker::UnknownMarket, running.is_market_guessed),
             (Blocker::ScaleDownDisabled, node.is_scale_down_disabled),
             (Blocker::DoNotDisrupt, node.do_not_disrupt),
@@ -215,12 +215,12 @@ impl<'a> Planner<'a> {
 
     /// Replicas that are kept for the same reason are named once.
     fn pod_blockers(&self, running: &GroupNode, pods: &NodePods, backoffs: &Backoffs) -> Vec<Blocker> {
-        let policy = self.policy;
+        let rules = self.rules;
         let of_pods = pods
             .to_move
             .iter()
             .flat_map(|one| one.blockers.iter().map(move |blocker| (&one.pod, blocker.clone())));
-        let of_terminating = pods.terminating.iter().filter_map(|pod| Some((pod, policy.long_grace(pod)?)));
+        let of_terminating = pods.terminating.iter().filter_map(|pod| Some((pod, rules.long_grace(pod)?)));
         let mut named = HashSet::default();
         let counting = of_pods.chain(of_terminating).filter(|(pod, blocker)| {
             (self.is_unattended() || blocker.stops_a_drain_by_hand())
@@ -230,7 +230,7 @@ impl<'a> Planner<'a> {
         });
         let mut blockers =
             Vec::from_iter(counting.map(|(pod, blocker)| Blocker::Pod(pod.name.clone(), blocker)));
-        let is_never_removed = |room| policy.autoscaler.keeps_for_daemons(running.group, pods.daemons, room);
+        let is_never_removed = |room| rules.autoscaler.keeps_for_daemons(running.group, pods.daemons, room);
         if running.node.offer.allocatable.as_ref().is_some_and(|room| is_never_removed(room.resources())) {
             blockers.push(Blocker::HeavyDaemons);
         }
@@ -250,9 +250,9 @@ impl<'a> Planner<'a> {
         } else {
             // One that is short of pods is named for that already.
             blockers.extend(
-                policy
+                rules
                     .whole_workload_among(pods)
-                    .filter(|workload| policy.readiness(workload).is_whole())
+                    .filter(|workload| rules.readiness(workload).is_whole())
                     .map(Blocker::HoldsEveryReplica),
             );
         }
@@ -271,7 +271,7 @@ impl<'a> Planner<'a> {
             .offer
             .taints
             .iter()
-            .filter(|taint| !self.policy.autoscaler.ignored_taints.contains(&taint.key));
+            .filter(|taint| !self.rules.autoscaler.ignored_taints.contains(&taint.key));
         Load {
             pods,
             daemons,
@@ -289,7 +289,7 @@ impl<'a> Planner<'a> {
     pub fn do_others_wait_for(&self, groups: &[GroupName]) -> bool {
         let waiting = self.snapshot.demand.waiting.iter();
         let mut others =
-            waiting.filter(|pods| !is_stuck(pods.since, self.policy.now) && !pods.shape.is_placeholder());
+            waiting.filter(|pods| !is_stuck(pods.since, self.rules.now) && !pods.shape.is_placeholder());
         others.any(|pods| {
             groups
                 .iter()

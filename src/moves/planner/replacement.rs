@@ -55,7 +55,7 @@ impl Planner<'_> {
                 continue;
             }
             let outcome = target
-                .nodes_for(&load, &Trial::new(&self.policy.scheduler), &target.ranked.zones)
+                .nodes_for(&load, &Trial::new(&self.rules.scheduler), &target.ranked.zones)
                 .and_then(|new_nodes| self.offer(target, source, new_nodes));
             failed_tries += usize::from(outcome.as_ref().is_err_and(Refusal::takes_packing_to_find));
             match outcome {
@@ -99,8 +99,8 @@ impl Planner<'_> {
         }
         let source = self.source(running).ok_or_else(|| vec![Blocker::UnknownPrice])?;
         let (mut blockers, mut relocation) = (self.node_blockers(running, &source, &self.bookings), None);
-        if self.policy.are_pods_known {
-            let pods = self.policy.pods_on(running.name);
+        if self.rules.are_pods_known {
+            let pods = self.rules.pods_on(running.name);
             blockers.extend(self.pod_blockers(running, &pods, backoffs));
             relocation = self
                 .relocation(running, &source, &pods)
@@ -109,7 +109,7 @@ impl Planner<'_> {
             blockers.push(Blocker::UnknownPods);
         }
         blockers.extend(self.bookings.unbalances_zones(running));
-        blockers.extend(backoffs.node_paused_until(running.name, self.policy.now).map(Blocker::BackingOff));
+        blockers.extend(backoffs.node_paused_until(running.name, self.rules.now).map(Blocker::BackingOff));
         if self.is_return() && !self.is_opted_in(&running.group.name) {
             blockers.push(Blocker::NotOptedIn(
                 relocation.as_ref().filter(|_| blockers.is_empty()).map(Relocation::hourly_saving),

@@ -114,10 +114,10 @@ impl Case {
         }
         let (nodes, autoscaler) =
             (GroupNode::among(&cluster.nodes, &decision.snapshot.groups), AutoscalerSettings::default());
-        let policy =
-            EvictionPolicy::new(&cluster, &autoscaler, [], SignedDuration::from_mins(10), self.snapshot.now);
+        let rules =
+            EvictionRules::new(&cluster, &autoscaler, [], SignedDuration::from_mins(10), self.snapshot.now);
         let told = |(running, verdict): (GroupNode, Verdict)| (running.name.to_owned(), verdict);
-        let planner = Planner::new(&decision, &nodes, &policy, self.purpose);
+        let planner = Planner::new(&decision, &nodes, &rules, self.purpose);
         planner.judge_all(nodes.clone(), &Backoffs::default()).into_iter().map(told).collect()
     }
 

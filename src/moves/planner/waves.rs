@@ -53,7 +53,7 @@ impl<'a> Planner<'a> {
         [free_slots, most_at_once]: [usize; 2],
         names_pins: bool,
     ) -> Consolidation {
-        let mut draft = Draft::new(self.policy.cluster.clone());
+        let mut draft = Draft::new(self.rules.cluster.clone());
         // A young node was bought because demand is rising, so its spare room is about to be used.
         let has_lasting_room = |one: &&GroupNode| {
             let is_healthy =
@@ -67,7 +67,7 @@ impl<'a> Planner<'a> {
         let open = nodes.iter().filter(has_lasting_room);
         let group_of =
             HashMap::from_iter(open.filter_map(|one| Some((one.name, *self.places.get(&one.group.name)?))));
-        self.policy
+        self.rules
             .cluster
             .nodes
             .keys()

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use world::{TICK, TIMEOUT, World, seconds};
 
 fn first_blocker(world: &World, node: &str) -> Option<String> {
-    let pod = world.with_policy(|policy| policy.pods_on(node).to_move.remove(0));
+    let pod = world.with_rules(|rules| rules.pods_on(node).to_move.remove(0));
     pod.blockers.first().map(|blocker| blocker.describe(&pod.pod.name))
 }
 
@@ -185,8 +185,7 @@ fn a_thin_node_that_holds_every_replica_of_a_workload_is_kept_from_the_autoscale
     let mut world = World::empty();
     world.add_app(100, &["a", "a"]);
     world.add_app(100, &["b", "c"]);
-    let is_unsafe =
-        |(node, is_thin)| world.with_policy(|policy| policy.is_unsafe_to_scale_down(node, is_thin));
+    let is_unsafe = |(node, is_thin)| world.with_rules(|rules| rules.is_unsafe_to_scale_down(node, is_thin));
     assert_eq!([("a", true), ("a", false), ("b", true)].map(is_unsafe), [true, false, false]);
 }
 

@@ -177,21 +177,15 @@ impl World {
         self.nodes.get_mut(node).unwrap()
     }
 
-    pub fn with_policy<T>(&self, work: impl FnOnce(&EvictionPolicy) -> T) -> T {
+    pub fn with_rules<T>(&self, work: impl FnOnce(&EvictionRules) -> T) -> T {
         let stored: Vec<_> = self.nodes.keys().filter_map(|node| self.state(node)).collect();
         let evictions = stored.iter().flat_map(|state| &state.awaited).chain(&self.backoffs.awaited);
-        work(&EvictionPolicy::new(
-            &self.cluster,
-            &AutoscalerSettings::default(),
-            evictions,
-            TIMEOUT,
-            self.now,
-        ))
+        work(&EvictionRules::new(&self.cluster, &AutoscalerSettings::default(), evictions, TIMEOUT, self.now))
     }
 
     /// False where the node is moving already, or one of its pods may not be evicted.
     pub fn begin(&mut self, node: &str) -> bool {
-        let pods = self.with_policy(|policy| policy.pods_on(node).to_move);
+        let pods = self.with_rules(|rules| rules.pods_on(node).to_move);
         if self.state(node).is_some() || pods.is_empty() || pods.iter().any(|pod| !pod.blockers.is_empty()) {
             return false;
         }
@@ -214,9 +208,9 @@ impl World {
     pub fn look(&mut self) {
         for node in self.nodes.keys().cloned().collect::<Vec<_>>() {
             let Some(state) = self.state(&node) else { continue };
-            let action = self.with_policy(|policy| {
-                state.next(&Seen {
-                    policy,
+            let action = self.with_rules(|rules| {
+                state.next(&MoveContext {
+                    rules,
                     backoffs: &self.backoffs,
                     cordon: self.nodes[&node].cordon,
                     is_wanted: self.is_wanted,
@@ -226,7 +220,7 @@ impl World {
                     do_others_wait: self.do_others_wait,
                     awaits_other_moves: false,
                     lost_partner: None,
-                    pods: &policy.pods_on(&node),
+                    pods: &rules.pods_on(&node),
                     placeholders: &self.nodes[&node].placeholders,
                     preemptible: self.preemptible.as_ref(),
                     takes: &|_, _| self.has_spot,

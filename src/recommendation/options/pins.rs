@@ -2,7 +2,7 @@
 
 use crate::{
     model::*,
-    moves::{EvictionBlocker, EvictionPolicy},
+    moves::{EvictionBlocker, EvictionRules},
     recommendation::{
         change::{Change, Remedy},
         proposal::Proposal,
@@ -22,8 +22,8 @@ fn workloads_by_remedy(proposal: &Proposal) -> BTreeMap<Remedy, BTreeSet<Workloa
         Arc::make_mut(&mut cluster.pods).insert(Pod { uid: (*number.to_string()).into(), ..pod });
     }
     let timeout = proposal.helper.clone().unwrap_or_default().timeout;
-    let policy =
-        EvictionPolicy::new(&cluster, &proposal.cluster.autoscaler, [], timeout, proposal.snapshot.now);
+    let rules =
+        EvictionRules::new(&cluster, &proposal.cluster.autoscaler, [], timeout, proposal.snapshot.now);
     let mut found = BTreeMap::<_, BTreeSet<_>>::new();
     for pod in cluster.pods.iter().filter(|pod| !pod.spec.is_daemon) {
         let Some(controller) =
@@ -31,7 +31,7 @@ fn workloads_by_remedy(proposal: &Proposal) -> BTreeMap<Remedy, BTreeSet<Workloa
         else {
             continue;
         };
-        for blocker in policy.to_move(pod).blockers {
+        for blocker in rules.to_move(pod).blockers {
             let remedy = match blocker {
                 EvictionBlocker::Annotated(_) => Remedy::RemoveAnnotation,
                 EvictionBlocker::LocalStorage => Remedy::ListLocalVolumes,
