@@ -65,7 +65,10 @@ async fn moves() {
 
         println!("\n   $ ca-priority-helper history");
         rig.run(&["history"]).await.ok().lines().for_each(|line| println!("   {line}"));
-        println!("\n   At least {} of the 3 pods were ready throughout.", machines.worst("web").fewest_ready);
+        println!(
+            "\n   At least {} of the 3 pods were ready throughout.",
+            machines.worst("web").fewest_serving
+        );
         consolidation(&rig, &machines).await;
     };
     machines.during(story).await;
@@ -91,7 +94,7 @@ async fn consolidation(rig: &Rig, machines: &Machines<'_>) {
         .for_each(|(_, step)| println!("   {step}"));
     println!(
         "\n   Nothing was bought, and at least {} of the 6 pods were ready throughout.",
-        machines.worst("api").fewest_ready
+        machines.worst("api").fewest_serving
     );
 }
 

@@ -32,7 +32,8 @@ flags: {}
 hints: {}
 
 # Lets the helper move nodes by evicting their pods (docs/moves.md). Only with this on does the account get the permissions for it.
-# A returnToSpot rule in the hints then moves on-demand nodes back to spot. Consolidation takes flags.consolidate and a consolidate rule.
+# A returnToSpot rule in the hints then moves on-demand nodes back to spot, and a drain rule empties a group.
+# Consolidation takes flags.consolidate and a consolidate rule.
 returnToSpot:
   enabled: false
   # For placeholder pods alone. NAME-placeholders, after the release, if empty.
@@ -40,7 +41,7 @@ returnToSpot:
   # Set this to false if you make it yourself, with the restricted Pod Security level.
   createNamespace: true
   image: registry.k8s.io/pause:3.10
-  # Moves the only replica of a Deployment by restarting it, and grants the patch for that. It needs Kubernetes 1.30 or later.
+  # Also moves the only replica of a Deployment, so that two of its pods run for a few minutes. It needs Kubernetes 1.30 or later.
   restartSingleReplicas: false
 
 # The text of a CSV file of on-demand prices, where there is no Pricing API. Use --set-file.

@@ -120,7 +120,7 @@ impl LiveNodes {
             }
         };
         let ((listed, error), autoscaler, bounds) = tokio::join!(
-            cluster.listed_state(true),
+            cluster.listed_state(),
             autoscaler_flags::settings(cluster, &settings),
             cluster.replica_bounds()
         );
@@ -161,7 +161,7 @@ impl LiveNodes {
         );
         (situation.are_pods_known, situation.cluster.nodes) = (pods.is_ok(), self.board.read().nodes.clone());
         situation.cluster.pods = pods.unwrap_or_default().into();
-        situation.outlook(false)
+        situation.outlook_with_previews()
     }
 }
 
@@ -204,7 +204,7 @@ impl Live {
     pub async fn situation(&self, flags: &Shared, decision: Decision) -> (Situation, Option<KubeError>) {
         let settings = self.moves(flags);
         let ((cluster, error), autoscaler, backoffs) = tokio::join!(
-            self.cluster.listed_state(settings.restarts_single_replicas),
+            self.cluster.listed_state(),
             autoscaler_flags::settings(&self.cluster, &settings),
             self.backoffs(flags)
         );

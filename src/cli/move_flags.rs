@@ -17,7 +17,7 @@ pub struct MoveFlags {
     /// Empty nodes whose pods fit on free room or on cheaper new nodes, for groups that a consolidate rule selects; this evicts pods [default: false]
     #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     consolidate: Option<bool>,
-    /// Move the only replica of a Deployment by restarting it, so that two of its pods run for a while [default: false]
+    /// Also move the only replica of a Deployment, so that two of its pods run for a few minutes [default: false]
     #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     restart_single_replicas: Option<bool>,
     /// The least age of a node that is moved; consolidation also waits until its pods have been the same for a third of this [default: 30m]
@@ -29,7 +29,7 @@ pub struct MoveFlags {
     /// Start moves only at this time of day in UTC, such as 22:00-06:00 [default: any]
     #[arg(long, value_name = "FROM-TO")]
     return_window: Option<Window>,
-    /// How long to wait for room; every other wait of a move is a multiple of it [default: 10m]
+    /// How long to wait for room; every other wait of a move is in proportion, such as the tenth of it for which a replacement must have been Ready [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = values::interval)]
     return_timeout: Option<std::time::Duration>,
     /// The namespace for placeholder pods, which should hold nothing else [default: ca-priority-helper-placeholders]

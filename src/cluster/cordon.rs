@@ -2,7 +2,7 @@
 
 use super::{Access, Cluster, KubeError, MANAGER, request};
 use crate::{
-    model::{Install, MOVE_ANNOTATION, NodeName, Pod, SCALE_DOWN_DISABLED, SCALE_DOWN_PAUSED},
+    model::{MOVE_ANNOTATION, NodeName, Pod, SCALE_DOWN_DISABLED, SCALE_DOWN_PAUSED},
     moves::{Cordon, Move, Step},
 };
 use k8s_openapi::api::core::v1 as api;
@@ -15,11 +15,19 @@ use serde_json::{Value, json};
 /// A node as it is this moment. A write fails if it has changed since.
 pub struct MovingNode {
     pub name: NodeName,
+    pub(super) uid: Option<String>,
     resource_version: Option<String>,
     pub cordon: Cordon,
     pub move_annotation: Option<String>,
-    is_scale_down_disabled: bool,
-    scale_down_paused_by: Option<Install>,
+    is_scale_down_ours: bool,
+}
+
+/// The API server notes who set each field, also where someone undid our change and made their own.
+fn is_set_by_us_alone(node: &api::Node, field: &str) -> bool {
+    let entries = node.managed_fields().iter();
+    let setters =
+        entries.filter(|entry| entry.fields_v1.as_ref().is_some_and(|all| all.0.pointer(field).is_some()));
+    setters.map(|entry| entry.manager.as_deref()).eq([Some(MANAGER)])
 }
 
 impl Cluster {
@@ -27,31 +35,20 @@ impl Cluster {
         let (nodes, permission) =
             (Api::<api::Node>::all(self.client.clone()), Access::CordonNodes.permission("", None));
         Ok(request(&permission, nodes.get_opt(name)).await?.map(|node| {
-            // The API server notes who set each field, also where someone undid our cordon and made their own.
-            let set_it = |fields: &Value| fields.pointer("/f:spec/f:unschedulable").is_some();
-            let entries = node
-                .managed_fields()
-                .iter()
-                .filter(|entry| entry.fields_v1.as_ref().is_some_and(|fields| set_it(&fields.0)));
-            let setters: Vec<_> = entries.map(|entry| entry.manager.as_deref()).collect();
             let cordon = match node.spec.as_ref().and_then(|spec| spec.unschedulable) {
-                Some(true) if setters == [Some(MANAGER)] => Cordon::Ours,
+                Some(true) if is_set_by_us_alone(&node, "/f:spec/f:unschedulable") => Cordon::Ours,
                 Some(true) => Cordon::SomeoneElses,
                 _ => Cordon::None,
             };
+            let scale_down =
+                format!("/f:metadata/f:annotations/f:{}", SCALE_DOWN_DISABLED.replace('/', "~1"));
             MovingNode {
                 name: name.clone(),
+                uid: node.uid(),
                 resource_version: node.resource_version(),
                 cordon,
                 move_annotation: node.annotations().get(MOVE_ANNOTATION).cloned(),
-                is_scale_down_disabled: node
-                    .annotations()
-                    .get(SCALE_DOWN_DISABLED)
-                    .is_some_and(|value| value == "true"),
-                scale_down_paused_by: node
-                    .annotations()
-                    .get(SCALE_DOWN_PAUSED)
-                    .map(|name| name.as_str().into()),
+                is_scale_down_ours: is_set_by_us_alone(&node, &scale_down),
             }
         }))
     }
@@ -70,19 +67,14 @@ impl Cluster {
         self.patch_node(node, json!({MOVE_ANNOTATION: null}), spec).await
     }
 
-    /// A node whose user has disabled its scale-down is left as it is, so that resuming cannot enable it.
-    pub async fn pause_scale_down(&self, name: &NodeName, install: &Install) -> Result<(), KubeError> {
-        let Some(node) = self.moving_node(name).await?.filter(|node| !node.is_scale_down_disabled) else {
-            return Ok(());
-        };
-        self.patch_node(&node, json!({SCALE_DOWN_DISABLED: "true", SCALE_DOWN_PAUSED: install}), json!({}))
-            .await
-    }
-
-    pub async fn resume_scale_down(&self, name: &NodeName, install: &Install) -> Result<(), KubeError> {
-        let is_paused = |node: &MovingNode| node.scale_down_paused_by.as_ref() == Some(install);
-        let Some(node) = self.moving_node(name).await?.filter(is_paused) else { return Ok(()) };
-        self.patch_node(&node, json!({SCALE_DOWN_DISABLED: null, SCALE_DOWN_PAUSED: null}), json!({})).await
+    /// Ends a pause of scale-down that 0.2.0 began. Where the node's owner has set that annotation too, it stays.
+    pub async fn resume_scale_down(&self, name: &NodeName) -> Result<(), KubeError> {
+        let Some(node) = self.moving_node(name).await? else { return Ok(()) };
+        let mut annotations = json!({SCALE_DOWN_PAUSED: null});
+        if node.is_scale_down_ours {
+            annotations[SCALE_DOWN_DISABLED] = Value::Null;
+        }
+        self.patch_node(&node, annotations, json!({})).await
     }
 
     async fn patch_node(&self, node: &MovingNode, annotations: Value, spec: Value) -> Result<(), KubeError> {
@@ -95,9 +87,16 @@ impl Cluster {
 
     /// False where its budget does not allow that now, or it has gone.
     pub async fn evict(&self, pod: &Pod) -> Result<bool, KubeError> {
+        self.evict_version(pod, None).await
+    }
+
+    pub(super) async fn evict_version(&self, pod: &Pod, version: Option<&str>) -> Result<bool, KubeError> {
         let pods = Api::<api::Pod>::namespaced(self.eviction_client.clone(), &pod.name.namespace);
         // A StatefulSet's next pod has the same name.
-        let preconditions = Some(Preconditions { uid: Some(pod.uid.to_string()), resource_version: None });
+        let preconditions = Some(Preconditions {
+            uid: Some(pod.uid.to_string()),
+            resource_version: version.map(str::to_owned),
+        });
         let params = EvictParams {
             delete_options: Some(DeleteParams { preconditions, ..DeleteParams::default() }),
             ..EvictParams::default()

@@ -1,115 +1,134 @@
-//! Restarts a Deployment of one replica, as `kubectl rollout restart` does, so that its new pod starts before the old one stops.
+//! Takes a pod out of its ReplicaSet, and puts it back.
+//!
+//! Without the ReplicaSet's label the pod stays in its Services, and the ReplicaSet starts another. The ReplicaSet
+//! stays its owner, though not its controller, so the pod is still deleted with its Deployment.
 
-use super::{Access, Cluster, KubeError, MANAGER, objects, request, slim::Slim};
-use crate::model::{ClusterState, Workload};
-use jiff::Timestamp;
-use k8s_openapi::{api::apps::v1 as apps, apimachinery::pkg::util::intstr::IntOrString};
+use super::{Access, Cluster, KubeError, MANAGER, Meta, Slim, objects, request};
+use crate::model::{ISOLATION_ANNOTATION, Isolation, NodeName, Pod, PodName, TEMPLATE_HASH_LABEL};
+use k8s_openapi::{api::core::v1 as api, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::api::{Api, Patch, PatchParams};
 use serde::Deserialize;
-use serde_json::json;
-use std::sync::Arc;
+use serde_json::{Value, json};
 
-const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// A patch fails if the pod has changed since it was read, as it does whenever its kubelet reports.
+const TRIES: usize = 3;
 
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-struct RolloutSpec {
-    paused: bool,
-    strategy: apps::DeploymentStrategy,
+/// `None` also where a person has put the label back.
+pub(super) fn of(pod: &Meta) -> Option<Isolation> {
+    let text = pod.annotation(ISOLATION_ANNOTATION).filter(|_| pod.label(TEMPLATE_HASH_LABEL).is_none())?;
+    Some(serde_json::from_str(text).unwrap_or_default())
 }
 
-/// For one replica. Kubernetes rounds a share up for the surge, and down for what may be unavailable.
-fn can_surge(is_paused: bool, strategy: &apps::DeploymentStrategy) -> bool {
-    let pods = |amount: &Option<IntOrString>, round: fn(f64) -> f64| match amount.as_ref()? {
-        IntOrString::Int(pods) => Some(f64::from(*pods)),
-        IntOrString::String(share) => Some(round(share.strip_suffix('%')?.parse::<f64>().ok()? / 100.0)),
-    };
-    let rolling = strategy
-        .rolling_update
-        .as_ref()
-        .filter(|_| !is_paused && strategy.type_.as_deref() == Some("RollingUpdate"));
-    rolling.is_some_and(|one| {
-        pods(&one.max_surge, f64::ceil) >= Some(1.0) && pods(&one.max_unavailable, f64::floor) == Some(0.0)
-    })
+/// With the two parts of its name: that of the Deployment, and the value of the label.
+pub(super) fn replica_set_of(pod: &Meta) -> Option<(&OwnerReference, &str, &str)> {
+    let owner = pod.owners().iter().find(|owner| owner.kind == "ReplicaSet")?;
+    let (deployment, hash) = owner.name.rsplit_once('-')?;
+    Some((owner, deployment, hash))
 }
 
-/// A restart of any other would also roll out a change that is waiting, or stop its only Ready pod.
-fn may_be_restarted(deployment: &apps::Deployment) -> bool {
-    deployment.spec.as_ref().zip(deployment.status.as_ref()).is_some_and(|(spec, status)| {
-        [spec.replicas, status.replicas, status.updated_replicas, status.available_replicas] == [Some(1); 4]
-            && status.observed_generation == deployment.metadata.generation
-            && spec.strategy.as_ref().is_some_and(|strategy| can_surge(spec.paused == Some(true), strategy))
+/// A running pod that is out of its ReplicaSet.
+pub struct IsolatedPod {
+    pub name: PodName,
+    pub node: Option<NodeName>,
+    pub isolation: Isolation,
+    /// By this a person puts it back.
+    pub command: String,
+}
+
+impl IsolatedPod {
+    fn of(Slim { metadata, spec, .. }: Slim<Placement>) -> Option<Self> {
+        let (isolation, (.., hash)) = (of(&metadata)?, replica_set_of(&metadata)?);
+        let (namespace, name) = (metadata.namespace(), metadata.name());
+        metadata.deleted_at().is_none().then(|| Self {
+            name: PodName { namespace: namespace.into(), name: name.into() },
+            node: spec.node_name,
+            isolation,
+            command: format!("kubectl -n {namespace} label pod {name} {TEMPLATE_HASH_LABEL}={hash}"),
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Placement {
+    node_name: Option<NodeName>,
+}
+
+/// The change to a pod's metadata that takes it out of its ReplicaSet or, with no `isolation`, puts it back.
+fn membership(pod: &Meta, isolation: Option<&Isolation>) -> Option<Value> {
+    let (replica_set, _, hash) = replica_set_of(pod)?;
+    let is_member = isolation.is_none();
+    let is_other_way_now =
+        if is_member { of(pod).is_some() } else { pod.label(TEMPLATE_HASH_LABEL) == Some(hash) };
+    is_other_way_now.then(|| {
+        json!({
+            "labels": {TEMPLATE_HASH_LABEL: is_member.then_some(hash)},
+            "annotations": {ISOLATION_ANNOTATION: isolation.map(|isolation| json!(isolation).to_string())},
+            "ownerReferences": [{"uid": replica_set.uid, "controller": is_member}],
+        })
     })
 }
 
 impl Cluster {
-    pub(super) async fn mark_surging(&self, state: &mut ClusterState) -> Result<(), KubeError> {
-        let replicas = Arc::make_mut(&mut state.replicas);
-        let mark = |Slim { metadata, spec, .. }: Slim<RolloutSpec>| {
-            if let Some(own) =
-                replicas.get_mut(&Workload::new(metadata.namespace(), "Deployment", metadata.name()))
-            {
-                // An operator would take the annotation away again, and so restart it a second time.
-                own.can_surge = metadata.controller().is_none() && can_surge(spec.paused, &spec.strategy);
-            }
-        };
-        objects::list(self, objects::DEPLOYMENTS, mark).await
+    pub async fn isolated_pods(&self) -> Result<Vec<IsolatedPod>, KubeError> {
+        let (mut all, scope) = (Vec::new(), objects::Scope::WithoutLabel(TEMPLATE_HASH_LABEL));
+        objects::list_in(self, objects::PODS, scope, |pod| all.extend(IsolatedPod::of(pod))).await?;
+        Ok(all)
     }
 
-    /// False where the Deployment, as it is this moment, may not be restarted.
-    pub async fn restart(&self, workload: &Workload) -> Result<bool, KubeError> {
-        let (api, permission) = (
-            Api::<apps::Deployment>::namespaced(self.client.clone(), &workload.namespace),
-            Access::RestartDeployments.permission("", None),
-        );
-        let Some(deployment) =
-            request(&permission, api.get_opt(&workload.name)).await?.filter(may_be_restarted)
-        else {
+    /// False where the pod has gone, or is not in a Deployment's ReplicaSet.
+    pub async fn isolate(&self, pod: &Pod, isolation: &Isolation) -> Result<bool, KubeError> {
+        self.edit_pod(pod, |metadata| membership(metadata, Some(isolation))).await
+    }
+
+    /// The ReplicaSet then has one pod too many. It would rather delete a pod that shares a node with a sibling than
+    /// the newest, which may not serve yet, so the replacement is marked as the one to go.
+    pub async fn put_back(&self, pod: &Pod, replacement: Option<&Pod>) -> Result<bool, KubeError> {
+        if self.running_pod(pod).await?.is_none_or(|metadata| of(&metadata).is_none()) {
             return Ok(false);
-        };
-        let template =
-            json!({"metadata": {"annotations": {RESTARTED_AT: format!("{:.0}", Timestamp::now())}}});
-        let patch = json!({"metadata": {"resourceVersion": deployment.metadata.resource_version}, "spec": {"template": template}});
-        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
-        match request(&permission, api.patch(&workload.name, &params, &Patch::Merge(patch))).await {
-            Err(error) if error.has_code(404) || error.has_code(409) => Ok(false),
-            outcome => outcome.map(|_| true),
+        }
+        if let Some(replacement) = replacement {
+            let lowest = json!({"annotations": {DELETION_COST: i32::MIN.to_string()}});
+            self.edit_pod(replacement, |_| Some(lowest.clone())).await?;
+        }
+        self.edit_pod(pod, |metadata| membership(metadata, None)).await
+    }
+
+    /// It takes effect only if the pod is still out of its ReplicaSet. An eviction that arrived after the pod had
+    /// been put back would leave the workload with neither the pod nor its replacement.
+    pub async fn evict_isolated(&self, pod: &Pod) -> Result<bool, KubeError> {
+        match self.running_pod(pod).await?.filter(|metadata| of(metadata).is_some()) {
+            Some(metadata) => self.evict_version(pod, Some(metadata.resource_version())).await,
+            None => Ok(false),
         }
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    /// As it is this moment. `None` if it is terminating or gone.
+    async fn running_pod(&self, pod: &Pod) -> Result<Option<Meta>, KubeError> {
+        let PodName { namespace, name } = &pod.name;
+        let found: Option<objects::Named> = objects::named(self, objects::PODS, namespace, name).await?;
+        let is_it = |metadata: &Meta| metadata.uid() == &*pod.uid && metadata.deleted_at().is_none();
+        Ok(found.map(|found| found.metadata).filter(is_it))
+    }
 
-    #[test]
-    fn only_a_whole_deployment_that_starts_its_new_pod_first_may_be_restarted() {
-        let with = |pointer: &str, value: serde_json::Value| {
-            let mut deployment = json!({
-                "metadata": {"generation": 2},
-                "spec": {"replicas": 1, "paused": false, "selector": {}, "template": {}, "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}}},
-                "status": {"observedGeneration": 2, "replicas": 1, "updatedReplicas": 1, "availableReplicas": 1},
-            });
-            *deployment.pointer_mut(pointer).unwrap() = value;
-            may_be_restarted(&serde_json::from_value(deployment).unwrap())
-        };
-        assert!(
-            with("/spec/paused", json!(false))
-                && with("/spec/strategy/rollingUpdate/maxUnavailable", json!(0))
-        );
-        for (pointer, value) in [
-            ("/spec/paused", json!(true)),
-            ("/spec/replicas", json!(2)),
-            ("/spec/strategy", json!({"type": "Recreate"})),
-            ("/spec/strategy/rollingUpdate/maxSurge", json!("0%")),
-            ("/spec/strategy/rollingUpdate/maxUnavailable", json!(1)),
-            ("/spec/strategy/rollingUpdate/maxUnavailable", json!("100%")),
-            ("/status/observedGeneration", json!(1)),
-            ("/status/replicas", json!(2)),
-            ("/status/updatedReplicas", json!(0)),
-            ("/status/availableReplicas", json!(0)),
-        ] {
-            assert!(!with(pointer, value), "{pointer}");
+    /// False where the pod has gone, or `change` has none for it.
+    async fn edit_pod(&self, pod: &Pod, change: impl Fn(&Meta) -> Option<Value>) -> Result<bool, KubeError> {
+        let pods = Api::<api::Pod>::namespaced(self.client.clone(), &pod.name.namespace);
+        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+        let (permission, mut outcome) = (Access::IsolatePods.permission("", None), Ok(false));
+        for _ in 0..TRIES {
+            let Some(present) = self.running_pod(pod).await? else { return Ok(false) };
+            let Some(mut metadata) = change(&present) else { return Ok(false) };
+            metadata["resourceVersion"] = json!(present.resource_version());
+            let patch = Patch::Strategic(json!({"metadata": metadata}));
+            outcome = request(&permission, pods.patch_metadata(&pod.name.name, &params, &patch))
+                .await
+                .map(|_| true);
+            if !outcome.as_ref().is_err_and(KubeError::is_overtaken) {
+                break;
+            }
         }
+        outcome
     }
 }

@@ -24,6 +24,7 @@ mod selectors;
 mod slim;
 mod spacing;
 mod state;
+mod surge;
 #[cfg(test)]
 mod tests;
 mod volume;
@@ -34,11 +35,13 @@ pub use config_map::ConfigMap;
 pub use cordon::MovingNode;
 pub use deployment::Deployment;
 pub use error::KubeError;
-pub use event::Event;
+pub use event::{Event, Subject};
+
 pub use lease::{LeaseRecord, Sickness};
 pub use lease_store::LeaseStore;
 pub use node::{NodeObject, OfferPool};
 pub use permission::{Access, Permission, Target};
+pub use placeholder::PlaceholderOrder;
 pub use pod::{ContainerStatus, PodObject, Unplaced, UnplacedPod};
 pub use resource_list::ResourceList;
 pub use running_pod::{WatchedPod, workload_of};

@@ -14,6 +14,9 @@ pub const VOLUMES: Collection = ("v1", "persistentvolumes");
 pub const DEPLOYMENTS: Collection = ("apps/v1", "deployments");
 pub const REPLICA_SETS: Collection = ("apps/v1", "replicasets");
 pub const STATEFUL_SETS: Collection = ("apps/v1", "statefulsets");
+pub const DAEMON_SETS: Collection = ("apps/v1", "daemonsets");
+pub const SERVICES: Collection = ("v1", "services");
+pub const QUOTAS: Collection = ("v1", "resourcequotas");
 pub const HPAS: Collection = ("autoscaling/v1", "horizontalpodautoscalers");
 pub const NAMESPACES: Collection = ("v1", "namespaces");
 pub const CSI_NODES: Collection = ("storage.k8s.io/v1", "csinodes");
@@ -27,6 +30,10 @@ pub enum Scope<'a> {
     Namespace(&'a str),
     /// For pods. The API server may scan every pod for it, so it is not for routine use.
     Node(&'a str),
+    /// Those that do not have this label.
+    WithoutLabel(&'a str),
+    /// One object, by its namespace and name, for an account that may list but not get.
+    Named(&'a str, &'a str),
 }
 
 /// Hands over each object in all namespaces.
@@ -49,6 +56,10 @@ pub(super) async fn list_in<T: DeserializeOwned + Send + 'static>(
     let (within, params) = match scope {
         Scope::All => (String::new(), all),
         Scope::Namespace(namespace) => (format!("namespaces/{namespace}/"), all),
+        Scope::Named(namespace, name) => {
+            (format!("namespaces/{namespace}/"), all.fields(&format!("metadata.name={name}")))
+        }
+        Scope::WithoutLabel(key) => (String::new(), all.labels(&format!("!{key}"))),
         Scope::Node(node) => (String::new(), all.fields(&format!("spec.nodeName={node}"))),
     };
     let mut listing =
@@ -57,6 +68,18 @@ pub(super) async fn list_in<T: DeserializeOwned + Send + 'static>(
         each(object);
     }
     Ok(())
+}
+
+/// `None` if there is no such object.
+pub(super) async fn named<T: DeserializeOwned + Send + 'static>(
+    cluster: &Cluster,
+    collection: Collection,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<T>, KubeError> {
+    let mut found = None;
+    list_in(cluster, collection, Scope::Named(namespace, name), |object| found = Some(object)).await?;
+    Ok(found)
 }
 
 /// Any object of which only the metadata matters.

@@ -28,8 +28,12 @@ pub enum Access {
     ListDeployments,
     ListNamespaces,
     ListCsiNodes,
+    ListDaemonSets,
+    ListQuotas,
+    ListServices,
+    IsolatePods,
+    CreateEventsAnywhere,
     KeepPlaceholders,
-    RestartDeployments,
 }
 
 /// A ConfigMap's target prints as the flag that names it.
@@ -52,12 +56,16 @@ pub enum Target {
     Deployments,
     Namespaces,
     CsiNodes,
+    DaemonSets,
+    Quotas,
+    Services,
+    EventsAnywhere,
     Placeholders,
 }
 
 impl Access {
     /// The chart grants these only where moves are turned on.
-    pub const FOR_MOVES: [Self; 10] = [
+    pub const FOR_MOVES: [Self; 14] = [
         Self::CordonNodes,
         Self::EvictPods,
         Self::ListBudgets,
@@ -66,16 +74,13 @@ impl Access {
         Self::ListDeployments,
         Self::ListNamespaces,
         Self::ListCsiNodes,
+        Self::ListDaemonSets,
+        Self::ListQuotas,
+        Self::ListServices,
+        Self::IsolatePods,
+        Self::CreateEventsAnywhere,
         Self::KeepPlaceholders,
-        Self::RestartDeployments,
     ];
-
-    /// Whether moves with these settings use it.
-    pub fn is_used_by_moves(self, settings: &crate::model::MoveSettings) -> bool {
-        Self::FOR_MOVES.contains(&self)
-            && settings.moves_nodes()
-            && (self != Self::RestartDeployments || settings.restarts_single_replicas)
-    }
 
     /// For a permission without which moves still work: what they then cannot do.
     pub fn optional_for(self) -> Option<&'static str> {
@@ -83,7 +88,11 @@ impl Access {
             Self::ListReplicaSets | Self::ListStatefulSets => {
                 Some("see that a workload is short of its replicas")
             }
-            Self::ListDeployments => Some("read the autoscaler's flags"),
+            Self::ListDeployments => Some("read the autoscaler's flags, or start a replacement first"),
+            Self::IsolatePods | Self::ListServices => Some("start a replacement first"),
+            Self::ListDaemonSets => Some("know what DaemonSets would take on an empty group's first node"),
+            Self::ListQuotas => Some("see that a ResourceQuota would refuse a replacement"),
+            Self::CreateEventsAnywhere => Some("put Events on nodes and workloads"),
             Self::ListNamespaces => Some("check an affinity that selects namespaces by their labels"),
             Self::ListCsiNodes => Some("check how many volumes a node can attach"),
             _ => None,
@@ -109,7 +118,11 @@ impl Access {
             Self::ListReplicaSets => (&["list"], Target::ReplicaSets),
             Self::ListStatefulSets => (&["list"], Target::StatefulSets),
             Self::ListDeployments => (&["list"], Target::Deployments),
-            Self::RestartDeployments => (&["get", "patch"], Target::Deployments),
+            Self::ListDaemonSets => (&["list"], Target::DaemonSets),
+            Self::ListQuotas => (&["list"], Target::Quotas),
+            Self::ListServices => (&["list"], Target::Services),
+            Self::IsolatePods => (&["patch"], Target::Pods),
+            Self::CreateEventsAnywhere => (&["create"], Target::EventsAnywhere),
             Self::ListNamespaces => (&["list"], Target::Namespaces),
             Self::ListCsiNodes => (&["list"], Target::CsiNodes),
             Self::KeepPlaceholders => (&["list", "create", "delete"], Target::Placeholders),
@@ -134,6 +147,10 @@ impl Access {
             Target::Deployments => of("apps", "deployments"),
             Target::Namespaces => of("", "namespaces"),
             Target::CsiNodes => of("storage.k8s.io", "csinodes"),
+            Target::DaemonSets => of("apps", "daemonsets"),
+            Target::Quotas => of("", "resourcequotas"),
+            Target::Services => of("", "services"),
+            Target::EventsAnywhere => of("", "events"),
             Target::Placeholders => of("", "pods").within(namespace, None),
             Target::Events => of("", "events").within(namespace, None),
             Target::Lease => of("coordination.k8s.io", "leases").within(namespace, Some(LEASE_NAME)),

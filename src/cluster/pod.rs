@@ -23,6 +23,8 @@ use std::collections::BTreeMap;
 /// Bounds what one pod adds to the annotation. Longer constraints count as unknown.
 const MAX_CONSTRAINT_BYTES: usize = 2048;
 const MAX_OTHER_RESOURCES: usize = 16;
+/// A service mesh can put its proxy first, and the proxy's probe says nothing of the app.
+const MESH_PROXIES: [&str; 5] = ["istio-proxy", "linkerd-proxy", "envoy", "kuma-sidecar", "consul-dataplane"];
 
 pub type PodObject = Slim<PodObjectSpec, PodStatus>;
 
@@ -61,12 +63,14 @@ pub struct Container {
     resources: Requirements,
     restart_policy: Option<String>,
     ports: Vec<Port>,
+    readiness_probe: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct Requirements {
     requests: ResourceList,
+    limits: ResourceList,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -169,7 +173,9 @@ impl PodObjectSpec {
     fn requests_with(&self, status: &PodStatus) -> ResourceList {
         let add = |a, b| a + b;
         let requests_of = |container: &Container| {
-            let mut requests = container.resources.requests.clone();
+            // A limit without a request becomes the request, but only once a template has become a pod.
+            let mut requests = container.resources.limits.clone();
+            requests.merge(&container.resources.requests, |_, request| request);
             for own in status.all_containers().filter(|one| one.name == container.name) {
                 requests.merge(&own.resources.requests, f64::max);
                 requests.merge(&own.allocated_resources, f64::max);
@@ -206,6 +212,25 @@ impl PodObjectSpec {
             spread: self.topology_spread_constraints.iter().filter_map(|one| one.slim(metadata)).collect(),
             host_ports: running.flat_map(|container| &container.ports).filter_map(Port::on_host).collect(),
         }
+    }
+
+    /// The main container is the one that `kubectl logs` would show.
+    pub(super) fn lacks_readiness_probe(&self, metadata: &Meta) -> bool {
+        let default_name = metadata.annotation("kubectl.kubernetes.io/default-container");
+        let named = self.containers.iter().find(|one| default_name == Some(&one.name));
+        let first_of_the_app = || self.containers.iter().find(|one| !MESH_PROXIES.contains(&&*one.name));
+        let main = named.or_else(first_of_the_app).or(self.containers.first());
+        main.is_none_or(|main| main.readiness_probe.is_none())
+    }
+
+    /// Whether it would rather not share a domain of this key with pods that have its own labels.
+    pub(super) fn prefers_apart(&self, metadata: &Meta, topology_key: &str) -> bool {
+        let spreads = self.topology_spread_constraints.iter().map(Spread::selector_and_key);
+        let mut wishes = self.affinity.pod_anti_affinity.preferred_selectors_and_keys().chain(spreads);
+        wishes.any(|(selector, key)| {
+            key == topology_key
+                && selector.is_some_and(|one| one.slim().selects(&metadata.labels().collect()))
+        })
     }
 
     pub(super) fn tolerates_cordon(&self) -> bool {

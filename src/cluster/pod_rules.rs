@@ -10,6 +10,14 @@ use smol_str::SmolStr;
 pub(super) struct PodAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
     required: Vec<Term>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    preferred: Vec<WeightedTerm>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WeightedTerm {
+    pod_affinity_term: Term,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -22,6 +30,11 @@ struct Term {
 }
 
 impl PodAffinity {
+    pub fn preferred_selectors_and_keys(&self) -> impl Iterator<Item = (Option<&Selector>, &str)> {
+        let terms = self.preferred.iter().map(|one| &one.pod_affinity_term);
+        terms.map(|term| (term.label_selector.as_ref(), &*term.topology_key))
+    }
+
     pub fn terms(&self, pod: &Meta) -> Vec<AffinityTerm> {
         let slim = |term: &Term| AffinityTerm {
             selector: term.label_selector.as_ref().map(Selector::slim),
@@ -51,6 +64,10 @@ pub(super) struct Spread {
 }
 
 impl Spread {
+    pub fn selector_and_key(&self) -> (Option<&Selector>, &str) {
+        (self.label_selector.as_ref(), &self.topology_key)
+    }
+
     /// `None` for one that is only a preference.
     pub fn slim(&self, pod: &Meta) -> Option<SpreadConstraint> {
         let mut selector = self.label_selector.as_ref().map(Selector::slim);

@@ -1,6 +1,6 @@
 //! Asks the API server whether an account has a permission. A review stores nothing.
 
-use super::{Cluster, KubeError, Permission, request};
+use super::{Access, Cluster, KubeError, Permission, request};
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
     SubjectAccessReviewSpec,
@@ -8,6 +8,17 @@ use k8s_openapi::api::authorization::v1::{
 use kube::Api;
 
 impl Cluster {
+    /// Whether the caller has every verb of a permission that names no ConfigMap.
+    pub async fn grants(&self, access: Access, namespace: &str) -> Result<bool, KubeError> {
+        let permission = access.permission(namespace, None);
+        for verb in permission.verbs {
+            if !self.allows(None, verb, &permission).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Asks about a service account of the namespace or, with none, about the caller.
     pub async fn allows(
         &self,

@@ -1,9 +1,9 @@
 //! From a pod's manifest to the slim value that moves read, and the watch of all pods.
 
-use super::{Cluster, Meta, PodObject, Watch, pod::digest};
+use super::{Cluster, Meta, PodObject, Watch, isolation, pod::digest};
 use crate::model::{
     AffinityTerm, Controller, ControllerKind, HOSTNAME_LABEL, KOPS_SPOT_LABEL, LabelSelector, MARKET_LABELS,
-    PLACEHOLDER_KEY, Pod, PodName, PodRules, PodSpec, PodState, Workload,
+    PLACEHOLDER_KEY, Pod, PodName, PodRules, PodSpec, PodState, TEMPLATE_HASH_LABEL, Workload, ZONE_LABEL,
 };
 use jiff::SignedDuration;
 use std::sync::Arc;
@@ -44,7 +44,7 @@ pub fn workload_of(kind: &str, name: &str, labelled: &Meta) -> Workload {
         let parent_name = name.strip_suffix(labelled.label(label)?)?.strip_suffix('-')?;
         (kind == "ReplicaSet").then_some((parent_kind, parent_name))
     };
-    let parents = [("pod-template-hash", "Deployment"), ("rollouts-pod-template-hash", "Rollout")];
+    let parents = [(TEMPLATE_HASH_LABEL, "Deployment"), ("rollouts-pod-template-hash", "Rollout")];
     let (kind, name) = parents.into_iter().find_map(parent).unwrap_or((kind, name));
     Workload::new(labelled.namespace(), kind, name)
 }
@@ -84,6 +84,8 @@ impl PodObject {
             was_evicted: status
                 .condition("DisruptionTarget")
                 .is_some_and(|one| one.reason == "EvictionByEvictionAPI"),
+            has_restarted: status.all_containers().any(|container| container.restart_count > 0),
+            isolation: isolation::of(metadata).map(Box::new),
             labels: metadata.labels().take(MAX_ENTRIES + 1).collect(),
             volumes: spec.volumes.iter().filter_map(|volume| volume.tie()).collect(),
             spec: Arc::new(self.slim_spec()),
@@ -96,6 +98,7 @@ impl PodObject {
             metadata.annotation(SAFE_VOLUMES).is_some_and(|names| names.split(',').any(|name| name == volume))
         };
         let is_on_market = |key: &str| MARKET_LABELS.contains(&key) || key == KOPS_SPOT_LABEL;
+        let is_placeholder = metadata.label(PLACEHOLDER_KEY).is_some();
         PodSpec {
             controller: self.controller(),
             shape: Arc::new(spec.shape_with(status)),
@@ -106,7 +109,7 @@ impl PodObject {
             is_daemon: metadata.owner_uid("DaemonSet").is_some()
                 || metadata.annotation("kubernetes.io/config.mirror").is_some()
                 || metadata.annotation(DAEMONSET_POD) == Some("true"),
-            is_placeholder: metadata.label(PLACEHOLDER_KEY).is_some(),
+            is_placeholder,
             is_overprovisioning: spec.is_overprovisioning(),
             safe_to_evict: metadata.annotation(SAFE_TO_EVICT).and_then(|value| value.parse().ok()),
             do_not_disrupt: forbids_disruption(metadata),
@@ -116,12 +119,26 @@ impl PodObject {
                 .any(|volume| volume.is_local() && !may_be_lost(&volume.name)),
             market_preferences: spec.preferences().filter(|one| is_on_market(&one.key)).cloned().collect(),
             tolerates_cordon: spec.tolerates_cordon(),
-            rules: spec.rules(metadata),
+            // A fence stands for seconds, and the next turn must be planned as if it were gone.
+            rules: if is_placeholder { PodRules::default() } else { spec.rules(metadata) },
+            lacks_readiness_probe: spec.lacks_readiness_probe(metadata),
+            has_shared_volume: spec.volumes.iter().any(|volume| volume.is_shared()),
+            prefers_other_nodes: spec.prefers_apart(metadata, HOSTNAME_LABEL),
+            prefers_other_zones: spec.prefers_apart(metadata, ZONE_LABEL),
             has_special_needs: spec.has_special_needs(),
         }
     }
 
     fn controller(&self) -> Option<Controller> {
+        if isolation::of(&self.metadata).is_some() {
+            let (replica_set, deployment, _) = isolation::replica_set_of(&self.metadata)?;
+            let workload = Workload::new(self.metadata.namespace(), "Deployment", deployment).into();
+            return Some(Controller {
+                kind: ControllerKind::Replicated,
+                id: digest(&replica_set.uid),
+                workload,
+            });
+        }
         let owner = self.metadata.controller()?;
         // Other projects have kinds of the same names, which behave in ways of their own.
         let kind = match (&*owner.api_version, &*owner.kind) {
@@ -143,6 +160,40 @@ mod tests {
 
     fn slim(pod: Value) -> Pod {
         serde_json::from_value::<PodObject>(pod).unwrap().slim()
+    }
+
+    #[test]
+    fn only_the_probe_of_the_apps_own_container_counts() {
+        let container =
+            |name, has_probe: bool| json!({"name": name, "readinessProbe": has_probe.then(|| json!({}))});
+        for (containers, default, lacks_one) in [
+            ([container("app", true), container("logs", false)], None, false),
+            ([container("app", false), container("istio-proxy", true)], None, true),
+            ([container("linkerd-proxy", true), container("app", false)], None, true),
+            ([container("agent", true), container("app", false)], Some("app"), true),
+        ] {
+            let annotations = default.map(|name| json!({"kubectl.kubernetes.io/default-container": name}));
+            let pod =
+                slim(json!({"metadata": {"annotations": annotations}, "spec": {"containers": containers}}));
+            assert_eq!(pod.spec.lacks_readiness_probe, lacks_one, "{containers:?}");
+        }
+    }
+
+    #[test]
+    fn storage_that_a_second_pod_could_write_to_is_shared() {
+        for (volume, is_shared) in [
+            (json!({"nfs": {"server": "a", "path": "/"}}), true),
+            (json!({"persistentVolumeClaim": {"claimName": "a"}}), true),
+            (json!({"csi": {"driver": "nfs.csi.k8s.io"}}), true),
+            (json!({"csi": {"driver": "secrets-store.csi.k8s.io", "readOnly": true}}), false),
+            (json!({"emptyDir": {}}), false),
+        ] {
+            assert_eq!(
+                slim(json!({"spec": {"volumes": [volume]}})).spec.has_shared_volume,
+                is_shared,
+                "{volume}"
+            );
+        }
     }
 
     #[test]

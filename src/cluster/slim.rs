@@ -97,6 +97,10 @@ impl Meta {
         self.0.owner_references.as_deref()?.iter().find(|owner| owner.kind == kind).map(|owner| &*owner.uid)
     }
 
+    pub(super) fn owners(&self) -> &[OwnerReference] {
+        self.0.owner_references.as_deref().unwrap_or_default()
+    }
+
     pub(super) fn controller(&self) -> Option<&OwnerReference> {
         self.0.owner_references.as_deref()?.iter().find(|owner| owner.controller == Some(true))
     }

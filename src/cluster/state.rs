@@ -4,11 +4,12 @@ use super::{
     Cluster, KubeError, PodObject, Slim,
     budget::BudgetObject,
     objects::{self, Named, Scope},
+    pod::PodObjectSpec,
     running_pod::workload_of,
     volume::{CsiNode, PersistentVolume},
 };
 use crate::model::{
-    Budgets, ClusterState, Node, NodesByName, Pods, ReplicaBounds, Replicas, Volumes, Workload,
+    Budgets, ClusterState, Node, NodesByName, PodShape, Pods, ReplicaBounds, Replicas, Volumes, Workload,
 };
 use foldhash::HashMap;
 use jiff::SignedDuration;
@@ -30,8 +31,20 @@ struct HpaSpec {
     max_replicas: u32,
 }
 
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct DaemonSetSpec {
+    template: PodTemplate,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct PodTemplate {
+    spec: PodObjectSpec,
+}
+
 /// For a permission that is optional.
-fn unless_denied(outcome: Result<(), KubeError>) -> Result<(), KubeError> {
+pub(super) fn unless_denied(outcome: Result<(), KubeError>) -> Result<(), KubeError> {
     if matches!(outcome, Err(KubeError::Denied { .. })) { Ok(()) } else { outcome }
 }
 
@@ -106,40 +119,58 @@ impl Cluster {
         Ok(all)
     }
 
+    /// The permission is optional, so a denial gives none.
+    async fn daemon_sets(&self) -> Result<Vec<PodShape>, KubeError> {
+        let mut all = Vec::new();
+        let add = |one: Slim<DaemonSetSpec>| all.push(one.spec.template.spec.shape());
+        unless_denied(objects::list(self, objects::DAEMON_SETS, add).await)?;
+        Ok(all)
+    }
+
     /// All but nodes and pods. A part that cannot be read blocks the pods that it may concern.
-    /// Deployments are listed only `for_restarts`.
-    pub async fn listed_state(&self, for_restarts: bool) -> (ClusterState, Option<KubeError>) {
+    pub async fn listed_state(&self) -> (ClusterState, Option<KubeError>) {
         let (mut namespaces, mut limits) = (HashMap::default(), HashMap::default());
         let add_namespace =
             |one: Named| drop(namespaces.insert(one.metadata.name().into(), one.metadata.labels().collect()));
-        let (budgets, volumes, replicas, of_namespaces) = futures::join!(
+        let (budgets, volumes, mut replicas, daemon_sets, quota_left, of_namespaces) = futures::join!(
             self.budgets(Scope::All),
             self.volumes(),
             self.replicas(Scope::All),
+            self.daemon_sets(),
+            self.quota_left(),
             objects::list(self, objects::NAMESPACES, add_namespace),
         );
-        let mut of_limits = Ok(());
+        let (mut of_limits, mut of_surge) = (Ok(()), Ok(()));
         if volumes.iter().flatten().any(|(_, volume)| volume.driver.is_some()) {
             let add = |node: CsiNode| drop(limits.insert(node.metadata.name().into(), node.attach_limits()));
-            of_limits = objects::list(self, objects::CSI_NODES, add).await;
+            of_limits = unless_denied(objects::list(self, objects::CSI_NODES, add).await);
         }
-        let errors = [budgets.as_ref().err(), volumes.as_ref().err(), replicas.as_ref().err()]
-            .map(Option::<&_>::cloned);
-        let error = errors
-            .into_iter()
-            .chain([of_namespaces, of_limits].map(|one| unless_denied(one).err()))
-            .flatten()
-            .next();
-        let mut state = ClusterState {
+        if let Ok(replicas) = &mut replicas {
+            of_surge = self.add_max_surge(replicas).await;
+        }
+        let of_namespaces = unless_denied(of_namespaces);
+        let errors = [
+            budgets.as_ref().err(),
+            volumes.as_ref().err(),
+            replicas.as_ref().err(),
+            daemon_sets.as_ref().err(),
+            quota_left.as_ref().err(),
+            of_namespaces.as_ref().err(),
+            of_limits.as_ref().err(),
+            of_surge.as_ref().err(),
+        ];
+        let error = errors.into_iter().flatten().next().cloned();
+        let state = ClusterState {
             budgets: budgets.ok().map(Arc::new),
             volumes: volumes.unwrap_or_default().into(),
             replicas: replicas.unwrap_or_default().into(),
             namespaces: namespaces.into(),
             attach_limits: limits.into(),
+            daemon_sets: daemon_sets.unwrap_or_default().into(),
+            quota_left: quota_left.unwrap_or_default().into(),
             ..ClusterState::default()
         };
-        let of_deployments = if for_restarts { self.mark_surging(&mut state).await } else { Ok(()) };
-        (state, error.or(unless_denied(of_deployments).err()))
+        (state, error)
     }
 
     /// One namespace as it is this moment. What belongs to no namespace is taken from `known`.
@@ -148,7 +179,7 @@ impl Cluster {
         let (pods, budgets, mut replicas) =
             futures::try_join!(self.pods(scope), self.budgets(scope), self.replicas(scope))?;
         for (workload, own) in &mut replicas {
-            own.can_surge = known.replicas.get(workload).is_some_and(|known| known.can_surge);
+            own.max_surge = known.replicas.get(workload).map_or(0, |known| known.max_surge);
         }
         Ok(ClusterState {
             pods: pods.into(),

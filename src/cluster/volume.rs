@@ -17,6 +17,16 @@ pub struct Volume {
     persistent_volume_claim: Option<Claim>,
     ephemeral: Option<IgnoredAny>,
     aws_elastic_block_store: Option<IgnoredAny>,
+    /// A volume has exactly one source, so these can share a field.
+    #[serde(alias = "cephfs", alias = "glusterfs", alias = "iscsi", alias = "fc", alias = "rbd")]
+    #[serde(alias = "flexVolume", alias = "portworxVolume", alias = "azureFile", alias = "csi")]
+    nfs: Option<NetworkStorage>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NetworkStorage {
+    read_only: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -35,6 +45,13 @@ impl Volume {
     /// As the autoscaler counts it.
     pub fn is_local(&self) -> bool {
         self.host_path.is_some() || self.empty_dir.as_ref().is_some_and(|dir| dir.medium != "Memory")
+    }
+
+    /// Whether a second pod of the same template could write to the same storage.
+    pub fn is_shared(&self) -> bool {
+        self.persistent_volume_claim.is_some()
+            || self.aws_elastic_block_store.is_some()
+            || self.nfs.as_ref().is_some_and(|storage| !storage.read_only)
     }
 
     pub fn claim(&self) -> Option<&str> {

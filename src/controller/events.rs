@@ -1,6 +1,6 @@
-//! Kubernetes Events on the output ConfigMap, rate-limited for each reason.
+//! Kubernetes Events on the output ConfigMap, rate-limited for each reason, and on what moves touch.
 
-use crate::cluster::{Cluster, Event};
+use crate::cluster::{Cluster, Event, Subject};
 use std::{collections::BTreeMap, time::Duration};
 use tokio::time::Instant;
 
@@ -27,6 +27,8 @@ pub enum EventReason {
     MoveFinished,
     #[strum(serialize = "ReturnUndone")]
     MoveUndone,
+    ReplacementStarted,
+    PodMoved,
 }
 
 impl EventReason {
@@ -73,6 +75,23 @@ impl Recorder {
         }
     }
 
+    fn event<'a>(&'a self, subject: Subject<'a>, reason: EventReason, message: &'a str) -> Event<'a> {
+        Event {
+            subject,
+            reporter: &self.identity,
+            reason: reason.into(),
+            is_warning: reason.is_warning(),
+            message,
+        }
+    }
+
+    /// The permission for this is optional, and `doctor` says where it is missing.
+    pub async fn record_on(&self, subject: Subject<'_>, reason: EventReason, message: &str) {
+        if let Err(error) = self.cluster.record(self.event(subject, reason, message)).await {
+            tracing::debug!("{error}");
+        }
+    }
+
     /// Says whether the Event was stored.
     pub async fn record(&mut self, reason: EventReason, message: &str) -> bool {
         let now = Instant::now();
@@ -82,13 +101,7 @@ impl Recorder {
         }
         *refilled_at = (*refilled_at).max(now) + REFILL;
 
-        let event = Event {
-            config_map: &self.config_map,
-            reporter: &self.identity,
-            reason: reason.into(),
-            is_warning: reason.is_warning(),
-            message,
-        };
+        let event = self.event(Subject::ConfigMap(&self.config_map), reason, message);
         let error = self.cluster.record(event).await.err();
         if let Some(error) = error.as_ref().filter(|_| !self.has_warned) {
             tracing::warn!("{error}");

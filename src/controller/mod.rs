@@ -172,9 +172,7 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
     // The Lease is still being renewed, so the mover may undo what it has begun.
     stop_moving.send_replace(true);
     if tokio::time::timeout(UNDO_WITHIN, stop_moving.closed()).await.is_err() {
-        tracing::warn!(
-            "could not undo every return to spot; the next leader will, and `doctor` finds what is left"
-        );
+        tracing::warn!("could not undo every move; the next leader will, and `doctor` finds what is left");
     }
     tasks.stop().await;
     keeper.finish().await;

@@ -11,7 +11,7 @@ use crate::{
     sources::Board,
 };
 use std::sync::Arc;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 
 /// What any task may read.
 #[derive(Clone)]
@@ -20,6 +20,8 @@ pub struct Overview {
     pub calls: CallCounts,
     pub board: Board,
     pub journal: SharedJournal,
+    /// Has the journal stored at once, for what the next leader must know even after a crash.
+    pub store_journal: Arc<Notify>,
     pub role: watch::Receiver<Role>,
     pub decided: watch::Receiver<Decided>,
     pub publication: watch::Receiver<Publication>,
@@ -57,6 +59,7 @@ impl Overview {
             calls,
             board,
             journal,
+            store_journal: Arc::default(),
             role: senders.role.subscribe(),
             decided: senders.decided.subscribe(),
             publication: senders.publication.subscribe(),

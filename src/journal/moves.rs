@@ -3,7 +3,7 @@
 use super::{Entry, Event, Journal, MoveStep};
 use crate::{
     model::NodeName,
-    moves::{Backoffs, Move, Pauses, Step, Undo},
+    moves::{Backoffs, Move, Setback, Step, Undo},
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -32,7 +32,7 @@ impl MoveStep {
             hourly_saving: state.map(|state| state.hourly_saving),
             evictions: state.map_or(0, |state| state.evictions),
             why: undo.map(|undo| format!("{undo}{cordon}").into()),
-            backs_off: undo.is_some_and(|undo| undo.pauses() == Pauses::AllMoves),
+            backs_off: undo.is_some_and(|undo| undo.setback() != Setback::None),
             evicting_from: state.and_then(|state| state.evicting_from),
             hops: state.map(|state| state.hops.clone()).unwrap_or_default(),
         }
@@ -70,8 +70,8 @@ impl Journal {
                 && let Ok(step) = told.step.parse()
             {
                 let evicted = told.evicting_from.map(|from| (&told.hops, from));
-                let pauses = if told.backs_off { Pauses::AllMoves } else { Pauses::Nothing };
-                backoffs.note_step(&told.node, step, pauses, evicted, timeout, *time);
+                let setback = if told.backs_off { Setback::Failure } else { Setback::None };
+                backoffs.note_step(&told.node, step, setback, evicted, timeout, *time);
             }
         }
         backoffs

@@ -84,6 +84,11 @@ impl AutoscalerSettings {
         option(group, "scaledownunneededtime").unwrap_or(self.unneeded_time)
     }
 
+    /// How long it may leave an empty node of this group, while it adds no other.
+    pub fn time_to_remove(&self, group: &Group) -> SignedDuration {
+        self.unneeded_time_for(group).saturating_add(self.delay_after_add)
+    }
+
     /// Whether it would remove a node with these pods, if they fit elsewhere.
     pub fn would_drain(
         &self,
@@ -92,9 +97,23 @@ impl AutoscalerSettings {
         allocatable: Resources,
         cluster: &ClusterState,
     ) -> bool {
+        let is_allowed = |pod: &Arc<Pod>| {
+            is_ignored(pod) || cluster.budgets_of(pod).all(|budget| budget.allows_an_eviction)
+        };
+        self.may_drain(group, pods, allocatable, cluster) && pods.iter().all(is_allowed)
+    }
+
+    /// The same whenever their disruption budgets allow it, which can change at any moment.
+    pub fn may_drain(
+        &self,
+        group: &Group,
+        pods: &[Arc<Pod>],
+        allocatable: Resources,
+        cluster: &ClusterState,
+    ) -> bool {
         self.removes_nodes
             && self.is_underutilized(group, pods, allocatable)
-            && pods.iter().all(|pod| self.would_evict(pod, cluster))
+            && pods.iter().all(|pod| is_ignored(pod) || self.would_evict(pod, cluster))
     }
 
     pub fn is_underutilized(&self, group: &Group, pods: &[Arc<Pod>], allocatable: Resources) -> bool {
@@ -116,16 +135,19 @@ impl AutoscalerSettings {
             let is_protected = (spec.has_local_storage && self.skips_local_storage)
                 || (is_system_pod && self.skips_system_pods);
             !is_protected
+                && pod.isolation.is_none()
                 && spec
                     .controller
                     .as_ref()
                     .is_some_and(|controller| controller.kind != ControllerKind::Custom)
         };
-        let is_allowed = || spec.safe_to_evict.map_or_else(by_default, |value| value == SafeToEvict::True);
-        spec.is_daemon
-            || spec.priority < EXPENDABLE_BELOW
-            || (is_allowed() && cluster.budgets_of(pod).all(|budget| budget.allows_an_eviction))
+        spec.safe_to_evict.map_or_else(by_default, |value| value == SafeToEvict::True)
     }
+}
+
+/// Whether the autoscaler removes the pod's node without looking for another.
+pub fn is_ignored(pod: &Pod) -> bool {
+    pod.spec.is_daemon || pod.spec.priority < EXPENDABLE_BELOW
 }
 
 fn option<T: std::str::FromStr>(group: &Group, name: &str) -> Option<T> {

@@ -1,6 +1,8 @@
 //! The running cluster: its nodes and pods, and the budgets, volumes and replica counts that bear on moving them.
 
-use super::{LabelSelector, Labels, NodeName, NodesByName, Pod, PodUid, Requirement, Workload};
+use super::{
+    LabelSelector, Labels, NodeName, NodesByName, Pod, PodShape, PodUid, Requirement, Resources, Workload,
+};
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -24,6 +26,10 @@ pub struct ClusterState {
     pub namespaces: Arc<HashMap<SmolStr, Labels>>,
     /// How many volumes of each CSI driver a node can attach. Empty where the account may not list CSINodes.
     pub attach_limits: Arc<HashMap<NodeName, Vec<(SmolStr, usize)>>>,
+    /// The pod of each DaemonSet, also of one that has no node yet. Empty where the account may not list them.
+    pub daemon_sets: Arc<Vec<PodShape>>,
+    /// What ResourceQuotas still let a namespace's new pods request. An amount is negative where one is exceeded.
+    pub quota_left: Arc<HashMap<SmolStr, Resources>>,
 }
 
 /// By namespace.
@@ -45,8 +51,23 @@ pub struct Replicas {
     pub desired: u32,
     /// `minReadySeconds`.
     pub min_ready: SignedDuration,
-    /// It is a Deployment that is not paused or owned by an operator, and whose rollout starts a new pod before it stops the old one.
-    pub can_surge: bool,
+    /// A Deployment's `maxSurge`, in pods. It is 0 where a pod cannot leave its ReplicaSet and go on serving.
+    #[serde(alias = "can_surge", deserialize_with = "count_or_flag")]
+    pub max_surge: u32,
+}
+
+/// Snapshots of 0.2.0 say only whether one more pod is allowed.
+fn count_or_flag<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stored {
+        Count(u32),
+        Flag(bool),
+    }
+    Ok(match Stored::deserialize(deserializer)? {
+        Stored::Count(count) => count,
+        Stored::Flag(flag) => flag.into(),
+    })
 }
 
 /// The `minReplicas` and `maxReplicas` of a HorizontalPodAutoscaler.
@@ -61,6 +82,9 @@ pub struct ReplicaBounds {
 pub struct Budget {
     pub selector: LabelSelector,
     pub allows_an_eviction: bool,
+    /// It has `maxUnavailable: 0`, or is short of pods already, so one more Ready pod would not earn an eviction.
+    #[serde(default)]
+    pub forbids_replacing: bool,
 }
 
 impl ClusterState {
@@ -76,6 +100,8 @@ pub struct Pods {
     by_uid: HashMap<PodUid, Arc<Pod>>,
     by_node: HashMap<Option<NodeName>, Vec<Arc<Pod>>>,
     by_workload: HashMap<Arc<Workload>, Vec<Arc<Pod>>>,
+    /// The few that a move has taken out of their ReplicaSets, also while they terminate.
+    isolated: Vec<Arc<Pod>>,
     /// The latest pods that finished or were deleted without being evicted.
     ended_by_themselves: VecDeque<PodUid>,
     /// For each node that has pods: when one last began to terminate.
@@ -109,6 +135,7 @@ impl Pods {
         if let Some(workload) = pod.workload() {
             self.by_workload.entry(workload.clone()).or_default().push(pod.clone());
         }
+        self.isolated.extend(pod.isolation.is_some().then(|| pod.clone()));
         self.by_uid.insert(pod.uid.clone(), pod);
         true
     }
@@ -116,6 +143,9 @@ impl Pods {
     pub fn remove(&mut self, uid: &PodUid) -> bool {
         let Some(pod) = self.by_uid.remove(uid) else { return false };
         remove_from(&mut self.by_node, &pod.node, &pod);
+        if pod.isolation.is_some() {
+            self.isolated.retain(|other| !Arc::ptr_eq(other, &pod));
+        }
         if let Some(node) = pod.node.as_ref().filter(|_| !self.by_node.contains_key(&pod.node)) {
             self.left_at.remove(node);
         }
@@ -161,8 +191,12 @@ impl Pods {
         of_workloads.map(|pod| pod.created).chain(self.left_at.get(node).copied()).max()
     }
 
-    pub fn requested_on(&self, node: &str) -> super::Resources {
+    pub fn requested_on(&self, node: &str) -> Resources {
         self.on(node).iter().map(|pod| pod.spec.shape.requests.resources()).sum()
+    }
+
+    pub fn isolated(&self) -> &[Arc<Pod>] {
+        &self.isolated
     }
 
     pub fn without_node(&self) -> &[Arc<Pod>] {

@@ -38,6 +38,12 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Whether nodes cannot be had for a while. The other causes last until someone changes the group.
+    pub fn is_a_shortage(self) -> bool {
+        use Cause::*;
+        matches!(self, NoCapacity | Quota | SubnetFull | MaxPrice | Unknown | Backoff | Timeout | Breaker)
+    }
+
     pub fn in_words(self) -> &'static str {
         match self {
             Self::NoCapacity => "no capacity",

@@ -1,4 +1,4 @@
-//! What a user can set about moves: the return to spot, and consolidation.
+//! What a user can set about moves.
 
 use jiff::{SignedDuration, Timestamp, civil::Time, tz::TimeZone};
 use serde::{Deserialize, Serialize};
@@ -6,14 +6,13 @@ use std::{fmt, str::FromStr};
 
 /// On a node that is being moved. It holds the whole state of the move.
 pub const MOVE_ANNOTATION: &str = "ca-priority-helper/return";
-/// On a node whose `scale-down-disabled` annotation an install has set, and must remove again. It names the install.
+/// With the value `off` on the output ConfigMap, it stops every move. No Helm or Argo CD sync removes it there.
+pub const STOP_ANNOTATION: &str = "ca-priority-helper/moves";
+/// On a node whose `scale-down-disabled` annotation 0.2.0 has set, and that is to be removed again. It names the install.
 pub const SCALE_DOWN_PAUSED: &str = "ca-priority-helper/scale-down-paused";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 /// The label of a placeholder, and a toleration by which it is known among the waiting pods.
 pub const PLACEHOLDER_KEY: &str = "ca-priority-helper/placeholder";
-/// How long an emptied node may stay, as a multiple of the timeout. The autoscaler needs ten quiet
-/// minutes to remove it, and each scale-up starts those again.
-pub const REMOVAL_WAIT: i32 = 6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -86,6 +85,18 @@ pub enum MoveReason {
     #[default]
     ReturnToSpot,
     Consolidation,
+    Drain,
+}
+
+impl MoveReason {
+    /// The key of the rule that selects groups for it.
+    pub fn rule(self) -> &'static str {
+        match self {
+            Self::ReturnToSpot => "returnToSpot",
+            Self::Consolidation => "consolidate",
+            Self::Drain => "drain",
+        }
+    }
 }
 
 impl MoveSettings {
@@ -94,7 +105,11 @@ impl MoveSettings {
     }
 
     pub fn allows(&self, reason: MoveReason) -> bool {
-        if reason == MoveReason::Consolidation { self.consolidates } else { self.return_to_spot }
+        match reason {
+            MoveReason::ReturnToSpot => self.return_to_spot,
+            MoveReason::Consolidation => self.consolidates,
+            MoveReason::Drain => self.moves_nodes(),
+        }
     }
 
     /// In a cluster of that many nodes. A share is rounded up, so that a small cluster can move one.
@@ -106,10 +121,6 @@ impl MoveSettings {
             Concurrency::Share { percent } => (nodes * percent as usize).div_ceil(100),
         };
         most.clamp(1, Concurrency::MOST_NODES as usize)
-    }
-
-    pub fn longest_wait_for_removal(&self) -> SignedDuration {
-        self.timeout.saturating_mul(REMOVAL_WAIT)
     }
 }
 

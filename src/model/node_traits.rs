@@ -117,6 +117,12 @@ impl Amounts {
         Self::DEVICES.contains(&resource)
     }
 
+    /// Rounded down. `other` has the accelerators.
+    pub fn of(resources: Resources, other: OtherResources) -> Self {
+        let Resources { millicpu, memory_bytes, pods, .. } = resources;
+        Self { millicpu: millicpu as u64, mib: (memory_bytes / MIB) as u64, pods: pods as u64, other }
+    }
+
     pub fn resources(&self) -> Resources {
         let devices =
             self.other.iter().filter(|(name, _)| Self::is_device(name)).map(|(_, count)| *count).max();

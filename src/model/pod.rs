@@ -1,7 +1,8 @@
 //! A pod, as far as moving it is concerned. The ranking never reads these.
 
 use super::{
-    AffinityTerm, LabelSelector, Labels, NodeName, PodRules, PodShape, PodUid, Requirement, shifted,
+    AffinityTerm, Isolation, LabelSelector, Labels, NodeName, PLACEHOLDER_KEY, PodRules, PodShape, PodUid,
+    Requirement, shifted,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,9 @@ pub struct Pod {
     pub state: PodState,
     /// It was ended through the Eviction API, as `kubectl drain` does it.
     pub was_evicted: bool,
+    pub has_restarted: bool,
+    /// Set while a move has it out of its ReplicaSet. It keeps its `controller` here, so that its workload is known.
+    pub isolation: Option<Box<Isolation>>,
     /// Not part of the spec, since each pod of a StatefulSet or an indexed Job has labels and claims of its own.
     pub labels: Labels,
     pub volumes: Box<[PodVolume]>,
@@ -60,6 +64,13 @@ pub struct PodSpec {
     pub rules: PodRules,
     /// It needs a device claim or another scheduler, names its node, or is too large to be kept whole.
     pub has_special_needs: bool,
+    /// Its main container has none, so it is Ready as soon as it runs, whether it serves or not.
+    pub lacks_readiness_probe: bool,
+    /// A second pod of its kind would mount the same storage, and could write to it.
+    pub has_shared_volume: bool,
+    /// By a preferred anti-affinity or a `ScheduleAnyway` spread, it would rather not be beside its siblings.
+    pub prefers_other_nodes: bool,
+    pub prefers_other_zones: bool,
 }
 
 impl PodSpec {
@@ -168,6 +179,21 @@ impl Pod {
         matches!(self.state, PodState::Terminating { .. })
     }
 
+    /// Whether it still runs, outside its ReplicaSet.
+    pub fn is_isolated(&self) -> bool {
+        self.isolation.is_some() && !self.is_terminating()
+    }
+
+    /// Whether its controller counts it as one of its replicas.
+    pub fn is_active_replica(&self) -> bool {
+        self.isolation.is_none() && !self.is_terminating()
+    }
+
+    /// `None` unless it is a placeholder.
+    pub fn placeholder_purpose(&self) -> Option<PlaceholderPurpose> {
+        self.spec.is_placeholder.then(|| self.labels.get(PLACEHOLDER_KEY))?.map(PlaceholderPurpose::of_label)
+    }
+
     pub fn has_been_ready_for(&self, length: SignedDuration, now: Timestamp) -> bool {
         self.ready_since().is_some_and(|since| shifted(since, length) <= now)
     }
@@ -177,11 +203,40 @@ impl Pod {
     }
 }
 
-/// A pod that holds room on a node for a pod that is to move there.
+/// A pod of the helper's own that does nothing, and only tells the scheduler or the autoscaler something.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Placeholder {
-    pub for_pod: PodUid,
+    pub name: SmolStr,
+    pub purpose: PlaceholderPurpose,
+    /// The node whose move it serves.
+    pub for_node: NodeName,
     /// Its node, once it runs.
     pub runs_on: Option<NodeName>,
     pub has_failed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum PlaceholderPurpose {
+    /// It requests what this pod does, so that there is room for its replacement.
+    RoomFor(PodUid),
+    /// Its anti-affinity keeps one replacement off some nodes.
+    Fence,
+    /// It may not be evicted, so the autoscaler leaves its node alone.
+    NoScaleDown,
+}
+
+impl PlaceholderPurpose {
+    /// The value of the label `PLACEHOLDER_KEY`.
+    pub fn label(&self) -> &str {
+        match self {
+            Self::RoomFor(pod) => pod,
+            Self::Fence => "fence",
+            Self::NoScaleDown => "no-scale-down",
+        }
+    }
+
+    pub fn of_label(value: &str) -> Self {
+        let mut fixed = [Self::Fence, Self::NoScaleDown].into_iter();
+        fixed.find(|one| one.label() == value).unwrap_or_else(|| Self::RoomFor(value.into()))
+    }
 }

@@ -73,6 +73,8 @@ pub struct RankedGroup {
     #[serde(skip)]
     pub consolidates: bool,
     #[serde(skip)]
+    pub is_drained: bool,
+    #[serde(skip)]
     pub entry: Entry,
 }
 
@@ -108,9 +110,13 @@ impl RankedGroup {
         self.terms.push(term);
     }
 
-    /// Whether a rule selects its nodes for moves of that kind.
+    /// Whether a rule selects its nodes for moves of that kind. A drain leaves no node for the others.
     pub fn is_selected_for(&self, reason: super::MoveReason) -> bool {
-        if reason == super::MoveReason::Consolidation { self.consolidates } else { self.returns_to_spot }
+        match reason {
+            super::MoveReason::ReturnToSpot => self.returns_to_spot && !self.is_drained,
+            super::MoveReason::Consolidation => self.consolidates && !self.is_drained,
+            super::MoveReason::Drain => self.is_drained,
+        }
     }
 
     /// The hold that puts it below the healthy groups.

@@ -1,7 +1,7 @@
 //! What keeps one pod where it is, and what would let it move.
 
 use super::workload::Readiness;
-use crate::model::{PodName, Workload};
+use crate::model::{NodeName, PodName, Workload};
 use jiff::SignedDuration;
 use std::sync::Arc;
 
@@ -14,7 +14,13 @@ pub enum EvictionBlocker {
     NoController,
     RunningJob,
     CustomController(Arc<Workload>),
-    OnlyReplica(Arc<Workload>),
+    OnlyReplica {
+        workload: Arc<Workload>,
+        /// With `--restart-single-replicas`.
+        could_surge: bool,
+    },
+    /// Nothing would tell when its replacement serves, so the next replica could be evicted too soon.
+    NoReadinessProbe,
     PrefersOnDemand,
     LongGrace(SignedDuration),
     LocalStorage,
@@ -31,6 +37,9 @@ pub enum EvictionBlocker {
     NotWhole(Arc<Workload>, Readiness),
     /// Only one of its revisions may be serving, as in a blue-green rollout, so the other pods do not cover for it.
     RollingOut(Arc<Workload>),
+    /// That node has another of its replicas.
+    SiblingGoing(NodeName),
+    NoQuota,
     NoBudgetLeft,
 }
 
@@ -39,18 +48,21 @@ impl EvictionBlocker {
     pub fn is_passing(&self) -> bool {
         matches!(
             self,
-            Self::AwaitsReplacement(_) | Self::NotWhole(..) | Self::RollingOut(_) | Self::NoBudgetLeft
+            Self::AwaitsReplacement(_)
+                | Self::NotWhole(..)
+                | Self::RollingOut(_)
+                | Self::SiblingGoing(_)
+                | Self::NoQuota
+                | Self::NoBudgetLeft
         )
-    }
-
-    /// A restart leaves the workload with all its Ready pods throughout, so these do not stand in its way.
-    pub fn is_only_about_eviction(&self) -> bool {
-        matches!(self, Self::OnlyReplica(_) | Self::NoBudgetLeft | Self::SeveralBudgets)
     }
 
     /// `kubectl drain` honours budgets by itself, and a person may move a system pod.
     pub fn stops_a_drain_by_hand(&self) -> bool {
-        !matches!(self, Self::ToleratesCordon | Self::UnknownBudgets | Self::SystemPod)
+        !matches!(
+            self,
+            Self::ToleratesCordon | Self::UnknownBudgets | Self::SystemPod | Self::NoReadinessProbe
+        )
     }
 
     pub fn describe(&self, pod: &PodName) -> String {
@@ -66,13 +78,20 @@ impl EvictionBlocker {
                 "has a custom controller, {}, which may not replace it ({MARK_IT_SAFE})",
                 workload.kind
             ),
-            Self::OnlyReplica(workload) if workload.kind == "Deployment" => &format!(
+            Self::OnlyReplica { could_surge: true, .. } => &format!(
                 "is the only replica of its Deployment, which would be down meanwhile (add a replica, let --restart-single-replicas start another first, or {MARK_IT_SAFE})"
             ),
-            Self::OnlyReplica(workload) => &format!(
+            Self::OnlyReplica { workload, .. } => &format!(
                 "is the only replica of its {}, which would be down meanwhile (add a replica, or {MARK_IT_SAFE})",
                 workload.kind
             ),
+            Self::NoReadinessProbe => {
+                "has no readiness probe, and must be evicted before its replacement starts (add a probe)"
+            }
+            Self::SiblingGoing(node) => &format!("has a sibling on {node}, which is cordoned or going away"),
+            Self::NoQuota => {
+                "is in a namespace whose ResourceQuota would refuse its replacement (raise that)"
+            }
             Self::PrefersOnDemand => "prefers on-demand nodes in its node affinity",
             Self::LongGrace(grace) => &format!(
                 "has a grace period of {grace:#}, longer than a move may wait (raise --return-timeout)"

@@ -1,13 +1,15 @@
 //! Which pods may be evicted: never one that the autoscaler would leave alone, and never so that an app goes down.
 
 use super::{
-    EvictionBlocker,
-    workload::{Eviction, Readiness, steady_for},
+    EvictionBlocker, Replacements,
+    crowding::MostTogether,
+    workload::{Eviction, Readiness, goes_down_with, steady_for},
 };
 use crate::{
     model::{
-        AutoscalerSettings, ClusterState, ControllerKind, HOSTNAME_LABEL, KOPS_SPOT_LABEL, Market, Operator,
-        Pod, PodShape, PodState, PodVolume, Requirement, Resources, SafeToEvict, Workload, shifted,
+        AutoscalerSettings, ClusterState, ControllerKind, HOSTNAME_LABEL, KOPS_SPOT_LABEL, Market, NodeName,
+        Operator, PlaceholderPurpose, Pod, PodShape, PodState, PodVolume, Requirement, Resources,
+        SafeToEvict, TEMPLATE_HASH_LABEL, Workload, shifted,
     },
     scheduling::Scheduler,
 };
@@ -26,25 +28,34 @@ pub struct PodToMove {
     pub shape: Arc<PodShape>,
     /// The lasting ones first.
     pub blockers: Vec<EvictionBlocker>,
-    /// It is not evicted. Its Deployment is restarted, which starts the replacement first.
-    pub is_restarted: bool,
+    /// Its replacement starts first. Any other pod is evicted first.
+    pub can_surge: bool,
+}
+
+impl PodToMove {
+    /// Whether no two moves may handle its workload at once. Each eviction leaves the workload short, and with a
+    /// required spread, where one pod may go depends on where the last one went.
+    pub fn must_go_alone(&self) -> bool {
+        !self.pod.spec.is_overprovisioning && (!self.can_surge || !self.pod.spec.rules.spread.is_empty())
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct NodePods {
     pub to_move: Vec<PodToMove>,
     pub terminating: Vec<Arc<Pod>>,
-    /// Those whose Deployments a move has restarted.
-    pub restarting: Vec<Arc<Pod>>,
-    /// Whether it has a placeholder of some move.
+    /// Those that a move has taken out of their ReplicaSets.
+    pub isolated: Vec<PodToMove>,
+    /// Whether a placeholder holds room on it for some move.
     pub holds_room: bool,
     /// What DaemonSets' and static pods take, and will take on any other node too.
     pub daemons: Resources,
 }
 
 impl NodePods {
-    pub fn are_any_leaving(&self) -> bool {
-        !self.terminating.is_empty() || !self.restarting.is_empty()
+    /// Those that are still to be evicted.
+    pub fn running(&self) -> impl Iterator<Item = &PodToMove> {
+        self.to_move.iter().chain(&self.isolated)
     }
 }
 
@@ -65,10 +76,15 @@ pub struct EvictionRules<'a> {
     pub own_pod: Option<&'a ControllerPod>,
     pub are_pods_known: bool,
     pub restarts_single_replicas: bool,
+    /// Whether the account may take a pod out of its ReplicaSet.
+    pub may_isolate: bool,
+    /// Those of all moves under way.
+    pub replacements: Replacements,
     pub autoscaler: &'a AutoscalerSettings,
     pub scheduler: Scheduler<'a>,
     /// Each replica would otherwise count all its siblings again.
     counted: RefCell<HashMap<Arc<Workload>, Readiness>>,
+    together: RefCell<HashMap<Arc<Workload>, MostTogether>>,
 }
 
 impl<'a> EvictionRules<'a> {
@@ -89,6 +105,9 @@ impl<'a> EvictionRules<'a> {
             own_pod: None,
             are_pods_known: true,
             restarts_single_replicas: false,
+            may_isolate: true,
+            replacements: Replacements::new(),
+            together: RefCell::default(),
             autoscaler,
             scheduler: Scheduler::new(cluster),
             counted: RefCell::default(),
@@ -100,21 +119,46 @@ impl<'a> EvictionRules<'a> {
         *self.counted.borrow_mut().entry(workload.clone()).or_insert_with(count)
     }
 
+    /// `None` for a pod whose place among its siblings does not matter.
+    pub(super) fn most_together(&self, pod: &Pod) -> Option<MostTogether> {
+        let (workload, count) = (served_workload(pod)?, || MostTogether::as_it_runs(pod, self.cluster));
+        Some(*self.together.borrow_mut().entry(workload.clone()).or_insert_with(count))
+    }
+
     /// An eviction of one of the pod's siblings that has not been made up for.
     pub fn awaited_for(&self, pod: &Pod) -> Option<&'a Eviction> {
         let workload = pod.workload()?;
         self.awaited.iter().copied().find(|one| one.workload == *workload && one.pod != pod.uid)
     }
 
+    /// Whether all the other replicas count as serving. A replacement whose old pod still serves need not.
     pub fn are_siblings_steady(&self, pod: &Pod) -> bool {
-        pod.workload().filter(|_| !pod.spec.is_overprovisioning).is_none_or(|workload| {
-            let length = steady_for(workload, self.cluster, self.timeout);
-            self.cluster
-                .pods
-                .of(workload)
-                .iter()
-                .all(|one| one.uid == pod.uid || one.has_been_ready_for(length, self.now))
-        })
+        let Some(workload) = pod.workload().filter(|_| !pod.spec.is_overprovisioning) else { return true };
+        let length = steady_for(pod, self.cluster, self.timeout);
+        let is_covered = |new: &Pod| {
+            let still_serves = |old| self.cluster.pods.get(old).is_some_and(|old| old.is_isolated());
+            self.replacements.iter().any(|(old, own)| *own == new.uid && *old != pod.uid && still_serves(old))
+        };
+        let mut siblings =
+            self.cluster.pods.of(workload).iter().filter(|one| one.uid != pod.uid && one.is_active_replica());
+        siblings.all(|one| one.has_been_ready_for(length, self.now) || is_covered(one))
+    }
+
+    /// Whether its turn may come now, as far as the pod and its workload are concerned.
+    pub fn is_free_to_go(&self, one: &PodToMove) -> bool {
+        one.blockers.is_empty() && !self.awaits_a_sibling(one) && self.are_siblings_steady(&one.pod)
+    }
+
+    /// Whether it has to wait for another pod of its workload that a move is replacing.
+    pub fn awaits_a_sibling(&self, one: &PodToMove) -> bool {
+        let (pod, Some(workload)) = (&one.pod, one.pod.workload()) else { return false };
+        let is_sibling = |other: &&Arc<Pod>| other.workload() == Some(workload);
+        let extra_pods = self.cluster.pods.isolated().iter().filter(is_sibling).count() as u32;
+        if !one.must_go_alone() {
+            return extra_pods >= self.max_surge(pod).max(1);
+        }
+        let is_awaited = |blocker: &_| matches!(blocker, EvictionBlocker::AwaitsReplacement(_));
+        extra_pods > 0 || one.blockers.iter().any(is_awaited)
     }
 
     /// Whether the autoscaler could take an app down by draining this node, once a move has left it thin.
@@ -128,10 +172,13 @@ impl<'a> EvictionRules<'a> {
         let mut pods = NodePods::default();
         for pod in self.cluster.pods.on(node) {
             match (pod.spec.is_daemon, pod.is_terminating()) {
-                _ if pod.spec.is_placeholder => pods.holds_room = true,
+                _ if let Some(purpose) = pod.placeholder_purpose() => {
+                    pods.holds_room |= matches!(purpose, PlaceholderPurpose::RoomFor(_));
+                }
                 (true, true) => {}
                 (true, false) => pods.daemons += pod.spec.shape.requests.resources(),
                 (false, true) => pods.terminating.push(pod.clone()),
+                (false, false) if pod.is_isolated() => pods.isolated.push(self.to_move(pod)),
                 (false, false) => pods.to_move.push(self.to_move(pod)),
             }
         }
@@ -140,57 +187,58 @@ impl<'a> EvictionRules<'a> {
         pods
     }
 
-    /// Sets apart the pods that this move only has to wait for.
-    pub fn pods_in_move(&self, node: &str, state: &super::Move) -> NodePods {
-        let mut pods = self.pods_on(node);
-        let restarted = pods.to_move.extract_if(.., |one| state.restarted.contains_key(&one.pod.uid));
-        pods.restarting = restarted.map(|one| one.pod).collect();
-        pods
+    fn max_surge(&self, pod: &Pod) -> u32 {
+        let replicas = pod.workload().and_then(|workload| self.cluster.replicas.get(&**workload));
+        replicas.map_or(0, |replicas| replicas.max_surge)
     }
 
-    /// For a while two pods run, so they must not share a volume, and the old one must not rule out the new one's node.
-    fn can_restart(&self, pod: &Pod) -> bool {
-        let (rules, replicas) =
-            (&pod.spec.rules, pod.workload().and_then(|workload| self.cluster.replicas.get(&**workload)));
-        self.restarts_single_replicas
-            && replicas.is_some_and(|replicas| replicas.desired == 1 && replicas.can_surge)
-            && pod.volumes.is_empty()
-            && rules.spread.is_empty()
-            && rules.anti_affinity.iter().all(|term| term.topology_key == HOSTNAME_LABEL)
-            && rules
-                .affinity
-                .iter()
-                .all(|term| term.selector.as_ref().is_none_or(|selector| !selector.selects(&pod.labels)))
+    /// Whether a replacement could run beside it, leaving aside that a single replica needs its owner's consent.
+    fn allows_a_spare(&self, pod: &Pod) -> bool {
+        let repels_beyond_its_node = pod.spec.rules.anti_affinity.iter().any(|term| {
+            term.topology_key != HOSTNAME_LABEL
+                && term.selector.as_ref().is_some_and(|one| one.selects(&pod.labels))
+        });
+        let mut conditions = self.cluster.budgets_of(pod).flat_map(|budget| &budget.selector.0);
+        let would_leave_its_budget = conditions.any(|one| one.key == TEMPLATE_HASH_LABEL);
+        self.max_surge(pod) > 0
             && !pod.spec.is_overprovisioning
+            && !repels_beyond_its_node
+            && !would_leave_its_budget
+            // An app of one replica may count on being the only writer.
+            && !(self.is_single(pod) && (pod.spec.has_shared_volume || !pod.volumes.is_empty()))
+    }
+
+    fn is_single(&self, pod: &Pod) -> bool {
+        pod.workload()
+            .and_then(|workload| self.cluster.replicas.get(&**workload))
+            .is_none_or(|one| one.desired <= 1)
+    }
+
+    pub fn can_surge(&self, pod: &Pod) -> bool {
+        pod.isolation.is_some()
+            || (self.may_isolate
+                && self.allows_a_spare(pod)
+                && (self.restarts_single_replicas || !self.is_single(pod)))
     }
 
     pub fn to_move(&self, pod: &Arc<Pod>) -> PodToMove {
-        let shape = self.scheduler.shape_with_volumes(pod);
-        let is_restarted = self.can_restart(pod);
+        let (shape, can_surge) = (self.scheduler.shape_with_volumes(pod), self.can_surge(pod));
         let mut blockers = self.blockers(pod, shape.is_some());
-        blockers.retain(|blocker| !is_restarted || !blocker.is_only_about_eviction());
+        blockers.extend(if can_surge { self.surge_blockers(pod) } else { self.eviction_first_blockers(pod) });
+        blockers.sort_by_key(EvictionBlocker::is_passing);
         PodToMove {
             pod: pod.clone(),
             shape: shape.unwrap_or_else(|| pod.spec.shape.clone()),
             blockers,
-            is_restarted,
+            can_surge,
         }
     }
 
     /// A workload without a budget whose Ready replicas are all among these pods. `kubectl drain` would take it down.
     pub fn whole_workload_among(&self, pods: &NodePods) -> Option<Arc<Workload>> {
-        let is_unprotected = |pod: &&Arc<Pod>| {
-            pod.spec.safe_to_evict != Some(SafeToEvict::True) && self.cluster.budgets_of(pod).next().is_none()
-        };
-        let is_all_here = |pod: &Pod, workload| {
-            self.cluster
-                .pods
-                .of(workload)
-                .iter()
-                .all(|other| other.node == pod.node || other.ready_since().is_none())
-        };
-        let mut unprotected = pods.to_move.iter().map(|one| &one.pod).filter(is_unprotected);
-        unprotected.find_map(|pod| pod.workload().filter(|workload| is_all_here(pod, workload)).cloned())
+        let goes_down =
+            |pod: &&Arc<Pod>| pod.node.as_ref().is_some_and(|node| goes_down_with(pod, node, self.cluster));
+        pods.running().map(|one| &one.pod).find(goes_down)?.workload().cloned()
     }
 
     /// For a pod that is terminating already, only what is left of its grace period counts.
@@ -203,6 +251,7 @@ impl<'a> EvictionRules<'a> {
         is_too_long.then_some(EvictionBlocker::LongGrace(pod.spec.grace))
     }
 
+    /// Those that hold however the pod is replaced.
     fn blockers(&self, pod: &Pod, are_volumes_known: bool) -> Vec<EvictionBlocker> {
         use EvictionBlocker::*;
         let (spec, budgets) = (&*pod.spec, Vec::from_iter(self.cluster.budgets_of(pod)));
@@ -216,7 +265,6 @@ impl<'a> EvictionRules<'a> {
             (spec.safe_to_evict == Some(SafeToEvict::OnCompletion))
                 .then_some(Annotated("safe-to-evict=on-completion")),
             spec.do_not_disrupt.then_some(Annotated("karpenter.sh/do-not-disrupt")),
-            self.would_not_be_covered(pod).filter(|_| !is_marked_safe),
             spec.market_preferences.iter().any(favours_on_demand).then_some(PrefersOnDemand),
             self.long_grace(pod),
             (spec.has_local_storage && self.autoscaler.skips_local_storage && !is_marked_safe)
@@ -230,7 +278,45 @@ impl<'a> EvictionRules<'a> {
             (is_system_pod && self.autoscaler.skips_system_pods && !is_marked_safe).then_some(SystemPod),
             self.own_pod.is_some_and(is_own).then_some(OwnPod),
             self.workload_is_short(pod),
-            budgets.iter().any(|budget| !budget.allows_an_eviction).then_some(NoBudgetLeft),
+        ];
+        blockers.into_iter().flatten().collect()
+    }
+
+    fn surge_blockers(&self, pod: &Pod) -> Vec<EvictionBlocker> {
+        // The quota's own count can lag, so the extra pods of other moves are taken off once more.
+        let lacks_quota = self.cluster.quota_left.get(&pod.name.namespace).is_some_and(|left| {
+            let isolated =
+                self.cluster.pods.isolated().iter().filter(|one| one.name.namespace == pod.name.namespace);
+            let extra =
+                isolated.map(|one| &**one).chain([pod]).map(|one| one.spec.shape.requests.resources());
+            pod.isolation.is_none() && !left.holds(extra.sum())
+        });
+        let is_forbidden = self.cluster.budgets_of(pod).any(|budget| budget.forbids_replacing);
+        let blockers = [
+            lacks_quota.then_some(EvictionBlocker::NoQuota),
+            is_forbidden.then_some(EvictionBlocker::NoBudgetLeft),
+        ];
+        blockers.into_iter().flatten().collect()
+    }
+
+    /// While such a pod is gone its siblings serve alone, so they must be known to serve, and be there to stay.
+    fn eviction_first_blockers(&self, pod: &Pod) -> Vec<EvictionBlocker> {
+        use EvictionBlocker::*;
+        let is_marked_safe = pod.spec.safe_to_evict == Some(SafeToEvict::True);
+        let with_siblings = served_workload(pod).filter(|workload| self.readiness(workload).wanted > 1);
+        let is_going_away = |name: &&NodeName| {
+            let node = self.cluster.nodes.get(&***name).filter(|_| pod.node.as_ref() != Some(name));
+            node.is_some_and(|node| node.is_cordoned || node.is_unhealthy || node.is_deletion_candidate)
+        };
+        let siblings = with_siblings.map_or(&[][..], |workload| self.cluster.pods.of(workload));
+        let going = siblings.iter().filter_map(|one| one.node.as_ref()).filter(is_going_away).min();
+        let quota_left = self.cluster.quota_left.get(&pod.name.namespace);
+        let blockers = [
+            self.would_not_be_covered(pod).filter(|_| !is_marked_safe),
+            (with_siblings.is_some() && pod.spec.lacks_readiness_probe).then_some(NoReadinessProbe),
+            going.cloned().map(SiblingGoing),
+            quota_left.is_some_and(|left| !left.holds(Resources::default())).then_some(NoQuota),
+            self.cluster.budgets_of(pod).any(|budget| !budget.allows_an_eviction).then_some(NoBudgetLeft),
         ];
         blockers.into_iter().flatten().collect()
     }
@@ -248,8 +334,9 @@ impl<'a> EvictionRules<'a> {
             }
             ControllerKind::Replicated => {
                 let readiness = self.readiness(&workload);
+                let could_surge = !self.restarts_single_replicas && self.allows_a_spare(pod);
                 (readiness.wanted <= 1 && readiness.terminating == 0)
-                    .then_some(EvictionBlocker::OnlyReplica(workload))
+                    .then_some(EvictionBlocker::OnlyReplica { workload, could_surge })
             }
         }
     }
@@ -270,6 +357,12 @@ impl<'a> EvictionRules<'a> {
             None => (!readiness.is_whole()).then_some(EvictionBlocker::NotWhole(workload, readiness)),
         }
     }
+}
+
+/// The workload of a pod whose replicas serve side by side, unlike those of a Job or of overprovisioning.
+fn served_workload(pod: &Pod) -> Option<&Arc<Workload>> {
+    let controller = pod.spec.controller.as_ref().filter(|_| !pod.spec.is_overprovisioning)?;
+    (controller.kind != ControllerKind::Job).then_some(&controller.workload)
 }
 
 /// Whether a condition on a market label holds for on-demand nodes and not for spot ones.

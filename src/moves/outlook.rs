@@ -1,8 +1,12 @@
 //! What would move, and what blocks the rest. This is its JSON form too.
 
-use super::planner::{GroupNode, Verdict};
-use crate::model::{GroupName, HOURS_PER_MONTH, NodeName, Workload};
+use super::{
+    Relocation, Situation,
+    planner::{Blocker, Extent, GroupNode, Plan, Planner, Policy, Verdict},
+};
+use crate::model::{GroupName, HOURS_PER_MONTH, MoveReason, NodeName, RankedGroup, Workload};
 use serde::{Serialize, Serializer, ser::SerializeStruct};
+use std::sync::Arc;
 
 #[derive(Clone, Default, Serialize)]
 pub struct Outlook {
@@ -13,7 +17,8 @@ pub struct Outlook {
     /// Set where the autoscaler's flags could not be read.
     pub assumption: Option<String>,
     /// `None` where it has not been worked out.
-    pub consolidation: Option<std::sync::Arc<Consolidation>>,
+    pub consolidation: Option<Arc<Consolidation>>,
+    pub drain: Drain,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -22,6 +27,13 @@ pub struct Consolidation {
     /// Every node of a ranked group. Those that would move come first, in their order.
     pub nodes: Vec<NodeOutlook>,
     pub pins: Vec<Pin>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Drain {
+    pub enabled: bool,
+    /// Those of the groups that a drain rule selects.
+    pub nodes: Vec<NodeOutlook>,
 }
 
 /// A workload whose pods keep nodes that could otherwise be emptied.
@@ -33,29 +45,114 @@ pub struct Pin {
     pub why: String,
 }
 
-impl Outlook {
-    /// The moves to begin now. Returns wait while there are nodes to consolidate, since the two plans do not know of each other.
-    pub fn to_begin(&self, free_slots: usize) -> Vec<(NodeOutlook, super::Relocation)> {
-        let next = |nodes: &[NodeOutlook]| {
-            let movable = nodes.iter().filter_map(|one| {
-                Some((one, one.verdict.as_ref().ok().filter(|relocation| relocation.is_next)?))
-            });
-            Vec::from_iter(
-                movable.take(free_slots).map(|(one, relocation)| (one.clone(), relocation.clone())),
-            )
-        };
-        let consolidating =
-            self.consolidation.as_ref().filter(|plan| plan.enabled).map(|plan| next(&plan.nodes));
-        consolidating
-            .filter(|nodes| !nodes.is_empty())
-            .or_else(|| self.enabled.then(|| next(&self.nodes)))
-            .unwrap_or_default()
+impl Situation {
+    fn plan(
+        &self,
+        policies: &[&'static Policy],
+        selects: impl Fn(&Policy, &RankedGroup) -> bool,
+        extent: Extent,
+    ) -> Plan {
+        let (nodes, rules) = (self.nodes(), self.rules(&self.cluster));
+        Planner::new(self, &nodes, &rules).plan(&nodes, policies, selects, extent)
     }
 
+    /// What the controller carries out: every kind of move that is on, for the groups that a rule selects.
+    fn plan_of_what_is_on(&self, extent: Extent) -> Plan {
+        let policies =
+            Vec::from_iter(Policy::UNATTENDED.into_iter().filter(|one| self.settings.allows(one.reason)));
+        self.plan(&policies, |policy, group| group.is_selected_for(policy.reason), extent)
+    }
+
+    /// What one kind of move would do for these groups, if it were on and alone.
+    fn preview(&self, reason: MoveReason, selects: impl Fn(&RankedGroup) -> bool) -> Plan {
+        if !self.decision.ranking.groups.iter().any(&selects) {
+            return Plan::default();
+        }
+        let mut if_on = self.clone();
+        if_on.settings.consolidates |= reason == MoveReason::Consolidation;
+        if_on.plan(&[Policy::of(reason)], |_, group| selects(group), Extent::Everything)
+    }
+
+    /// Those of the controller's plan that are to begin now.
+    pub fn moves_to_begin(&self) -> Vec<(NodeName, Relocation)> {
+        let planned = self.plan_of_what_is_on(Extent::NextMoves).nodes.into_iter();
+        let movable = planned.filter_map(|(_, one)| Some((one.node, one.verdict.ok()?)));
+        movable.filter(|(_, relocation)| relocation.is_next).collect()
+    }
+
+    /// While it is off and no rule speaks of it, every group counts as selected.
+    pub fn consolidation_preview(&self) -> Consolidation {
+        let has_a_rule = self.decision.ranking.groups.iter().any(|group| group.consolidates);
+        let selects = |group: &RankedGroup| !group.is_drained && (group.consolidates || !has_a_rule);
+        self.consolidation(self.preview(MoveReason::Consolidation, selects), false)
+    }
+
+    fn consolidation(&self, mut plan: Plan, enabled: bool) -> Consolidation {
+        let mut nodes = plan.take(MoveReason::Consolidation);
+        let judged = foldhash::HashSet::from_iter(nodes.iter().map(|one| one.node.clone()));
+        let drained = Vec::from_iter(self.decision.ranking.groups.iter().filter(|group| group.is_drained));
+        for node in self.nodes().iter().filter(|node| !judged.contains(node.name)) {
+            let is_drained = drained.iter().any(|group| group.name == node.group.name);
+            let why = if is_drained { Blocker::MovedBy(MoveReason::Drain) } else { Blocker::NotSelected };
+            nodes.push(NodeOutlook::new(node, Err(vec![why])));
+        }
+        Consolidation { enabled, nodes, pins: plan.pins }
+    }
+
+    /// Of what is turned on and selected.
+    pub fn outlook(&self) -> Outlook {
+        let mut plan = self.plan_of_what_is_on(Extent::Everything);
+        Outlook {
+            enabled: self.settings.return_to_spot,
+            nodes: plan.take(MoveReason::ReturnToSpot),
+            assumption: self.autoscaler.assumption(),
+            drain: Drain { enabled: self.settings.moves_nodes(), nodes: plan.take(MoveReason::Drain) },
+            consolidation: self.settings.consolidates.then(|| self.consolidation(plan, true).into()),
+        }
+    }
+
+    /// Also of what is off, and of the on-demand groups that no rule selects.
+    pub fn outlook_with_previews(&self) -> Outlook {
+        use MoveReason::{Drain, ReturnToSpot};
+        let mut outlook = self.outlook();
+        let if_on = |reason| self.preview(reason, |group| group.is_selected_for(reason)).take(reason);
+        if !outlook.drain.enabled {
+            outlook.drain.nodes = if_on(Drain);
+        }
+        if !outlook.enabled {
+            outlook.nodes = if_on(ReturnToSpot);
+        }
+        outlook.consolidation.get_or_insert_with(|| self.consolidation_preview().into());
+        let lacks_a_rule = |group: &RankedGroup| !group.returns_to_spot && !group.is_drained;
+        for one in self.preview(ReturnToSpot, lacks_a_rule).take(ReturnToSpot) {
+            let (saving, mut blockers) = match one.verdict {
+                Ok(relocation) => (Some(relocation.hourly_saving()), Vec::new()),
+                Err(blockers) => (None, blockers),
+            };
+            blockers.push(Blocker::NotOptedIn(saving));
+            outlook.nodes.push(NodeOutlook { verdict: Err(blockers), ..one });
+        }
+        outlook
+    }
+
+    /// What a person could drain. A workload that a move left short is a hazard to them too, but the helper's own pauses are not.
+    pub fn drain_advice(&self) -> Vec<NodeOutlook> {
+        let by_hand = Self { may_isolate: false, ..self.clone() };
+        let plan = by_hand.plan(&[&Policy::BY_HAND], |_, _| true, Extent::Everything);
+        plan.nodes.into_iter().map(|(_, one)| one).collect()
+    }
+}
+
+impl Outlook {
+    /// Those of the kinds of move that are on.
     pub fn all_nodes(&self) -> impl Iterator<Item = &NodeOutlook> {
-        self.nodes
-            .iter()
-            .chain(self.consolidation.iter().filter(|plan| plan.enabled).flat_map(|plan| &plan.nodes))
+        let consolidated = self.consolidation.iter().filter(|plan| plan.enabled).flat_map(|plan| &plan.nodes);
+        self.drain.nodes.iter().chain(consolidated).chain(&self.nodes)
+    }
+
+    pub fn to_begin(&self) -> Vec<(NodeOutlook, Relocation)> {
+        let movable = self.all_nodes().filter_map(|one| Some((one, one.verdict.as_ref().ok()?)));
+        movable.filter(|(_, to)| to.is_next).map(|(one, to)| (one.clone(), to.clone())).collect()
     }
 }
 
@@ -63,16 +160,29 @@ impl Outlook {
 pub struct NodeOutlook {
     pub node: NodeName,
     pub group: GroupName,
+    pub is_on_demand: bool,
     pub verdict: Verdict,
 }
 
 impl NodeOutlook {
     pub fn new(node: &GroupNode, verdict: Verdict) -> Self {
-        Self { node: node.name.into(), group: node.group.name.clone(), verdict }
+        Self {
+            node: node.name.into(),
+            group: node.group.name.clone(),
+            is_on_demand: node.is_on_demand(),
+            verdict,
+        }
     }
 
     pub fn blockers(&self) -> impl Iterator<Item = String> {
         self.verdict.as_ref().err().into_iter().flatten().map(ToString::to_string)
+    }
+}
+
+impl Relocation {
+    /// A return always names the spot group that it goes to, also where it buys nothing there.
+    fn named_group(&self) -> Option<&GroupName> {
+        self.to.as_ref().or(self.group_with_room.as_ref().filter(|_| self.reason == MoveReason::ReturnToSpot))
     }
 }
 
@@ -83,7 +193,7 @@ impl Serialize for NodeOutlook {
         let mut fields = serializer.serialize_struct("NodeOutlook", 8)?;
         fields.serialize_field("node", &self.node)?;
         fields.serialize_field("group", &self.group)?;
-        fields.serialize_field("to", &relocation.map(|one| &one.to))?;
+        fields.serialize_field("to", &relocation.and_then(Relocation::named_group))?;
         fields.serialize_field("together_with", relocation.map_or(&[][..], |one| &one.together_with))?;
         fields.serialize_field("new_nodes", &relocation.map(|one| one.new_nodes))?;
         fields.serialize_field(

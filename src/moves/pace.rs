@@ -4,9 +4,6 @@ use super::{Backoffs, Move, Step};
 use crate::model::{MoveReason, MoveSettings, Window, shifted};
 use jiff::Timestamp;
 
-/// As a multiple of the timeout: how long an emptied node waits before moves pause for its sake.
-const REMOVAL_PATIENCE: i32 = 3;
-
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Pause {
     #[error("moves start only from {0}")]
@@ -17,17 +14,11 @@ pub enum Pause {
     AwaitingRemoval,
 }
 
-/// A return that only waits for the autoscaler disturbs nothing, so it takes no slot. A consolidation keeps its slot
+/// A move that only waits for the autoscaler disturbs nothing, so it takes no slot. But a consolidation keeps its slot
 /// until its node is gone, or much of a cluster could be cordoned, and paid for twice.
-pub fn free_slots<'a>(
-    moves: impl Iterator<Item = Option<&'a Move>>,
-    settings: &MoveSettings,
-    nodes: usize,
-) -> usize {
+pub fn free_slots<'a>(moves: impl Iterator<Item = &'a Move>, settings: &MoveSettings, nodes: usize) -> usize {
     let busy = moves
-        .filter(|state| {
-            state.is_none_or(|state| state.step != Step::Emptied || state.reason == MoveReason::Consolidation)
-        })
+        .filter(|state| state.step != Step::Emptied || state.reason == MoveReason::Consolidation)
         .count();
     settings.most_at_once(nodes).saturating_sub(busy)
 }
@@ -39,8 +30,11 @@ pub fn pause<'a>(
     settings: &MoveSettings,
     now: Timestamp,
 ) -> Option<Pause> {
-    let patience = settings.timeout.saturating_mul(REMOVAL_PATIENCE);
-    let has_waited_long = |state: &Move| state.step == Step::Emptied && now > shifted(state.since, patience);
+    let has_waited_long = |state: &Move| {
+        let patience =
+            state.time_to_remove.max(settings.timeout.saturating_mul(2)).saturating_add(settings.timeout);
+        state.step == Step::Emptied && now > shifted(state.since, patience)
+    };
     let closed = settings.window.filter(|window| !window.is_open(now)).map(Pause::OutsideWindow);
     closed
         .or(backoffs.paused_until(now).map(Pause::BackingOff))

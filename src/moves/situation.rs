@@ -1,14 +1,15 @@
 //! Every decision about moves, from one moment's facts. The controller, `plan`, `report` and the simulator all ask here.
 
 use super::{
-    Action, Backoffs, Consolidation, ControllerPod, Cordon, Eviction, EvictionRules, Move, NodeOutlook,
-    Outlook, UnderWay,
-    planner::{GroupNode, Planner, Purpose, Verdict},
+    Backoffs, ControllerPod, Eviction, EvictionRules, Move, PodToPutBack, Replacements, Step,
+    planner::GroupNode, with_replacements,
 };
-use crate::{model::*, ranking::decision::Decision, scheduling::Scheduler};
-use foldhash::HashSet;
+use crate::{model::*, ranking::decision::Decision};
 use jiff::Timestamp;
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 #[derive(Clone)]
 pub struct Situation {
@@ -26,8 +27,10 @@ pub struct Situation {
     pub own_pod: Option<ControllerPod>,
     /// The priority of a placeholder, if it could preempt other pods.
     pub preempting_priority: Option<i32>,
-    /// Whether to work out which workloads pin nodes, which only people read.
-    pub names_pins: bool,
+    /// Whether the account may take a pod out of its ReplicaSet. A command takes it that the controller's may.
+    pub may_isolate: bool,
+    /// Someone has set `STOP_ANNOTATION`.
+    pub is_stopped: bool,
     pub now: Timestamp,
 }
 
@@ -49,7 +52,8 @@ impl Situation {
             other_evictions,
             own_pod,
             preempting_priority,
-            names_pins: true,
+            may_isolate: true,
+            is_stopped: false,
             now,
         }
     }
@@ -62,88 +66,60 @@ impl Situation {
             EvictionRules::new(cluster, &self.autoscaler, evictions, self.settings.timeout, self.now);
         (rules.own_pod, rules.are_pods_known) = (self.own_pod.as_ref(), self.are_pods_known);
         rules.restarts_single_replicas = self.settings.restarts_single_replicas;
+        (rules.may_isolate, rules.replacements) = (self.may_isolate, self.replacements());
         rules
+    }
+
+    fn replacements(&self) -> Replacements {
+        self.moves.values().flat_map(|state| state.replacements.clone()).collect()
     }
 
     pub(super) fn nodes(&self) -> Vec<GroupNode<'_>> {
         GroupNode::among(&self.cluster.nodes, &self.decision.snapshot.groups)
     }
 
-    /// It counts every move under way.
-    fn planner<'a>(
-        &'a self,
-        nodes: &[GroupNode<'a>],
-        rules: &'a EvictionRules<'a>,
-        reason: MoveReason,
-    ) -> Planner<'a> {
-        let mut planner =
-            Planner::new(&self.decision, nodes, rules, Purpose::of(reason, self.settings.least_age));
-        for node in nodes {
-            self.moves.get(node.name).into_iter().for_each(|state| planner.book_move(node, state));
-        }
-        planner
+    /// Whether that kind of move is on, and a rule selects the group for it.
+    pub fn wants(&self, reason: MoveReason, group: Option<&RankedGroup>) -> bool {
+        !self.is_stopped
+            && self.settings.allows(reason)
+            && group.is_some_and(|group| group.is_selected_for(reason))
+    }
+
+    /// Whether any kind of move may empty the group's nodes.
+    pub fn is_selected(&self, group: &RankedGroup) -> bool {
+        let reasons = [MoveReason::Drain, MoveReason::Consolidation, MoveReason::ReturnToSpot];
+        reasons.into_iter().any(|reason| self.wants(reason, Some(group)))
     }
 
     pub fn free_slots(&self) -> usize {
-        super::free_slots(self.moves.values().map(Some), &self.settings, self.cluster.nodes.len())
+        super::free_slots(self.moves.values(), &self.settings, self.cluster.nodes.len())
     }
 
-    /// While it is off and no rule speaks of it, every group counts as selected.
-    pub fn consolidation(&self) -> Consolidation {
-        let (nodes, rules, enabled) = (self.nodes(), self.rules(&self.cluster), self.settings.consolidates);
-        let selected = HashSet::from_iter(
-            self.decision.ranking.groups.iter().filter(|group| group.consolidates).map(|group| &group.name),
-        );
-        let is_selected =
-            |one: &GroupNode| selected.contains(&one.group.name) || (!enabled && selected.is_empty());
-        let most_at_once = MoveSettings { consolidates: true, ..self.settings.clone() }
-            .most_at_once(self.cluster.nodes.len());
-        let slots = [if enabled { self.free_slots() } else { most_at_once }, most_at_once];
-        let planner = self.planner(&nodes, &rules, MoveReason::Consolidation);
-        Consolidation {
-            enabled,
-            ..planner.consolidate(
-                &nodes,
-                |one| self.is_moving(one),
-                is_selected,
-                &self.backoffs,
-                slots,
-                self.names_pins,
-            )
+    /// Why no move may begin now.
+    pub fn pause(&self) -> Option<String> {
+        let rule = match (self.settings.return_to_spot, self.settings.consolidates) {
+            (true, true) => "returnToSpot, consolidate or drain",
+            (true, false) => "returnToSpot or drain",
+            _ => "consolidate or drain",
+        };
+        if self.is_stopped {
+            Some(format!("the priority ConfigMap has the annotation {STOP_ANNOTATION}; remove that to go on"))
+        } else if !self.decision.ranking.groups.iter().any(|group| self.is_selected(group)) {
+            Some(format!("no {rule} rule selects a group"))
+        } else {
+            super::pause(self.moves.values(), &self.backoffs, &self.settings, self.now)
+                .map(|why| why.to_string())
         }
     }
 
-    /// A move is known before the watch shows its node's annotation.
-    pub(super) fn is_moving(&self, one: &GroupNode) -> bool {
-        one.node.move_annotation.is_some() || self.moves.contains_key(one.name)
-    }
-
-    /// Of every group and both kinds of move, or only of what is turned on and selected. Those that can move come in their order.
-    pub fn outlook(&self, only_opted_in: bool) -> Outlook {
-        let (mut nodes, rules) = (self.nodes(), self.rules(&self.cluster));
-        let planner = self.planner(&nodes, &rules, MoveReason::ReturnToSpot);
-        nodes.retain(|one| {
-            one.market == Some(Market::OnDemand)
-                && (!only_opted_in || (self.settings.return_to_spot && planner.is_opted_in(&one.group.name)))
-        });
-        // A move is known before the watch shows its node's annotation, and is booked already.
-        nodes.retain(|one| one.node.move_annotation.is_some() || !self.moves.contains_key(one.name));
-        let verdicts = planner.judge_all(nodes, &self.backoffs).into_iter();
-        Outlook {
-            enabled: self.settings.return_to_spot,
-            nodes: verdicts.map(|(node, verdict)| NodeOutlook::new(&node, verdict)).collect(),
-            assumption: self.autoscaler.assumption(),
-            consolidation: (self.settings.consolidates || !only_opted_in)
-                .then(|| self.consolidation().into()),
-        }
-    }
-
-    /// What a person could drain. A workload that a move left short is a hazard to them too, but the helper's own pauses are not.
-    pub fn drain_advice(&self) -> Vec<(GroupNode<'_>, Verdict)> {
-        let (nodes, mut rules) = (self.nodes(), self.rules(&self.cluster));
-        rules.restarts_single_replicas = false;
-        Planner::new(&self.decision, &nodes, &rules, Purpose::DrainByHand)
-            .judge_all(nodes.clone(), &Backoffs::default())
+    /// Whether an eviction that a move calls for is still right, by a fresher reading of the pod's namespace.
+    pub fn may_evict(&self, pod: &Pod, present: &ClusterState) -> bool {
+        let rules = self.rules(present);
+        let running = present.pods.get(&pod.uid).filter(|pod| !pod.is_terminating());
+        running.map(|pod| rules.to_move(pod)).is_some_and(|one| match pod.isolation {
+            Some(_) => one.pod.is_isolated() && rules.has_been_replaced(&one),
+            None => !one.can_surge && rules.is_free_to_go(&one),
+        })
     }
 
     /// A pod that a placeholder could preempt. With the chart's PriorityClass there is never one.
@@ -155,7 +131,7 @@ impl Situation {
     }
 
     /// Whether the autoscaler could take an app down by draining a node that a move has left.
-    pub fn is_unsafe_to_scale_down(&self, name: &str) -> bool {
+    fn is_unsafe_to_scale_down(&self, name: &str) -> bool {
         let is_thin = self.cluster.nodes.get(name).is_some_and(|node| {
             let (untagged, room) = (Group::default(), node.offer.allocatable.as_ref());
             let group = Membership::new(&self.decision.snapshot.groups).group_of(node).unwrap_or(&untagged);
@@ -166,14 +142,41 @@ impl Situation {
         self.rules(&self.cluster).is_unsafe_to_scale_down(name, is_thin)
     }
 
-    pub fn next_action(
-        &self,
-        name: &str,
-        cordon: Cordon,
-        state: &Move,
-        placeholders: &[Placeholder],
-    ) -> Action {
-        let under_way = UnderWay { name, cordon, state, placeholders };
-        self.next_actions(Scheduler::new(&self.cluster), &[under_way]).pop().unwrap_or(Action::Wait)
+    /// The autoscaler would drain a half-emptied node by itself, all pods at once, so each of these needs a placeholder that it may not evict.
+    pub fn nodes_to_keep_from_scale_down(&self) -> BTreeSet<NodeName> {
+        let is_being_emptied = |(_, state): &(_, &Move)| {
+            matches!(state.step, Step::Cordoned | Step::Evicting) && !state.pods.is_empty()
+        };
+        let moving = self.moves.iter().filter(is_being_emptied).map(|(node, _)| node);
+        let left = self.backoffs.half_emptied.iter().filter(|node| self.is_unsafe_to_scale_down(node));
+        moving.chain(left).cloned().collect()
+    }
+
+    /// Forgets the evictions that have been made up for, and whatever else has run out.
+    pub fn catch_up(&self, backoffs: &mut Backoffs) {
+        let (timeout, now) = (self.settings.timeout, self.now);
+        backoffs.awaited.retain(|eviction| !eviction.is_made_up_for(&self.cluster, timeout, now));
+        // One that it has not heard of yet may have come with an eviction that it has not heard of either.
+        backoffs
+            .half_emptied
+            .retain(|node| !self.backoffs.half_emptied.contains(node) || self.is_unsafe_to_scale_down(node));
+        backoffs.expire(timeout, now);
+    }
+
+    /// This install's pods that are out of their ReplicaSets though no move answers for them, each with its replacement.
+    pub fn pods_left_isolated(&self, install: &Install) -> Vec<PodToPutBack> {
+        let is_left = |pod: &&Arc<Pod>| {
+            let is_own = |isolation: &Isolation| isolation.by == *install || isolation.by.is_empty();
+            pod.is_isolated()
+                && pod.isolation.as_deref().is_some_and(is_own)
+                && pod.node.as_ref().is_none_or(|node| {
+                    self.moves.get(node).is_none_or(|state| !state.pods.contains(&pod.uid))
+                })
+        };
+        with_replacements(
+            self.cluster.pods.isolated().iter().filter(is_left),
+            self.replacements(),
+            &self.cluster.pods,
+        )
     }
 }

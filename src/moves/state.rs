@@ -1,17 +1,15 @@
 //! The state of one move, as its node's annotation stores it.
 
-use super::Eviction;
+use super::{Eviction, Replacements, crowding::Limits, turn::Turn};
 use crate::model::{
-    ClusterState, GroupName, Install, MoveReason, NodeName, PodUid, Pods, REMOVAL_WAIT, Requirement,
-    numbers::rounded,
+    GroupName, Install, MoveReason, NodeName, PodUid, Pods, Requirement, Zone, numbers::rounded,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Version 1 had no owner and no `awaited`, and kept the pods that it had evicted in `pods`.
-/// Up to version 2, every move was a return to spot.
-const VERSION: u32 = 3;
+/// Up to version 3, a move evicted each pod before its replacement started. Version 1 had no owner and no `awaited`.
+const VERSION: u32 = 4;
 
 /// The last two are only ever told, since the node then has no state.
 #[derive(
@@ -54,15 +52,19 @@ pub struct Relocation {
     pub new_nodes: u32,
     pub hourly_cost: f64,
     pub hourly_cost_there: f64,
-    /// Every group that would do, and what keeps a placeholder on those.
-    pub targets: Vec<GroupName>,
+    /// What keeps a placeholder on that group.
     pub only_on: Vec<Requirement>,
+    /// Set where the pods need their new node in this one of the group's zones.
+    pub zone: Option<Zone>,
+    /// That of the free room which the first pod takes.
+    pub group_with_room: Option<GroupName>,
     /// False where it has to wait for earlier moves.
     pub is_next: bool,
-    /// The rest is set by consolidation alone.
     pub planned_rooms: PlannedRooms,
     /// The other nodes whose pods share the new ones. Only the first of them all has those in `new_nodes`.
     pub together_with: Vec<NodeName>,
+    /// How long the autoscaler's flags let it leave the node once that is empty.
+    pub time_to_remove: SignedDuration,
 }
 
 impl Relocation {
@@ -85,16 +87,29 @@ pub struct Move {
     pub to: Option<GroupName>,
     pub new_nodes: u32,
     pub hourly_saving: f64,
-    pub targets: Vec<GroupName>,
     pub only_on: Vec<Requirement>,
+    pub zone: Option<Zone>,
     pub placeholder_namespace: String,
+    #[serde(default)]
+    pub planned_rooms: PlannedRooms,
+    /// The other nodes whose pods share its new ones.
+    #[serde(default)]
+    pub together_with: Vec<NodeName>,
+    #[serde(default)]
+    pub time_to_remove: SignedDuration,
     /// From the cordon on: the pods for which room was made, and that still run on the node.
     pub pods: BTreeSet<PodUid>,
-    /// The pod whose turn it is, and the nodes that held room for it and the rest when its turn came.
-    pub leaving: Option<PodUid>,
-    pub rooms: BTreeSet<NodeName>,
-    /// When the latest turn began. It is cleared once that pod has left.
-    pub turn_began: Option<Timestamp>,
+    #[serde(default)]
+    pub most_together: Limits,
+    pub turn: Option<Turn>,
+    #[serde(default)]
+    pub replacements: Replacements,
+    /// How often it has put a pod back, to try that one again.
+    #[serde(default)]
+    pub put_backs: u32,
+    /// When an eviction, or taking a pod out of its ReplicaSet, last did not go through.
+    pub refused_at: Option<Timestamp>,
+    /// When its first turn began. Its replacements are younger than that.
     pub evicting_from: Option<Timestamp>,
     pub hops: Hops,
     pub evictions: u32,
@@ -104,14 +119,6 @@ pub struct Move {
     /// Someone else has evicted one of its pods, as `kubectl drain` does, so an undo leaves the cordon.
     #[serde(default)]
     pub is_drained_by_others: bool,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub planned_rooms: PlannedRooms,
-    /// The other nodes whose pods share its new ones.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub together_with: Vec<NodeName>,
-    /// Pods whose Deployments have been restarted, and when. Each runs on until its replacement is Ready.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub restarted: BTreeMap<PodUid, Timestamp>,
 }
 
 /// How a pod has left the node, as far as that can be told from the cluster.
@@ -139,13 +146,16 @@ impl Move {
             hourly_saving: rounded(relocation.hourly_saving()),
             to: relocation.to,
             new_nodes: relocation.new_nodes,
-            targets: relocation.targets,
+            zone: relocation.zone,
+            time_to_remove: relocation.time_to_remove,
             only_on: relocation.only_on,
             placeholder_namespace: placeholder_namespace.to_owned(),
             pods: BTreeSet::new(),
-            leaving: None,
-            rooms: BTreeSet::new(),
-            turn_began: None,
+            most_together: Limits::new(),
+            turn: None,
+            replacements: Replacements::new(),
+            put_backs: 0,
+            refused_at: None,
             evicting_from: None,
             hops: Hops::new(),
             evictions: 0,
@@ -154,7 +164,6 @@ impl Move {
             reason: relocation.reason,
             planned_rooms: relocation.planned_rooms,
             together_with: relocation.together_with,
-            restarted: BTreeMap::new(),
         }
     }
 
@@ -174,6 +183,10 @@ impl Move {
         serde_json::from_str::<Owned>(text).ok()?.owner
     }
 
+    pub(super) fn is_of_an_earlier_release(&self) -> bool {
+        self.version < VERSION
+    }
+
     pub fn to_text(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }
@@ -184,78 +197,52 @@ impl Move {
             Step::MakingRoom => timeout,
             // The autoscaler would remove a new node that stays empty for ten minutes.
             Step::Cordoned | Step::Evicting => timeout / 2,
-            _ => timeout.saturating_mul(REMOVAL_WAIT),
+            // Each scale-up starts the autoscaler's delay again, so this is well beyond its own time.
+            _ => self.time_to_remove.max(timeout.saturating_mul(2)).saturating_add(timeout.saturating_mul(4)),
         }
     }
 
-    /// A half-emptied node is one that the autoscaler would drain by itself, all pods at once.
-    pub fn must_not_be_scaled_down(&self) -> bool {
-        matches!(self.step, Step::Cordoned | Step::Evicting)
+    /// Whether it has evicted this pod, or may have.
+    fn is_evicting(&self, uid: &PodUid) -> bool {
+        (self.step == Step::Evicting && self.replacements.contains_key(uid))
+            || self.turn.as_ref().is_some_and(|turn| turn.pod == *uid)
+            || self.awaited.iter().any(|eviction| eviction.pod == *uid)
     }
 
     /// The state after counting the pods that have left the node since it was stored.
     pub fn after_departures(&self, departure: impl Fn(&PodUid) -> Departure, now: Timestamp) -> Self {
-        let mut next = Self { version: VERSION, ..self.clone() };
+        let mut next = self.clone();
         for (uid, departure) in self.pods.iter().map(|uid| (uid, departure(uid))) {
             if departure == Departure::StillRuns {
                 continue;
             }
             next.pods.remove(uid);
-            let was_leaving = next.leaving.take_if(|leaving| leaving == uid).is_some();
-            let was_restarted = next.restarted.remove(uid).is_some();
-            if was_leaving || was_restarted || self.awaited.iter().any(|eviction| eviction.pod == *uid) {
+            next.replacements.remove(uid);
+            if self.is_evicting(uid) {
                 // A pod can also end by itself while it waits for its eviction.
-                next.evictions += u32::from(was_restarted || departure == Departure::Evicted);
-                (next.turn_began, next.since) = (None, now);
-            } else if self.version > 1 {
+                next.evictions += u32::from(departure == Departure::Evicted);
+                next.since = now;
+            } else if !self.is_of_an_earlier_release() {
                 next.is_drained_by_others |= departure == Departure::Evicted;
             }
-        }
-        if self.version == 1 {
-            let evicted = self.pods.iter().filter(|uid| departure(uid) == Departure::Evicted);
-            next.evictions = self.evictions.max(evicted.count() as u32);
         }
         next
     }
 
     /// The state of a move whose node has been removed, if it had evicted all its pods by then.
     pub fn as_finished(&self) -> Option<Self> {
-        let is_last =
-            self.step == Step::Evicting && self.pods.iter().all(|pod| self.leaving.as_ref() == Some(pod));
+        let is_last = self.step == Step::Evicting && self.pods.iter().all(|pod| self.is_evicting(pod));
         match self.step {
             Step::Emptied => Some(self.clone()),
             _ => is_last.then(|| self.after_departures(|_| Departure::Evicted, self.since)),
         }
     }
 
-    /// Ends the turn of a pod that was certainly not evicted. Its room is then made again before another try.
-    pub fn not_evicted(&self, pod: &PodUid) -> Self {
-        let mut next = Self { leaving: None, ..self.clone() };
+    /// Ends the turn of a pod that was certainly not touched. Its room is then made again before another try.
+    pub fn after_refusal(&self, pod: &PodUid, now: Timestamp) -> Self {
+        let mut next = Self { turn: None, refused_at: Some(now), ..self.clone() };
         next.awaited.retain(|eviction| eviction.pod != *pod);
         next
-    }
-
-    /// Ends the turn of a pod whose Deployment has just been restarted.
-    pub fn after_restart(&self, pod: &PodUid, now: Timestamp) -> Self {
-        let mut next = Self { leaving: None, turn_began: None, since: now, ..self.clone() };
-        next.restarted.insert(pod.clone(), now);
-        next
-    }
-
-    /// Whether room is free that one of its pods still needs: a turn is under way, or a replacement has no node yet.
-    pub fn has_unheld_room(&self, cluster: &ClusterState) -> bool {
-        let is_unplaced = |eviction: &Eviction| {
-            let placed = cluster
-                .pods
-                .of(&eviction.workload)
-                .iter()
-                .filter(|pod| pod.node.is_some() && !pod.is_terminating());
-            let desired =
-                cluster.replicas.get(&*eviction.workload).map_or(u32::MAX, |replicas| replicas.desired);
-            (placed.count() as u32)
-                < eviction.ready_before.min(desired) + u32::from(self.restarted.contains_key(&eviction.pod))
-        };
-        self.leaving.is_some() || self.awaited.iter().any(is_unplaced)
     }
 
     /// Its evictions whose pods have left the node.

@@ -1,77 +1,76 @@
 //! Gathers what each move under way needs to see, and asks it for its next step.
 
 use super::{
-    Action, Cordon, EvictionRules, Move, MoveContext, Need, PodToMove, Situation, Step,
-    placeholders::Aim,
-    planner::{GroupNode, Planner, Purpose},
+    Action, Cordon, Move, Situation, Step, Undo,
+    context::MoveContext,
+    crowding::MoveFilter,
+    destination::Destinations,
+    planner::{Blocker, GroupNode, Planner, Policy},
 };
-use crate::{
-    model::*,
-    scheduling::{Place, Scheduler, Trial, fit::Fit},
-};
+use crate::{model::*, scheduling::Scheduler};
 use foldhash::HashMap;
-use std::{cell::LazyCell, sync::Arc};
+use std::cell::OnceCell;
 
 pub struct UnderWay<'a> {
     pub name: &'a str,
     pub cordon: Cordon,
     pub state: &'a Move,
-    pub placeholders: &'a [Placeholder],
 }
 
 impl Situation {
     /// One for each move. None knows of the others' actions, so of those that begin a turn, only one may be carried out.
-    pub fn next_actions<'a>(&'a self, scheduler: Scheduler<'a>, moves: &[UnderWay]) -> Vec<Action> {
+    pub fn next_actions<'a>(
+        &'a self,
+        scheduler: Scheduler<'a>,
+        moves: &[UnderWay],
+        placeholders: &[Placeholder],
+    ) -> Vec<Action> {
         let (nodes, mut rules) = (self.nodes(), self.rules(&self.cluster));
         rules.scheduler = scheduler;
         let by_name = HashMap::from_iter(nodes.iter().map(|one| (one.name, one)));
-        let [returns, consolidations] = [MoveReason::ReturnToSpot, MoveReason::Consolidation].map(|reason| {
-            let (nodes, rules) = (&nodes, &rules);
-            LazyCell::new(move || {
-                Planner::new(&self.decision, nodes, rules, Purpose::of(reason, self.settings.least_age))
-            })
-        });
-        let is_making_room =
-            |state: &Move| (state.reason, state.step) == (MoveReason::Consolidation, Step::MakingRoom);
-        let is_unsettled =
-            self.moves.values().any(|state| is_making_room(state) || state.has_unheld_room(&self.cluster));
-        let next = |&UnderWay { name, cordon, state, placeholders }: &UnderWay| {
-            let consolidates = state.reason == MoveReason::Consolidation;
-            let planner: &Planner = if consolidates { &consolidations } else { &returns };
-            let (own, pods, mut bookings) =
-                (by_name.get(name).copied(), rules.pods_in_move(name, state), planner.bookings.clone());
-            for (other, state) in self.moves.iter().filter(|(other, _)| &***other != name) {
-                by_name.get(&**other).into_iter().for_each(|node| bookings.book_move(node, state));
-            }
-            let may_hold_room = |one: &&GroupNode| consolidates || one.market == Some(Market::Spot);
-            let takes = |room: &NodeName, need: Need| {
-                by_name
-                    .get(&**room)
-                    .copied()
-                    .filter(may_hold_room)
-                    .is_some_and(|room| meets(&rules, room, need))
+        let (planner, draft) = (Planner::new(self, &nodes, &rules), OnceCell::new());
+        let next = |&UnderWay { name, cordon, state }: &UnderWay| {
+            let pods = rules.pods_on(name);
+            let Some(own) = by_name.get(name).copied() else {
+                // An instance leaves its group before its node goes.
+                let is_being_removed = state.step >= Step::Evicting
+                    && pods.running().next().is_none()
+                    && self.now <= shifted(state.since, state.longest_wait(self.settings.timeout));
+                return if is_being_removed { Action::Wait } else { Action::Undo(Undo::NodeWent) };
             };
-            let blocker = |own| {
-                let unbalances = || bookings.unbalances_zones(own).filter(|_| state.step < Step::Evicting);
-                planner.blocker_in_mid_move(own, &bookings).or_else(unbalances)
+            let is_own =
+                |one: &&Placeholder| &*one.for_node == name && one.purpose != PlaceholderPurpose::NoScaleDown;
+            let placeholders = &Vec::from_iter(placeholders.iter().filter(is_own).cloned());
+            let filter = MoveFilter { rules: &rules, stored: Some(&state.most_together) };
+            let destinations = &Destinations {
+                planner: &planner,
+                nodes: &by_name,
+                draft: &draft,
+                own,
+                state,
+                placeholders,
+                filter,
             };
             // Pods that wait for its own group could use the node that a consolidation takes away.
-            let own_group = own.filter(|_| consolidates).map(|own| own.group.name.clone());
+            let own_group = Policy::of(state.reason).waits_until_quiet.then_some(&own.group.name);
             let action = state.next(&MoveContext {
                 rules: &rules,
                 backoffs: &self.backoffs,
+                destinations,
                 cordon,
-                // An instance leaves its group before its node goes.
-                is_wanted: own.map_or(state.step >= Step::Evicting && pods.to_move.is_empty(), |own| {
-                    self.settings.allows(state.reason) && planner.is_opted_in(&own.group.name)
-                }),
-                blocker: own.and_then(blocker),
-                is_target_held: planner.is_any_held(&state.targets),
+                is_wanted: self.wants(state.reason, planner.ranked(&own.group.name)),
+                blockers: self.blockers_in_mid_move(own, state, &planner, &by_name),
+                is_target_held: state.to.as_ref().is_some_and(|to| planner.is_held(to)),
                 are_sources_fresh: self.are_sources_fresh,
-                do_others_wait: planner
-                    .do_others_wait_for(&Vec::from_iter(state.targets.iter().cloned().chain(own_group))),
-                // Consolidation leaves so little room to spare that its pods go one at a time, across all its moves.
-                awaits_other_moves: consolidates && is_unsettled,
+                do_others_wait: state
+                    .to
+                    .iter()
+                    .chain(own_group)
+                    .any(|group| planner.do_others_wait_for(group)),
+                is_another_turn_open: self
+                    .moves
+                    .iter()
+                    .any(|(other, state)| &**other != name && state.turn.is_some()),
                 lost_partner: state
                     .together_with
                     .iter()
@@ -79,36 +78,28 @@ impl Situation {
                 pods: &pods,
                 placeholders,
                 preemptible: self.preemptible(),
-                takes: &takes,
             });
             let Action::CreatePlaceholders(lacking) = action else { return action };
-            let (template, nodes) = (
-                state.to.as_ref().and_then(|to| planner.template(to)),
-                nodes.iter().filter(may_hold_room).collect(),
-            );
-            let aim = Aim { situation: self, rules: &rules, state, template, nodes };
-            aim.all(lacking).map_or_else(Action::Undo, Action::CreatePlaceholders)
+            destinations.aim_placeholders(lacking).map_or_else(Action::Undo, Action::CreatePlaceholders)
         };
         moves.iter().map(next).collect()
     }
-}
 
-fn meets(rules: &EvictionRules, room: &GroupNode, need: Need) -> bool {
-    let place = Place::Real { name: room.name, node: room.node };
-    let fit = match need {
-        Need::IsReady => return !room.node.is_cordoned && !room.node.is_unhealthy,
-        Need::Suits(PodToMove { pod, shape, .. }) => {
-            let trial = Trial::new(&rules.scheduler).without([&**pod]);
-            Trial::by_node((pod, shape), place).and(|| trial.by_other_pods(pod, place))
+    /// With the other moves counted as made. The nodes that they buy count only once they are there.
+    fn blockers_in_mid_move(
+        &self,
+        own: &GroupNode,
+        state: &Move,
+        planner: &Planner,
+        nodes: &HashMap<&str, &GroupNode>,
+    ) -> Vec<Blocker> {
+        let mut bookings = planner.bookings.clone();
+        for (other, state) in self.moves.iter().filter(|(other, _)| &***other != own.name) {
+            nodes.get(&**other).into_iter().for_each(|node| bookings.book_move(node, state));
         }
-        Need::HasRoomFor(PodToMove { pod, shape, .. }) => {
-            // The watch may still show the placeholder that has just been deleted.
-            let is_its_placeholder = |other: &&Arc<Pod>| other.labels.get(PLACEHOLDER_KEY) == Some(&pod.uid);
-            let placeholder = rules.cluster.pods.on(room.name).iter().filter(is_its_placeholder);
-            Trial::new(&rules.scheduler)
-                .without(placeholder.chain([pod]).map(|one| &**one))
-                .fit((pod, shape), place)
-        }
-    };
-    fit == Fit::Yes
+        bookings.forget_launches();
+        let mut blockers = planner.blockers_in_mid_move(Policy::of(state.reason), own, &bookings);
+        blockers.extend(bookings.unbalances_zones(own).filter(|_| state.step < Step::Evicting));
+        blockers
+    }
 }

@@ -1,6 +1,6 @@
 //! Why a move is given up.
 
-use super::planner::Blocker;
+use super::{destination::Objection, planner::Blocker};
 use crate::model::{NodeName, PodName, Workload};
 use std::sync::Arc;
 
@@ -12,11 +12,13 @@ pub enum Undo {
     Stopping,
     #[error("its stored state cannot be read")]
     Unreadable,
+    #[error("an earlier release began it")]
+    Upgraded,
     #[error("someone else cordoned or uncordoned it")]
     CordonChanged,
     #[error("{0}")]
     Blocked(Blocker),
-    #[error("a hold began on the groups that were to take its pods")]
+    #[error("a hold began on the group that was to take its pods")]
     Held,
     #[error("the room for its pods was not ready in time")]
     NoRoom,
@@ -26,18 +28,26 @@ pub enum Undo {
     PartnerStays(NodeName),
     #[error("a placeholder could preempt {0}")]
     CouldPreempt(PodName),
-    #[error("a node that was to take its pods has gone, or is not Ready")]
-    RoomLost,
     #[error("a pod arrived for which no room was made")]
     NewPod,
-    #[error("an evicted pod found no node")]
-    PodsPending,
+    #[error("the room for the new pod of {0} was taken")]
+    ReplacementHasNoRoom(Arc<Workload>),
+    #[error("{0} started no new pod; a quota or an admission policy may refuse it")]
+    NoReplacement(Arc<Workload>),
+    #[error("the new pod of {0} is on {1}, which {2}")]
+    WrongNode(Arc<Workload>, NodeName, Objection),
+    #[error("the new pod of {0} crashed")]
+    ReplacementCrashed(Arc<Workload>),
+    #[error("the new pod of {0} was deleted")]
+    ReplacementWent(Arc<Workload>),
+    #[error("the new pod of {0} was not Ready in time")]
+    ReplacementNotReady(Arc<Workload>),
+    #[error("a rollout of {0} began")]
+    Deployed(Arc<Workload>),
+    #[error("{0} was scaled")]
+    ReplicasChanged(Arc<Workload>),
     #[error("{0} did not get its Ready pods back in time")]
     NotReplaced(Arc<Workload>),
-    #[error(
-        "the new pod of {0} was not Ready in time; its old pod runs on, and `kubectl rollout undo` ends the restart"
-    )]
-    RestartStalled(Arc<Workload>),
     #[error("pod {0} is still there, long after its grace period")]
     StuckTerminating(PodName),
     #[error("no eviction was allowed for too long")]
@@ -50,23 +60,36 @@ pub enum Undo {
     Refused(String),
 }
 
-impl Undo {
-    pub fn pauses(&self) -> Pauses {
-        match self {
-            Self::TurnedOff | Self::Stopping | Self::Unreadable | Self::NodeWent => Pauses::Nothing,
-            Self::RoomTaken(_) | Self::PartnerStays(_) | Self::Blocked(Blocker::FullerZone(_)) => {
-                Pauses::ItsNode
-            }
-            _ => Pauses::AllMoves,
-        }
-    }
+/// What an undo means for later moves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Setback {
+    /// Nothing happened that another move could meet too.
+    None,
+    /// The cluster changed under the move, as a busy one often does. Moves pause for the usual time.
+    Change,
+    /// The move itself went wrong, so each further one in a row doubles the pause.
+    Failure,
 }
 
-/// What would likely end the same way if it were tried again at once.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub enum Pauses {
-    #[default]
-    Nothing,
-    ItsNode,
-    AllMoves,
+impl Undo {
+    pub fn setback(&self) -> Setback {
+        use Undo::*;
+        match self {
+            TurnedOff | Stopping | Unreadable | Upgraded | NodeWent => Setback::None,
+            Held | Blocked(_) | RoomTaken(_) | PartnerStays(_) | Deployed(_) | ReplicasChanged(_) => {
+                Setback::Change
+            }
+            _ => Setback::Failure,
+        }
+    }
+
+    /// The workload whose next replacement would likely fail in the same way, on any node.
+    pub fn failed_workload(&self) -> Option<&Workload> {
+        match self {
+            Self::NoReplacement(workload)
+            | Self::ReplacementCrashed(workload)
+            | Self::ReplacementNotReady(workload) => Some(workload),
+            _ => None,
+        }
+    }
 }

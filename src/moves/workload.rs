@@ -1,6 +1,7 @@
 //! Whether a workload has all its pods, and whether it has made up for one that was evicted.
 
-use crate::model::{ClusterState, Pod, PodUid, Workload, shifted, text::counted};
+use super::turn_length;
+use crate::model::{ClusterState, NodeName, Pod, PodUid, SafeToEvict, Workload, shifted, text::counted};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::{fmt, sync::Arc};
@@ -10,12 +11,11 @@ const IN_FLIGHT: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Readiness {
+    /// A pod that is out of its ReplicaSet serves too, so it counts here. It counts in no other number.
     pub ready: u32,
     /// Its desired replicas or, if it has more pods than that or the number is unknown, its pods.
     pub wanted: u32,
     pub terminating: u32,
-    /// On nodes that the autoscaler has begun to drain.
-    pub about_to_be_evicted: u32,
     pub has_several_revisions: bool,
 }
 
@@ -29,15 +29,8 @@ impl Readiness {
         let desired = cluster.replicas.get(workload).map_or(0, |replicas| replicas.desired);
         Self {
             ready: count(|pod| pod.ready_since().is_some()),
-            wanted: count(|pod| !pod.is_terminating()).max(desired),
-            terminating: count(Pod::is_terminating),
-            about_to_be_evicted: cluster
-                .pods
-                .of(workload)
-                .iter()
-                .filter_map(|pod| cluster.nodes.get(pod.node.as_deref()?))
-                .filter(|node| node.is_being_drained)
-                .count() as u32,
+            wanted: count(Pod::is_active_replica).max(desired),
+            terminating: count(|pod| pod.is_terminating() && pod.isolation.is_none()),
             has_several_revisions: revisions
                 .next()
                 .is_some_and(|first| revisions.any(|other| other != first)),
@@ -45,7 +38,7 @@ impl Readiness {
     }
 
     pub fn is_whole(self) -> bool {
-        self.ready >= self.wanted && self.terminating == 0 && self.about_to_be_evicted == 0
+        self.ready >= self.wanted && self.terminating == 0
     }
 }
 
@@ -55,15 +48,12 @@ impl fmt::Display for Readiness {
             Self { ready, wanted, terminating: 1.., .. } if ready >= wanted => {
                 write!(f, "has {} still terminating", counted(self.terminating as usize, "pod"))
             }
-            Self { ready, wanted, about_to_be_evicted: pods @ 1.., .. } if ready >= wanted => {
-                write!(f, "has {} on a node that the autoscaler is draining", counted(*pods as usize, "pod"))
-            }
             Self { ready, wanted, .. } => write!(f, "has {ready} of {wanted} pods Ready"),
         }
     }
 }
 
-/// An eviction that was made, or is about to be. It is stored first, so that no crash can lose it.
+/// The eviction of a pod that has no replacement yet. It is stored first, so that no crash can lose it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Eviction {
     pub workload: Arc<Workload>,
@@ -74,14 +64,12 @@ pub struct Eviction {
     pub steady_for: SignedDuration,
 }
 
-/// How long a pod's turn may last, from choosing it to evicting it. Its room is not held meanwhile.
-pub fn turn_length(timeout: SignedDuration) -> SignedDuration {
-    (timeout / 20).max(SignedDuration::from_secs(5))
-}
-
-/// How long a pod must have been Ready to count. One that crashes just after it starts can be Ready for a moment.
-pub fn steady_for(workload: &Workload, cluster: &ClusterState, timeout: SignedDuration) -> SignedDuration {
-    cluster.replicas.get(workload).map(|replicas| replicas.min_ready).unwrap_or_default().max(timeout / 60)
+/// How long a pod like this must have been Ready before it counts as serving: a minute by default, since one that
+/// crashes just after it starts is Ready for a moment. Without a probe it is Ready from its start, so three.
+pub fn steady_for(pod: &Pod, cluster: &ClusterState, timeout: SignedDuration) -> SignedDuration {
+    let replicas = pod.workload().and_then(|workload| cluster.replicas.get(&**workload));
+    let usual = (timeout / 10).saturating_mul(if pod.spec.lacks_readiness_probe { 3 } else { 1 });
+    replicas.map(|replicas| replicas.min_ready).unwrap_or_default().max(usual)
 }
 
 impl Eviction {
@@ -110,4 +98,15 @@ impl Eviction {
             }
         }
     }
+}
+
+/// Whether a drain of this node would take the pod's workload down: no Ready replica runs elsewhere, and no budget holds the drain back.
+pub fn goes_down_with(pod: &Pod, node: &NodeName, cluster: &ClusterState) -> bool {
+    let is_protected = pod.spec.is_overprovisioning
+        || pod.spec.safe_to_evict == Some(SafeToEvict::True)
+        || cluster.budgets_of(pod).next().is_some();
+    let serves_elsewhere =
+        |other: &Arc<Pod>| other.node.as_ref() != Some(node) && other.ready_since().is_some();
+    !is_protected
+        && pod.workload().is_some_and(|workload| !cluster.pods.of(workload).iter().any(serves_elsewhere))
 }

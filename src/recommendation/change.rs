@@ -113,8 +113,14 @@ impl Change {
                 proposal.helper.get_or_insert_default();
                 proposal.table = None;
             }
-            Self::ReturnToSpot => proposal.helper.get_or_insert_default().return_to_spot = true,
-            Self::Consolidate => proposal.helper.get_or_insert_default().consolidates = true,
+            Self::ReturnToSpot => {
+                proposal.helper.get_or_insert_default().return_to_spot = true;
+                proposal.add_missing_rule(MoveReason::ReturnToSpot);
+            }
+            Self::Consolidate => {
+                proposal.helper.get_or_insert_default().consolidates = true;
+                proposal.add_missing_rule(MoveReason::Consolidation);
+            }
             Self::RestartSingleReplicas => {
                 proposal.helper.get_or_insert_default().restarts_single_replicas = true;
             }
@@ -170,9 +176,11 @@ impl Remedy {
                 Self::ListLocalVolumes => spec.has_local_storage = false,
                 // A snapshot lacks the labels that a new budget would select by. This has the same effect here.
                 Self::AddBudget => spec.safe_to_evict = Some(SafeToEvict::True),
-                Self::LoosenBudget => budgets
-                    .iter_mut()
-                    .for_each(|budget| budget.allows_an_eviction |= budget.selector.selects(&alike.labels)),
+                Self::LoosenBudget => {
+                    for budget in budgets.iter_mut().filter(|budget| budget.selector.selects(&alike.labels)) {
+                        (budget.allows_an_eviction, budget.forbids_replacing) = (true, false);
+                    }
+                }
                 Self::AddReplica => {
                     alike
                         .replicas

@@ -3,7 +3,7 @@
 use super::{change::Change, new_group::NewGroup, table::Table};
 use crate::{
     inputs::{
-        hints::{Hints, Key},
+        hints::{Effect, Hints, Key},
         snapshot::{
             Snapshot, SnapshotFile,
             running::{AlikePods, RunningCluster},
@@ -63,6 +63,25 @@ impl Proposal {
 
     pub fn moves_nodes(&self) -> bool {
         self.helper.as_ref().is_some_and(MoveSettings::moves_nodes)
+    }
+
+    /// The rule that selects every group for that kind of move, unless the hints have a rule about it already.
+    pub fn missing_rule(&self, reason: MoveReason) -> Option<String> {
+        let is_about_it = |effect: Effect| match effect {
+            Effect::Consolidate(_) => reason == MoveReason::Consolidation,
+            Effect::ReturnToSpot(_) => reason == MoveReason::ReturnToSpot,
+            _ => false,
+        };
+        let is_missing = !self.snapshot.hints.rules.iter().any(|rule| is_about_it(rule.effect));
+        is_missing.then(|| format!("{{match: {{}}, {}: true}}", reason.rule()))
+    }
+
+    pub fn add_missing_rule(&mut self, reason: MoveReason) {
+        let Some(rule) = self.missing_rule(reason) else { return };
+        let mut texts = self.snapshot.hints.texts.clone();
+        // As a document of its own, it suits any style and indentation of the others.
+        texts.entry(Key::Rules).or_default().push_str(&format!("\n---\n- {rule}\n"));
+        self.snapshot.hints = Hints::from_texts(&texts).into();
     }
 
     pub fn group(&self, name: &GroupName) -> Option<&Group> {

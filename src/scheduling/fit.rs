@@ -23,6 +23,8 @@ pub enum Obstacle<'a> {
     PodAffinity,
     AntiAffinity,
     Spread(&'a str),
+    /// Not the scheduler's, but a further filter's. It names a topology key.
+    CloserTogether(&'a str),
 }
 
 impl fmt::Display for Obstacle<'_> {
@@ -37,6 +39,7 @@ impl fmt::Display for Obstacle<'_> {
             Self::PodAffinity => write!(f, "it is not beside the pods that a required affinity names"),
             Self::AntiAffinity => write!(f, "a required anti-affinity rules it out"),
             Self::Spread(key) => write!(f, "it would break a required spread over {key}"),
+            Self::CloserTogether(key) => write!(f, "replicas would end closer together, by {key}"),
             Self::TooLarge => write!(f, "its nodes are too small"),
         }
     }

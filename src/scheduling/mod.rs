@@ -17,7 +17,7 @@ mod selected_labels;
 mod trial;
 
 pub use draft::{Draft, Host, Pick, Search};
-pub use new_nodes::Misfit;
+pub use new_nodes::{Misfit, Packing};
 pub use place::{Place, PlannedNode};
 pub use scheduler::Scheduler;
-pub use trial::{Incoming, Trial};
+pub use trial::{FurtherFilter, Incoming, Trial};

@@ -4,8 +4,9 @@ use super::{
     fit::{self, Fit, LabelValues, Obstacle},
     node_template::{NodeTemplate, is_zone_label},
 };
-use crate::model::{ClusterState, HOSTNAME_LABEL, Node, Pod, PodShape, Resources, Zone};
+use crate::model::{ClusterState, HOSTNAME_LABEL, InstanceType, Label, Node, Pod, PodShape, Resources, Zone};
 use smol_str::{SmolStr, format_smolstr};
+use std::{collections::BTreeSet, sync::Arc};
 
 #[derive(Clone, Copy)]
 pub enum Place<'a> {
@@ -22,6 +23,27 @@ pub struct PlannedNode<'a> {
     pub number: usize,
     /// What its DaemonSets will take.
     pub daemons: Resources,
+}
+
+impl PlannedNode<'_> {
+    /// Those that it will have among `keys`, as an instance of that type. `example` fills in what its template cannot tell.
+    pub fn labels(
+        self,
+        keys: &BTreeSet<SmolStr>,
+        instance_type: &InstanceType,
+        example: Option<&Node>,
+    ) -> Vec<Label> {
+        let label = |key: &SmolStr| {
+            let value = match Place::Planned(self).label(key) {
+                _ if key.ends_with("kubernetes.io/instance-type") => Some(&**instance_type),
+                LabelValues::OneOf(values) => values.first().copied(),
+                LabelValues::Unknown => example?.label(key),
+                LabelValues::Absent => None,
+            };
+            Some(Arc::new((key.clone(), value?.into())))
+        };
+        keys.iter().filter(|key| *key != HOSTNAME_LABEL).filter_map(label).collect()
+    }
 }
 
 /// A node's value for a topology key.
@@ -47,6 +69,14 @@ impl<'a> Place<'a> {
             (Self::Real { name, .. }, Self::Real { name: other, .. }) => name == other,
             (Self::Planned(own), Self::Planned(other)) => own.number == other.number,
             _ => false,
+        }
+    }
+
+    /// `None` for a planned node that may be in any of its group's zones.
+    pub fn zone(&self) -> Option<&'a Zone> {
+        match *self {
+            Self::Real { node, .. } => node.zone.as_ref(),
+            Self::Planned(planned) => planned.zone,
         }
     }
 

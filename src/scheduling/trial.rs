@@ -6,10 +6,9 @@ use super::{
     place::{Domain, Place, PlannedNode},
     scheduler::Scheduler,
 };
-use crate::model::{Pod, PodShape, PodVolume, Resources, SpreadConstraint};
+use crate::model::{Pod, PodShape, PodVolume, Resources, SpreadConstraint, Workload};
 use smol_str::SmolStr;
-use std::cell::LazyCell;
-use std::collections::BTreeSet;
+use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
 
 /// A pod, and its shape with the zones of its volumes.
 pub type Incoming<'a> = (&'a Pod, &'a PodShape);
@@ -20,6 +19,15 @@ pub struct Trial<'a> {
     pub(super) gone: Vec<&'a Pod>,
     pub(super) placed: Vec<(&'a Pod, Place<'a>)>,
     pub(super) planned: Vec<Place<'a>>,
+    pub(super) further_filter: Option<&'a dyn FurtherFilter>,
+}
+
+/// What a caller asks of a pod's place beyond the scheduler's own filters.
+pub trait FurtherFilter {
+    /// The pod has been lifted off its own node in the trial.
+    fn check<'t>(&self, trial: &Trial<'t>, pod: &'t Pod, place: Place<'t>) -> Fit<'t>;
+
+    fn depends_on_zone(&self, pod: &Pod) -> bool;
 }
 
 /// The pods that bear on one pod's place: those that run, and what the trial changes about that.
@@ -51,7 +59,29 @@ impl Counts {
 
 impl<'a> Trial<'a> {
     pub fn new(scheduler: &'a Scheduler<'a>) -> Self {
-        Self { scheduler, gone: Vec::new(), placed: Vec::new(), planned: Vec::new() }
+        Self { scheduler, gone: Vec::new(), placed: Vec::new(), planned: Vec::new(), further_filter: None }
+    }
+
+    pub fn with_filter(self, filter: &'a dyn FurtherFilter) -> Self {
+        Self { further_filter: Some(filter), ..self }
+    }
+
+    /// The same trial by the scheduler's filters alone, with this pod back on its node.
+    pub fn while_it_still_runs(&self, pod: &Pod) -> Self {
+        let mut trial = Self { further_filter: None, ..self.clone() };
+        trial.gone.retain(|gone| gone.uid != pod.uid);
+        trial
+    }
+
+    /// The places of a workload's replicas. One that is terminating, or out of its ReplicaSet, is about to have none.
+    pub fn places_of(&self, workload: &Workload) -> impl Iterator<Item = Place<'a>> {
+        let stays =
+            |pod: &&Arc<Pod>| pod.is_active_replica() && self.gone.iter().all(|gone| gone.uid != pod.uid);
+        let running = self.scheduler.cluster.pods.of(workload).iter().filter(stays);
+        let placed =
+            self.placed.iter().filter(|(pod, _)| pod.workload().is_some_and(|own| **own == *workload));
+        let placed = Vec::from_iter(placed.map(|(_, place)| *place));
+        running.filter_map(|pod| self.scheduler.place_of(pod)).chain(placed)
     }
 
     /// Takes running pods out of the cluster.
@@ -103,10 +133,11 @@ impl<'a> Trial<'a> {
     }
 
     pub fn by_other_pods(&self, pod: &'a Pod, place: Place<'a>) -> Fit<'a> {
-        self.among_other_pods(pod)(place)
+        let further = || self.further_filter.map_or(Fit::Yes, |filter| filter.check(self, pod, place));
+        self.among_other_pods(pod)(place).and(further)
     }
 
-    /// `by_other_pods` for many places, with the other pods counted only once.
+    /// The scheduler's part of `by_other_pods` for many places, with the other pods counted only once.
     pub fn among_other_pods(&self, pod: &'a Pod) -> impl Fn(Place<'a>) -> Fit<'a> {
         let counts = LazyCell::new(move || self.counts(pod));
         move |place| self.by_counts(pod, place, || counts.as_ref())
@@ -159,7 +190,7 @@ impl<'a> Trial<'a> {
             .chain(self.placed.iter().filter(move |(_, on)| on.is(&place)).map(|(pod, _)| *pod))
     }
 
-    pub(super) fn by_resources(&self, pod: &'a Pod, place: Place<'a>) -> Fit<'a> {
+    pub fn by_resources(&self, pod: &'a Pod, place: Place<'a>) -> Fit<'a> {
         let requested = |pod: &Pod| pod.spec.shape.requests.resources();
         let free = match place {
             Place::Real { node, .. } => node

@@ -8,7 +8,12 @@ use super::{
     queue::Queue,
     setup::Setup,
 };
-use crate::{inputs::snapshot::Snapshot, model::*, scheduling::Draft};
+use crate::{
+    inputs::snapshot::Snapshot,
+    model::*,
+    moves::{Fence, PodToPutBack},
+    scheduling::Draft,
+};
 use foldhash::HashMap;
 use smol_str::{SmolStr, format_smolstr};
 use std::{
@@ -43,8 +48,8 @@ pub struct Fleet<'a> {
     replicas: HashMap<SmolStr, PodUid>,
     /// Pods that are not Ready yet, and when they will be.
     starting: VecDeque<(Seconds, PodUid)>,
-    /// The pod that each of these ends, once it is Ready.
-    replacing: HashMap<PodUid, PodUid>,
+    /// Those that keep the replacement of the open turn off some nodes, with its workload.
+    pub fences: Option<(Arc<Workload>, Vec<Fence>)>,
     /// Pods that have no node at the start, and have not been handed to the scheduler yet.
     to_come: VecDeque<Pod>,
     serial: u64,
@@ -55,13 +60,14 @@ fn replica_name(id: ReplicaId) -> SmolStr {
 }
 
 fn requested_units(pod: &Pod) -> f64 {
-    let is_workload = pod.node.is_some() && !pod.spec.is_daemon && !pod.spec.is_placeholder;
+    let is_workload =
+        pod.node.is_some() && !pod.spec.is_daemon && !pod.spec.is_placeholder && pod.isolation.is_none();
     if is_workload { pod.spec.shape.requests.resources().units() } else { 0.0 }
 }
 
 impl<'a> Fleet<'a> {
     pub fn new(setup: &'a Setup<'a>, cloud: &mut Cloud) -> Self {
-        let (machines, booting, replicas, starting, replacing, to_come) = Default::default();
+        let (machines, booting, replicas, starting, fences, to_come) = Default::default();
         let (draft, queue) = (Draft::new(setup.listed.clone()), Queue::new(setup));
         let mut fleet = Self {
             setup,
@@ -75,7 +81,7 @@ impl<'a> Fleet<'a> {
             evictions: 0,
             replicas,
             starting,
-            replacing,
+            fences,
             to_come,
             serial: 0,
         };
@@ -109,7 +115,7 @@ impl<'a> Fleet<'a> {
         &self.draft.cluster().pods
     }
 
-    fn add(&mut self, pod: Pod) -> PodUid {
+    pub fn add(&mut self, pod: Pod) -> PodUid {
         (self.serial, self.revision) = (self.serial + 1, self.revision + 1);
         let uid = PodUid::from(&*format_smolstr!("{}", self.serial));
         self.requested_units += requested_units(&pod);
@@ -157,10 +163,8 @@ impl<'a> Fleet<'a> {
     /// Ends a pod, as a preemption does. Its controller makes another at once.
     pub fn displace(&mut self, pod: &Pod, now: Seconds) {
         self.delete(&pod.uid, now);
-        if !pod.spec.is_placeholder && !self.replacing.values().any(|old| *old == pod.uid) {
-            let new = self.create(pod, false, now);
-            let old = self.replacing.remove(&pod.uid);
-            self.replacing.extend(old.map(|old| (new, old)));
+        if !pod.spec.is_placeholder && pod.isolation.is_none() {
+            self.create(pod, false, now);
         }
     }
 
@@ -169,16 +173,38 @@ impl<'a> Fleet<'a> {
         self.displace(pod, now);
     }
 
-    /// Starts a second pod, and ends this one once that is Ready.
-    pub fn restart(&mut self, pod: &Pod, now: Seconds) {
-        let new = self.create(pod, false, now);
-        self.replacing.insert(new, pod.uid.clone());
-        self.evictions += 1;
+    fn set_isolation(&mut self, pod: &Pod, isolation: Option<Isolation>) {
+        let changed = Pod { isolation: isolation.map(Box::new), ..pod.clone() };
+        (self.requested_units, self.revision) =
+            (self.requested_units - requested_units(pod) + requested_units(&changed), self.revision + 1);
+        self.draft.put_pod(changed);
+    }
+
+    /// Takes a pod out of its ReplicaSet, which makes another at once.
+    pub fn isolate(&mut self, pod: &Pod, isolation: Isolation, now: Seconds) {
+        self.set_isolation(pod, Some(isolation));
+        self.create(pod, false, now);
+    }
+
+    /// The ReplicaSet deletes the replacement or, where it has been scaled in and has none, the pod itself.
+    pub fn put_back(&mut self, PodToPutBack { pod, replacement }: &PodToPutBack, now: Seconds) {
+        match replacement {
+            Some(replacement) => {
+                self.set_isolation(pod, None);
+                self.replicas.insert(replacement.name.name.clone(), pod.uid.clone());
+                self.delete(&replacement.uid, now);
+            }
+            None => self.delete(&pod.uid, now),
+        }
     }
 
     fn resize(&mut self, pod: &Pod, by: i32) {
         if let Some(replicas) = pod.workload().map(|workload| self.draft.replicas_of(workload)) {
             replicas.desired = replicas.desired.saturating_add_signed(by);
+            // Made-up pods belong to Deployments with the default `maxSurge` of 25%.
+            if self.setup.cluster.is_none() {
+                replicas.max_surge = replicas.desired.div_ceil(4);
+            }
         }
     }
 
@@ -225,7 +251,6 @@ impl<'a> Fleet<'a> {
                     state: PodState::Ready { since: self.setup.time(now) },
                     ..(**pod).clone()
                 });
-                self.replacing.remove(&uid).into_iter().for_each(|old| self.delete(&old, now));
             }
         }
     }
@@ -305,7 +330,7 @@ impl<'a> Fleet<'a> {
 fn first_to_be_scaled_in(pods: &[Arc<Pod>], count: usize) -> Vec<Arc<Pod>> {
     let mut on_node = HashMap::<_, u32>::default();
     pods.iter().for_each(|pod| *on_node.entry(&pod.node).or_default() += 1);
-    let mut in_order = pods.to_vec();
+    let mut in_order = Vec::from_iter(pods.iter().filter(|pod| pod.is_active_replica()).cloned());
     in_order.sort_by_cached_key(|pod| {
         (
             pod.node.is_some(),

@@ -4,13 +4,10 @@ use crate::{
     inputs::snapshot::{Snapshot, running::RunningCluster},
     model::*,
     pricing::list_price::list_price,
-    scheduling::{Place, PlannedNode, fit::LabelValues, node_template::NodeTemplate},
+    scheduling::{PlannedNode, node_template::NodeTemplate},
 };
 use smol_str::SmolStr;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 pub struct GroupModel<'a> {
     /// Its `first_room` is `None` where the group's size or price is unknown, so that it never grows.
@@ -74,25 +71,10 @@ impl<'a> GroupModel<'a> {
 
     /// A new node, with those labels and resources that some pod asks about.
     pub fn offer(&self, pool: &Pool, asked: &AskedOfNodes) -> NodeOffer {
-        let place = Place::Planned(self.planned(&pool.zone));
-        let label = |key: &SmolStr| {
-            let value = match place.label(key) {
-                _ if key.ends_with("kubernetes.io/instance-type") => Some(&*pool.instance_type),
-                LabelValues::OneOf(values) => values.first().copied(),
-                LabelValues::Unknown => self.example?.label(key),
-                LabelValues::Absent => None,
-            };
-            Some(Arc::new((key.clone(), value?.into())))
-        };
         let other = |name: &SmolStr| Some((name.clone(), self.template.other_resource(name)? as u64));
-        let amounts = |room: Resources| Amounts {
-            millicpu: room.millicpu as u64,
-            mib: (room.memory_bytes / MIB) as u64,
-            pods: room.pods as u64,
-            other: asked.resources.iter().filter_map(other).collect(),
-        };
+        let amounts = |room| Amounts::of(room, asked.resources.iter().filter_map(other).collect());
         NodeOffer {
-            labels: Arc::new(asked.labels.iter().filter_map(label).collect()),
+            labels: self.planned(&pool.zone).labels(&asked.labels, &pool.instance_type, self.example).into(),
             taints: self.template.lasting_taints().cloned().collect(),
             allocatable: self.allocatable(&pool.instance_type).map(|room| amounts(room).into()),
         }
@@ -130,7 +112,7 @@ impl AskedOfNodes {
         let labels =
             labels.map(SmolStr::new).chain(of_volumes.cloned()).chain(standard_labels().map(SmolStr::new));
         Self {
-            labels: labels.filter(|key| key != HOSTNAME_LABEL).collect(),
+            labels: labels.collect(),
             resources: pods.flat_map(|pod| pod.spec.shape.requests.other.keys().cloned()).collect(),
         }
     }

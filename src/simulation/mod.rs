@@ -31,6 +31,8 @@ pub use demand::{PodMix, Swing};
 pub use forecast::{DailyLoad, Forecast, forecast, present_bill};
 use history::History;
 use measure::Outcome;
+#[cfg(test)]
+pub use mover::placeholder;
 use serde::Serialize;
 use setup::Setup;
 use std::sync::atomic::{AtomicU64, Ordering};

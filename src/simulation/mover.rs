@@ -2,17 +2,22 @@
 
 use super::{Seconds, autoscaler::Autoscaler, cloud::Cloud, fleet::Fleet, scheduler::Scheduling};
 use crate::{
-    inputs::{hints::Effect, snapshot::Snapshot},
+    inputs::snapshot::Snapshot,
     model::*,
-    moves::{self, Action, Backoffs, Cordon, Move, NodeOutlook, PodToMove, Situation, Step, UnderWay, Undo},
+    moves::{
+        self, Action, Backoffs, Cordon, Handover, Move, PodToMove, Situation, Step, UnderWay, Undo,
+        with_replacements,
+    },
     ranking::decision::Decision,
 };
 use serde::Serialize;
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-/// The controller looks at its moves every two seconds, and takes the steps of one pod's turn in one look.
-const LOOKS_IN_A_SCAN: usize = 5;
-const STEPS_IN_A_LOOK: usize = 4;
+/// The controller takes several steps a second while its moves have any to take.
+const STEPS_IN_A_SCAN: usize = 60;
 /// The controller judges the nodes more often, but finds little new unless a move has ended.
 const SURVEY_INTERVAL: Seconds = 60;
 /// In a cluster of over that many nodes, surveys are further apart in proportion, as the controller's are.
@@ -23,11 +28,11 @@ const SURVEY_INTERVAL_AT_REST: Seconds = 5 * 60;
 pub struct Tally {
     pub finished: usize,
     pub undone: usize,
-    /// Of those undone: because an evicted pod found no node.
+    /// Of those undone: because a replacement found no node.
     pub left_a_pod_pending: usize,
-    /// With the restarts.
     pub evictions: usize,
-    pub restarts: usize,
+    /// Those of the evictions that came after the replacement had served.
+    pub replaced_first: usize,
     /// What the finished moves were planned to take off the hourly bill.
     pub hourly_saving: f64,
 }
@@ -37,8 +42,8 @@ pub struct Mover {
     /// Surveys are this many times further apart than the controller's.
     thrift: u64,
     moves: BTreeMap<NodeName, Move>,
-    /// For each moving node: the uid of each pod that has a placeholder, and that of the placeholder.
-    placeholders: BTreeMap<NodeName, BTreeMap<PodUid, PodUid>>,
+    /// By the uids of their pods, which are also their names.
+    placeholders: BTreeMap<PodUid, (NodeName, PlaceholderPurpose)>,
     backoffs: Backoffs,
     /// When the nodes were last judged, and at which revision of the fleet.
     surveyed: Option<(Seconds, u64)>,
@@ -78,8 +83,6 @@ impl Mover {
         self.surveyed.is_none_or(is_due)
             && moves::pause(self.moves.values(), &self.backoffs, &self.settings, fleet.setup.time(now))
                 .is_none()
-            && (self.settings.consolidates
-                || fleet.machines.values().any(|machine| machine.pool.market == Market::OnDemand))
     }
 
     pub fn act(
@@ -98,35 +101,41 @@ impl Mover {
             (!is_waiting || now.is_multiple_of(SURVEY_INTERVAL_AT_REST)).then(|| name.clone())
         };
         let mut active = Vec::from_iter(self.moves.iter().filter_map(is_active));
-        let free = moves::free_slots(
-            self.moves.values().map(Some),
-            &self.settings,
-            fleet.draft.cluster().nodes.len(),
-        );
+        let free = moves::free_slots(self.moves.values(), &self.settings, fleet.draft.cluster().nodes.len());
         let may_begin = free > 0 && self.is_survey_due(fleet, now);
         if !may_begin && active.is_empty() {
             return;
         }
         let Some(decision) = self.decision(fleet, cloud, autoscaler, now) else { return };
-        self.backoffs.catch_up(fleet.draft.cluster(), self.settings.timeout, time);
-        for _ in 0..LOOKS_IN_A_SCAN {
-            let (mut going_on, revision) = (active.clone(), fleet.revision);
-            for _ in 0..STEPS_IN_A_LOOK {
-                going_on = self.step(going_on, fleet, &decision, scheduler, now);
+        self.situation(fleet, &decision, now).catch_up(&mut self.backoffs);
+        let mut going_on = active.clone();
+        for _ in 0..STEPS_IN_A_SCAN {
+            let had_a_turn = self.moves.values().any(|state| state.turn.is_some());
+            going_on = self.step(going_on, fleet, &decision, scheduler, now);
+            // The others may have waited only for that turn.
+            if had_a_turn && self.moves.values().all(|state| state.turn.is_none()) {
+                active.retain(|name| self.moves.contains_key(name));
+                going_on = active.clone();
             }
-            active.retain(|name| revision != fleet.revision && self.moves.contains_key(name));
         }
-        if may_begin && self.backoffs.paused_until(time).is_none() {
+        let situation = self.situation(fleet, &decision, now);
+        let to_keep = situation.nodes_to_keep_from_scale_down();
+        let mut to_begin = Vec::new();
+        if may_begin {
             (self.surveyed, self.has_a_move_ended) = (Some((now, fleet.revision)), false);
-            let outlook = self.situation(fleet, &decision, now).outlook(true);
-            for (NodeOutlook { node, .. }, relocation) in outlook.to_begin(free) {
-                self.moves.insert(node.clone(), Move::begin(relocation, Install::default(), "", time));
-                self.mark(&node, fleet);
-            }
+            to_begin.extend(
+                situation.pause().is_none().then(|| situation.moves_to_begin()).into_iter().flatten(),
+            );
+        }
+        // While it holds the cluster, each change to that would copy it.
+        drop(situation);
+        self.keep_from_scale_down(to_keep, fleet, now);
+        for (node, relocation) in to_begin {
+            self.moves.insert(node.clone(), Move::begin(relocation, Install::default(), "", time));
+            self.mark(&node, fleet);
         }
     }
 
-    /// With no rule in the hints, every group is opted in.
     fn decision(
         &mut self,
         fleet: &Fleet,
@@ -138,18 +147,7 @@ impl Mover {
         if self.decision.as_ref().is_none_or(|(made_for, _)| *made_for != basis) {
             autoscaler.show_backoffs(cloud, now);
             let (settings, hints) = autoscaler.ranker.helper.clone()?;
-            let lacks =
-                |is_meant: fn(&Effect) -> bool| !hints.rules.iter().any(|rule| is_meant(&rule.effect));
-            let (all_return, all_consolidate) = (
-                lacks(|effect| matches!(effect, Effect::ReturnToSpot(_))),
-                lacks(|effect| matches!(effect, Effect::Consolidate(_))),
-            );
-            let mut decision =
-                Decision::new(Snapshot { hints, ..fleet.as_seen(&cloud.snapshot, now) }, settings);
-            for group in &mut decision.ranking.groups {
-                group.returns_to_spot |= all_return;
-                group.consolidates |= all_consolidate;
-            }
+            let decision = Decision::new(Snapshot { hints, ..fleet.as_seen(&cloud.snapshot, now) }, settings);
             self.decision = Some((basis, decision.into()));
         }
         self.decision.as_ref().map(|(_, decision)| decision.clone())
@@ -161,7 +159,6 @@ impl Mover {
             backoffs: self.backoffs.clone(),
             autoscaler: fleet.setup.autoscaler.clone(),
             now: fleet.setup.time(now),
-            names_pins: false,
             ..Situation::new(decision.clone(), fleet.draft.cluster().clone(), self.settings.clone())
         }
     }
@@ -181,9 +178,9 @@ impl Mover {
         let (actions, mut has_a_turn_begun) = (self.next_actions(&names, fleet, decision, now), false);
         let carry_out = |(name, action): (NodeName, Action)| {
             // The controller takes its moves one after another, so a second one would have seen the first one's turn.
-            let begins_a_turn = matches!(&action, Action::Advance(next) if next.leaving.is_some());
-            let must_look_again = begins_a_turn && std::mem::replace(&mut has_a_turn_begun, true);
-            let goes_on = must_look_again || self.carry_out(&name, action, fleet, now);
+            let must_wait =
+                matches!(action, Action::Replace(_)) && std::mem::replace(&mut has_a_turn_begun, true);
+            let goes_on = !must_wait && self.carry_out(&name, action, fleet, now);
             scheduler.run(fleet, now);
             goes_on.then_some(name)
         };
@@ -191,7 +188,7 @@ impl Mover {
     }
 
     fn next_actions(
-        &self,
+        &mut self,
         names: &[NodeName],
         fleet: &Fleet,
         decision: &Arc<Decision>,
@@ -200,110 +197,148 @@ impl Mover {
         if names.is_empty() {
             return Vec::new();
         }
-        let placeholder = |(for_pod, own): (&PodUid, &PodUid)| {
-            Some(Placeholder {
-                for_pod: for_pod.clone(),
-                runs_on: fleet.pods().get(own)?.node.clone(),
+        // The others have been preempted, or have gone with their nodes.
+        self.placeholders.retain(|uid, _| fleet.pods().get(uid).is_some());
+        let placeholder =
+            |(uid, (for_node, purpose)): (&PodUid, &(NodeName, PlaceholderPurpose))| Placeholder {
+                name: (**uid).into(),
+                purpose: purpose.clone(),
+                for_node: for_node.clone(),
+                runs_on: fleet.pods().get(uid).and_then(|pod| pod.node.clone()),
                 has_failed: false,
-            })
-        };
-        let of_node =
-            |name| Vec::from_iter(self.placeholders.get(name).into_iter().flatten().filter_map(placeholder));
-        let placeholders = Vec::from_iter(names.iter().map(of_node));
-        let moves = Vec::from_iter(names.iter().zip(&placeholders).filter_map(|(name, placeholders)| {
+            };
+        let placeholders = Vec::from_iter(self.placeholders.iter().map(placeholder));
+        let moves = Vec::from_iter(names.iter().filter_map(|name| {
             let cordon = if fleet.draft.host(name)?.node.is_cordoned { Cordon::Ours } else { Cordon::None };
-            Some(UnderWay { name, cordon, state: self.moves.get(name)?, placeholders })
+            Some(UnderWay { name, cordon, state: self.moves.get(name)? })
         }));
-        self.situation(fleet, decision, now).next_actions(fleet.draft.scheduler(), &moves)
+        self.situation(fleet, decision, now).next_actions(fleet.draft.scheduler(), &moves, &placeholders)
     }
 
     /// False where the move only waits, or is over.
     fn carry_out(&mut self, name: &NodeName, action: Action, fleet: &mut Fleet, now: Seconds) -> bool {
-        let Some(state) = self.moves.get(name).cloned() else { return false };
+        let had_the_turn = self.moves.get(name).is_some_and(|state| state.turn.is_some());
         match action {
             Action::Wait => return false,
             Action::CreatePlaceholders(lacking) => {
-                let made = lacking
-                    .iter()
-                    .map(|one| (one.pod.uid.clone(), fleet.create(&placeholder(one), false, now)));
-                self.placeholders.entry(name.clone()).or_default().extend(made);
-            }
-            Action::Advance(next) => {
-                if (state.step, next.step) == (Step::Evicting, Step::Emptied) {
-                    self.note(name, Step::Emptied, None, fleet, now);
+                for PodToMove { pod, shape, .. } in &lacking {
+                    let purpose = PlaceholderPurpose::RoomFor(pod.uid.clone());
+                    let uid = fleet.create(&placeholder(&purpose, shape), false, now);
+                    self.placeholders.insert(uid, (name.clone(), purpose));
                 }
-                self.moves.insert(name.clone(), *next);
             }
             Action::DeletePlaceholders(spent) => {
-                let own = self.placeholders.entry(name.clone()).or_default();
-                spent
-                    .iter()
-                    .filter_map(|one| own.remove(&one.for_pod))
-                    .for_each(|uid| fleet.delete(&uid, now));
+                spent.iter().for_each(|one| fleet.delete(&(*one.name).into(), now))
             }
-            Action::Evict(pod) => {
-                self.tally.evictions += 1;
-                fleet.evict(&pod, now);
+            Action::Advance(next) => self.store(name, *next, fleet, now),
+            Action::Replace(handover) => {
+                let Handover { next, fences, room, pod, isolation } = *handover;
+                self.store(name, next, fleet, now);
+                fleet.fences = pod.workload().map(|workload| (workload.clone(), fences));
+                fleet.delete(&(*room.name).into(), now);
+                match isolation {
+                    Some(isolation) => fleet.isolate(&pod, isolation, now),
+                    None => self.evict(&pod, fleet, now),
+                }
             }
-            Action::Restart(pod) => {
-                (self.tally.evictions, self.tally.restarts) =
-                    (self.tally.evictions + 1, self.tally.restarts + 1);
-                fleet.restart(&pod, now);
-                self.moves.insert(name.clone(), state.after_restart(&pod.uid, fleet.setup.time(now)));
-            }
-            Action::Undo(why) => {
-                let is_finished = why == Undo::NodeWent && state.as_finished().is_some();
-                self.backoffs.note_undo(&why, fleet.setup.time(now));
-                self.backoffs.await_evictions(&state.awaited);
-                self.placeholders.remove(name).iter().flatten().for_each(|(_, uid)| fleet.delete(uid, now));
-                *if is_finished { &mut self.tally.finished } else { &mut self.tally.undone } += 1;
-                self.tally.hourly_saving += if is_finished { state.hourly_saving } else { 0.0 };
-                self.tally.left_a_pod_pending += usize::from(why == Undo::PodsPending);
-                self.note(
-                    name,
-                    if is_finished { Step::Finished } else { Step::Undone },
-                    Some(&why),
-                    fleet,
-                    now,
-                );
-                self.moves.remove(name);
-            }
+            Action::EvictIsolated(pods) => pods.iter().for_each(|pod| self.evict(pod, fleet, now)),
+            Action::PutBack(all) => all.iter().for_each(|one| fleet.put_back(one, now)),
+            Action::Undo(why) => self.end(name, &why, fleet, now),
+        }
+        if had_the_turn && self.moves.get(name).is_none_or(|state| state.turn.is_none()) {
+            fleet.fences = None;
         }
         self.mark(name, fleet);
         self.moves.contains_key(name)
     }
 
-    /// Gives a node the cordon and the annotations that its move calls for.
+    fn store(&mut self, name: &NodeName, next: Move, fleet: &Fleet, now: Seconds) {
+        let step = next.step;
+        if self.moves.insert(name.clone(), next).is_some_and(|before| before.step != step) {
+            self.note(name, step, None, fleet, now);
+        }
+    }
+
+    fn evict(&mut self, pod: &Pod, fleet: &mut Fleet, now: Seconds) {
+        self.tally.evictions += 1;
+        self.tally.replaced_first += usize::from(pod.isolation.is_some());
+        fleet.evict(pod, now);
+    }
+
+    fn end(&mut self, name: &NodeName, why: &Undo, fleet: &mut Fleet, now: Seconds) {
+        let known = self.moves.values().flat_map(|state| state.replacements.clone()).collect();
+        let isolated = fleet.pods().on(name).iter().filter(|pod| pod.is_isolated());
+        with_replacements(isolated, known, fleet.pods()).iter().for_each(|one| fleet.put_back(one, now));
+        let is_own =
+            |(_, (node, purpose)): &(_, &(_, _))| node == name && *purpose != PlaceholderPurpose::NoScaleDown;
+        self.placeholders.iter().filter(is_own).for_each(|(uid, _)| fleet.delete(uid, now));
+        match self.moves.get(name).and_then(Move::as_finished).filter(|_| *why == Undo::NodeWent) {
+            Some(state) => {
+                self.tally.finished += 1;
+                self.tally.hourly_saving += state.hourly_saving;
+                self.note(name, Step::Finished, None, fleet, now);
+            }
+            None => {
+                self.tally.undone += 1;
+                self.tally.left_a_pod_pending += usize::from(matches!(why, Undo::ReplacementHasNoRoom(_)));
+                self.note(name, Step::Undone, Some(why), fleet, now);
+            }
+        }
+        self.moves.remove(name);
+    }
+
+    fn keep_from_scale_down(&mut self, mut nodes: BTreeSet<NodeName>, fleet: &mut Fleet, now: Seconds) {
+        const PURPOSE: PlaceholderPurpose = PlaceholderPurpose::NoScaleDown;
+        let is_spent =
+            |_: &PodUid, (node, purpose): &mut (NodeName, _)| *purpose == PURPOSE && !nodes.remove(node);
+        self.placeholders.extract_if(.., is_spent).for_each(|(uid, _)| fleet.delete(&uid, now));
+        for node in nodes {
+            let pod = Pod { node: Some(node.clone()), ..placeholder(&PURPOSE, &PodShape::plain(0, 0)) };
+            self.placeholders.insert(fleet.add(pod), (node, PURPOSE));
+        }
+    }
+
+    /// Gives a node the cordon and the annotation that its move calls for.
     fn mark(&self, name: &NodeName, fleet: &mut Fleet) {
         let state = self.moves.get(name);
         fleet.revision += 1;
         fleet.draft.edit_node(name, |node| {
             node.move_annotation = state.map(|_| Box::default());
             node.is_cordoned = state.is_some_and(|state| state.step >= Step::Cordoned);
-            node.scale_down_paused_by =
-                state.is_some_and(Move::must_not_be_scaled_down).then(Install::default);
         });
     }
 
     fn note(&mut self, name: &NodeName, step: Step, undo: Option<&Undo>, fleet: &Fleet, now: Seconds) {
-        let evicted = self.moves.get(name).and_then(|state| Some((&state.hops, state.evicting_from?)));
-        let pauses = undo.map(Undo::pauses).unwrap_or_default();
-        self.backoffs.note_step(name, step, pauses, evicted, self.settings.timeout, fleet.setup.time(now));
-        self.has_a_move_ended |= step != Step::Finished;
+        self.backoffs.note(
+            name,
+            step,
+            self.moves.get(name),
+            undo,
+            self.settings.timeout,
+            fleet.setup.time(now),
+        );
+        self.has_a_move_ended |= matches!(step, Step::Emptied | Step::Undone);
     }
 }
 
 /// As the chart's PriorityClass makes it.
-fn placeholder(PodToMove { pod, shape, .. }: &PodToMove) -> Pod {
-    let mut shape = PodShape { spacing: None, ..(**shape).clone() };
-
+pub fn placeholder(purpose: &PlaceholderPurpose, shape: &PodShape) -> Pod {
+    let mut shape = PodShape { spacing: None, ..shape.clone() };
     shape.tolerations.push(Toleration { key: Some(PLACEHOLDER_KEY.into()), ..Toleration::default() });
     let spec = PodSpec {
         shape: shape.into(),
         priority: EXPENDABLE_BELOW,
         is_placeholder: true,
-        safe_to_evict: Some(SafeToEvict::True),
+        safe_to_evict: Some(if *purpose == PlaceholderPurpose::NoScaleDown {
+            SafeToEvict::False
+        } else {
+            SafeToEvict::True
+        }),
         ..PodSpec::default()
     };
-    Pod { labels: Labels::from_iter([(PLACEHOLDER_KEY, &*pod.uid)]), spec: spec.into(), ..Pod::default() }
+    Pod {
+        labels: Labels::from_iter([(PLACEHOLDER_KEY, purpose.label())]),
+        spec: spec.into(),
+        ..Pod::default()
+    }
 }

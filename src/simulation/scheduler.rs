@@ -39,7 +39,12 @@ impl Scheduling {
 }
 
 fn node_for(pod: &Arc<Pod>, fleet: &mut Fleet, now: Seconds) -> Option<NodeName> {
-    let search = Search { pick: Pick::Emptiest, must_be_sure: false, is_open: &|_, _| true };
+    let own_fences = fleet.fences.as_ref().filter(|(workload, _)| pod.workload() == Some(workload));
+    let fences = own_fences.map_or(&[][..], |(_, fences)| fences);
+    let is_open = |_: &NodeName, host: &Host| {
+        !fences.iter().any(|fence| fence.closes(&host.node, fleet.draft.cluster()))
+    };
+    let search = Search { pick: Pick::Emptiest, must_be_sure: false, is_open: &is_open };
     if let Some(mut nodes) = fleet.draft.rooms_for(std::slice::from_ref(pod), search) {
         return nodes.pop();
     }

@@ -1,7 +1,11 @@
 //! The strategies that are compared.
 
 use super::ranker::Ranker;
-use crate::{inputs::snapshot::Snapshot, model::*, ranking::baseline};
+use crate::{
+    inputs::snapshot::Snapshot,
+    model::*,
+    ranking::{baseline, score},
+};
 
 pub const YOURS: &str = "yours";
 pub const RETURN_TO_SPOT: &str = "return to spot";
@@ -43,19 +47,24 @@ pub fn all(snapshot: &Snapshot, own: &Settings, moves: &MoveSettings) -> Vec<Str
         strategy("balanced", "the helper's defaults, without your tiers and rules", balanced),
     ];
     all.extend(is_own.then(|| strategy(YOURS, "the helper with your settings, hints and flags", yours())));
+    let ranking = std::cell::LazyCell::new(|| score::rank(snapshot, own));
+    let is_selected =
+        |reason| ranking.groups.iter().any(|group| group.is_selected_for(reason) || group.is_drained);
     all.extend(moves.return_to_spot.then(|| {
-        moving(
-            RETURN_TO_SPOT,
-            "the helper as you have it, and moves from on-demand to spot",
-            MoveSettings { consolidates: false, ..moves.clone() },
-        )
+        let description = if is_selected(MoveReason::ReturnToSpot) {
+            "the helper as you have it, and moves from on-demand to spot"
+        } else {
+            "nothing moves, since no returnToSpot rule selects a group; give --hints a file with such a rule"
+        };
+        moving(RETURN_TO_SPOT, description, MoveSettings { consolidates: false, ..moves.clone() })
     }));
     all.extend(moves.consolidates.then(|| {
-        moving(
-            CONSOLIDATION,
-            "the helper as you have it, and moves to free room and to cheaper nodes",
-            moves.clone(),
-        )
+        let description = if is_selected(MoveReason::Consolidation) {
+            "the helper as you have it, and moves to free room and to cheaper nodes"
+        } else {
+            "no node is consolidated, since no consolidate rule selects a group; give --hints a file with such a rule"
+        };
+        moving(CONSOLIDATION, description, moves.clone())
     }));
     all.extend(baseline::original(snapshot).map(|table| {
         strategy(ORIGINAL, "the table that you wrote, without the helper", Ranker::fixed(table))

@@ -4,6 +4,7 @@ use crate::inputs::hints::Hints;
 use crate::ranking::record::Record;
 use crate::{
     cluster::{ConfigMap, MANAGER},
+    model::STOP_ANNOTATION,
     ranking::{
         decision::Checksum,
         document::{self, Reading},
@@ -24,6 +25,7 @@ pub struct Published {
     /// The user's own table: the one that was kept or, until then, the live one if it is not ours.
     pub original: Option<Arc<str>>,
     pub is_original_kept: bool,
+    pub stops_moves: bool,
 }
 
 impl From<&ConfigMap> for Published {
@@ -37,6 +39,8 @@ impl From<&ConfigMap> for Published {
                 .or(table.filter(|text| is_users_table(config_map, text)))
                 .map(|text| text.as_str().into()),
             is_original_kept: kept.is_some(),
+            // Whoever sets it in a hurry means to stop, however they spell that.
+            stops_moves: config_map.annotations.get(STOP_ANNOTATION).is_some_and(|value| value != "on"),
         }
     }
 }

@@ -26,20 +26,26 @@ pub struct Part {
 pub fn step(told: &MoveStep) -> String {
     let (node, evicted) = (&told.node, counted(told.evictions as usize, "eviction"));
     let saving = dollars(told.hourly_saving.unwrap_or(0.0) * HOURS_PER_MONTH);
+    let is_a_drain = told.reason == MoveReason::Drain;
     match told.step.parse() {
-        Ok(Step::MakingRoom) => format!(
-            "Making room on {} for the pods of {node}, to save {saving} a month",
-            told.to.as_deref().unwrap_or(if told.reason == MoveReason::Consolidation {
-                "running nodes"
+        Ok(Step::MakingRoom) => {
+            let free_room = if told.reason == MoveReason::ReturnToSpot { "spot" } else { "running nodes" };
+            let aim = if is_a_drain {
+                "to drain its group".to_owned()
             } else {
-                "spot"
-            })
-        ),
+                format!("to save {saving} a month")
+            };
+            format!(
+                "Making room on {} for the pods of {node}, {aim}",
+                told.to.as_deref().unwrap_or(free_room)
+            )
+        }
         Ok(Step::Cordoned) => format!("The room is there, so {node} is cordoned"),
-        Ok(Step::Evicting) => format!("Evicting the pods of {node}, one at a time"),
+        Ok(Step::Evicting) => format!("Evicting the pods of {node}"),
         Ok(Step::Emptied) => {
             format!("{node} is empty after {evicted}; waiting for the autoscaler to remove it")
         }
+        Ok(Step::Finished) if is_a_drain => format!("{node} is gone"),
         Ok(Step::Finished) => format!("{node} is gone, which saves about {saving} a month"),
         Ok(Step::Undone) => format!(
             "The move of {node} was undone after {evicted}: {}",
@@ -83,7 +89,7 @@ fn rows(nodes: &[NodeOutlook], names: &ShortNames, why: impl Fn(&NodeOutlook) ->
             nodes.len().to_string(),
             example,
             fate,
-            if saving > 0.0 { dollars(saving) } else { "-".to_owned() },
+            if saving == 0.0 { "-".to_owned() } else { dollars(saving) },
         ]
     };
     fates.into_iter().map(row).collect()
@@ -128,8 +134,14 @@ pub fn parts(outlook: &Outlook, names: &ShortNames) -> Vec<Part> {
         headings: HEADINGS,
         rows: rows(&outlook.nodes, names, every_blocker),
     };
-    let all =
-        [returns].into_iter().chain(outlook.consolidation.iter().flat_map(|plan| consolidation(plan, names)));
+    let drains = Part {
+        title: title("Drain", outlook.drain.enabled),
+        headings: HEADINGS,
+        rows: rows(&outlook.drain.nodes, names, every_blocker),
+    };
+    let all = [drains, returns]
+        .into_iter()
+        .chain(outlook.consolidation.iter().flat_map(|plan| consolidation(plan, names)));
     all.filter(|part| !part.rows.is_empty()).collect()
 }
 

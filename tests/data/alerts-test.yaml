@@ -57,3 +57,15 @@ tests:
           - exp_labels: {namespace: "n", job: j, commitment: "1", severity: info}
             exp_annotations:
               summary: 25% of commitment 1 is paid for and unused. Check that a covered on-demand group shares a tier with spot.
+  # The next leader has a few minutes to put such a pod back.
+  - interval: 1m
+    input_series:
+      - {series: 'ca_priority_helper_pod_left_outside_replica_set{pod_name="apps/web-1"}', values: 1x9}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CaPriorityHelperPodOutsideReplicaSet, exp_alerts: []}
+      - eval_time: 6m
+        alertname: CaPriorityHelperPodOutsideReplicaSet
+        exp_alerts:
+          - exp_labels: {pod_name: apps/web-1, severity: warning}
+            exp_annotations:
+              summary: A move left pod apps/web-1 outside its ReplicaSet, so a deploy would not replace it. The command doctor gives the fix.

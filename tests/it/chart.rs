@@ -154,7 +154,7 @@ async fn optional_parts_render_and_wrong_values_are_refused() {
         .map(|document| Value::deserialize(document).unwrap())
         .collect();
     let field = |pointer: &str| objects.iter().find_map(|object| object.pointer(pointer)).unwrap();
-    assert_eq!(field("/spec/groups/0/rules").as_array().unwrap().len(), 9);
+    assert_eq!(field("/spec/groups/0/rules").as_array().unwrap().len(), 10);
     assert_eq!(field("/spec/endpoints/0/port"), field("/spec/ports/0/name"));
     assert!(serde_json::from_str::<Value>(field("/data/ca-priority-helper.json").as_str().unwrap()).unwrap()["panels"].is_array());
     assert_eq!(field("/spec/template/spec/volumes/0/configMap/name"), "x-ca-priority-helper-prices");

@@ -287,8 +287,6 @@ async fn each_autoscaler_setting_that_defeats_a_move_is_named_only_where_moves_a
     finds(rig.run(&with_moves).await, 0, &[]);
     for (flag, finding) in [
         ("--scale-down-enabled=false", "FAIL  autoscaler's scale-down"),
-        ("--scale-down-unneeded-time=1h30m", "FAIL  autoscaler's unneeded time"),
-        ("--scale-down-delay-after-add=60m", "FAIL  autoscaler's delay after add"),
         ("--expendable-pods-priority-cutoff=-9", "FAIL  autoscaler's priority cutoff"),
     ] {
         autoscaler(&rig, &[flag]).await;
@@ -297,8 +295,6 @@ async fn each_autoscaler_setting_that_defeats_a_move_is_named_only_where_moves_a
     }
     autoscaler(&rig, &["--expendable-pods-priority-cutoff", "-9"]).await;
     finds(rig.run(&with_moves).await, 1, &["FAIL  autoscaler's priority cutoff"]);
-    autoscaler(&rig, &["--scale-down-unneeded-time=20m"]).await;
-    let tag = "k8s.io/cluster-autoscaler/node-template/autoscaling-options/scaledownunneededtime";
-    rig.aws.world().tag("od-m5-a", tag, "2h0m0s");
-    finds(rig.run(&with_moves).await, 1, &["FAIL  autoscaler's unneeded time: od-m5-a is tagged"]);
+    autoscaler(&rig, &["--scale-down-unneeded-time=2h", "--scale-down-delay-after-add=1h"]).await;
+    finds(rig.run(&with_moves).await, 0, &[]);
 }

@@ -3,6 +3,9 @@
 use crate::support::{ago, aws::World, fleet, kubelet, rig::Rig};
 use serde_json::{Value, json};
 
+/// The pods here are small, so by default no move would put them on a node of their own.
+pub const NO_NODE_IS_THIN: &str = "--autoscaler-flags=--scale-down-utilization-threshold=0.01";
+
 /// A node's name, what sets its pod apart, and the group that it moves to or why it stays.
 pub fn cases() -> Vec<(&'static str, Value, &'static str)> {
     let spec = |spec| json!({"spec": spec});
@@ -110,7 +113,8 @@ pub fn pod_of(kind: &str, name: &str, cpu: &str) -> Value {
 /// Unless the case is about that, each pod has a Ready sibling on a node of no group.
 pub async fn plant(rig: &Rig) {
     let kube = &rig.kube;
-    kube.add_nodes([json!({"metadata": {"name": "elsewhere"}})]).await;
+    let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    kube.add_ready_node(&json!({"metadata": {"name": "elsewhere"}, "status": ready})).await;
     for (name, traits, _) in cases() {
         let mut node = rig.aws.world().launch_ready("od-m5-a");
         node["metadata"]["name"] = json!(name);
@@ -215,7 +219,7 @@ async fn a_person_is_not_advised_to_drain_every_replica_of_a_workload_at_once() 
     for _ in 0..2 {
         run_on(&rig, &node, pod_of("ReplicaSet", "pair", "100m"), true).await;
     }
-    let report = rig.run(&["report", "-o", "json", "--return-after=0s"]).await.json();
+    let report = rig.run(&["report", "-o", "json", "--return-after=0s", NO_NODE_IS_THIN]).await.json();
     let why = |part: &Value| part[0]["blocked_by"].as_str().unwrap().to_owned();
     assert!(why(&report["drain"]).contains("would evict them all at once"), "{report:#}");
     // A move evicts them one at a time, so only its rule is missing.

@@ -20,6 +20,7 @@ mod journal;
 mod limits;
 mod managed_groups;
 mod metrics;
+mod move_permissions;
 mod parity;
 mod publishing;
 mod real_autoscaler;
@@ -34,5 +35,6 @@ mod status_page;
 mod steering;
 #[allow(dead_code, reason = "the demo and the benchmarks use the rest")]
 mod support;
+mod surge;
 mod tree;
 mod watches;

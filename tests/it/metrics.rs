@@ -60,7 +60,9 @@ async fn the_alert_rules_are_valid_and_fire_when_they_should() {
         run(Command::new(tool("promtool")).current_dir(repo("")).args(args)).await.ok()
     };
     assert!(
-        promtool(["check", "rules", "charts/ca-priority-helper/files/alerts.yaml"]).await.contains("9 rules")
+        promtool(["check", "rules", "charts/ca-priority-helper/files/alerts.yaml"])
+            .await
+            .contains("10 rules")
     );
     assert!(promtool(["test", "rules", "tests/data/alerts-test.yaml"]).await.contains("SUCCESS"));
 }

@@ -74,8 +74,8 @@ async fn it_buys_room_for_placeholders_leaves_a_half_emptied_node_alone_and_remo
             let node = machines.on_demand_nodes(1).await.remove(0);
             machines.deploy("deployments", &workload("web", 3)).await;
             // Far longer than the autoscaler's unneeded time, in which it would evict the last pod itself.
-            machines.kubelet.set("web", Behaviour::seconds(40, 3));
-            let helper = start(&rig, &["--return-timeout=5m"]).await;
+            machines.kubelet.set("web", Behaviour::seconds(20, 3));
+            let helper = start(&rig, &["--return-timeout=3m"]).await;
             helper.reaches("in_sync", 1.0).await;
             let _autoscaler = Real::start(&rig, &[]);
             within(PATIENCE, "the move to finish", async || ensure(helper.log().contains("is gone"), ()))
@@ -87,7 +87,7 @@ async fn it_buys_room_for_placeholders_leaves_a_half_emptied_node_alone_and_remo
             );
             assert_eq!(on_spot_once_running(&rig, 3).await, 3);
             assert_eq!(helper.metric("return_evictions_total").await, Some(3.0));
-            assert_eq!(machines.worst("web"), Worst { fewest_ready: 2, most_terminating: 1 });
+            assert_eq!(machines.worst("web"), Worst { fewest_serving: 3, most_terminating: 1 });
         })
         .await;
 }

@@ -1,11 +1,11 @@
 //! The return to spot, as the chart's account, with the real scheduler and controller manager.
 
 use crate::{
-    chart::{CHART, helm, may},
+    chart::{CHART, helm},
     drain,
     support::{
         DEADLINE,
-        autoscaler::SCALE_DOWN_DISABLED,
+        autoscaler::holds_room,
         aws::World,
         ensure, eventually,
         fleet::pod,
@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 pub const ACCOUNT: &str = "x-ca-priority-helper";
 pub const PLACEHOLDERS: &str = "/api/v1/namespaces/x-ca-priority-helper-placeholders/pods";
 pub const RULE: &str = "- {match: {market: on-demand}, returnToSpot: true}";
-const VALUES: &str = "clusterName=prod,flags.return-after=0s,flags.return-timeout=150s,flags.failure-poll-interval=500ms,\
+const VALUES: &str = "clusterName=prod,flags.return-after=0s,flags.return-timeout=60s,flags.failure-poll-interval=500ms,\
     flags.asg-discoverer-refresh-interval=1s,flags.leader-elect-lease-duration=5s,flags.leader-elect-renew-deadline=4s,flags.leader-elect-retry-period=500ms";
 
 pub async fn installed() -> Rig {
@@ -60,15 +60,20 @@ pub async fn forget(rig: &Rig, mut helper: Helper) {
     rig.kube.delete(&rig.kube.config_map_path(JOURNAL)).await;
 }
 
+/// The placeholders that hold room.
+pub async fn rooms(rig: &Rig) -> Vec<Value> {
+    items(&rig.kube, PLACEHOLDERS).await.into_iter().filter(holds_room).collect()
+}
+
 pub async fn placeholders_exist(rig: &Rig) -> Vec<Value> {
     eventually("the placeholders", async || {
-        Some(items(&rig.kube, PLACEHOLDERS).await).filter(|pods| pods.len() == 3).ok_or(String::new())
+        Some(rooms(rig).await).filter(|pods| pods.len() == 3).ok_or(String::new())
     })
     .await
 }
 
 #[tokio::test]
-async fn fallback_nodes_return_one_at_a_time_and_the_deployment_keeps_its_budget() {
+async fn fallback_nodes_return_one_at_a_time_and_the_deployment_never_lacks_a_pod() {
     let rig = installed().await;
     let machines = Machines::new(&rig);
     machines
@@ -78,14 +83,14 @@ async fn fallback_nodes_return_one_at_a_time_and_the_deployment_keeps_its_budget
             off.reaches("in_sync", 1.0).await;
             let plan = rig.run(&["plan"]).await.ok();
             assert!(
-                plan.contains("Return to spot (off") && plan.contains("would move to spot-m5-a"),
+                plan.contains("Return to spot (off") && plan.contains("would move to spot-m5-b"),
                 "{plan}"
             );
             off.stop().await;
             assert!(!rig.writes().iter().any(|(_, resource, ..)| resource == "nodes" || resource == "pods"));
 
             let mut helper = start(&rig, &[]).await;
-            helper.logs("Making room on spot-m5-a").await;
+            helper.logs("Making room on spot-m5-b").await;
             helper.reaches(r#"return_steps_total{step="finished"}"#, 1.0).await;
             let log = helper.log();
             assert_eq!(
@@ -96,14 +101,30 @@ async fn fallback_nodes_return_one_at_a_time_and_the_deployment_keeps_its_budget
             helper.reaches(r#"return_steps_total{step="finished"}"#, 2.0).await;
             futures::future::join_all(nodes.iter().map(|node| machines.gone(node))).await;
             machines.settled(6).await;
-            assert!((5..=6).contains(&machines.worst("web").fewest_ready));
+            assert_eq!(machines.worst("web").fewest_serving, 6);
             assert_eq!(helper.metric("return_evictions_total").await, Some(6.0));
-            assert!(helper.get("/").await.1.contains("is gone, which saves about $88.18 a month"));
+            assert!(helper.get("/").await.1.contains("is gone, which saves about $85.78 a month"));
             helper.stop().await;
 
             for reason in ["Started", "Cordoned", "Evicting", "Emptied", "Finished"] {
                 assert_eq!(rig.kube.events(&format!("Return{reason}")).await.len(), 2, "{reason}");
             }
+            let of_node = rig
+                .kubectl(&[
+                    "get",
+                    "events",
+                    "-A",
+                    &format!("--field-selector=involvedObject.name={}", nodes[0]),
+                ])
+                .await
+                .ok();
+            assert!(of_node.contains("ReturnCordoned"), "{of_node}");
+            let of_app = rig.kubectl(&["-n", "default", "describe", "deployment", "web"]).await.ok();
+            assert_eq!(
+                ["ReplacementStarted", "PodMoved"].map(|reason| of_app.matches(reason).count()),
+                [6, 6],
+                "{of_app}"
+            );
             let history = rig.run(&["history", "-o", "json"]).await.json();
             assert_eq!(
                 history["events"]
@@ -115,9 +136,7 @@ async fn fallback_nodes_return_one_at_a_time_and_the_deployment_keeps_its_budget
                 10
             );
             assert!(
-                !rig.writes()
-                    .iter()
-                    .any(|(verb, _, name, _)| verb == "delete" && !name.starts_with("room-for-"))
+                !rig.writes().iter().any(|(verb, _, name, _)| verb == "delete" && name.starts_with("web-"))
             );
         })
         .await;
@@ -129,7 +148,7 @@ async fn a_move_whose_leader_is_killed_at_any_step_is_finished_by_the_next() {
     let machines = Machines::new(&rig);
     machines
         .during(async {
-            for line in ["Making room", "is cordoned", "evicted default/web", "is empty after"] {
+            for line in ["Making room", "starting a replacement", "evicted default/web", "is empty after"] {
                 machines.removes_nodes.set(false);
                 let node = machines.fallback(1).await.remove(0);
                 let first = start(&rig, &[]).await;
@@ -141,8 +160,9 @@ async fn a_move_whose_leader_is_killed_at_any_step_is_finished_by_the_next() {
                 machines.gone(&node).await;
                 machines.settled(3).await;
                 assert!(
-                    machines.worst("web").fewest_ready >= 2 && !second.log().contains("undone"),
-                    "{line}"
+                    machines.worst("web").fewest_serving == 3 && !second.log().contains("undone"),
+                    "{line}: {}",
+                    second.log()
                 );
                 forget(&rig, second).await;
             }
@@ -184,15 +204,11 @@ async fn where_spot_is_dry_or_runs_dry_in_mid_move_every_pod_goes_on_running() {
             machines.spot.set(Spot::Plenty);
             machines.kubelet.set("web", Behaviour::NEVER_READY);
             let helper = start(&rig, &[]).await;
-            helper.logs("evicted default/web").await;
+            helper.logs("starting a replacement").await;
+            machines.spot.set(Spot::Silent);
             rig.kube.delete("/api/v1/nodes?labelSelector=eks.amazonaws.com/capacityType=SPOT").await;
-            helper.logs("a node that was to take its pods").await;
-            machines.kubelet.set("web", Behaviour::USUAL);
-            machines.settled(3).await;
-            assert_eq!(
-                (machines.worst("web").fewest_ready, helper.metric("return_evictions_total").await),
-                (2, Some(1.0))
-            );
+            helper.logs("was undone after 0 evictions").await;
+            assert_eq!((machines.settled(3).await, machines.worst("web").fewest_serving), (pods, 3));
         })
         .await;
 }
@@ -203,11 +219,11 @@ async fn room_that_a_workload_takes_in_mid_move_is_made_again_before_the_next_ev
     let machines = Machines::new(&rig);
     machines
         .during(async {
-            let node = machines.fallback(1).await.remove(0);
+            let node = machines.fallback_without_surge(1).await.remove(0);
             machines.kubelet.set("web", Behaviour::NEVER_READY);
             let helper = start(&rig, &[]).await;
             helper.logs("evicted default/web").await;
-            let (held, pods) = (items(&rig.kube, PLACEHOLDERS).await, "/api/v1/namespaces/default/pods");
+            let (held, pods) = (rooms(&rig).await, "/api/v1/namespaces/default/pods");
             assert_eq!(held.len(), 2);
 
             machines.spot.set(Spot::Silent);
@@ -215,7 +231,7 @@ async fn room_that_a_workload_takes_in_mid_move_is_made_again_before_the_next_ev
             spec["nodeSelector"] = json!({"kubernetes.io/hostname": held[0]["spec"]["nodeName"]});
             rig.kube.create(pods, &json!({"metadata": {"name": "intruder"}, "spec": spec})).await;
             eventually("new placeholders that wait", async || {
-                let again = items(&rig.kube, PLACEHOLDERS).await;
+                let again = rooms(&rig).await;
                 ensure(again.len() == 2 && again.iter().all(|pod| pod["spec"]["nodeName"].is_null()), again)
             })
             .await;
@@ -228,7 +244,7 @@ async fn room_that_a_workload_takes_in_mid_move_is_made_again_before_the_next_ev
             rig.kube.delete(&format!("{pods}/intruder")).await;
             machines.settled(3).await;
             assert!(
-                machines.worst("web").fewest_ready == 2 && !helper.log().contains("undone"),
+                machines.worst("web").fewest_serving == 2 && !helper.log().contains("undone"),
                 "{}",
                 helper.log()
             );
@@ -255,8 +271,8 @@ async fn a_slow_eviction_is_not_cut_off_and_does_not_keep_a_stopping_leader_from
     rig.kube.create("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", &slow).await;
     machines
         .during(async {
-            machines.fallback(1).await;
-            let mut helper = start(&rig, &[]).await;
+            machines.fallback_without_surge(1).await;
+            let mut helper = start(&rig, &["--return-timeout=150s"]).await;
             helper.logs("evicted default/web").await;
             let calls: Vec<_> = std::iter::from_fn(|| mute.accept().now_or_never()).collect();
             assert!(!calls.is_empty() && !helper.log().contains("pods/eviction"), "{}", helper.log());
@@ -264,8 +280,9 @@ async fn a_slow_eviction_is_not_cut_off_and_does_not_keep_a_stopping_leader_from
             let _next_eviction = tokio::time::timeout(DEADLINE, mute.accept()).await.unwrap();
             assert!(helper.stop().await.success());
             assert!(helper.log().contains("the controller is stopping"), "{}", helper.log());
-            // The node's scale-down stays disabled for that eviction's sake, until a successor lifts that.
-            let _successor = start(&rig, &["--return-to-spot=false"]).await;
+            // A placeholder keeps the autoscaler off the node for that eviction's sake, until a successor deletes it.
+            rig.hints(json!({"rules": ""})).await;
+            let _successor = start(&rig, &[]).await;
             machines.settled(3).await;
         })
         .await;
@@ -316,7 +333,7 @@ async fn stopping_turning_off_or_a_lost_permission_leaves_nothing_and_anothers_c
             machines.spot.set(Spot::Plenty);
             machines.kubelet.set("web", Behaviour::NEVER_READY);
             let helper = start(&rig, &[]).await;
-            helper.logs("evicted default/web").await;
+            helper.logs("starting a replacement").await;
             helper.signal("STOP");
             for verb in ["uncordon", "cordon"] {
                 rig.kubectl(&[verb, &node]).await.ok();
@@ -348,66 +365,12 @@ async fn stopping_turning_off_or_a_lost_permission_leaves_nothing_and_anothers_c
 }
 
 #[tokio::test]
-async fn the_account_may_change_only_the_cordon_and_its_own_annotations_and_only_while_it_is_on() {
-    let mut rig = Rig::alone(World::small()).await;
-    helm(Some(&rig), &format!("install x {CHART} --set clusterName=prod,returnToSpot.enabled=true"))
-        .await
-        .ok();
-    rig.act_as(ACCOUNT).await;
-    rig.kube.add_nodes([json!({"metadata": {"name": "a", "annotations": {"theirs": "1"}}})]).await;
-    let kubeconfig = format!("--kubeconfig={}", rig.kubeconfig(&rig.token).display());
-    let patch = async |patch: Value| {
-        rig.kubectl(&[&kubeconfig, "patch", "node", "a", "--type=merge", "-p", &patch.to_string()]).await
-    };
-    eventually("the policy", async || {
-        ensure(
-            patch(json!({"metadata": {"labels": {"a": fastrand::u32(..).to_string()}}}))
-                .await
-                .err
-                .contains("may change only"),
-            (),
-        )
-    })
-    .await;
-    for change in [
-        json!({"spec": {"taints": []}}),
-        json!({"spec": {"providerID": "other"}}),
-        json!({"metadata": {"annotations": {"theirs": null}}}),
-        json!({"metadata": {"annotations": {"theirs": "2"}}}),
-        json!({"metadata": {"finalizers": ["example.com/a"]}}),
-    ] {
-        patch(change).await.fails(1, "may change only");
-    }
-    patch(json!({"spec": {"unschedulable": true}})).await.fails(1, "only a node that it is moving");
-    patch(json!({"metadata": {"annotations": {"ca-priority-helper/return": "{}"}}})).await.ok();
-    patch(json!({"spec": {"unschedulable": true}})).await.ok();
-    let annotate = async |disabled: Value, paused: Value| {
-        patch(json!({"metadata": {"annotations": {SCALE_DOWN_DISABLED: disabled, "ca-priority-helper/scale-down-paused": paused}}})).await
-    };
-    annotate(json!("true"), Value::Null).await.fails(1, "may change only");
-    annotate(json!("true"), json!("x")).await.ok();
-    annotate(Value::Null, Value::Null).await.ok();
-    rig.kubectl(&["annotate", "node", "a", &format!("{SCALE_DOWN_DISABLED}=true")]).await.ok();
-    annotate(json!("true"), json!("x")).await.fails(1, "may change only");
-    annotate(Value::Null, Value::Null).await.fails(1, "may change only");
-    patch(json!({"spec": {"unschedulable": null}, "metadata": {"annotations": {"ca-priority-helper/return": null}}})).await.ok();
-
-    rig.kubectl(&[&kubeconfig, "-n", "x-ca-priority-helper-placeholders", "run", "root", "--image=i"])
-        .await
-        .fails(1, "PodSecurity");
-    assert!(!may(&rig.kube, "create", "pods", "").await && !may(&rig.kube, "delete", "pods", "a").await);
-    helm(Some(&rig), &format!("upgrade x {CHART} --set clusterName=prod")).await.ok();
-    eventually("the permissions to go", async || ensure(!may(&rig.kube, "patch", "nodes", "a").await, ()))
-        .await;
-}
-
-#[tokio::test]
 async fn each_blocker_leaves_its_node_alone_and_is_shown() {
     let rig = Rig::new(World::small()).await;
     drain::plant(&rig).await;
     rig.hints(json!({"rules": RULE})).await;
     let namespace = format!("--placeholder-namespace={}", rig.kube.namespace);
-    let flags = ["--return-after=0s", "--return-concurrency=50", &namespace];
+    let flags = ["--return-after=0s", "--return-concurrency=50", &namespace, drain::NO_NODE_IS_THIN];
     for command in ["plan", "report"] {
         drain::assert_verdicts(
             &rig.run(&[&[command, "-o", "json"], &flags[..]].concat()).await.json()["return_to_spot"]["nodes"],

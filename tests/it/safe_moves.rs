@@ -1,9 +1,8 @@
 //! No move takes an app down or loses work, whatever its pods, its nodes and other people do meanwhile.
 
 use crate::{
-    return_to_spot::{PLACEHOLDERS, RULE, forget, installed, placeholders_exist, start},
+    return_to_spot::{PLACEHOLDERS, RULE, forget, installed, placeholders_exist, rooms, start},
     support::{
-        autoscaler::SCALE_DOWN_DISABLED,
         availability::Worst,
         aws::World,
         control_plane::ADMIN_TOKEN,
@@ -11,7 +10,7 @@ use crate::{
         fleet::pod,
         helper::Helper,
         kubelet::{Behaviour, is_terminating, path_of},
-        machines::{APPS, Machines, SPOT_GROUP, Spot, items, workload},
+        machines::{APPS, Machines, ON_DEMAND_GROUP, SPOT_GROUP, Spot, items, without_surge, workload},
         rig::Rig,
         within,
     },
@@ -19,14 +18,14 @@ use crate::{
 use serde_json::{Value, json};
 use std::time::Duration;
 
-const PODS: &str = "/api/v1/namespaces/default/pods";
-const TWO_OF_THREE: Worst = Worst { fewest_ready: 2, most_terminating: 1 };
+pub const PODS: &str = "/api/v1/namespaces/default/pods";
+const TWO_OF_THREE: Worst = Worst { fewest_serving: 2, most_terminating: 1 };
 
 async fn evictions(helper: &Helper) -> f64 {
     helper.metric("return_evictions_total").await.unwrap()
 }
 
-async fn page_says(helper: &Helper, text: &str) {
+pub async fn page_says(helper: &Helper, text: &str) {
     eventually(text, async || {
         let page = helper.api().await;
         let html = helper.get("/").await.1;
@@ -44,7 +43,7 @@ async fn admission(is_refusing: bool, request: impl Fn() -> reqwest::RequestBuil
     .await;
 }
 
-async fn refuse_new_pods(rig: &Rig, is_refusing: bool) {
+pub async fn refuse_new_pods(rig: &Rig, is_refusing: bool) {
     const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic";
     if is_refusing {
         let rules = json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]);
@@ -69,7 +68,7 @@ async fn slow_pods_leave_one_at_a_time_for_each_workload_and_the_node_is_empty_o
         .during(async {
             let node = machines.on_demand_nodes(1).await.remove(0);
             for (collection, app) in [("deployments", "web"), ("statefulsets", "db")] {
-                let mut small = workload(app, 3);
+                let mut small = if app == "web" { without_surge(workload(app, 3)) } else { workload(app, 3) };
                 small["spec"]["template"]["spec"] = pod("500m", "1Gi")["spec"].take();
                 machines.deploy(collection, &small).await;
             }
@@ -80,7 +79,7 @@ async fn slow_pods_leave_one_at_a_time_for_each_workload_and_the_node_is_empty_o
             helper.reaches("return_evictions_total", 2.0).await;
             let log = helper.log();
             assert!(log.contains("evicted default/web") && log.contains("evicted default/db"), "{log}");
-            assert_eq!(machines.node(&node).await["metadata"]["annotations"][SCALE_DOWN_DISABLED], "true");
+            machines.is_kept_from_scale_down(&node).await;
 
             helper.logs("is empty after 6 evictions").await;
             let left = items(&rig.kube, &format!("{PODS}?fieldSelector=spec.nodeName={node}")).await;
@@ -99,7 +98,7 @@ async fn a_replacement_that_never_becomes_ready_stops_the_move_after_one_pod() {
     machines
         .during(async {
             let node = machines.on_demand_nodes(1).await.remove(0);
-            let mut web = workload("web", 3);
+            let mut web = without_surge(workload("web", 3));
             web["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = json!(1);
             machines.deploy("deployments", &web).await;
             machines.kubelet.set("web", Behaviour::NEVER_READY);
@@ -108,7 +107,7 @@ async fn a_replacement_that_never_becomes_ready_stops_the_move_after_one_pod() {
                 .logs("undone after 1 eviction: default/Deployment/web did not get its Ready pods back")
                 .await;
             // The node is thin now, and the autoscaler would evict the two pods that still serve.
-            assert_eq!(machines.node(&node).await["metadata"]["annotations"][SCALE_DOWN_DISABLED], "true");
+            machines.is_kept_from_scale_down(&node).await;
 
             machines.kubelet.set("web", Behaviour::USUAL);
             machines.settled(3).await;
@@ -135,27 +134,23 @@ async fn where_admission_refuses_replacements_no_later_move_or_leader_touches_th
     let machines = Machines::new(&rig);
     machines
         .during(async {
-            let nodes = machines.on_demand_nodes(3).await;
-            let mut web = workload("web", 3);
+            machines.on_demand_nodes(3).await;
+            let mut web = without_surge(workload("web", 3));
             web["spec"]["template"]["spec"] = pod("2500m", "1Gi")["spec"].take();
             machines.deploy("deployments", &web).await;
             refuse_new_pods(&rig, true).await;
             let mut first = start(&rig, &[]).await;
-            first.logs("is gone").await;
-            page_says(&first, "waits for default/Deployment/web").await;
+            first.logs("undone after 1 eviction: default/Deployment/web started no new pod").await;
             first.stop().await;
 
             let second = start(&rig, &["--return-concurrency=3"]).await;
-            page_says(&second, "waits for default/Deployment/web").await;
+            page_says(&second, "default/Deployment/web").await;
             assert_eq!((evictions(&second).await, machines.worst("web")), (0.0, TWO_OF_THREE));
 
             refuse_new_pods(&rig, false).await;
             // The ReplicaSet controller has backed off by now, and any change makes it try again.
             rig.kubectl(&["-n", "default", "annotate", "replicasets", "--all", "try=again"]).await.ok();
-            for node in &nodes {
-                machines.gone(node).await;
-            }
-            machines.settled(3).await;
+            second.reaches("return_evictions_total", 1.0).await;
             assert_eq!(machines.worst("web"), TWO_OF_THREE);
         })
         .await;
@@ -170,16 +165,69 @@ async fn nothing_is_evicted_once_the_node_that_holds_the_room_is_not_ready() {
             let not_ready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
             let unreachable = json!({"spec": {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}]}});
             for (subresource, fault) in [("/status", not_ready), ("", unreachable)] {
-                machines.fallback(1).await;
+                machines.fallback_without_surge(1).await;
                 machines.kubelet.set("web", Behaviour::NEVER_READY);
                 let helper = start(&rig, &[]).await;
                 helper.logs("evicted default/web").await;
-                let room = items(&rig.kube, PLACEHOLDERS).await[0]["spec"]["nodeName"].take();
+                let room = rooms(&rig).await[0]["spec"]["nodeName"].take();
                 rig.kube.patch(&format!("/api/v1/nodes/{}{subresource}", room.as_str().unwrap()), &fault).await;
+                machines.spot.set(Spot::Silent);
                 machines.kubelet.set("web", Behaviour::USUAL);
-                helper.logs("undone after 1 eviction: a node that was to take its pods").await;
+                helper.logs("undone after 1 eviction").await;
+                machines.spot.set(Spot::Plenty);
                 forget(&rig, helper).await;
             }
+        })
+        .await;
+}
+
+#[tokio::test]
+async fn a_pod_that_cannot_surge_stays_while_its_sibling_is_on_a_cordoned_node_or_it_has_no_probe() {
+    let rig = installed().await;
+    let machines = Machines::new(&rig);
+    machines
+        .during(async {
+            machines.on_demand_nodes(1).await;
+            let spot = machines.add_node(SPOT_GROUP).await;
+            let mut db = workload("db", 2);
+            db["spec"]["template"]["spec"] = pod("2500m", "1Gi")["spec"].take();
+            machines.deploy("statefulsets", &db).await;
+            rig.kubectl(&["cordon", &spot]).await.ok();
+            let helper = start(&rig, &[]).await;
+            page_says(&helper, &format!("has a sibling on {spot}, which is cordoned")).await;
+
+            let no_probe = r#"[{"op": "remove", "path": "/spec/template/spec/containers/0/readinessProbe"}]"#;
+            rig.kubectl(&["-n", "default", "patch", "statefulset", "db", "--type=json", "-p", no_probe])
+                .await
+                .ok();
+            machines.add_node(ON_DEMAND_GROUP).await;
+            page_says(&helper, "has no readiness probe").await;
+            assert_eq!(evictions(&helper).await, 0.0);
+        })
+        .await;
+}
+
+#[tokio::test]
+async fn where_a_job_takes_the_room_of_a_pod_that_is_stopping_the_replacement_goes_home_and_preempts_nothing()
+{
+    let rig = installed().await;
+    let class = json!({"metadata": {"name": "high"}, "value": 1000});
+    rig.kube.create("/apis/scheduling.k8s.io/v1/priorityclasses", &class).await;
+    let machines = Machines::new(&rig);
+    machines
+        .during(async {
+            machines.on_demand_nodes(2).await;
+            let (mut db, mut job) = (workload("db", 2), pod("2500m", "1Gi"));
+            db["spec"]["template"]["spec"] = job["spec"].clone();
+            db["spec"]["template"]["spec"]["priorityClassName"] = json!("high");
+            machines.deploy("statefulsets", &db).await;
+            machines.kubelet.set("db", Behaviour::seconds(1, 12));
+            let helper = start(&rig, &[]).await;
+            helper.logs("evicted default/db").await;
+            job["metadata"]["labels"] = json!({"app": "job"});
+            let job = rig.kube.create(PODS, &job).await["metadata"]["uid"].take();
+            helper.logs("the room for the new pod of default/StatefulSet/db was taken").await;
+            assert!(machines.settled(3).await.contains(&job));
         })
         .await;
 }
@@ -190,7 +238,7 @@ async fn after_a_refused_eviction_room_is_made_again_before_the_next_try() {
     let machines = Machines::new(&rig);
     machines
         .during(async {
-            let node = machines.fallback(1).await.remove(0);
+            let node = machines.fallback_without_surge(1).await.remove(0);
             let webhook = crate::support::webhook::TooManyRequests::for_evictions(&rig.kube).await;
             let helper = start(&rig, &[]).await;
             eventually("a first try", async || ensure(webhook.refusals() == 1, webhook.refusals())).await;
@@ -200,7 +248,10 @@ async fn after_a_refused_eviction_room_is_made_again_before_the_next_try() {
             machines.gone(&node).await;
             let writes = rig.writes();
             let refused = writes.iter().position(|(.., status)| *status == 429).unwrap();
-            let next = writes[refused + 1..].iter().find(|(_, resource, ..)| resource == "pods").unwrap();
+            let next = writes[refused + 1..]
+                .iter()
+                .find(|(_, _, name, _)| name.starts_with("room-for-") || name.starts_with("web-"))
+                .unwrap();
             assert!(next.0 == "create" && next.2.starts_with("room-for-"), "{next:?}");
             assert_eq!((evictions(&helper).await, machines.worst("web")), (3.0, TWO_OF_THREE));
         })
@@ -213,7 +264,7 @@ async fn the_leaders_own_node_and_another_installs_moves_are_left_alone() {
     let machines = Machines::new(&rig);
     machines
         .during(async {
-            let node = machines.fallback(1).await.remove(0);
+            let node = machines.fallback_without_surge(1).await.remove(0);
             let own_pod = items(&rig.kube, PODS).await[0]["metadata"]["name"].take();
             let args = crate::return_to_spot::arguments(&rig).await;
             let inside =
@@ -230,7 +281,7 @@ async fn the_leaders_own_node_and_another_installs_moves_are_left_alone() {
                 let mut other = Helper::start(other.args(["--namespace=default", is_on])).await;
                 other.reaches("in_sync", 1.0).await;
                 if is_on.ends_with("true") {
-                    other.logs("paused: no returnToSpot rule").await;
+                    other.logs("paused: no returnToSpot or drain rule").await;
                 }
                 other.stop().await;
                 assert!(!other.log().contains("undone"), "{}", other.log());
@@ -254,7 +305,7 @@ async fn without_a_priority_class_no_placeholder_is_made_while_it_could_preempt_
     let machines = Machines::new(&rig);
     machines
         .during(async {
-            let node = machines.fallback(1).await.remove(0);
+            let node = machines.fallback_without_surge(1).await.remove(0);
             machines.add_node(SPOT_GROUP).await;
             let mut batch = pod("3", "1Gi");
             batch["spec"]["priorityClassName"] = json!("low");
@@ -265,7 +316,7 @@ async fn without_a_priority_class_no_placeholder_is_made_while_it_could_preempt_
                     &json!({"metadata": {"name": "ca-priority-helper-placeholders"}}),
                 )
                 .await;
-            let flags = ["--return-to-spot", "--return-after=0s", "--return-timeout=150s"];
+            let flags = ["--return-to-spot", "--return-after=0s", "--return-timeout=60s"];
             let helper = rig.controller(&flags).await;
             helper.logs("paused: a placeholder could preempt default/pod-").await;
             let survivor = rig.kube.get(&batch).await;
@@ -286,7 +337,7 @@ async fn an_undo_leaves_the_cordon_only_where_someone_else_has_evicted_a_pod() {
             for is_drained in [false, true] {
                 let node = machines.on_demand_nodes(1).await.remove(0);
                 if !is_drained {
-                    machines.deploy("deployments", &workload("web", 3)).await;
+                    machines.deploy("deployments", &without_surge(workload("web", 3))).await;
                 }
                 machines.settled(3).await;
                 machines.kubelet.set("web", Behaviour::NEVER_READY);
@@ -322,7 +373,7 @@ async fn removing_the_annotation_ends_a_move_and_hands_over_its_cordon() {
     let machines = Machines::new(&rig);
     machines
         .during(async {
-            let node = machines.fallback(1).await.remove(0);
+            let node = machines.fallback_without_surge(1).await.remove(0);
             machines.kubelet.set("web", Behaviour::NEVER_READY);
             let helper = start(&rig, &[]).await;
             helper.logs("evicted default/web").await;
@@ -361,7 +412,7 @@ async fn a_pod_with_anti_affinity_gets_room_away_from_its_sibling_though_that_no
             let beside_sibling = items(&rig.kube, &format!("{PODS}?fieldSelector=spec.nodeName={spot}")).await;
             assert!(beside_sibling.len() == 1 && !helper.log().contains("undone"), "{}", helper.log());
             let created = rig.writes().into_iter().filter(|(verb, _, name, _)| verb == "create" && name.len() > 40 && name.starts_with("room-for-"));
-            assert_eq!((created.count(), machines.worst("web").fewest_ready), (1, 1));
+            assert_eq!((created.count(), machines.worst("web").fewest_serving), (1, 2));
         })
         .await;
 }
@@ -376,16 +427,17 @@ async fn a_move_that_only_waits_for_the_autoscaler_lets_the_next_one_begin() {
             machines.fallback(2).await;
             let helper = start(&rig, &[]).await;
             helper.reaches(r#"return_steps_total{step="emptied"}"#, 2.0).await;
-            assert_eq!(machines.worst("web").fewest_ready, 5);
+            assert_eq!(machines.worst("web").fewest_serving, 6);
             let demand = rig.run(&["snapshot"]).await.json()["inputs"]["demand"].take();
             assert!(!demand.to_string().contains("ca-priority-helper/placeholder"), "{demand}");
         })
         .await;
 }
 
-/// The quick form of this property, with hundreds of seeds, is beside the state machine.
+/// The quick form of this property, with many seeds, is beside the state machine.
 #[tokio::test]
-async fn with_concurrent_moves_slow_pods_and_killed_leaders_no_workload_loses_more_than_one_pod() {
+async fn with_concurrent_moves_slow_pods_and_killed_leaders_no_deployment_loses_a_pod_and_no_stateful_set_more_than_one()
+ {
     let rig = installed().await;
     let machines = Machines::new(&rig);
     let apps = [("deployments", "web"), ("deployments", "api"), ("statefulsets", "db")];
@@ -409,7 +461,7 @@ async fn with_concurrent_moves_slow_pods_and_killed_leaders_no_workload_loses_mo
             })
             .await;
             machines.settled(9).await;
-            assert_eq!(apps.map(|(_, app)| machines.worst(app)), [TWO_OF_THREE; 3]);
+            assert_eq!(apps.map(|(_, app)| machines.worst(app).fewest_serving), [3, 3, 2]);
         })
         .await;
 }

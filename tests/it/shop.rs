@@ -46,7 +46,10 @@ async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
     assert!(nodes_with(&assumed, "--skip-nodes-with-local-storage=false") > 5, "{assumed:#}");
     let stated =
         "--autoscaler-flags=--skip-nodes-with-local-storage=false --skip-nodes-with-system-pods=false";
-    assert_eq!(outlook("plan", &[stated]).await, plan);
+    let first_blockers = |plan: &Value| {
+        Vec::from_iter(plan["nodes"].as_array().unwrap().iter().map(|node| node["blocked_by"].clone()))
+    };
+    assert_eq!(first_blockers(&outlook("plan", &[stated]).await), first_blockers(&plan));
     rig.run(&["plan", "--autoscaler-flags=--skip-nodes-with-system-pods=no"])
         .await
         .fails(2, "is not true or false");

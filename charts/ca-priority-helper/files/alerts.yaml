@@ -56,3 +56,9 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $value | humanizePercentage }} of commitment {{ $labels.commitment }} is paid for and unused. Check that a covered on-demand group shares a tier with spot."
+      - alert: CaPriorityHelperPodOutsideReplicaSet
+        expr: max by (namespace, job, pod_name) (ca_priority_helper_pod_left_outside_replica_set) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A move left pod {{ $labels.pod_name }} outside its ReplicaSet, so a deploy would not replace it. The command doctor gives the fix."

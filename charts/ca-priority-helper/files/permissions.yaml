@@ -18,5 +18,9 @@
 - {"access":"list-deployments","apiGroup":"apps","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"deployments","verbs":["list"]}
 - {"access":"list-namespaces","apiGroup":"","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"namespaces","verbs":["list"]}
 - {"access":"list-csi-nodes","apiGroup":"storage.k8s.io","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"csinodes","verbs":["list"]}
+- {"access":"list-daemon-sets","apiGroup":"apps","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"daemonsets","verbs":["list"]}
+- {"access":"list-quotas","apiGroup":"","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"resourcequotas","verbs":["list"]}
+- {"access":"list-services","apiGroup":"","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"services","verbs":["list"]}
+- {"access":"isolate-pods","apiGroup":"","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"pods","verbs":["patch"]}
+- {"access":"create-events-anywhere","apiGroup":"","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"events","verbs":["create"]}
 - {"access":"keep-placeholders","apiGroup":"","forMoves":true,"name":null,"nameFlag":null,"namespaced":true,"resource":"pods","verbs":["list","create","delete"]}
-- {"access":"restart-deployments","apiGroup":"apps","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"deployments","verbs":["get","patch"]}

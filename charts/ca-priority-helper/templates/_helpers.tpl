@@ -39,6 +39,23 @@ metadata:
 {{- get .Values.flags "placeholder-namespace" | default (.Values.returnToSpot).namespace | default $own -}}
 {{- end -}}
 
+{{/* Empty where the cluster has none, and for `helm template` without --api-versions. */}}
+{{- define "helper.hasAdmissionPolicies" -}}
+{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}true{{ end -}}
+{{- end -}}
+
+{{/* Empty unless moves are on. Turned off in the middle of a move, the permissions stay for one more upgrade, so that it can be undone. */}}
+{{- define "helper.grantsMoves" -}}
+{{- $role := printf "%s-%s-return" (include "helper.fullname" .) .Release.Namespace -}}
+{{- if (.Values.returnToSpot).enabled -}}
+  true
+{{- else if and .Values.rbac.create .Release.IsUpgrade (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $role) -}}
+  {{- range (lookup "v1" "Node" "" "").items -}}
+    {{- if pick (.metadata.annotations | default dict) "ca-priority-helper/return" "ca-priority-helper/scale-down-paused" }}true{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* Every flag that the controller gets, as JSON: the chart's own, with the user's on top. */}}
 {{- define "helper.flags" -}}
 {{- $flags := dict

@@ -1,33 +1,50 @@
-{{- if and (.Values.returnToSpot).enabled (.Values.returnToSpot).restartSingleReplicas }}
-{{- if not (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
-  {{- fail "returnToSpot.restartSingleReplicas needs a ValidatingAdmissionPolicy (Kubernetes 1.30 or later), without which the helper could change any Deployment; with helm template, add --api-versions admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
+{{- if and (.Values.returnToSpot).enabled (.Values.returnToSpot).restartSingleReplicas (not (include "helper.hasAdmissionPolicies" .)) }}
+  {{- fail "returnToSpot.restartSingleReplicas needs a ValidatingAdmissionPolicy (Kubernetes 1.30 or later), without which the helper could change any pod; with helm template, add --api-versions admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
 {{- end }}
-{{- $name := printf "%s-%s-restart" (include "helper.fullname" .) .Release.Namespace }}
+{{- if and (include "helper.grantsMoves" .) (include "helper.hasAdmissionPolicies" .) }}
+{{- $name := printf "%s-%s-pods" (include "helper.fullname" .) .Release.Namespace }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 {{ include "helper.metadata" (dict "root" . "name" $name "clusterWide" true) }}
 spec:
   matchConstraints:
     resourceRules:
-      - {apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
   matchConditions:
     - name: is-the-helper
       expression: {{ printf "request.userInfo.username == 'system:serviceaccount:%s:%s'" .Release.Namespace (include "helper.serviceAccount" .) | quote }}
+  variables:
+    - {name: hash, expression: "object.metadata.?labels[?'pod-template-hash']"}
+    - {name: oldHash, expression: "oldObject.metadata.?labels[?'pod-template-hash']"}
+    - {name: owners, expression: "object.metadata.?ownerReferences.orValue([])"}
+    - {name: oldOwners, expression: "oldObject.metadata.?ownerReferences.orValue([])"}
+    - {name: isolated, expression: "'ca-priority-helper/isolated'"}
   validations:
+    - message: ca-priority-helper may change only the pods of a ReplicaSet
+      expression: variables.oldOwners.exists(owner, owner.kind == 'ReplicaSet')
+    - message: ca-priority-helper may not change a pod's spec
+      expression: object.spec == oldObject.spec
     {{- /* Each part is compared key by key, so that a field which a later Kubernetes adds is covered too. */}}
     {{- range list
-      (list "metadata" "['managedFields', 'generation', 'resourceVersion']")
-      (list "spec" "['template']")
-      (list "spec.template" "['metadata']")
-      (list "spec.template.metadata" "['annotations']")
-      (list "spec.template.metadata.?annotations.orValue({})" "['kubectl.kubernetes.io/restartedAt']") }}
-    - message: ca-priority-helper may change only the annotation restartedAt of a Deployment's pods
+      (list "metadata" "['managedFields', 'labels', 'annotations', 'ownerReferences']")
+      (list "metadata.?labels.orValue({})" "['pod-template-hash']")
+      (list "metadata.?annotations.orValue({})" "[variables.isolated, 'controller.kubernetes.io/pod-deletion-cost']") }}
+    - message: ca-priority-helper may change only a pod's label pod-template-hash, its own annotation and the deletion cost
       expression: >-
         [[dyn(object.{{ first . }}), dyn(oldObject.{{ first . }})]].all(both, both.all(one, one.all(key,
         key in {{ last . }} || both[0][?key] == both[1][?key])))
     {{- end }}
-    - message: ca-priority-helper may restart only a Deployment of one replica
-      expression: oldObject.spec.replicas == 1
+    - message: ca-priority-helper must mark a pod that it takes out of its ReplicaSet, and may put it back only into that one
+      expression: >-
+        variables.hash.hasValue() ?
+        variables.hash == variables.oldHash || (!variables.oldHash.hasValue() && variables.oldOwners.exists(owner,
+        owner.kind == 'ReplicaSet' && owner.name.endsWith('-' + variables.hash.value()))) :
+        variables.isolated in object.metadata.?annotations.orValue({})
+    - message: ca-priority-helper may change only whether a pod's ReplicaSet is its controller
+      expression: >-
+        size(variables.owners) == size(variables.oldOwners) && variables.oldOwners.all(old, variables.owners.exists(new,
+        new == old || (old.kind == 'ReplicaSet' && new.?controller.orValue(false) == variables.hash.hasValue() &&
+        [[dyn(new), dyn(old)]].all(both, both.all(one, one.all(key, key == 'controller' || both[0][?key] == both[1][?key]))))))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

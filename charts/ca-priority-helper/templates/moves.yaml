@@ -1,14 +1,6 @@
 {{- $flags := include "helper.flags" . | fromJson }}
 {{- $name := printf "%s-%s-return" (include "helper.fullname" .) .Release.Namespace }}
-{{- $isOn := (.Values.returnToSpot).enabled }}
-{{- /* Turned off in the middle of a move, the permissions stay for one more upgrade, so that it can be undone. */}}
-{{- if and (not $isOn) .Values.rbac.create .Release.IsUpgrade (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $name) }}
-  {{- range (lookup "v1" "Node" "" "").items }}
-    {{- if pick (.metadata.annotations | default dict) "ca-priority-helper/return" "ca-priority-helper/scale-down-paused" }}{{ $isOn = true }}{{ end }}
-  {{- end }}
-{{- end }}
-
-{{- if $isOn }}
+{{- if include "helper.grantsMoves" . }}
 {{- $namespace := include "helper.placeholderNamespace" . }}
 {{- if or (hasPrefix "kube-" $namespace) (has $namespace (list "default" .Release.Namespace $flags.namespace)) }}
   {{- fail "placeholders need a namespace of their own: whoever may create pods in a namespace can use its Secrets and accounts" }}
@@ -32,7 +24,7 @@ preemptionPolicy: Never
 {{- include "helper.role" (dict "root" . "kind" "ClusterRole" "name" $name "subjects" $subjects "rules" (include "helper.rules" (dict "root" . "namespaced" false "forMoves" true))) }}
 {{- include "helper.role" (dict "root" . "kind" "Role" "name" $name "namespace" $namespace "subjects" $subjects "rules" (include "helper.rules" (dict "root" . "namespaced" true "forMoves" true))) }}
 {{- end }}
-{{- if .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
+{{- if include "helper.hasAdmissionPolicies" . }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -50,19 +42,18 @@ spec:
     - {name: disabled, expression: "'cluster-autoscaler.kubernetes.io/scale-down-disabled'"}
     - {name: paused, expression: "'ca-priority-helper/scale-down-paused'"}
   validations:
-    - message: ca-priority-helper may change only a node's cordon, its own annotations and scale-down-disabled
+    - message: ca-priority-helper may change only a node's cordon and its own annotations
       expression: >-
         {{- range list "metadata.?labels" "metadata.?ownerReferences" "metadata.?finalizers" "spec.?taints" "spec.?providerID" "spec.?podCIDR" "spec.?podCIDRs" "spec.?configSource" }}
         object.{{ . }} == oldObject.{{ . }} &&
         {{- end }}
         [variables.before, variables.after].all(annotations, annotations.all(key,
         key.startsWith('ca-priority-helper/') || key == variables.disabled || variables.before[?key] == variables.after[?key]))
-    - message: ca-priority-helper may change only a scale-down-disabled annotation that it sets on a node that it is moving
+    - message: ca-priority-helper may only remove a scale-down-disabled annotation that 0.2.0 set
       expression: >-
-        variables.before[?variables.disabled].orValue('') == 'true' && !(variables.paused in variables.before) ?
-        variables.after[?variables.disabled].orValue('') == 'true' && !(variables.paused in variables.after) :
-        variables.before[?variables.disabled] == variables.after[?variables.disabled] || variables.paused in variables.before ||
-        (variables.paused in variables.after && 'ca-priority-helper/return' in variables.before)
+        (variables.paused in variables.before || !(variables.paused in variables.after)) &&
+        (variables.before[?variables.disabled] == variables.after[?variables.disabled] ||
+        (variables.paused in variables.before && !(variables.disabled in variables.after)))
     - message: ca-priority-helper may cordon or uncordon only a node that it is moving
       expression: >-
         object.spec.?unschedulable.orValue(false) == oldObject.spec.?unschedulable.orValue(false) ||

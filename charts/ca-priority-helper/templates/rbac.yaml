@@ -3,7 +3,8 @@
 {{- $flags := include "helper.flags" .root | fromJson }}
 {{- $noPods := eq (toString (get $flags "watch-pods")) "false" }}
 {{- $unused := dict "create-hints" (not (empty .root.Values.hints)) "watch-pods" $noPods "list-volumes" (and $noPods (not .root.Values.returnToSpot.enabled)) }}
-{{- $_ := set $unused "restart-deployments" (not (and .root.Values.returnToSpot.enabled .root.Values.returnToSpot.restartSingleReplicas)) }}
+{{- /* Without isolation-policy.yaml, the right to patch pods would let the helper run any image in any namespace. */}}
+{{- $_ := set $unused "isolate-pods" (not (include "helper.hasAdmissionPolicies" .root)) }}
 {{- range .root.Files.Get "files/permissions.yaml" | fromYamlArray }}
 {{- if and (eq .namespaced $.namespaced) (eq .forMoves (not (empty $.forMoves))) (not (get $unused .access)) }}
 - apiGroups: [{{ quote .apiGroup }}]

@@ -56,7 +56,7 @@ async fn await_scheduler(kube: &Kube, seed: u64) {
 
 async fn read(cluster: &Cluster) -> ClusterState {
     let ((listed, error), mut nodes, mut offers) =
-        (cluster.listed_state(false).await, NodesByName::new(), OfferPool::default());
+        (cluster.listed_state().await, NodesByName::new(), OfferPool::default());
     assert_eq!(error, None);
     let add = |node: NodeObject| {
         nodes.insert(

@@ -61,10 +61,7 @@ pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, groups: Option<&[
     );
     if subject.moves.moves_nodes() {
         let priority = placeholder_priority(cluster, subject).await;
-        let groups = groups.unwrap_or_default();
-        checks.extend(
-            ours.iter().flat_map(|(one, _)| scale_down::examine(one, &subject.moves, &priority, groups)),
-        );
+        checks.extend(ours.iter().flat_map(|(one, _)| scale_down::examine(one, &priority)));
     }
     for (autoscaler, _) in others {
         checks.push(Verdict::Warn.on(

@@ -1,11 +1,11 @@
-//! Finds the cordons and placeholders that a crash left in the middle of a return to spot.
+//! Finds what a crash left in the middle of a move: cordons, placeholders, and pods outside their ReplicaSets.
 
 use super::{Check, Verdict};
 use crate::{
     cluster::{Cluster, NodeObject, objects},
     model::{
-        Install, MOVE_ANNOTATION, MoveSettings, NodeName, PLACEHOLDER_KEY, SCALE_DOWN_DISABLED,
-        SCALE_DOWN_PAUSED, shifted,
+        Install, MOVE_ANNOTATION, MoveSettings, NodeName, PLACEHOLDER_KEY, PlaceholderPurpose,
+        SCALE_DOWN_DISABLED, SCALE_DOWN_PAUSED, shifted,
         text::{counted, some_of},
     },
     moves::{Move, Step},
@@ -13,68 +13,35 @@ use crate::{
 use jiff::Timestamp;
 use std::collections::{BTreeMap, BTreeSet};
 
-const NAME: &str = "return to spot";
+const NAME: &str = "moves";
 
-/// Says nothing where it is off and has left nothing.
+/// Says nothing where moves are off and have left nothing.
 pub async fn examine(cluster: &Cluster, settings: &MoveSettings, install: &Install) -> Vec<Check> {
     let mut moves: BTreeMap<NodeName, Option<Move>> = BTreeMap::new();
-    let mut paused = Vec::<NodeName>::new();
-    let listing = objects::list(cluster, objects::NODES, |node: NodeObject| {
-        paused.extend(node.metadata.annotation(SCALE_DOWN_PAUSED).map(|_| node.metadata.name().into()));
-        moves.extend(
-            node.metadata
-                .annotation(MOVE_ANNOTATION)
-                .map(|note| (node.metadata.name().into(), Move::parse(note))),
-        );
+    let mut checks = Vec::new();
+    let listing = objects::list(cluster, objects::NODES, |NodeObject { metadata, .. }| {
+        let node = metadata.name();
+        moves.extend(metadata.annotation(MOVE_ANNOTATION).map(|note| (node.into(), Move::parse(note))));
+        checks.extend(metadata.annotation(SCALE_DOWN_PAUSED).map(|_| {
+            let fix = format!("kubectl annotate node {node} {SCALE_DOWN_PAUSED}- {SCALE_DOWN_DISABLED}-");
+            Verdict::Fail.on(NAME, format!("node {node} was left with its scale-down disabled; run: {fix}"))
+        }));
     });
     if let Err(error) = listing.await {
         return Vec::from_iter(settings.moves_nodes().then(|| Verdict::NotRun.on(NAME, error)));
     }
-    let is_attended = |state: &Option<Move>| {
-        state.as_ref().is_some_and(|state| {
+    let is_attended = |node: &NodeName| {
+        moves.get(node).and_then(Option::as_ref).is_some_and(|state| {
             (settings.moves_nodes() || state.owner.as_ref().is_some_and(|owner| owner != install))
                 && shifted(state.since, state.longest_wait(settings.timeout).saturating_mul(2))
                     > Timestamp::now()
         })
     };
-    let mut checks = Vec::new();
-    for (node, state) in moves.iter().filter(|(_, state)| !is_attended(state)) {
-        let uncordon = if state.as_ref().is_none_or(|state| state.step >= Step::Cordoned) {
-            format!("kubectl uncordon {node}; ")
-        } else {
-            String::new()
-        };
-        let fix = format!(
-            "start the controller with its permissions, or run: {uncordon}kubectl annotate node {node} {MOVE_ANNOTATION}-"
-        );
-        checks.push(Verdict::Fail.on(NAME, format!("node {node} was left in the middle of a move; {fix}")));
-    }
-    for node in paused.iter().filter(|node| !moves.get(*node).is_some_and(is_attended)) {
-        let fix = format!("kubectl annotate node {node} {SCALE_DOWN_PAUSED}- {SCALE_DOWN_DISABLED}-");
-        checks.push(if settings.moves_nodes() && !moves.contains_key(node) {
-            let why = "because draining what a move left on it could take an app down";
-            Verdict::Warn
-                .on(NAME, format!("node {node} is kept from scale-down {why}; to end that now, run: {fix}"))
-        } else {
-            Verdict::Fail.on(NAME, format!("node {node} was left with its scale-down disabled; run: {fix}"))
-        });
-    }
-    let namespaces: BTreeSet<_> = moves
-        .values()
-        .flatten()
-        .map(|state| &state.placeholder_namespace)
-        .chain([&settings.placeholder_namespace])
-        .collect();
-    for namespace in namespaces {
-        let placeholders = cluster.placeholders(namespace).await.unwrap_or_default();
-        let left =
-            placeholders.iter().filter(|one| !moves.get(&one.for_node).is_some_and(is_attended)).count();
-        let fix = format!("run: kubectl -n {namespace} delete pods -l {PLACEHOLDER_KEY}");
-        checks.extend(
-            (left > 0).then(|| {
-                Verdict::Fail.on(NAME, format!("{} left behind; {fix}", counted(left, "placeholder")))
-            }),
-        );
+    checks.extend(pods_outside_replica_sets(cluster, settings, is_attended).await);
+    checks.extend(moves.iter().filter(|(node, _)| !is_attended(node)).map(abandoned_move));
+    let of_moves = moves.values().flatten().map(|state| &state.placeholder_namespace);
+    for namespace in BTreeSet::from_iter(of_moves.chain([&settings.placeholder_namespace])) {
+        checks.extend(placeholders(cluster, namespace, settings, is_attended).await);
     }
     if checks.is_empty() && settings.moves_nodes() {
         let now = if moves.is_empty() {
@@ -85,4 +52,49 @@ pub async fn examine(cluster: &Cluster, settings: &MoveSettings, install: &Insta
         checks.push(Verdict::Pass.on(NAME, format!("nothing was left behind; {now}")));
     }
     checks
+}
+
+fn abandoned_move((node, state): (&NodeName, &Option<Move>)) -> Check {
+    let is_cordoned = state.as_ref().is_none_or(|state| state.step >= Step::Cordoned);
+    let uncordon = if is_cordoned { format!("kubectl uncordon {node}; ") } else { String::new() };
+    let fix = format!(
+        "start the controller with its permissions, or run: {uncordon}kubectl annotate node {node} {MOVE_ANNOTATION}-"
+    );
+    Verdict::Fail.on(NAME, format!("node {node} was left in the middle of a move; {fix}"))
+}
+
+async fn pods_outside_replica_sets(
+    cluster: &Cluster,
+    settings: &MoveSettings,
+    is_attended: impl Fn(&NodeName) -> bool,
+) -> Vec<Check> {
+    let pods = match cluster.isolated_pods().await {
+        Ok(pods) => pods,
+        Err(error) => return Vec::from_iter(settings.moves_nodes().then(|| Verdict::NotRun.on(NAME, error))),
+    };
+    let left = pods.iter().filter(|pod| {
+        pod.isolation.is_overdue(Timestamp::now()) || !pod.node.as_ref().is_some_and(&is_attended)
+    });
+    let harm = "was left outside its ReplicaSet, where it goes on serving after a deploy";
+    left.map(|pod| Verdict::Fail.on(NAME, format!("pod {} {harm}; run: {}", pod.name, pod.command))).collect()
+}
+
+async fn placeholders(
+    cluster: &Cluster,
+    namespace: &str,
+    settings: &MoveSettings,
+    is_attended: impl Fn(&NodeName) -> bool,
+) -> Vec<Check> {
+    let all = cluster.placeholders(namespace).await.unwrap_or_default().into_iter();
+    let without_a_move = all.map(|one| one.placeholder).filter(|one| !is_attended(&one.for_node));
+    let (keeping, left): (Vec<_>, Vec<_>) = without_a_move.partition(|one| {
+        one.purpose == PlaceholderPurpose::NoScaleDown && settings.moves_nodes() && !one.has_failed
+    });
+    let why = "because draining what a move left on it could take an app down";
+    let kept = keeping.iter().map(|one| {
+        Verdict::Warn.on(NAME, format!("node {} is kept from scale-down for now, {why}", one.for_node))
+    });
+    let fix = format!("run: kubectl -n {namespace} delete pods -l {PLACEHOLDER_KEY}");
+    let count = counted(left.len(), "placeholder");
+    kept.chain(left.first().map(|_| Verdict::Fail.on(NAME, format!("{count} left behind; {fix}")))).collect()
 }

@@ -14,7 +14,7 @@ pub async fn examine(cluster: &Cluster, subject: &Subject<'_>, hints_exist: bool
         Access::WatchPods | Access::ListVolumes => {
             subject.moves.moves_nodes() || (subject.watch_pods && subject.settings.preset == Preset::Balanced)
         }
-        other => other.is_used_by_moves(&subject.moves) || !Access::FOR_MOVES.contains(other),
+        other => subject.moves.moves_nodes() || !Access::FOR_MOVES.contains(other),
     };
     let needed: Vec<_> = Access::VARIANTS.iter().copied().filter(is_needed).collect();
     let by_target = needed.chunk_by(|a, b| a.rule().1 == b.rule().1);
@@ -57,11 +57,11 @@ async fn check(cluster: &Cluster, subject: &Subject<'_>, accesses: &[Access]) ->
         let denied = denied.join(", ");
         match first {
             Access::WatchPods | Access::ListVolumes if subject.moves.moves_nodes() => Verdict::Fail.on(name, format!("{who} may not {denied}, so no node moves; {fix}")),
+            Access::IsolatePods => Verdict::Warn.on(name, format!("{who} may not {permission}, so a move evicts each pod before its replacement starts; the chart grants that where it can limit it by a ValidatingAdmissionPolicy (docs/moves.md)")),
             _ if let Some(purpose) = first.optional_for() => Verdict::Warn.on(name, format!("{who} may not {permission}, so a move cannot {purpose}; {fix}")),
             Access::WatchPods => Verdict::Warn.on(name, format!("{who} may not {denied}, so groups are ranked for an assumed mix of pods; {fix}, or set --watch-pods=false")),
             Access::ListVolumes => Verdict::Warn.on(name, format!("{who} may not {denied}, so groups are also scored for waiting pods whose volumes are in another zone; {fix}")),
             Access::KeepJournal => Verdict::Warn.on(name, format!("{who} may not {denied}, so the journal is lost at each restart; {fix}")),
-            Access::RestartDeployments => Verdict::Fail.on(name, format!("{who} may not {permission}, so no node moves; set returnToSpot.restartSingleReplicas in the chart")),
             _ if Access::FOR_MOVES.contains(first) => Verdict::Fail.on(name, format!("{who} may not {permission}, so no node moves; set returnToSpot.enabled in the chart")),
             _ => Verdict::Fail.on(name, format!("{who} may not {denied}; {fix}")),
         }

@@ -1,21 +1,10 @@
 //! The autoscaler's settings that would defeat a move: it must buy nodes for placeholders, and remove emptied ones.
 
 use super::{Check, Verdict};
-use crate::{
-    model::{AUTOSCALING_OPTION, Group, MoveSettings},
-    sources::autoscaler_flags::{Autoscaler, is_off},
-};
-use jiff::SignedDuration;
-
-const DEFAULT_WAIT: SignedDuration = SignedDuration::from_mins(10);
+use crate::sources::autoscaler_flags::{Autoscaler, is_off};
 
 /// `placeholder_priority` is an error where it cannot be read.
-pub fn examine(
-    autoscaler: &Autoscaler,
-    settings: &MoveSettings,
-    placeholder_priority: &Result<i32, String>,
-    groups: &[Group],
-) -> Vec<Check> {
+pub fn examine(autoscaler: &Autoscaler, placeholder_priority: &Result<i32, String>) -> Vec<Check> {
     let name = &autoscaler.name;
     let enabled = autoscaler.check("scale-down", "scale-down-enabled", |value| match value.is_some_and(is_off) {
         true => (
@@ -24,9 +13,6 @@ pub fn examine(
         ),
         false => (Verdict::Pass, format!("{name} removes emptied nodes")),
     });
-    let wait = |title, flag| {
-        autoscaler.check(title, flag, |value| judge_wait(&format!("{name} has --{flag}"), value, settings))
-    };
     let cutoff = autoscaler.check("priority cutoff", "expendable-pods-priority-cutoff", |value| {
         let cutoff = value.and_then(|value| value.parse().ok()).unwrap_or(crate::model::EXPENDABLE_BELOW);
         match placeholder_priority {
@@ -42,36 +28,5 @@ pub fn examine(
             ),
         }
     });
-    let tagged = groups.iter().filter_map(|group| {
-        let value = group.tags.get(&format!("{AUTOSCALING_OPTION}scaledownunneededtime"))?;
-        let (verdict, detail) =
-            judge_wait(&format!("{} is tagged scaledownunneededtime", group.name), Some(value), settings);
-        (verdict != Verdict::Pass).then(|| verdict.on("autoscaler's unneeded time", detail))
-    });
-    let waits = [
-        wait("unneeded time", "scale-down-unneeded-time"),
-        wait("delay after add", "scale-down-delay-after-add"),
-    ];
-    [enabled, cutoff].into_iter().chain(waits).chain(tagged).collect()
-}
-
-fn judge_wait(setting: &str, value: Option<&str>, settings: &MoveSettings) -> (Verdict, String) {
-    let Ok(wait) = value.map_or(Ok(DEFAULT_WAIT), str::parse::<SignedDuration>) else {
-        return (
-            Verdict::NotRun,
-            format!("{setting}={}, which is not a duration", value.unwrap_or_default()),
-        );
-    };
-    let (has, longest) = (format!("{setting}={wait:#}"), settings.longest_wait_for_removal());
-    if wait < longest {
-        (Verdict::Pass, format!("{has}, within the {longest:#} that a move waits for its node to go"))
-    } else {
-        let fix = "shorten it, or raise --return-timeout, of which that wait is six times";
-        (
-            Verdict::Fail,
-            format!(
-                "{has}, but a move is undone if its emptied node is still there after {longest:#}; {fix}"
-            ),
-        )
-    }
+    vec![enabled, cutoff]
 }

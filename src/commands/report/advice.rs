@@ -2,11 +2,8 @@
 
 use super::{HOURS_PER_MONTH, dearest_first};
 use crate::{
-    model::{GroupName, Market, numbers::sum},
-    moves::{
-        NodeOutlook, Relocation, Situation,
-        planner::{Blocker, GroupNode, Verdict},
-    },
+    model::{GroupName, numbers::sum},
+    moves::{NodeOutlook, Relocation, Situation, planner::Blocker},
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,19 +24,17 @@ pub struct Advice {
 /// Also gives each on-demand node, and each spot one for which there is a cheaper group.
 pub fn advice(situation: &Situation) -> (Vec<Advice>, Vec<NodeOutlook>) {
     let mut verdicts = situation.drain_advice();
-    let has_nowhere_to_go = |verdict: &Verdict| {
-        verdict
-            .as_ref()
-            .is_err_and(|all| matches!(all.first(), Some(Blocker::NothingBetter | Blocker::UnknownPrice)))
+    let has_nowhere_to_go = |one: &NodeOutlook| {
+        let first = one.verdict.as_ref().err().and_then(|all| all.first());
+        matches!(first, Some(Blocker::NothingBetter | Blocker::UnknownPrice))
     };
-    verdicts
-        .retain(|(running, verdict)| running.market == Some(Market::OnDemand) || !has_nowhere_to_go(verdict));
+    verdicts.retain(|one| one.is_on_demand || !has_nowhere_to_go(one));
 
     let mut moves: BTreeMap<&GroupName, Vec<&Relocation>> = BTreeMap::new();
-    for (running, relocation) in
-        verdicts.iter().filter_map(|(running, verdict)| Some((running, verdict.as_ref().ok()?)))
-    {
-        moves.entry(&running.group.name).or_default().push(relocation);
+    for one in &verdicts {
+        if let Ok(relocation) = &one.verdict {
+            moves.entry(&one.group).or_default().push(relocation);
+        }
     }
     let of_group = |group: &crate::model::RankedGroup| {
         let moves = moves.get(&group.name)?;
@@ -58,14 +53,12 @@ pub fn advice(situation: &Situation) -> (Vec<Advice>, Vec<NodeOutlook>) {
     groups.sort_by(|a, b| dearest_first(Some(a.monthly_saving), Some(b.monthly_saving)));
 
     // Of those that stay, the on-demand ones come first, and among them those with a reason that the user could act on.
-    let interest = |(running, verdict): &(GroupNode, Verdict)| {
-        (running.market == Some(Market::Spot), has_nowhere_to_go(verdict))
-    };
-    let saving = |verdict: &Verdict| Some(verdict.as_ref().map_or(0.0, Relocation::hourly_saving));
+    let interest = |one: &NodeOutlook| (!one.is_on_demand, has_nowhere_to_go(one));
+    let saving = |one: &NodeOutlook| Some(one.verdict.as_ref().map_or(0.0, Relocation::hourly_saving));
     verdicts.sort_by(|a, b| {
-        dearest_first(saving(&a.1), saving(&b.1))
+        dearest_first(saving(a), saving(b))
             .then(interest(a).cmp(&interest(b)))
-            .then_with(|| natord::compare(a.0.name, b.0.name))
+            .then_with(|| natord::compare(&a.node, &b.node))
     });
-    (groups, verdicts.into_iter().map(|(running, verdict)| NodeOutlook::new(&running, verdict)).collect())
+    (groups, verdicts)
 }

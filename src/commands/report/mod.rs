@@ -125,7 +125,7 @@ impl Report {
             changes: None,
             advice,
             drain,
-            return_to_spot: facts.situation.outlook(false),
+            return_to_spot: facts.situation.outlook_with_previews(),
             nodes,
         }
     }

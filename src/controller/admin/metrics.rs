@@ -2,7 +2,7 @@
 
 use crate::{
     controller::{leader::Role, overview::Overview},
-    model::{Cause, CommitmentUse, GroupName, Market, Ranking, State},
+    model::{Cause, CommitmentUse, GroupName, Isolation, Market, Pod, Ranking, State},
     moves::Step,
     pricing,
     ranking::decision::Decision,
@@ -14,7 +14,7 @@ use prometheus_client::{
     metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
     registry::Registry,
 };
-use std::fmt;
+use std::{fmt, sync::Arc};
 use strum::VariantArray;
 
 type Labels = Vec<(&'static str, String)>;
@@ -206,12 +206,23 @@ impl Scrape {
             (vec![("step", step.to_string())], move_status.steps.get(step).copied().unwrap_or(0) as f64)
         };
         self.add("return_steps_total", "Steps that moves have reached.", Step::VARIANTS.iter().map(count));
-        self.one(
-            "return_evictions_total",
-            "Pods that moves have evicted or restarted.",
-            move_status.evictions as f64,
-        );
+        self.one("return_evictions_total", "Pods that moves have evicted.", move_status.evictions as f64);
         self.one("returning_nodes", "Nodes that this process is moving.", move_status.moving.len() as f64);
+        drop(move_status);
+        let (inputs, now) = (overview.board.read(), jiff::Timestamp::now());
+        let is_left = |pod: &&Arc<Pod>| {
+            let node = pod.node.as_ref().and_then(|name| inputs.nodes.get(&**name));
+            let is_attended = |isolation: &Isolation| {
+                !isolation.is_overdue(now) && node.is_some_and(|node| node.move_annotation.is_some())
+            };
+            pod.is_isolated() && !pod.isolation.as_deref().is_some_and(is_attended)
+        };
+        let left = inputs.running_pods.pods.isolated().iter().filter(is_left);
+        self.add(
+            "pod_left_outside_replica_set",
+            "1 for each pod that a move took out of its ReplicaSet, and has neither evicted nor put back in time.",
+            left.map(|pod| (vec![("pod_name", pod.name.to_string())], 1.0)),
+        );
     }
 
     fn ranking(&mut self, ranking: &Ranking) {

@@ -119,14 +119,15 @@ impl<S: JournalStore> Keeper<S> {
             if leads && Instant::now() >= self.quiet_until && self.is_due().await {
                 self.save().await;
             }
+            let quiet_for = Some(self.quiet_until.saturating_duration_since(Instant::now()))
+                .filter(|left| !left.is_zero());
             let changed = async {
                 tokio::select! {
+                    () = self.overview.store_journal.notified() => self.quiet_until = Instant::now(),
                     _ = decided.changed() => {}
                     _ = role.wait_for(|role| role.may_write() != leads) => {}
                 }
             };
-            let quiet_for = Some(self.quiet_until.saturating_duration_since(Instant::now()))
-                .filter(|left| !left.is_zero());
             let _ = timeout(quiet_for.unwrap_or(WRITE_GAP).min(WRITE_GAP), changed).await;
             sleep(GATHER).await;
         }

@@ -1,149 +1,166 @@
-//! Takes one move one step further.
+//! Takes the moves under way a step further.
 
 use super::Mover;
 use crate::{
-    cluster::{KubeError, MovingNode},
-    model::{NodeName, Placeholder, Pod, Source},
-    moves::{Action, Move, PodToMove, Situation, Step, Undo},
+    cluster::{KubeError, MovingNode, PlaceholderOrder},
+    model::{NodeName, Placeholder, Source},
+    moves::{Action, Cordon, Move, Situation, Step, UnderWay, Undo},
+    scheduling::Scheduler,
 };
 use jiff::Timestamp;
 
+/// Enough to end one pod's turn and begin the next in one look.
+const STEPS_IN_A_LOOK: usize = 4;
+
 /// An answer that trying again will not change.
-fn is_refusal(error: &KubeError) -> bool {
+pub(super) fn is_refusal(error: &KubeError) -> bool {
     matches!(error, KubeError::Denied { .. } | KubeError::Refused { code: 400 | 403 | 404 | 422, .. })
 }
 
 impl Mover {
-    /// A pod's room is not held during its turn, so the turn's steps follow each other at once: storing it, deleting the placeholder and evicting.
-    pub(super) async fn advance_through_a_turn(&mut self, name: &NodeName, situation: &mut Situation) {
-        let is_in_a_turn = |mover: &Self| {
-            mover
-                .moves
-                .get(name)
-                .and_then(|known| known.state.as_ref())
-                .is_some_and(|state| state.leaving.is_some())
-        };
-        let steps = if is_in_a_turn(self) { 1 } else { 3 };
-        for _ in 0..steps {
-            let outcome = self.advance(name, situation).await;
-            let goes_on = outcome.is_ok() && is_in_a_turn(self);
-            self.report(outcome);
-            if !goes_on {
-                break;
+    pub(super) async fn advance_all(&mut self, situation: &mut Situation) {
+        if self.moves.is_empty() {
+            return;
+        }
+        let waiting = self.moves_that_only_wait(situation).await.unwrap_or_default();
+        for name in Vec::from_iter(self.moves.keys().filter(|name| !waiting.contains(name)).cloned()) {
+            for _ in 0..STEPS_IN_A_LOOK {
+                let outcome = self.advance(&name, situation).await;
+                if !matches!(outcome, Ok(true)) {
+                    self.report(outcome.map(drop));
+                    break;
+                }
             }
         }
     }
 
-    async fn advance(&mut self, name: &NodeName, situation: &mut Situation) -> Result<(), KubeError> {
-        let Some((node, state)) = self.read(name).await? else { return Ok(()) };
-        let Some(state) = state else { return self.undo(&node, None, Undo::Unreadable).await };
+    /// By the watches alone. Most moves wait most of the time, and need no call to the API server of their own then.
+    async fn moves_that_only_wait(&mut self, situation: &mut Situation) -> Result<Vec<NodeName>, KubeError> {
+        let mut placeholders = Vec::new();
+        if self.states().any(|state| state.step < Step::Emptied) {
+            placeholders = self.placeholders(&self.settings.placeholder_namespace).await?;
+        }
+        self.refresh(situation).await?;
+        let as_watched = |(name, state): (&'_ NodeName, &'_ Move)| {
+            let node = situation.cluster.nodes.get(&**name).filter(|_| situation.are_pods_known)?;
+            let is_current = node.move_annotation.as_deref().and_then(Move::parse).as_ref() == Some(state);
+            is_current.then_some(if node.is_cordoned { Cordon::Ours } else { Cordon::None })
+        };
+        let moves = situation
+            .moves
+            .iter()
+            .filter_map(|(name, state)| Some(UnderWay { name, cordon: as_watched((name, state))?, state }));
+        let moves = Vec::from_iter(moves);
+        let actions = situation.next_actions(Scheduler::new(&situation.cluster), &moves, &placeholders);
+        let waiting = moves.iter().zip(actions).filter(|(_, action)| *action == Action::Wait);
+        Ok(waiting.map(|(one, _)| one.name.into()).collect())
+    }
+
+    /// True where the next step may follow at once.
+    async fn advance(&mut self, name: &NodeName, situation: &mut Situation) -> Result<bool, KubeError> {
+        let Some((node, state)) = self.read(name).await? else { return Ok(false) };
+        let Some(state) = state else {
+            return self.undo(&node, None, Undo::Unreadable).await.map(|()| false);
+        };
         // Where reading keeps failing, the machine never gets to see that the time is up.
         let is_overdue =
             Timestamp::now().duration_since(state.since) > state.longest_wait(self.settings.timeout);
-        let why = match self.take_step(&node, &state, situation).await {
-            Err(error) if is_refusal(&error) || (is_overdue && !error.is_overtaken()) => error.to_string(),
-            Ok(false) if is_overdue => "the cluster's pods could not be read".to_owned(),
-            outcome => return outcome.map(drop),
+        // Until the pods are known, every one of them would seem to have left.
+        let are_pods_known = self.overview.board.read().has_loaded(Source::RunningPods);
+        let why = match are_pods_known {
+            false if is_overdue => "the cluster's pods could not be read".to_owned(),
+            false => return Ok(false),
+            true => match self.take_step(&node, &state, situation).await {
+                Err(error) if is_refusal(&error) || (is_overdue && !error.is_overtaken()) => {
+                    error.to_string()
+                }
+                outcome => return outcome,
+            },
         };
-        self.undo(&node, Some(&state), Undo::Refused(why)).await
+        self.read_and_undo(name, Undo::Refused(why)).await.map(|()| false)
     }
 
-    pub(super) async fn placeholders(
-        &self,
-        node: &NodeName,
-        namespace: &str,
-    ) -> Result<Vec<Placeholder>, KubeError> {
+    /// This install's.
+    pub(super) async fn placeholders(&self, namespace: &str) -> Result<Vec<Placeholder>, KubeError> {
         let all = self.cluster.placeholders(namespace).await?.into_iter();
-        Ok(all
-            .filter(|one| one.for_node == *node && one.may_be_of(&self.install))
-            .map(|one| one.placeholder)
-            .collect())
+        Ok(all.filter(|one| one.may_be_of(&self.install)).map(|one| one.placeholder).collect())
     }
 
-    /// False where the pods are not known yet. Every pod would then seem to have left.
+    pub(super) fn placeholder_order<'a>(
+        &'a self,
+        for_node: &'a MovingNode,
+        namespace: &'a str,
+    ) -> PlaceholderOrder<'a> {
+        PlaceholderOrder { for_node, owner: &self.install, namespace, settings: &self.settings }
+    }
+
+    async fn decide(
+        &mut self,
+        node: &MovingNode,
+        state: &Move,
+        situation: &mut Situation,
+    ) -> Result<Action, KubeError> {
+        let placeholders = self.placeholders(&state.placeholder_namespace).await?;
+        self.refresh(situation).await?;
+        let under_way = [UnderWay { name: &node.name, cordon: node.cordon, state }];
+        let mut actions =
+            situation.next_actions(Scheduler::new(&situation.cluster), &under_way, &placeholders);
+        Ok(actions.pop().unwrap_or(Action::Wait))
+    }
+
     async fn take_step(
         &mut self,
         node: &MovingNode,
         state: &Move,
         situation: &mut Situation,
     ) -> Result<bool, KubeError> {
-        if !self.overview.board.read().has_loaded(Source::RunningPods) {
-            return Ok(false);
-        }
-        let placeholders = self.placeholders(&node.name, &state.placeholder_namespace).await?;
         if self.placeholder_priority.is_none() && state.step < Step::Emptied {
             self.placeholder_priority = Some(self.cluster.preempting_priority(&self.settings).await?);
         }
-        self.refresh(situation).await?;
-        let mut action = situation.next_action(&node.name, node.cordon, state, &placeholders);
-        // What is hard to take back is decided again, on budgets and volumes as they are now.
+        let mut action = self.decide(node, state, situation).await?;
+        // What rests on a listing and is hard to take back is decided again, on budgets and replicas as they are now.
         let is_grave = match &action {
-            Action::Undo(why) => matches!(why, Undo::Blocked(_) | Undo::NotReplaced(_)),
+            Action::Undo(why) => matches!(
+                why,
+                Undo::Blocked(_) | Undo::NotReplaced(_) | Undo::NoReplacement(_) | Undo::ReplacementWent(_)
+            ),
             Action::Advance(next) => (state.step, next.step) == (Step::MakingRoom, Step::Cordoned),
             _ => false,
         };
         if is_grave {
             self.listings.expire();
-            self.refresh(situation).await?;
-            action = situation.next_action(&node.name, node.cordon, state, &placeholders);
+            action = self.decide(node, state, situation).await?;
         }
-        match action {
-            _ if !self.leads() => {}
-            Action::Wait => {}
+        let goes_on = matches!(action, Action::Advance(_) | Action::DeletePlaceholders(_));
+        match &action {
+            Action::Wait => return Ok(false),
+            _ if !self.leads() => return Ok(false),
             Action::CreatePlaceholders(pods) => {
+                let order = self.placeholder_order(node, &state.placeholder_namespace);
                 for pod in pods.iter().take_while(|_| self.leads()) {
-                    self.cluster.create_placeholder(&node.name, pod, state, &self.settings).await?;
+                    self.cluster.hold_room(&order, pod).await?;
                 }
             }
-            Action::Advance(next) => self.store(node, *next).await?,
             Action::DeletePlaceholders(spent) => {
-                for placeholder in &spent {
+                for placeholder in spent {
                     self.cluster.delete_placeholder(&state.placeholder_namespace, placeholder).await?;
                 }
             }
-            Action::Evict(pod) | Action::Restart(pod) => self.evict(node, state, &pod, situation).await?,
+            Action::Advance(next) => self.store(node, (**next).clone()).await?,
+            Action::Replace(handover) => self.hand_over(node, state, handover, situation).await?,
+            Action::EvictIsolated(pods) => self.evict_isolated(&node.name, pods, situation).await?,
+            Action::PutBack(all) => {
+                for one in all {
+                    self.put_back(one, "its Deployment was scaled").await?;
+                }
+            }
             Action::Undo(why) => {
-                self.undo(node, Some(state), why).await?;
+                self.undo(node, Some(state), why.clone()).await?;
                 situation.backoffs = self.backoffs().await.unwrap_or_else(|| situation.backoffs.clone());
             }
         }
-        Ok(true)
-    }
-
-    /// The watch can lag, so the pod's namespace is read once more, and the rules are applied to that.
-    async fn evict(
-        &mut self,
-        node: &MovingNode,
-        state: &Move,
-        pod: &Pod,
-        situation: &Situation,
-    ) -> Result<(), KubeError> {
-        let present = self.cluster.state_of(&pod.name.namespace, &situation.cluster).await?;
-        let Some(pod) = present.pods.get(&pod.uid).filter(|pod| !pod.is_terminating()) else { return Ok(()) };
-        let PodToMove { blockers, is_restarted, .. } = situation.rules(&present).to_move(pod);
-        if !self.leads() {
-            return Ok(());
-        }
-        let has_ended_it = match pod.workload().filter(|_| is_restarted) {
-            _ if !blockers.is_empty() => false,
-            Some(deployment) => self.cluster.restart(deployment).await?,
-            None => self.cluster.evict(pod).await?,
-        };
-        if !has_ended_it {
-            return self.store(node, state.not_evicted(&pod.uid)).await;
-        }
-        tracing::info!(
-            "move: {} {} from {}",
-            if is_restarted { "restarted" } else { "evicted" },
-            pod.name,
-            node.name
-        );
-        self.publish(|move_status| move_status.evictions += 1);
-        if is_restarted {
-            self.store(node, state.after_restart(&pod.uid, Timestamp::now())).await
-        } else {
-            Ok(())
-        }
+        self.is_busy = true;
+        Ok(goes_on)
     }
 
     pub(super) async fn store(&mut self, node: &MovingNode, state: Move) -> Result<(), KubeError> {

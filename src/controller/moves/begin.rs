@@ -3,10 +3,8 @@
 use super::{Known, Mover};
 use crate::{
     cluster::{Access, KubeError},
-    model::{MoveReason, Node, NodeName, RankedGroup},
-    moves::{
-        self, Consolidation, Cordon, EvictionBlocker, Move, Outlook, Relocation, Situation, planner::Blocker,
-    },
+    model::NodeName,
+    moves::{Consolidation, Cordon, EvictionBlocker, Move, Outlook, Relocation, Situation, planner::Blocker},
 };
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -34,39 +32,17 @@ impl SurveyState {
 }
 
 impl Mover {
-    fn is_selected(&self, group: &RankedGroup) -> bool {
-        [MoveReason::ReturnToSpot, MoveReason::Consolidation]
-            .into_iter()
-            .any(|reason| self.settings.allows(reason) && group.is_selected_for(reason))
-    }
-
     fn pause(&self, situation: &Situation) -> Option<String> {
-        let has_no_rule = !situation.decision.ranking.groups.iter().any(|group| self.is_selected(group));
-        let rule = match (self.settings.return_to_spot, self.settings.consolidates) {
-            (true, true) => "returnToSpot or consolidate",
-            (true, false) => "returnToSpot",
-            _ => "consolidate",
-        };
-        let reasons = [
-            has_no_rule.then(|| format!("no {rule} rule selects a group")),
-            self.stale_source().map(|source| format!("the source {source} is not fresh")),
-            moves::pause(self.states(), &situation.backoffs, &self.settings, Timestamp::now())
-                .map(|why| why.to_string()),
-        ];
-        reasons.into_iter().flatten().next()
+        let stale = self.stale_source().map(|source| format!("the source {source} is not fresh"));
+        situation.pause().or(stale)
     }
 
     /// Asked before each move, so that none gets as far as a cordon that it cannot follow up or take back.
     async fn obstacle(&mut self, situation: &mut Situation) -> Result<Option<String>, KubeError> {
-        for access in Access::FOR_MOVES
-            .into_iter()
-            .filter(|access| access.optional_for().is_none() && access.is_used_by_moves(&self.settings))
-        {
-            let permission = access.permission(&self.settings.placeholder_namespace, None);
-            for verb in permission.verbs {
-                if !self.cluster.allows(None, verb, &permission).await? {
-                    return Err(KubeError::Denied { permission: permission.into() });
-                }
+        let namespace = &self.settings.placeholder_namespace;
+        for access in Access::FOR_MOVES.into_iter().filter(|access| access.optional_for().is_none()) {
+            if !self.cluster.grants(access, namespace).await? {
+                return Err(KubeError::Denied { permission: access.permission(namespace, None).into() });
             }
         }
         self.placeholder_priority = Some(self.cluster.preempting_priority(&self.settings).await?);
@@ -78,12 +54,7 @@ impl Mover {
 
     pub(super) async fn begin(&mut self, situation: &mut Situation) {
         let mut pause = self.pause(situation);
-        let free = moves::free_slots(
-            self.moves.values().map(|known| known.state.as_ref()),
-            &self.settings,
-            situation.cluster.nodes.len(),
-        );
-        let ticks = if free > 0 && pause.is_none() { SURVEY_WHEN_FREE } else { SURVEY };
+        let ticks = if situation.free_slots() > 0 && pause.is_none() { SURVEY_WHEN_FREE } else { SURVEY };
         if self
             .survey
             .made_at
@@ -102,7 +73,7 @@ impl Mover {
         };
         self.listings.is_a_budget_awaited = pause.is_none()
             && outlook.all_nodes().any(|one| one.verdict.as_ref().is_err_and(waits_for_budget));
-        let mut chosen = outlook.to_begin(free);
+        let mut chosen = outlook.to_begin();
         chosen.retain(|(one, _)| !self.moves.contains_key(&one.node));
         if pause.is_none() && (!chosen.is_empty() || (is_first && outlook.all_nodes().next().is_some())) {
             pause = self.obstacle(situation).await.unwrap_or_else(|error| Some(error.to_string()));
@@ -119,14 +90,16 @@ impl Mover {
                 self.report(outcome);
             }
         }
-        let outcome = self.delete_stray_placeholders(situation).await;
-        self.report(outcome);
     }
 
     /// Thousands of nodes can take a second, so that is done off the thread that ranks.
     async fn judge_nodes(&mut self, situation: &mut Situation) -> Result<Outlook, KubeError> {
-        let is_wanted =
-            situation.decision.ranking.groups.iter().any(|group| self.is_selected(group) && group.nodes > 0);
+        let is_wanted = situation
+            .decision
+            .ranking
+            .groups
+            .iter()
+            .any(|group| situation.is_selected(group) && group.nodes > 0);
         let is_advice_due = !self.settings.consolidates
             && situation.are_pods_known
             && self.survey.advice.as_ref().is_none_or(|(at, _)| at.elapsed() > self.tick() * ADVICE);
@@ -135,14 +108,18 @@ impl Mover {
             self.refresh(situation).await?;
             let situation = situation.clone();
             let judged = tokio::task::spawn_blocking(move || {
-                let (started, outlook) = (Instant::now(), situation.outlook(true));
+                let (started, outlook) = (Instant::now(), situation.outlook());
                 let took = started.elapsed();
                 tracing::debug!(
                     nodes = outlook.all_nodes().count(),
                     seconds = took.as_secs_f64(),
                     "judged the nodes"
                 );
-                (outlook, took, is_advice_due.then(|| (Instant::now(), situation.consolidation().into())))
+                (
+                    outlook,
+                    took,
+                    is_advice_due.then(|| (Instant::now(), situation.consolidation_preview().into())),
+                )
             });
             let advice;
             (outlook, self.survey.took, advice) = judged.await.unwrap_or_default();
@@ -156,28 +133,6 @@ impl Mover {
                 .then(|| Consolidation { enabled: true, ..Consolidation::default() }.into()),
         };
         Ok(Outlook { consolidation: outlook.consolidation.take().or_else(without_a_plan), ..outlook })
-    }
-
-    /// Those whose move is no more: their node went while nobody led, or deleting them failed.
-    async fn delete_stray_placeholders(&self, situation: &Situation) -> Result<(), KubeError> {
-        let namespace = &self.settings.placeholder_namespace;
-        if !situation
-            .cluster
-            .pods
-            .iter()
-            .any(|pod| pod.spec.is_placeholder && pod.name.namespace == namespace)
-        {
-            return Ok(());
-        }
-        for one in self.cluster.placeholders(namespace).await? {
-            let is_annotated = |node: &std::sync::Arc<Node>| node.move_annotation.is_some();
-            let is_moving = self.moves.contains_key(&one.for_node)
-                || self.overview.board.read().nodes.get(&*one.for_node).is_some_and(is_annotated);
-            if !is_moving && one.may_be_of(&self.install) && self.leads() {
-                self.cluster.delete_placeholder(namespace, &one.placeholder).await?;
-            }
-        }
-        Ok(())
     }
 
     async fn start(
@@ -196,6 +151,7 @@ impl Mover {
         let state = Move::begin(relocation, self.install.clone(), &self.settings.placeholder_namespace, now);
         // Known first, since a write can succeed without an answer.
         self.moves.insert(name.clone(), known);
+        self.is_busy = true;
         self.store(&node, state).await
     }
 }

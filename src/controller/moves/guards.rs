@@ -1,64 +1,82 @@
-//! Keeps the autoscaler off a node that a move has half emptied. It would evict the other pods all at once.
+//! Keeps the autoscaler off the nodes that moves have half emptied, and deletes the placeholders that serve nothing.
 
 use super::Mover;
-use crate::{model::NodeName, moves::Situation};
-use std::collections::BTreeSet;
+use crate::{
+    cluster::KubeError,
+    model::{NodeName, Placeholder, PlaceholderPurpose},
+    moves::{Situation, Step},
+};
 
-#[derive(Default)]
-pub struct Pauses {
-    /// Those that this process has just set, which the watch may not show yet.
-    just_set: BTreeSet<NodeName>,
-    /// The admission policy of an earlier chart forbids the annotation. Moves then go on without it.
-    is_refused: bool,
-}
+/// While no move is at work, the placeholders are listed only at every so many looks.
+const LOOKS_BETWEEN_AT_REST: u64 = 5;
 
 impl Mover {
-    fn paused_nodes(&mut self) -> BTreeSet<NodeName> {
+    pub(super) async fn tend_placeholders(&mut self, situation: &mut Situation) {
+        // 0.2.0 kept the autoscaler off a node by an annotation. A placeholder takes over, where that is still needed.
+        let paused =
+            if situation.are_sources_fresh { self.nodes_with_scale_down_paused() } else { Vec::new() };
+        if !paused.is_empty() {
+            situation.backoffs.half_emptied.extend(paused.clone());
+            let paused = paused.clone();
+            self.edit_backoffs(move |backoffs| backoffs.half_emptied.extend(paused)).await;
+        }
+        let namespace = &self.settings.placeholder_namespace;
+        let is_any_left = || {
+            !situation.backoffs.half_emptied.is_empty()
+                || situation
+                    .cluster
+                    .pods
+                    .iter()
+                    .any(|pod| pod.spec.is_placeholder && pod.name.namespace == namespace)
+        };
+        let is_at_work =
+            self.is_busy || !paused.is_empty() || self.states().any(|state| state.step < Step::Emptied);
+        if situation.are_pods_known
+            && (is_at_work || (self.looks.is_multiple_of(LOOKS_BETWEEN_AT_REST) && is_any_left()))
+        {
+            match self.reconcile_placeholders(situation).await {
+                Ok(()) => self.resume_scale_down(paused).await,
+                error => self.report(error),
+            }
+        }
+    }
+
+    async fn reconcile_placeholders(&mut self, situation: &mut Situation) -> Result<(), KubeError> {
+        self.refresh(situation).await?;
+        let (namespace, mut to_keep) =
+            (&self.settings.placeholder_namespace, situation.nodes_to_keep_from_scale_down());
+        let is_moving = |node: &NodeName| {
+            self.moves.contains_key(node)
+                || situation.cluster.nodes.get(&**node).is_some_and(|node| node.move_annotation.is_some())
+        };
+        for one @ Placeholder { purpose, for_node, has_failed, .. } in &self.placeholders(namespace).await? {
+            let is_of_use = match purpose {
+                PlaceholderPurpose::NoScaleDown => !has_failed && to_keep.remove(for_node),
+                _ => is_moving(for_node),
+            };
+            if !is_of_use && self.leads() {
+                self.cluster.delete_placeholder(namespace, one).await?;
+            }
+        }
+        for name in to_keep.iter().take_while(|_| self.leads()) {
+            if let Some(node) = self.cluster.moving_node(name).await? {
+                self.cluster.keep_from_scale_down(&self.placeholder_order(&node, namespace)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn nodes_with_scale_down_paused(&self) -> Vec<NodeName> {
         let inputs = self.overview.board.read();
         let own =
             inputs.nodes.iter().filter(|(_, node)| node.scale_down_paused_by.as_ref() == Some(&self.install));
-        let watched: BTreeSet<NodeName> = own.map(|(name, _)| (**name).into()).collect();
-        self.scale_down.just_set.retain(|node| !watched.contains(node) && inputs.nodes.contains_key(&**node));
-        &watched | &self.scale_down.just_set
+        own.map(|(name, _)| (**name).into()).collect()
     }
 
-    pub(super) async fn pause_scale_down(&mut self, situation: &mut Situation) {
-        let needs_it =
-            |known: &super::Known| known.state.as_ref().is_some_and(|state| state.must_not_be_scaled_down());
-        let moving: BTreeSet<_> =
-            self.moves.iter().filter(|(_, known)| needs_it(known)).map(|(node, _)| node.clone()).collect();
-        for node in &moving - &self.paused_nodes() {
-            if self.scale_down.is_refused || !self.leads() {
-                break;
-            }
-            match self.cluster.pause_scale_down(&node, &self.install).await {
-                Ok(()) => drop(self.scale_down.just_set.insert(node)),
-                Err(error) if error.has_code(403) || error.has_code(422) => {
-                    self.scale_down.is_refused = true;
-                    tracing::warn!(
-                        "move: {error}; until the chart is upgraded, the autoscaler may drain a node in mid-move"
-                    );
-                }
-                outcome => self.report(outcome),
-            }
-        }
-        self.resume_where_safe(situation, &moving).await;
-    }
-
-    /// A pause outlasts an undone move for as long as the autoscaler could take an app down by draining the node.
-    pub(super) async fn resume_where_safe(&mut self, situation: &mut Situation, moving: &BTreeSet<NodeName>) {
-        let paused = &self.paused_nodes() - moving;
-        if !paused.is_empty() && self.refresh(situation).await.is_ok() && situation.are_sources_fresh {
-            self.resume_scale_down(|node| paused.contains(node) && !situation.is_unsafe_to_scale_down(node))
-                .await;
-        }
-    }
-
-    pub(super) async fn resume_scale_down(&mut self, is_meant: impl Fn(&NodeName) -> bool) {
-        for node in self.paused_nodes().iter().filter(|node| is_meant(node)) {
+    pub(super) async fn resume_scale_down(&mut self, nodes: Vec<NodeName>) {
+        for node in &nodes {
             if self.leads() {
-                let outcome = self.cluster.resume_scale_down(node, &self.install).await;
-                self.scale_down.just_set.remove(node);
+                let outcome = self.cluster.resume_scale_down(node).await;
                 self.report(outcome);
             }
         }

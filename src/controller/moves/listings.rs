@@ -2,7 +2,7 @@
 
 use super::Mover;
 use crate::{
-    cluster::{KubeError, objects::Scope},
+    cluster::{Access, KubeError, objects::Scope},
     model::{AutoscalerSettings, ClusterState},
     moves::{Situation, Step},
     sources::autoscaler_flags,
@@ -24,6 +24,7 @@ pub struct Listings {
     /// Without pods and nodes, so that the watches can change those without copying them.
     pub known: ClusterState,
     pub autoscaler: AutoscalerSettings,
+    pub may_isolate: bool,
     /// Some node waits for nothing but a budget, which a person may change at any time.
     pub is_a_budget_awaited: bool,
     listed_at: Option<Instant>,
@@ -52,8 +53,11 @@ impl Mover {
         let (budget_ticks, awaits_budget) =
             (if is_moving { BUDGETS_KEPT_IN_A_MOVE } else { KEPT }, listings.is_a_budget_awaited);
         if is_older(listings.listed_at, KEPT, is_moving) {
-            let (known, error) = self.cluster.listed_state(self.settings.restarts_single_replicas).await;
+            let (known, error) = self.cluster.listed_state().await;
             error.map_or(Ok(()), Err)?;
+            // Without the Services it could not tell whether a pod would go on serving.
+            listings.may_isolate = self.cluster.grants(Access::IsolatePods, "").await?
+                && self.cluster.grants(Access::ListServices, "").await?;
             (listings.known, listings.listed_at, listings.budgets_listed_at) =
                 (known, Some(Instant::now()), Some(Instant::now()));
         } else if is_older(listings.budgets_listed_at, budget_ticks, is_moving || awaits_budget) {

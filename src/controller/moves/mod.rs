@@ -5,6 +5,7 @@
 mod advance;
 mod begin;
 mod guards;
+mod handover;
 mod listings;
 mod tell;
 mod undo;
@@ -13,20 +14,17 @@ use super::{events::Recorder, leader, move_status::MoveStatus, overview::Overvie
 use crate::{
     cluster::{self, Cluster, KubeError},
     model::{ClusterState, GroupName, Install, Membership, MoveSettings, Node, NodeName, Source},
-    moves::{Backoffs, ControllerPod, Eviction, Move, Situation, Step, Undo},
+    moves::{Backoffs, ControllerPod, Eviction, Move, Situation, Undo},
 };
 use jiff::Timestamp;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 use tokio::{sync::watch, time::timeout};
 
 /// At a stop, calls under way get this long. The rest of the pod's grace is for undoing.
 const LAST_LOOK: Duration = Duration::from_secs(3);
 
-/// A node that only waits for the autoscaler needs less attention, and there can be many.
-const LOOKS_BETWEEN_FOR_AN_EMPTY_NODE: u64 = 3;
+/// While a replacement has no node, its room is not held and every other move waits, so looks follow each other closely.
+const QUICK_TICK: Duration = Duration::from_millis(200);
 
 pub struct Mover {
     cluster: Cluster,
@@ -40,11 +38,12 @@ pub struct Mover {
     moves: BTreeMap<NodeName, Known>,
     listings: listings::Listings,
     survey: begin::SurveyState,
-    scale_down: guards::Pauses,
     /// `Some(None)` where placeholders never preempt. It is asked again before each move.
     placeholder_priority: Option<Option<i32>>,
     last_error: Option<String>,
     looks: u64,
+    /// A move has just taken a step, so the next may be due at once.
+    is_busy: bool,
 }
 
 #[derive(Clone, Default)]
@@ -73,15 +72,23 @@ impl Mover {
             moves: BTreeMap::new(),
             listings: Default::default(),
             survey: Default::default(),
-            scale_down: Default::default(),
             placeholder_priority: None,
             last_error: None,
             looks: 0,
+            is_busy: false,
         }
     }
 
     fn tick(&self) -> Duration {
-        (self.settings.timeout.unsigned_abs() / 300).clamp(Duration::from_millis(200), Duration::from_secs(2))
+        (self.settings.timeout.unsigned_abs() / 300).clamp(QUICK_TICK, Duration::from_secs(2))
+    }
+
+    fn is_a_turn_open(&self) -> bool {
+        self.states().any(|state| state.turn.is_some())
+    }
+
+    fn until_next_look(&self) -> Duration {
+        if self.is_busy || self.is_a_turn_open() { QUICK_TICK } else { self.tick() }
     }
 
     fn leads(&self) -> bool {
@@ -90,7 +97,7 @@ impl Mover {
 
     /// Returns once `stop` is set and every move is undone. No successor is counted on.
     pub async fn run(mut self, mut stop: watch::Receiver<bool>) {
-        while timeout(self.tick(), stop.wait_for(|stop| *stop)).await.is_err() {
+        while timeout(self.until_next_look(), stop.wait_for(|stop| *stop)).await.is_err() {
             let is_too_slow = async {
                 _ = stop.wait_for(|stop| *stop).await;
                 tokio::time::sleep(LAST_LOOK).await;
@@ -104,11 +111,13 @@ impl Mover {
         }
         if let Some(mut situation) = self.situation(Vec::new()).await.filter(|_| self.settings.moves_nodes())
         {
-            self.resume_where_safe(&mut situation, &BTreeSet::new()).await;
+            self.put_back_strays(&situation).await;
+            self.looks = 0;
+            self.tend_placeholders(&mut situation).await;
         }
     }
 
-    /// A move of the previous release names no owner, so its group and its placeholders' namespace decide.
+    /// A move of version 1 names no owner, so its group and its placeholders' namespace decide.
     fn is_own(&self, node: &Node, annotation: &str, groups: &Membership) -> bool {
         let uses_own_namespace = || {
             Move::parse(annotation).is_none_or(|state| {
@@ -145,6 +154,7 @@ impl Mover {
     }
 
     async fn look(&mut self) {
+        self.is_busy = false;
         if !self.leads() {
             self.moves.clear();
             self.publish(|move_status| move_status.outlook = Default::default());
@@ -153,25 +163,19 @@ impl Mover {
         let other_evictions = self.adopt_moves();
         if !self.settings.moves_nodes() {
             self.undo_all(Undo::TurnedOff).await;
-            self.resume_scale_down(|_| true).await;
+            self.resume_scale_down(self.nodes_with_scale_down_paused()).await;
         } else if let Some(mut situation) = self.situation(other_evictions).await {
             self.looks += 1;
-            let is_due = |(_, known): &(&NodeName, &Known)| {
-                let only_waits = known
-                    .state
-                    .as_ref()
-                    .is_some_and(|state| state.step == Step::Emptied && state.awaited.is_empty());
-                !only_waits || self.looks.is_multiple_of(LOOKS_BETWEEN_FOR_AN_EMPTY_NODE)
-            };
-            for node in Vec::from_iter(self.moves.iter().filter(is_due).map(|(node, _)| node.clone())) {
-                self.advance_through_a_turn(&node, &mut situation).await;
-            }
+            self.advance_all(&mut situation).await;
             // A move that has just ended may have left evictions to wait for, and a pause.
             situation.backoffs = self.backoffs().await.unwrap_or(situation.backoffs);
-            self.forget_settled_evictions(&mut situation).await;
-            self.pause_scale_down(&mut situation).await;
-            // A move that has just ended has changed the fleet, which the next ranking will show.
-            if !std::mem::take(&mut self.survey.has_a_move_ended) {
+            self.update(&mut situation);
+            self.put_back_strays(&situation).await;
+            self.catch_up(&mut situation).await;
+            self.tend_placeholders(&mut situation).await;
+            // A move that has just ended has changed the fleet, which the next ranking will show. And a plan can
+            // take seconds, which an open turn does not have.
+            if !std::mem::take(&mut self.survey.has_a_move_ended) && !self.is_a_turn_open() {
                 self.begin(&mut situation).await;
             }
         }
@@ -204,6 +208,8 @@ impl Mover {
         let inputs = self.overview.board.read();
         let (nodes, pods) = (inputs.nodes.clone(), inputs.running_pods.pods.clone());
         situation.cluster = ClusterState { nodes, pods, ..self.listings.known.clone() };
+        situation.may_isolate = self.listings.may_isolate;
+        situation.is_stopped = inputs.published.as_ref().is_some_and(|output| output.stops_moves);
         situation.are_pods_known = inputs.has_loaded(Source::RunningPods);
     }
 
@@ -225,15 +231,13 @@ impl Mover {
         self.overview.journal.with(move |shared| shared.edit_backoffs(timeout, edit)).await;
     }
 
-    async fn forget_settled_evictions(&mut self, situation: &mut Situation) {
-        if situation.backoffs.awaited.is_empty()
-            || self.stale_source().is_some()
-            || self.refresh(situation).await.is_err()
-        {
-            return;
+    async fn catch_up(&mut self, situation: &mut Situation) {
+        let Backoffs { awaited, half_emptied, .. } = &situation.backoffs;
+        let has_open_items = !awaited.is_empty() || !half_emptied.is_empty();
+        if has_open_items && self.stale_source().is_none() && self.refresh(situation).await.is_ok() {
+            let situation = situation.clone();
+            self.edit_backoffs(move |backoffs| situation.catch_up(backoffs)).await;
         }
-        let (cluster, timeout) = (situation.cluster.clone(), self.settings.timeout);
-        self.edit_backoffs(move |backoffs| backoffs.catch_up(&cluster, timeout, Timestamp::now())).await;
     }
 
     fn report(&mut self, outcome: Result<(), KubeError>) {

@@ -2,10 +2,11 @@
 
 use super::Mover;
 use crate::{
+    cluster::Subject,
     controller::{events::EventReason, move_status::MoveStatus},
     journal::{Entry, Event, MoveStep},
-    model::NodeName,
-    moves::{Step, Undo},
+    model::{NodeName, Pod},
+    moves::{Backoffs, Step, Undo},
     views,
 };
 use jiff::Timestamp;
@@ -34,17 +35,16 @@ impl Mover {
         let told = MoveStep::of(node, step, known.state.as_ref(), undo);
         let words = views::moves::step(&told);
         let words = self.overview.decision().map(|decision| decision.names().within(&words)).unwrap_or(words);
-        let (name, state, pauses, timeout) =
-            (node.clone(), known.state, undo.map(Undo::pauses).unwrap_or_default(), self.settings.timeout);
-        let why = undo.cloned();
-        self.edit_backoffs(move |backoffs| {
-            why.iter().for_each(|why| backoffs.note_undo(why, Timestamp::now()));
-            let evicted = state.as_ref().and_then(|state| Some((&state.hops, state.evicting_from?)));
-            backoffs.note_step(&name, step, pauses, evicted, timeout, Timestamp::now());
-        })
-        .await;
+        let (name, why, timeout) = (node.clone(), undo.cloned(), self.settings.timeout);
+        let note = move |backoffs: &mut Backoffs| {
+            backoffs.note(&name, step, known.state.as_ref(), why.as_ref(), timeout, Timestamp::now());
+        };
+        self.edit_backoffs(note).await;
         let entry = Entry { time: Timestamp::now(), group: known.group, event: Event::Move(told.into()) };
         self.overview.journal.with(|shared| shared.record(entry)).await;
+        if step == Step::Undone {
+            self.overview.store_journal.notify_one();
+        }
         self.publish(|move_status| *move_status.steps.entry(step).or_default() += 1);
         tracing::info!("move: {words}");
         let reason = match step {
@@ -56,5 +56,16 @@ impl Mover {
             Step::Undone => EventReason::MoveUndone,
         };
         self.recorder.record(reason, &words).await;
+        if step != Step::Finished {
+            self.recorder.record_on(Subject::Node(node), reason, &words).await;
+        }
+    }
+
+    /// An app's owner looks at its workload, and not at nodes or the helper.
+    pub(super) async fn tell_of_pod(&self, pod: &Pod, reason: EventReason, words: &str) {
+        tracing::info!("move: {words}");
+        if let Some(workload) = pod.workload() {
+            self.recorder.record_on(Subject::Workload(workload), reason, words).await;
+        }
     }
 }

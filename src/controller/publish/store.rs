@@ -99,6 +99,7 @@ impl Live {
             resource_version,
             table: Some(document.text.as_str().into()),
             sha256: Some(document.sha256),
+            stops_moves: self.newest.as_ref().is_some_and(|newest| newest.stops_moves),
             is_original_kept: original.is_some(),
             original,
         }));

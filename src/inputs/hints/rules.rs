@@ -17,7 +17,7 @@ use wildmatch::WildMatch;
 
 /// A glob keeps each character in four bytes.
 const BYTES_PER_CHARACTER: usize = 4;
-const RULE_KEYS: [&str; 12] = [
+const RULE_KEYS: [&str; 13] = [
     "match",
     "bonus",
     "malus",
@@ -28,11 +28,12 @@ const RULE_KEYS: [&str; 12] = [
     "useReservations",
     "returnToSpot",
     "consolidate",
+    "drain",
     "until",
     "proportional",
 ];
 const EFFECTS: &str =
-    "bonus, malus, priority, discount, enabled, os, useReservations, returnToSpot or consolidate";
+    "bonus, malus, priority, discount, enabled, os, useReservations, returnToSpot, consolidate or drain";
 const MATCH_KEYS: [&str; 9] =
     ["name", "nodegroup", "tags", "instanceType", "zone", "market", "arch", "os", "accelerator"];
 
@@ -65,6 +66,7 @@ pub enum Effect {
     UseReservations(bool),
     ReturnToSpot(bool),
     Consolidate(bool),
+    Drain(bool),
 }
 
 /// All must hold. Each lists alternatives; an empty list is no condition.
@@ -199,6 +201,7 @@ fn read_rule(node: &Node, number: usize, names: Names) -> Result<Rule, Fault> {
                 effects.push(Effect::UseReservations(word(value, "true or false", boolean)?))
             }
             "consolidate" => effects.push(Effect::Consolidate(word(value, "true or false", boolean)?)),
+            "drain" => effects.push(Effect::Drain(word(value, "true or false", boolean)?)),
             "returnToSpot" => effects.push(Effect::ReturnToSpot(word(value, "true or false", boolean)?)),
             "os" => effects.push(Effect::Os(word(value, "linux or windows", |os| os.parse().ok())?)),
             _ => effects.push(Effect::Discount(read_discount(value)?)),

@@ -86,7 +86,7 @@ fn only(labels: &Labels, keys: &BTreeSet<&str>) -> Labels {
 }
 
 impl RunningCluster {
-    /// Leaves out what is only passing: terminating pods, and moves with their placeholders.
+    /// Leaves out what is only passing: terminating pods, and moves with their placeholders and isolated pods.
     pub fn of(
         cluster: &ClusterState,
         autoscaler: AutoscalerSettings,
@@ -145,7 +145,12 @@ impl RunningCluster {
         let volumes = self.volumes.iter().flat_map(|(namespace, claims)| {
             claims.iter().map(|(claim, volume)| ((namespace.clone(), claim.clone()), volume.clone()))
         });
+        let daemon_sets = self.pods.iter().filter(|alike| alike.spec.is_daemon).filter_map(|alike| {
+            let workload = &alike.spec.controller.as_ref()?.workload;
+            (workload.kind == "DaemonSet").then(|| (workload, (*alike.spec.shape).clone()))
+        });
         ClusterState {
+            daemon_sets: Arc::new(BTreeMap::from_iter(daemon_sets).into_values().collect()),
             budgets: self.budgets.clone().map(|all| Arc::new(all.into_iter().collect())),
             volumes: Arc::new(volumes.collect()),
             replicas: Arc::new(
@@ -165,7 +170,7 @@ fn alike_pods(cluster: &ClusterState, keys: &BTreeSet<&str>) -> Vec<AlikePods> {
         cluster
             .pods
             .iter()
-            .filter(|pod| !pod.is_terminating() && !pod.spec.is_placeholder && is_in_view(pod)),
+            .filter(|pod| pod.is_active_replica() && !pod.spec.is_placeholder && is_in_view(pod)),
     );
     pods.sort_by_key(|pod| (pod.workload(), std::cmp::Reverse(pod.created), &pod.name));
     let mut all = Vec::<AlikePods>::new();

@@ -1,8 +1,8 @@
 //! Why a node stays where it is, and what would change that.
 
-use super::waves::LEAST_MONTHLY_SAVING_FOR_A_POD;
+use super::policy::LEAST_MONTHLY_SAVING_FOR_A_POD;
 use crate::{
-    model::{Cause, GroupName, HOURS_PER_MONTH, PodName, Workload, Zone},
+    model::{Cause, GroupName, HOURS_PER_MONTH, MoveReason, PodName, Workload, Zone},
     moves::EvictionBlocker,
 };
 use jiff::Timestamp;
@@ -28,8 +28,22 @@ pub enum Blocker {
     TakesPods,
     #[error("pod {0} has been moved lately")]
     MovedLately(PodName),
-    #[error("a restart of pod {0} has stalled lately")]
-    RestartStalled(PodName),
+    #[error("a replacement in {0} has failed, so its pods are left alone until {1:.0}")]
+    ReplacementFailed(Arc<Workload>, Timestamp),
+    #[error("pod {0} is out of its ReplicaSet")]
+    LeftIsolated(PodName),
+    #[error("another move is taking a pod of {0}")]
+    AwaitsOtherMove(Arc<Workload>),
+    #[error("spot is short, so no spot node is given up")]
+    SpotIsHeld,
+    #[error("its pods would go to a node so empty that the autoscaler would drain it")]
+    DestinationIsThin,
+    #[error("its pods fit neither on free room nor on any other group's new nodes")]
+    NoOtherRoom,
+    #[error("{} empties it", match .0 { MoveReason::Drain => "a drain rule", MoveReason::Consolidation => "consolidation", MoveReason::ReturnToSpot => "the return to spot" })]
+    MovedBy(MoveReason),
+    #[error("{0} other nodes move first, and the plan ends with those")]
+    Later(usize),
     #[error("its pods fit neither on free room nor on new nodes that cost a fifth less")]
     NoCheaperRoom,
     #[error("emptying it would save under ${LEAST_MONTHLY_SAVING_FOR_A_POD} a month for each pod evicted")]
@@ -100,7 +114,7 @@ pub enum Refusal {
     #[error("not all of its instance types are sure to have enough {0}")]
     UnsureOfResource(String),
     #[error(
-        "AWS picks the zone of its next node, and {1} suits pod {0} while another does not (add a spot group in {1} alone)"
+        "AWS picks the zone of its next node, and {1} suits pod {0} while another does not (add a group in {1} alone)"
     )]
     UnsureOfZone(PodName, Zone),
     #[error("no label marks its nodes as spot")]
@@ -109,16 +123,12 @@ pub enum Refusal {
     SavesTooLittle,
     #[error("it would not rank above the node's own group for these pods")]
     RanksLower,
+    #[error("its new node could leave its zones uneven, and AWS would then terminate another")]
+    UnevenZones,
     #[error("it has no room left below its maximum size (raise that)")]
     Full,
     #[error("it is held ({})", .0.in_words())]
     Held(Cause),
-}
-
-impl Refusal {
-    pub fn takes_packing_to_find(&self) -> bool {
-        *self > Self::NoNodes
-    }
 }
 
 impl Blocker {
@@ -127,7 +137,7 @@ impl Blocker {
         match self {
             Self::Pod(_, EvictionBlocker::RunningJob) => 1,
             Self::FullerZone(_) => 2,
-            Self::BackingOff(_) => 3,
+            Self::BackingOff(_) | Self::ReplacementFailed(..) => 3,
             Self::Pod(_, blocker) if blocker.is_passing() => 4,
             Self::TooYoung
             | Self::ChangedLately
@@ -136,6 +146,9 @@ impl Blocker {
             | Self::MovedLately(_)
             | Self::MovedTwice(_)
             | Self::OthersWaiting
+            | Self::LeftIsolated(_)
+            | Self::AwaitsOtherMove(_)
+            | Self::SpotIsHeld
             | Self::Empty => 4,
             Self::Target(_, Refusal::Held(_)) => 4,
             Self::NotOptedIn(_) | Self::NotSelected => 5,

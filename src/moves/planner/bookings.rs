@@ -1,6 +1,9 @@
 //! The sizes of groups as they will be once the moves so far are made, so that no two count on the same room.
 
-use super::{Blocker, GroupNode};
+use super::{
+    Blocker, GroupNode,
+    zone_balance::{ZoneBalance, ZoneNodes},
+};
 use crate::{
     inputs::snapshot::Snapshot,
     model::*,
@@ -8,7 +11,6 @@ use crate::{
     pricing::{Bill, NodePrice, Prices},
 };
 use foldhash::HashMap;
-use std::cmp::Reverse;
 
 #[derive(Clone)]
 pub struct Bookings<'a> {
@@ -16,9 +18,7 @@ pub struct Bookings<'a> {
     added: HashMap<GroupName, u32>,
     /// In each group's own units of size.
     removed: HashMap<GroupName, u32>,
-    nodes_by_zone: HashMap<&'a GroupName, HashMap<&'a Zone, u32>>,
-    /// The nodes of moves that may yet be undone. They are still in `nodes_by_zone`.
-    may_leave: HashMap<(GroupName, Zone), u32>,
+    zones: HashMap<GroupName, ZoneBalance>,
     /// Without the nodes that are leaving.
     bill: Bill<'a>,
 }
@@ -28,55 +28,59 @@ impl<'a> Bookings<'a> {
         let mut bill = Bill::of_cluster(snapshot);
         let leaving = nodes.iter().filter(|one| is_leaving(one));
         leaving.filter_map(|one| one.price(snapshot)).for_each(|price| bill.add(price, -1.0));
-        let mut nodes_by_zone = HashMap::<_, HashMap<_, u32>>::default();
-        for alike in snapshot.nodes.iter() {
-            if let Some((group, zone)) = alike.group.as_ref().zip(alike.zone.as_ref()) {
-                *nodes_by_zone.entry(group).or_default().entry(zone).or_default() += alike.count;
+        let zones =
+            snapshot.groups.iter().map(|group| (group.name.clone(), ZoneBalance::of(group))).collect();
+        let mut bookings =
+            Self { snapshot, added: HashMap::default(), removed: HashMap::default(), zones, bill };
+        for one in nodes {
+            let is_unneeded = one.node.is_being_drained || one.node.is_deletion_candidate;
+            if let Some(zone) = bookings.zone_of(one) {
+                zone.nodes += 1;
+                zone.unneeded += u32::from(is_unneeded && one.node.move_annotation.is_none());
             }
         }
-        Self {
-            snapshot,
-            added: HashMap::default(),
-            removed: HashMap::default(),
-            nodes_by_zone,
-            may_leave: HashMap::default(),
-            bill,
-        }
+        bookings
     }
 
-    /// Counts a move as made.
-    pub fn book(&mut self, source: &GroupNode, to: Option<&GroupName>, new_nodes: u32) {
-        place_of(source).into_iter().for_each(|place| *self.may_leave.entry(place).or_default() += 1);
-        if let Some(to) = to {
-            *self.added.entry(to.clone()).or_default() += new_nodes;
-            self.committable_price(to).into_iter().for_each(|price| self.bill.add(price, new_nodes.into()));
-        }
+    fn zone_of(&mut self, one: &GroupNode) -> Option<&mut ZoneNodes> {
+        Some(self.zones.get_mut(&one.group.name)?.zone(one.node.zone.as_ref()?))
+    }
+
+    /// Counts a node as given up.
+    pub fn book_removal(&mut self, source: &GroupNode) {
+        self.zone_of(source).into_iter().for_each(|zone| zone.moving += 1);
         *self.removed.entry(source.group.name.clone()).or_default() += self.weight(source);
         if let Some(price) = source.price(self.snapshot).filter(|_| !is_leaving(source)) {
             self.bill.add(price, -1.0);
         }
     }
 
+    /// Counts `nodes` as bought. AWS may have to launch more before they are in the right zone.
+    pub fn book_launches(&mut self, group: &GroupName, nodes: u32, launches: u32) {
+        *self.added.entry(group.clone()).or_default() += nodes;
+        self.zones.get_mut(group).into_iter().for_each(|balance| balance.launches += launches);
+        self.committable_price(group).into_iter().for_each(|price| self.bill.add(price, nodes.into()));
+    }
+
     /// Once a move's room is made, the new nodes are in their group's size already.
     pub fn book_move(&mut self, node: &GroupNode, state: &Move) {
-        self.book(node, state.to.as_ref(), if state.step == Step::MakingRoom { state.new_nodes } else { 0 });
-        if let Some(place) = place_of(node).filter(|_| state.step == Step::Emptied) {
-            self.may_leave.entry(place.clone()).and_modify(|nodes| *nodes = nodes.saturating_sub(1));
-            self.count_as_gone(&place, 1);
+        self.book_removal(node);
+        self.zone_of(node)
+            .into_iter()
+            .for_each(|zone| zone.emptied += u32::from(state.step == Step::Emptied));
+        if let Some(to) = state.to.as_ref().filter(|_| state.step == Step::MakingRoom) {
+            self.book_launches(to, state.new_nodes, state.new_nodes);
         }
+    }
+
+    /// A node that has joined would otherwise count twice in its zone.
+    pub fn forget_launches(&mut self) {
+        self.zones.values_mut().for_each(|balance| balance.launches = 0);
     }
 
     /// Takes all moves so far to have ended well.
     pub fn settle(&mut self) {
-        std::mem::take(&mut self.may_leave)
-            .iter()
-            .for_each(|(place, nodes)| self.count_as_gone(place, *nodes));
-    }
-
-    fn count_as_gone(&mut self, (group, zone): &(GroupName, Zone), gone: u32) {
-        if let Some(nodes) = self.nodes_by_zone.get_mut(group).and_then(|zones| zones.get_mut(zone)) {
-            *nodes = nodes.saturating_sub(gone);
-        }
+        self.zones.values_mut().for_each(ZoneBalance::settle);
     }
 
     /// That of a group's next node, where a commitment could pay for it.
@@ -112,10 +116,17 @@ impl<'a> Bookings<'a> {
 
     /// The listing of groups can be ten minutes old, so where the watched nodes are fewer, those count.
     pub fn size_without(&self, source: &GroupNode, ranked: &RankedGroup) -> u32 {
+        let removed = self.removed.get(&source.group.name).copied().unwrap_or(0) + self.weight(source);
         let group = source.group;
         let size =
             if group.counts_instances() { group.desired.min(ranked.nodes as u32) } else { group.desired };
-        size.saturating_sub(self.removed.get(&group.name).copied().unwrap_or(0) + self.weight(source))
+        size.saturating_sub(removed)
+    }
+
+    /// The most that it may be after the moves so far.
+    pub fn size_afterwards(&self, group: &Group, ranked: &RankedGroup) -> u32 {
+        let of = |counts: &HashMap<GroupName, u32>| counts.get(&group.name).copied().unwrap_or(0);
+        (group.desired.max(ranked.nodes as u32) + of(&self.added)).saturating_sub(of(&self.removed))
     }
 
     /// How many more nodes the group may have.
@@ -124,35 +135,16 @@ impl<'a> Bookings<'a> {
         room.saturating_sub(self.added.get(&group.name).copied().unwrap_or(0))
     }
 
-    /// The zones in which AWS would launch the group's next nodes, since they have the fewest.
-    pub fn emptiest_zones<'g>(&self, group: &'g Group) -> Vec<&'g Zone> {
-        let fewest = group.zones.iter().map(|zone| self.nodes_in(group, zone)).min();
-        group.zones.iter().filter(|zone| Some(self.nodes_in(group, zone)) == fewest).collect()
+    pub fn zones_of(&self, group: &GroupName) -> Option<&ZoneBalance> {
+        self.zones.get(group)
     }
 
-    pub fn nodes_in(&self, group: &Group, zone: &Zone) -> u32 {
-        self.nodes_by_zone.get(&group.name).and_then(|zones| zones.get(zone)).copied().unwrap_or(0)
-    }
-
-    /// AWS keeps a group's zones within one node of each other. Taking a node from any but the fullest
-    /// would make it terminate one there, with no regard for that node's pods.
     pub fn unbalances_zones(&self, source: &GroupNode) -> Option<Blocker> {
-        let zones = self
-            .nodes_by_zone
-            .get(&source.group.name)
-            .filter(|_| !source.group.is_zone_balancing_suspended)?;
-        let own_zone = source.node.zone.as_ref()?;
-        // Any move may be undone, so those in its own zone count as made, and those in other zones do not.
-        let own =
-            zones.get(own_zone)?.saturating_sub(self.may_leave.get(&place_of(source)?).copied().unwrap_or(0));
-        let others = zones.iter().filter(|(zone, _)| **zone != own_zone);
-        let (fullest, most) = others.max_by_key(|(zone, nodes)| (**nodes, Reverse(**zone)))?;
-        (*most > own).then(|| Blocker::FullerZone((*fullest).clone()))
+        let (balance, zone) = (self.zones.get(&source.group.name)?, source.node.zone.as_ref()?);
+        // A node that the autoscaler has marked as unneeded is counted as leaving already.
+        let is_counted = source.node.is_deletion_candidate && source.node.move_annotation.is_none();
+        balance.zone_left_fuller(zone, u32::from(!is_counted), 0).cloned().map(Blocker::FullerZone)
     }
-}
-
-fn place_of(one: &GroupNode) -> Option<(GroupName, Zone)> {
-    Some((one.group.name.clone(), one.node.zone.clone()?))
 }
 
 /// By a move, by a drain or by the autoscaler.

@@ -1,12 +1,8 @@
-//! A node that consolidation might empty, and what keeps it whatever room there is.
+//! A node that a policy might empty, and what keeps it whatever room there is.
 
-use crate::{
-    model::*,
-    moves::{
-        Backoffs, NodePods,
-        planner::{Blocker, GroupNode, Planner},
-    },
-};
+use super::{Blocker, GroupNode, Planner, Policy, bookings::Bookings, target::Target};
+use crate::{model::*, moves::NodePods, pricing};
+use foldhash::HashSet;
 
 /// A node's pods must have stayed the same for `--return-after` divided by this. By default that is the autoscaler's own ten minutes.
 const QUIET_DIVISOR: i32 = 3;
@@ -17,58 +13,211 @@ pub struct Candidate<'a> {
     pub class: Option<Class>,
     pub pods: NodePods,
     /// The autoscaler would drain it if its pods fit on free room, and has not yet had the time to.
-    pub is_underutilized: bool,
+    pub is_left_to_autoscaler: bool,
     pub blockers: Vec<Blocker>,
 }
 
 impl<'a> Planner<'a> {
+    fn hourly_cost(&self, running: &GroupNode, own: &Target) -> Option<f64> {
+        pricing::hourly(
+            self.snapshot,
+            running.group,
+            running.node.os.unwrap_or(own.template.os),
+            &running.pool()?,
+        )
+    }
+
+    /// Whether a group is cheaper than the node for its size, and ranks above the node's own or would but for a hold.
+    pub(super) fn is_better(
+        &self,
+        policy: &Policy,
+        target: &Target,
+        running: &GroupNode,
+        hourly_cost: f64,
+    ) -> bool {
+        let spec = running.node.instance_type.as_ref().and_then(|own| self.snapshot.catalog.spec(own));
+        let (Some(own), Some(spec), ranked) = (self.target(&running.group.name), spec, target.ranked) else {
+            return false;
+        };
+        target.is_of_kind(own)
+            && policy.may_use(ranked)
+            && ranked
+                .unit_price
+                .is_some_and(|price| price * spec.units() <= policy.most_to_pay(hourly_cost, 0))
+            && ((ranked.state == State::Healthy && ranked.priority > own.ranked.priority)
+                || ranked.would_outrank(own.ranked))
+    }
+
+    pub(super) fn is_young(&self, node: &Node) -> bool {
+        node.created
+            .is_none_or(|created| shifted(created, self.situation.settings.least_age) > self.rules.now)
+    }
+
+    /// What would stop a move that is under way, leaving aside its pods and its own marks on the node.
+    pub fn blockers_in_mid_move(
+        &self,
+        policy: &Policy,
+        node: &GroupNode,
+        bookings: &Bookings,
+    ) -> Vec<Blocker> {
+        let mut blockers = self.node_blockers(policy, node, bookings);
+        blockers.retain(|blocker| *blocker != Blocker::Cordoned);
+        blockers
+    }
+
+    /// All that can be told without reading the node's pods.
+    fn node_blockers(&self, policy: &Policy, running: &GroupNode, bookings: &Bookings) -> Vec<Blocker> {
+        let (GroupNode { node, group, .. }, is_on_demand) = (running, running.is_on_demand());
+        let Some(own) = self.target(&group.name) else { return vec![Blocker::UnknownPrice] };
+        let size_after = bookings.size_without(running, own.ranked);
+        let mut held = self.held_spot.iter().filter_map(|index| self.targets.get(*index));
+        let mut blockers = vec![
+            (Blocker::NoScaleDown, !self.rules.autoscaler.removes_nodes),
+            (Blocker::ScaleDownDisabled, node.is_scale_down_disabled),
+            (Blocker::DoNotDisrupt, node.do_not_disrupt),
+            (Blocker::Cordoned, node.is_cordoned),
+            (Blocker::AtMinimum, size_after < group.min_size),
+            (Blocker::SpotIsHeld, !is_on_demand && held.any(|target| target.is_of_kind(own))),
+            (Blocker::TooYoung, !policy.is_by_hand && self.is_young(node)),
+        ];
+        if policy.is_for_a_saving {
+            let Some(hourly_cost) = self.hourly_cost(running, own) else {
+                return vec![Blocker::UnknownPrice];
+            };
+            let has_a_better_group =
+                || self.targets.iter().any(|one| self.is_better(policy, one, running, hourly_cost));
+            let would_be_replaced = size_after < group.purchase.on_demand_base || group.purchase.is_blended();
+            blockers
+                .insert(0, (Blocker::NothingBetter, policy.needs_a_better_group && !has_a_better_group()));
+            blockers.extend([
+                (Blocker::UnknownMarket, running.is_market_guessed),
+                (Blocker::OnDemandBase, is_on_demand && would_be_replaced),
+                (Blocker::Reserved, is_on_demand && self.may_be_reserved(node, own)),
+                (Blocker::Committed, bookings.is_committed(running)),
+            ]);
+        }
+        blockers.into_iter().filter_map(|(blocker, holds)| holds.then_some(blocker)).collect()
+    }
+
+    /// AWS does not say which instances fill an open reservation, so any that could is taken to.
+    fn may_be_reserved(&self, node: &Node, own: &Target) -> bool {
+        let (group, os) = (own.template.group, node.os.unwrap_or(own.template.os));
+        let could_hold_it = |one: &Reservation| {
+            one.admits(group)
+                && (one.os, Some(&one.instance_type), Some(&one.zone))
+                    == (os, node.instance_type.as_ref(), node.zone.as_ref())
+        };
+        own.ranked.uses_reservations
+            || group.reservation_targets.is_some()
+            || self.snapshot.reservations.iter().any(could_hold_it)
+    }
+
+    /// Replicas that are kept for the same reason are named once.
+    fn pod_blockers(&self, policy: &Policy, running: &GroupNode, pods: &NodePods) -> Vec<Blocker> {
+        let rules = self.rules;
+        let of_pods = pods
+            .running()
+            .flat_map(|one| one.blockers.iter().map(move |blocker| (&one.pod, blocker.clone())));
+        let of_terminating = pods.terminating.iter().filter_map(|pod| Some((pod, rules.long_grace(pod)?)));
+        let mut named = HashSet::default();
+        let counting = of_pods.chain(of_terminating).filter(|(pod, blocker)| {
+            (!policy.is_by_hand || blocker.stops_a_drain_by_hand())
+                && pod
+                    .workload()
+                    .is_none_or(|workload| named.insert((workload, std::mem::discriminant(blocker))))
+        });
+        let mut blockers =
+            Vec::from_iter(counting.map(|(pod, blocker)| Blocker::Pod(pod.name.clone(), blocker)));
+        let is_never_removed = |room| rules.autoscaler.keeps_for_daemons(running.group, pods.daemons, room);
+        if running.node.offer.allocatable.as_ref().is_some_and(|room| is_never_removed(room.resources())) {
+            blockers.push(Blocker::HeavyDaemons);
+        }
+        blockers.extend(pods.holds_room.then_some(Blocker::TakesPods));
+        blockers.extend(pods.isolated.first().map(|one| Blocker::LeftIsolated(one.pod.name.clone())));
+        if policy.is_by_hand {
+            // One that is short of pods is named for that already.
+            let whole =
+                rules.whole_workload_among(pods).filter(|workload| rules.readiness(workload).is_whole());
+            blockers.extend(whole.map(Blocker::HoldsEveryReplica));
+        }
+        blockers
+    }
+
+    /// What earlier moves forbid, and what is better left to the autoscaler.
+    fn reasons_to_wait(&self, policy: &Policy, running: &GroupNode, pods: &NodePods) -> Vec<Blocker> {
+        let (backoffs, now, timeout) = (&self.situation.backoffs, self.rules.now, self.rules.timeout);
+        let of_apps = || pods.to_move.iter().map(|one| &one.pod).filter(|pod| !pod.spec.is_overprovisioning);
+        let failed = of_apps()
+            .find_map(|pod| Some((pod.workload()?, backoffs.workload_paused_until(pod, timeout, now)?)));
+        let mut blockers = vec![
+            pods.to_move.is_empty().then_some(Blocker::Empty),
+            of_apps()
+                .find(|pod| backoffs.was_moved_twice(pod))
+                .map(|pod| Blocker::MovedTwice(pod.name.clone())),
+            failed.map(|(workload, until)| Blocker::ReplacementFailed(workload.clone(), until)),
+            backoffs.node_paused_until(running.name, now).map(Blocker::BackingOff),
+        ];
+        if policy.waits_until_quiet {
+            let quiet_for = self.situation.settings.least_age / QUIET_DIVISOR;
+            blockers.extend([
+                of_apps()
+                    .find(|pod| backoffs.hops(pod) > 0)
+                    .map(|pod| Blocker::MovedLately(pod.name.clone())),
+                self.has_changed_within(running, quiet_for).then_some(Blocker::ChangedLately),
+                (running.node.is_deletion_candidate && self.would_be_drained(running))
+                    .then_some(Blocker::LeftToAutoscaler),
+                self.do_others_wait_for(&running.group.name).then_some(Blocker::OthersWaiting),
+            ]);
+        }
+        blockers.into_iter().flatten().collect()
+    }
+
+    fn has_changed_within(&self, running: &GroupNode, length: jiff::SignedDuration) -> bool {
+        self.rules
+            .cluster
+            .pods
+            .changed_at(running.name)
+            .is_some_and(|at| shifted(at, length) > self.rules.now)
+    }
+
+    /// If its pods fit elsewhere.
+    fn would_be_drained(&self, running: &GroupNode) -> bool {
+        let (cluster, room) = (self.rules.cluster, running.node.offer.allocatable.as_ref());
+        room.is_some_and(|room| {
+            self.rules.autoscaler.would_drain(
+                running.group,
+                cluster.pods.on(running.name),
+                room.resources(),
+                cluster,
+            )
+        })
+    }
+
     pub(super) fn candidate(
         &self,
+        policy: &Policy,
         running: &GroupNode<'a>,
-        backoffs: &Backoffs,
     ) -> Result<Candidate<'a>, Vec<Blocker>> {
-        let (rules, source) = (self.rules, self.source(running).ok_or_else(|| vec![Blocker::UnknownPrice])?);
-        if !rules.are_pods_known {
-            return Err(vec![Blocker::UnknownPods]);
+        let mut blockers = self.node_blockers(policy, running, &self.bookings);
+        let own = self.target(&running.group.name).filter(|_| blockers != [Blocker::UnknownPrice]);
+        let Some(own) = own else { return Err(blockers) };
+        if !self.rules.are_pods_known {
+            blockers.push(Blocker::UnknownPods);
+            return Err(blockers);
         }
-        let (pods, autoscaler) = (rules.pods_on(running.name), rules.autoscaler);
-        let changed_at = rules.cluster.pods.changed_at(running.name);
-        let has_changed_within = |length| changed_at.is_some_and(|at| shifted(at, length) > rules.now);
-        let would_be_drained = running.node.offer.allocatable.as_ref().is_some_and(|room| {
-            autoscaler.would_drain(
-                running.group,
-                rules.cluster.pods.on(running.name),
-                room.resources(),
-                rules.cluster,
-            )
-        });
-        let mut blockers = self.node_blockers(running, &source, &self.bookings);
-        blockers.extend(self.pod_blockers(running, &pods, backoffs));
-        let was_moved =
-            pods.to_move.iter().find(|one| backoffs.hops(&one.pod) > 0 && !one.pod.spec.is_overprovisioning);
-        blockers.extend(
-            [
-                was_moved.map(|one| Blocker::MovedLately(one.pod.name.clone())),
-                self.purpose
-                    .least_age()
-                    .is_some_and(|age| has_changed_within(age / QUIET_DIVISOR))
-                    .then_some(Blocker::ChangedLately),
-                (would_be_drained && running.node.is_deletion_candidate).then_some(Blocker::LeftToAutoscaler),
-                backoffs.node_paused_until(running.name, rules.now).map(Blocker::BackingOff),
-                self.do_others_wait_for(std::slice::from_ref(&running.group.name))
-                    .then_some(Blocker::OthersWaiting),
-            ]
-            .into_iter()
-            .flatten(),
-        );
+        let pods = self.rules.pods_on(running.name);
+        blockers.extend(self.pod_blockers(policy, running, &pods));
+        if !policy.is_by_hand {
+            blockers.extend(self.reasons_to_wait(policy, running, &pods));
+        }
         blockers.sort_by_key(Blocker::order);
-        let time_to_drain =
-            autoscaler.unneeded_time_for(running.group).saturating_add(autoscaler.delay_after_add);
         Ok(Candidate {
             node: running.clone(),
-            hourly_cost: source.hourly_cost,
-            class: source.own.ranked.class,
-            is_underutilized: would_be_drained && has_changed_within(time_to_drain),
+            hourly_cost: self.hourly_cost(running, own).unwrap_or(0.0),
+            class: own.ranked.class,
+            is_left_to_autoscaler: policy.waits_until_quiet
+                && self.would_be_drained(running)
+                && self.has_changed_within(running, self.rules.autoscaler.time_to_remove(running.group)),
             pods,
             blockers,
         })

@@ -32,6 +32,10 @@ impl<'a> GroupNode<'a> {
         Self::all(nodes.iter().map(|(name, node)| (&**name, &**node)), groups)
     }
 
+    pub fn is_on_demand(&self) -> bool {
+        self.market == Some(Market::OnDemand)
+    }
+
     pub fn pool(&self) -> Option<Pool> {
         self.node.pool(self.market)
     }

@@ -1,19 +1,20 @@
 //! The new nodes for pods that find no free room: cheap enough, and of a group that the ranking would choose over their own.
 
-use super::waves::Consolidator;
+use super::{
+    Blocker,
+    blocker::Refusal,
+    candidate::Candidate,
+    target::{Load, Target},
+    waves::Waves,
+};
 use crate::{
     inputs::snapshot::Snapshot,
     model::*,
-    moves::planner::{
-        Blocker, TARGETS_KEPT,
-        blocker::Refusal,
-        target::{Load, Target},
-    },
     pricing::{Prices, allocation::Buyer},
     ranking::score,
-    scheduling::{Trial, expander},
+    scheduling::{Packing, Trial, expander, node_template::is_zone_label},
 };
-use std::{collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 /// A group that ranks higher, as for less risk, may cost this share more than the cheapest.
 const PREMIUM_FOR_RANK: f64 = 0.25;
@@ -21,95 +22,176 @@ const PREMIUM_FOR_RANK: f64 = 0.25;
 #[derive(Clone)]
 pub struct NewNodes {
     pub group: GroupName,
-    pub count: u32,
+    pub packing: Packing,
+    /// Set where the pods need this one of the group's zones.
+    pub zone: Option<Zone>,
+    /// How many nodes AWS may launch before one is in that zone.
+    pub launches: u32,
     /// What they are expected to add to the bill.
     pub hourly_cost: f64,
-    pub only_on: Vec<Requirement>,
 }
 
-impl Consolidator<'_> {
-    /// They may be expected to cost `most`, and must cost less than `present_cost` whichever type AWS picks.
+impl<'a> Waves<'a> {
+    fn added_cost(&self, target: &Target, count: u32, price: f64) -> f64 {
+        price * f64::from(count) * self.planner.bookings.uncommitted_share(target.ranked, count)
+    }
+
+    /// For `load`, which is the part of the members' pods that has no room yet. They may be expected to cost `most`.
     pub(super) fn new_nodes_for<'t>(
         &'t self,
+        members: &[&Candidate<'a>],
         load: &Load<'t>,
         trial: &Trial<'t>,
-        owns: &[&Target],
-        [most, present_cost]: [f64; 2],
+        most: f64,
     ) -> Result<NewNodes, Blocker> {
-        let (planner, requested) =
-            (&self.planner, load.pods.iter().map(|(_, shape)| shape.requests.resources()).sum::<Resources>());
-        let cost = |target: &Target, count: u32, price: f64| {
-            price * f64::from(count) * planner.bookings.uncommitted_share(target.ranked, count)
-        };
-        // No packing needs fewer nodes than the sum of the requests does.
-        let could_be_cheap = |target: &&Target| {
-            let is_usable =
-                target.ranked.state == State::Healthy && !target.template.group.purchase.is_blended();
-            let fewest = || {
-                Some(
-                    requested
-                        .shares_of(target.template.least_allocatable()?)
-                        .into_iter()
-                        .fold(1.0, f64::max)
-                        .ceil() as u32,
-                )
-            };
-            is_usable
+        let (planner, policy) = (&self.planner, self.policy);
+        let owns = Vec::from_iter(members.iter().filter_map(|one| planner.target(&one.node.group.name)));
+        let is_of_use = |target: &&Target| {
+            let ranked = target.ranked;
+            let is_better = |one: &&Candidate| planner.is_better(policy, target, &one.node, one.hourly_cost);
+            ranked.state >= State::Held
+                && policy.may_use(ranked)
+                && (policy.is_by_hand || !target.template.group.purchase.is_blended())
                 && owns.iter().all(|own| target.is_of_kind(own))
-                && target
-                    .ranked
-                    .hourly_price
-                    .zip(fewest())
-                    .is_some_and(|(price, count)| cost(target, count, price) <= most)
+                && (!policy.needs_a_better_group || members.iter().all(is_better))
         };
-        let offer = |target: &'t Target| {
-            let (ranked, (zones, count, most_launches)) =
-                (target.ranked, self.zones_and_nodes(target, load, trial)?);
-            let hourly_cost = cost(target, count, ranked.hourly_price.ok_or(Refusal::SavesTooLittle)?);
-            match ranked.holds.first() {
-                _ if ranked.market == Market::Spot && target.spot_label.is_none() => {
-                    Err(Refusal::NoSpotLabel)
+        let (mut offers, mut refusals, mut tries_left) =
+            (Vec::new(), Vec::new(), self.groups_tried_for_a_node);
+        for target in planner.targets.iter().filter(is_of_use) {
+            let offer = self.could_be_cheap(target, load, most).and_then(|()| {
+                if owns.iter().any(|own| {
+                    own.ranked.name != target.ranked.name && planner.stay_on_demand(own, target, load)
+                }) {
+                    return Err(Refusal::RanksLower);
                 }
-                _ if hourly_cost > most
-                    || cost(target, most_launches, dearest_likely_price(target, planner.snapshot))
-                        >= present_cost =>
-                {
-                    Err(Refusal::SavesTooLittle)
-                }
-                _ if planner.bookings.room(target.template.group, ranked) < most_launches => {
-                    Err(Refusal::Full)
-                }
-                Some(hold) => Err(Refusal::Held(hold.cause)),
-                None => Ok(NewNodes {
-                    group: ranked.name.clone(),
-                    count,
-                    hourly_cost,
-                    only_on: target.only_on_it(zones),
-                }),
-            }
-        };
-        let (mut offers, mut refusals) = (Vec::new(), Vec::new());
-        let in_reach = planner
-            .targets
-            .iter()
-            .take_while(|_| self.rankings_left.get() > 0)
-            .filter(|target| load.suits(&target.template));
-        for target in in_reach.filter(could_be_cheap).take(planner.failed_tries_for_a_node + TARGETS_KEPT) {
-            match offer(target) {
+                tries_left -= 1;
+                self.offer(target, members, load, trial, most)
+            });
+            match offer {
                 Ok(offer) => offers.push(offer),
-                Err(refusal) => refusals.push((refusal, &target.ranked.name)),
+                Err(refusal) => {
+                    refusals.push((refusal, std::cmp::Reverse(refusals.len()), &target.ranked.name))
+                }
+            }
+            if tries_left == 0 {
+                break;
             }
         }
-        let Some(cheapest) =
-            offers.iter().min_by(|a, b| a.hourly_cost.total_cmp(&b.hourly_cost)).map(|one| one.group.clone())
-        else {
-            let closest =
-                refusals.into_iter().filter(|(refusal, _)| *refusal != Refusal::SavesTooLittle).max();
-            return Err(closest
-                .map_or(Blocker::NoCheaperRoom, |(refusal, group)| Blocker::Target(group.clone(), refusal)));
-        };
-        let ranking = self.ranking_for(load);
+        if offers.is_empty() {
+            // Where any group will do, one that is set aside or simply dear is not worth naming.
+            refusals.retain(|(refusal, ..)| {
+                policy.needs_a_better_group
+                    || ![Refusal::OtherTaints, Refusal::SavesTooLittle].contains(refusal)
+            });
+            let no_room = if policy.is_for_a_saving { Blocker::NoCheaperRoom } else { Blocker::NoOtherRoom };
+            let closest = refusals.into_iter().max();
+            return Err(
+                closest.map_or(no_room, |(refusal, _, group)| Blocker::Target(group.clone(), refusal))
+            );
+        }
+        self.best_offer(offers, &owns, load)
+    }
 
+    /// The checks that need no packing. No packing needs fewer nodes than the sum of the requests does.
+    fn could_be_cheap(&self, target: &Target, load: &Load, most: f64) -> Result<(), Refusal> {
+        target.can_stand_in(load)?;
+        let requested = load.pods.iter().map(|(_, shape)| shape.requests.resources()).sum::<Resources>();
+        let fewest = |room| requested.shares_of(room).into_iter().fold(1.0, f64::max).ceil() as u32;
+        match target.ranked.hourly_price.zip(target.template.least_allocatable()) {
+            Some((price, room)) if self.added_cost(target, fewest(room), price) <= most => Ok(()),
+            // A group that the pods cannot use at any price is not said to be too dear.
+            _ if self.policy.needs_a_better_group => {
+                Err(target.misfit(load).unwrap_or(Refusal::SavesTooLittle))
+            }
+            _ => Err(Refusal::SavesTooLittle),
+        }
+    }
+
+    fn offer<'t>(
+        &self,
+        target: &'t Target,
+        members: &[&Candidate],
+        load: &Load<'t>,
+        trial: &Trial<'t>,
+        most: f64,
+    ) -> Result<NewNodes, Refusal> {
+        let (planner, policy, ranked) = (&self.planner, self.policy, target.ranked);
+        let (packing, zone, launches) = self.packing(target, load, trial)?;
+        let cost = |price| self.added_cost(target, packing.nodes, price);
+        let hourly_cost = cost(ranked.hourly_price.ok_or(Refusal::SavesTooLittle)?);
+        // Whichever type AWS picks, the bill must not rise.
+        let could_cost_more = || {
+            cost(dearest_likely_price(target, planner.snapshot))
+                >= members.iter().map(|one| one.hourly_cost).sum()
+        };
+        let of_this_group = members.iter().filter(|one| one.node.group.name == ranked.name);
+        let also_leaving = Vec::from_iter(of_this_group.filter_map(|one| one.node.node.zone.as_ref()));
+        let balance = planner.bookings.zones_of(&ranked.name);
+        // A move waits until nothing at all is wrong with the group.
+        let hold =
+            ranked.demoted_by().or(ranked.holds.first().filter(|_| !policy.is_by_hand).map(|hold| &**hold));
+        if ranked.market == Market::Spot && target.spot_label.is_none() && !policy.is_by_hand {
+            Err(Refusal::NoSpotLabel)
+        } else if hourly_cost > most || (policy.is_for_a_saving && could_cost_more()) {
+            Err(Refusal::SavesTooLittle)
+        } else if planner.bookings.room(target.template.group, ranked) < launches {
+            Err(Refusal::Full)
+        } else if let Some(hold) = hold {
+            Err(Refusal::Held(hold.cause))
+        } else if balance.is_some_and(|balance| balance.is_unbalanced_by(launches, &also_leaving)) {
+            Err(Refusal::UnevenZones)
+        } else {
+            Ok(NewNodes { group: ranked.name.clone(), packing, zone, launches, hourly_cost })
+        }
+    }
+
+    /// Also the one zone that the pods need, if they do, and how many nodes AWS may launch until one is there.
+    ///
+    /// They can have one node in such a zone, if it is among those that AWS fills next.
+    fn packing<'t>(
+        &self,
+        target: &'t Target,
+        load: &Load<'t>,
+        trial: &Trial<'t>,
+    ) -> Result<(Packing, Option<Zone>, u32), Refusal> {
+        let group = target.template.group;
+        let refusal = match target.nodes_for(load, trial, &group.zones) {
+            Err(refusal @ Refusal::UnsureOfZone(..)) if !self.policy.is_by_hand => refusal,
+            in_any_zone => return in_any_zone.map(|packing| (packing.clone(), None, packing.nodes)),
+        };
+        let balance = self.planner.bookings.zones_of(&group.name).filter(|balance| balance.launches == 0);
+        let Some(balance) = balance else { return Err(refusal) };
+        // For a pod that itself asks for a zone, the autoscaler grows a group only if the node that it takes as a
+        // template is there. For an empty group it takes the first zone.
+        let conditions =
+            load.pods.iter().flat_map(|(_, shape)| shape.affinity.iter().flatten().chain(&shape.selector));
+        let asks_for_a_zone = conditions.into_iter().any(|one| is_zone_label(&one.key));
+        let is_known_there = |zone: &Zone| {
+            balance.has_nodes_in(zone) || (target.ranked.nodes == 0 && group.zones.first() == Some(zone))
+        };
+        let next = Vec::from_iter(balance.emptiest_zones());
+        let open = group
+            .zones
+            .iter()
+            .filter(|zone| next.contains(zone) && (!asks_for_a_zone || is_known_there(zone)));
+        let in_zone = |zone: &'t Zone| {
+            let packing = target.nodes_for(load, trial, std::slice::from_ref(zone)).ok()?;
+            (packing.nodes == 1).then(|| (packing, Some(zone.clone()), next.len() as u32))
+        };
+        open.into_iter().find_map(in_zone).ok_or(refusal)
+    }
+
+    /// Within the owner's highest tier, the price has the first word, since that is what the evictions are for.
+    fn best_offer(
+        &self,
+        mut offers: Vec<NewNodes>,
+        owns: &[&Target],
+        load: &Load,
+    ) -> Result<NewNodes, Blocker> {
+        let cheapest = offers.iter().min_by(|a, b| a.hourly_cost.total_cmp(&b.hourly_cost));
+        let ranks_lower = cheapest
+            .map_or(Blocker::NoCheaperRoom, |one| Blocker::Target(one.group.clone(), Refusal::RanksLower));
+        let ranking = self.ranking_for(load);
         let ranked = |name: &GroupName| ranking.groups.iter().find(|group| group.name == *name);
         let standing = |name: &GroupName| ranked(name).map(|group| (group.priority, group.score));
         let ranks_above = |offer: &NewNodes| {
@@ -117,43 +199,21 @@ impl Consolidator<'_> {
                 own.ranked.name == offer.group || standing(&offer.group) > standing(&own.ranked.name)
             })
         };
-        offers.retain(ranks_above);
-        // Within the user's tier, the price has the first word, since that is what the evictions are for.
-        let tier =
-            |offer: &NewNodes| ranked(&offer.group).and_then(|group| Some(group.tier.as_ref()?.priority));
+        offers.retain(|offer| self.policy.needs_a_better_group || ranks_above(offer));
+        let tier = |offer: &NewNodes| self.planner.target(&offer.group).and_then(Target::tier);
         let in_tier = expander::priority(&offers, |offer| tier(offer), |offer| Some(*offer));
         let least = in_tier.iter().map(|offer| offer.hourly_cost).fold(f64::INFINITY, f64::min);
         let cheap = in_tier.into_iter().filter(|offer| offer.hourly_cost <= least * (1.0 + PREMIUM_FOR_RANK));
-        let best = cheap.max_by_key(|offer| standing(&offer.group)).cloned();
-        best.ok_or(Blocker::Target(cheapest, Refusal::RanksLower))
-    }
-
-    /// In which zones the new nodes may be, how many the pods need, and how many may be launched before those are there.
-    ///
-    /// Pods that need one zone can have one node there, if it is among those that AWS fills next.
-    fn zones_and_nodes<'t>(
-        &self,
-        target: &'t Target,
-        load: &Load<'t>,
-        trial: &Trial<'t>,
-    ) -> Result<(&'t [Zone], u32, u32), Refusal> {
-        let (group, bookings) = (target.template.group, &self.planner.bookings);
-        let in_any_zone =
-            target.nodes_for(load, trial, &group.zones).map(|count| (&group.zones[..], count, count));
-        let Err(refusal @ Refusal::UnsureOfZone(..)) = in_any_zone else { return in_any_zone };
-        // The autoscaler grows a group for a zone only if a node that it copies is there. For an empty group it takes the first zone.
-        let is_known_there = |zone: &&Zone| {
-            bookings.nodes_in(group, zone) > 0
-                || (target.ranked.nodes == 0 && group.zones.first() == Some(zone))
-        };
-        let next = bookings.emptiest_zones(group);
-        let mut each = next.iter().copied().filter(is_known_there).map(std::slice::from_ref);
-        let zone = each.find(|zone| target.nodes_for(load, trial, zone) == Ok(1)).ok_or(refusal)?;
-        Ok((zone, 1, next.len() as u32))
+        cheap.max_by_key(|offer| standing(&offer.group)).cloned().ok_or(ranks_lower)
     }
 
     /// What the helper would publish if these pods were waiting, and no others were expected. It weighs risk and concentration beside the price.
-    fn ranking_for(&self, load: &Load) -> Ranking {
+    fn ranking_for(&self, load: &Load) -> Cow<'a, Ranking> {
+        let decision = &*self.planner.situation.decision;
+        // In a huge cluster, the nodes that come late in the plan make do with the present ranking.
+        if self.rankings_left.get() == 0 {
+            return Cow::Borrowed(&decision.ranking);
+        }
         let (snapshot, mut counts) = (self.planner.snapshot, BTreeMap::<&PodShape, u32>::new());
         self.rankings_left.update(|left| left.saturating_sub(1));
         load.pods.iter().for_each(|(_, shape)| *counts.entry(shape).or_default() += 1);
@@ -164,7 +224,7 @@ impl Consolidator<'_> {
         });
         let demand =
             Demand { waiting: waiting.collect(), expects_no_more: true, ..(*snapshot.demand).clone() };
-        score::rank(&Snapshot { demand: demand.into(), ..snapshot.clone() }, self.planner.settings)
+        Cow::Owned(score::rank(&Snapshot { demand: demand.into(), ..snapshot.clone() }, &decision.settings))
     }
 }
 

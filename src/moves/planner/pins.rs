@@ -2,22 +2,22 @@
 
 use super::{
     candidate::Candidate,
-    waves::{Consolidator, order},
+    waves::{PICKS, Waves, order},
 };
 use crate::{model::*, moves::Pin};
 use std::collections::BTreeMap;
 
-impl<'a> Consolidator<'a> {
+impl<'a> Waves<'a> {
     /// A node's saving is split evenly among the workloads that keep it. The dearest workload comes first.
     pub(super) fn pins(&mut self, mut pinned: Vec<Candidate<'a>>) -> Vec<Pin> {
         pinned.sort_by_key(|one| order(one.hourly_cost, one.pods.to_move.len(), 0));
         let mut pins = BTreeMap::<Workload, Pin>::new();
         for one in &pinned {
-            let is_free_to_go = self
-                .planner
-                .blocker_in_mid_move(&one.node, &self.planner.bookings)
-                .is_none_or(|blocker| blocker.order() > 1);
-            let Some(found) = is_free_to_go.then(|| self.find_rooms(&[one]).ok()).flatten() else { continue };
+            let blockers = self.planner.blockers_in_mid_move(self.policy, &one.node, &self.planner.bookings);
+            let is_free_to_go = blockers.iter().all(|blocker| blocker.order() > 1);
+            let Some(found) = is_free_to_go.then(|| self.find_rooms(&[one], &PICKS).ok()).flatten() else {
+                continue;
+            };
             self.make(&[one], &found);
             let mut keepers = BTreeMap::new();
             for to_move in &one.pods.to_move {

@@ -7,12 +7,11 @@ use crate::{
         NODEGROUP_LABEL, OS_LABEL, RankedGroup, Requirement, Resources, Taint, ZONE_LABEL, Zone,
     },
     scheduling::{
-        Incoming, Misfit, Trial,
+        Incoming, Misfit, Packing, Trial,
         fit::{Fit, LabelValues, Obstacle},
         node_template::NodeTemplate,
     },
 };
-use std::collections::BTreeSet;
 
 const SYSTEM_TAINT: &str = "CriticalAddonsOnly";
 
@@ -26,16 +25,16 @@ pub struct Target<'a> {
 
 /// What has to move off one node.
 pub struct Load<'a> {
-    /// The largest first, which is the order in which they are evicted.
+    /// In the order in which they are given room.
     pub pods: Vec<Incoming<'a>>,
     pub daemons: Resources,
-    pub instance_type: &'a InstanceType,
+    pub instance_type: Option<&'a InstanceType>,
     pub taints: Vec<&'a Taint>,
 }
 
 impl Load<'_> {
     /// A taint sets a group aside. Pods do not leave such a group, and enter one only if they name its taint.
-    pub fn suits(&self, template: &NodeTemplate) -> bool {
+    fn suits(&self, template: &NodeTemplate) -> bool {
         let is_named = |taint: &Taint| {
             let names_it = |(_, shape): &Incoming| {
                 shape.tolerations.iter().any(|one| one.key.is_some() && one.tolerates(taint))
@@ -60,24 +59,47 @@ impl<'a> Target<'a> {
         Self { ranked, template, spot_label }
     }
 
+    /// By its taints and its accelerators.
+    pub fn can_stand_in(&self, load: &Load) -> Result<(), Refusal> {
+        let is_another_model =
+            |one: &InstanceType| Some(one.family()) != load.instance_type.map(InstanceType::family);
+        if !load.suits(&self.template) {
+            Err(Refusal::OtherTaints)
+        } else if self.template.has_accelerators() && self.ranked.types.iter().any(is_another_model) {
+            Err(Refusal::OtherAccelerator)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Why one of the pods could not run even on an empty node of it.
+    pub fn misfit(&self, load: &Load) -> Option<Refusal> {
+        let mut each =
+            load.pods.iter().map(|(pod, shape)| Misfit { pod, fit: self.template.fit(shape), only_in: None });
+        each.find(|one| !one.fit.is_possible()).map(|one| self.refusal(one))
+    }
+
     pub fn nodes_for<'t>(
         &'t self,
         load: &Load<'t>,
         trial: &Trial<'t>,
         zones: &'t [Zone],
-    ) -> Result<u32, Refusal> {
-        let is_another_model = |one: &InstanceType| one.family() != load.instance_type.family();
-        if !load.suits(&self.template) {
-            Err(Refusal::OtherTaints)
-        } else if self.template.has_accelerators() && self.ranked.types.iter().any(is_another_model) {
-            Err(Refusal::OtherAccelerator)
-        } else if self.template.is_incomplete() {
-            Err(Refusal::NoNodes)
-        } else {
-            trial
-                .new_nodes_for(&load.pods, &self.template, load.daemons, zones)
-                .map_err(|misfit| self.refusal(misfit))
+    ) -> Result<Packing, Refusal> {
+        if self.template.is_incomplete() {
+            return Err(Refusal::NoNodes);
         }
+        trial
+            .new_nodes_for(&load.pods, &self.template, load.daemons, zones)
+            .map_err(|misfit| self.refusal(misfit))
+    }
+
+    /// Its entry in the owner's tiers. `None` comes last.
+    pub fn tier(&self) -> Option<i64> {
+        self.ranked.tier.as_ref().map(|tier| tier.priority)
+    }
+
+    pub fn is_held_spot(&self) -> bool {
+        self.ranked.market == Market::Spot && self.ranked.holds.iter().any(|hold| hold.cause.is_a_shortage())
     }
 
     /// Whether an image that runs in one runs in the other.
@@ -85,19 +107,28 @@ impl<'a> Target<'a> {
         (self.ranked.class, self.template.os) == (other.ranked.class, other.template.os)
     }
 
-    /// What keeps a placeholder on the nodes of this group in these zones, as far as labels can.
-    pub fn only_on_it(&self, zones: &[Zone]) -> Vec<Requirement> {
-        let in_zones = Requirement {
-            values: zones.iter().map(|zone| (**zone).into()).collect(),
-            ..Requirement::equals(ZONE_LABEL, "")
-        };
+    /// What keeps a placeholder on the nodes of this group, as far as labels can.
+    pub fn only_on_it(&self) -> Vec<Requirement> {
+        /// A longer list, as of a group that selects by attributes, narrows little.
+        const TYPES_LISTED: usize = 40;
+        let one_of = |key, values| Requirement { values, ..Requirement::equals(key, "") };
+        let (types, zones) = (&self.ranked.types, &self.ranked.zones);
         let of_nodegroup = match self.template.label(NODEGROUP_LABEL) {
             LabelValues::OneOf(values) => {
                 values.first().map(|name| Requirement::equals(NODEGROUP_LABEL, name))
             }
             _ => None,
         };
-        only_on(&[self]).into_iter().chain([in_zones]).chain(of_nodegroup).collect()
+        let requirements = [
+            self.spot_label.clone(),
+            self.ranked.class.map(|class| Requirement::equals(ARCH_LABEL, class.arch.into())),
+            Some(Requirement::equals(OS_LABEL, self.template.os.into())),
+            (types.len() <= TYPES_LISTED)
+                .then(|| one_of(INSTANCE_TYPE_LABEL, types.iter().map(|name| (**name).into()).collect())),
+            Some(one_of(ZONE_LABEL, zones.iter().map(|zone| (**zone).into()).collect())),
+            of_nodegroup,
+        ];
+        requirements.into_iter().flatten().collect()
     }
 
     fn refusal(&self, Misfit { pod, fit, only_in }: Misfit) -> Refusal {
@@ -112,25 +143,4 @@ impl<'a> Target<'a> {
             },
         }
     }
-}
-
-/// What a node of one of these groups has, and an on-demand or foreign one does not. They share one spot label.
-pub fn only_on(targets: &[&Target]) -> Vec<Requirement> {
-    /// A longer list, as of a group that selects by attributes, narrows little.
-    const TYPES_LISTED: usize = 40;
-    let types: BTreeSet<_> = targets.iter().flat_map(|target| target.ranked.types.iter()).collect();
-    let of_types = Requirement {
-        values: types.iter().map(|name| (***name).into()).collect(),
-        ..Requirement::equals(INSTANCE_TYPE_LABEL, "")
-    };
-    let first = targets.first();
-    let requirements = [
-        first.and_then(|target| target.spot_label.clone()),
-        first
-            .and_then(|target| target.ranked.class)
-            .map(|class| Requirement::equals(ARCH_LABEL, class.arch.into())),
-        first.map(|target| Requirement::equals(OS_LABEL, target.template.os.into())),
-        (types.len() <= TYPES_LISTED).then_some(of_types),
-    ];
-    requirements.into_iter().flatten().collect()
 }

@@ -5,12 +5,13 @@ use crate::{
     inputs::{hints::Hints, snapshot::SnapshotFile},
     model::*,
 };
+use jiff::SignedDuration;
 use std::sync::Arc;
 
 pub struct Case {
     pub snapshot: Snapshot,
     pub nodes: Vec<(String, Node, Vec<Pod>)>,
-    purpose: Purpose,
+    is_by_hand: bool,
 }
 
 pub fn pod(millicpu: u64, gib: u64) -> PodShape {
@@ -48,7 +49,7 @@ impl Case {
             .for_each(|group| group.is_zone_balancing_suspended = true);
         let prices = Arc::make_mut(&mut snapshot.catalog.on_demand_prices);
         prices.insert(Os::Windows, prices[&Os::Linux].clone());
-        Self { snapshot, nodes: Vec::new(), purpose: Purpose::DrainByHand }
+        Self { snapshot, nodes: Vec::new(), is_by_hand: true }
     }
 
     pub fn edit(mut self, part_of_name: &str, edit: impl Fn(&mut Group)) -> Self {
@@ -112,13 +113,10 @@ impl Case {
             Arc::make_mut(&mut cluster.nodes).insert(name.as_str().into(), node.clone().into());
             pods.iter().for_each(|pod| _ = Arc::make_mut(&mut cluster.pods).insert(pod.clone()));
         }
-        let (nodes, autoscaler) =
-            (GroupNode::among(&cluster.nodes, &decision.snapshot.groups), AutoscalerSettings::default());
-        let rules =
-            EvictionRules::new(&cluster, &autoscaler, [], SignedDuration::from_mins(10), self.snapshot.now);
-        let told = |(running, verdict): (GroupNode, Verdict)| (running.name.to_owned(), verdict);
-        let planner = Planner::new(&decision, &nodes, &rules, self.purpose);
-        planner.judge_all(nodes.clone(), &Backoffs::default()).into_iter().map(told).collect()
+        let situation = Situation::new(decision.into(), cluster, MoveSettings::default());
+        let nodes =
+            if self.is_by_hand { situation.drain_advice() } else { situation.outlook_with_previews().nodes };
+        nodes.into_iter().map(|one| (one.node.to_string(), one.verdict)).collect()
     }
 
     #[track_caller]
@@ -206,12 +204,8 @@ fn a_held_group_is_no_target() {
 #[test]
 fn a_return_has_further_blockers() {
     const RULE: &str = "rules: [{match: {market: on-demand}, returnToSpot: true}]";
-    let least_age = SignedDuration::from_mins(30);
     let case = |edit: fn(&mut Case)| {
-        let mut case = Case {
-            purpose: Purpose::Return { least_age },
-            ..Case::new().hints(RULE).node(FALLBACK, &[pod(1000, 2)])
-        };
+        let mut case = Case { is_by_hand: false, ..Case::new().hints(RULE).node(FALLBACK, &[pod(1000, 2)]) };
         edit(&mut case);
         case
     };
@@ -315,7 +309,7 @@ fn nodes_are_taken_only_from_their_groups_fullest_zone() {
     let with_two_pinned = verdicts(|number| number >= 2);
     assert_eq!(moving(&with_two_pinned), ["node-1"]);
     assert!(
-        with_two_pinned[3].1.starts_with("its group has more nodes in us-east-1b"),
+        with_two_pinned[1].1.starts_with("its group has more nodes in us-east-1b"),
         "{with_two_pinned:?}"
     );
 }
@@ -418,13 +412,13 @@ fn new_nodes_are_counted_by_the_rules_between_pods() {
     }
     let over_several_zones = |group: &mut Group| group.max_size = if group.zones.len() > 1 { 60 } else { 0 };
     let case = replicas_with(spread(ZONE_LABEL, 1)).hints("rules: [{match: {name: zonal}, enabled: false}]");
-    case.edit("-spot-", over_several_zones).says("add a spot group in us-east-1a alone");
+    case.edit("-spot-", over_several_zones).says("add a group in us-east-1a alone");
 }
 
 #[test]
 fn a_node_that_stays_has_every_blocker_with_the_lasting_ones_first() {
     let mut case = Case::new().node(FALLBACK, &[pod(1000, 2)]).edit(FALLBACK, |group| group.min_size = 99);
-    case.purpose = Purpose::Return { least_age: SignedDuration::from_mins(30) };
+    case.is_by_hand = false;
     case.nodes[0].1.created = Some(case.snapshot.now);
     Arc::make_mut(&mut case.nodes[0].2[0].spec).do_not_disrupt = true;
     let annotated = Blocker::Pod(

@@ -89,6 +89,7 @@ impl<'a> Candidate<'a> {
                 class: template.class,
                 uses_reservations: group.steering().use_reservations,
                 returns_to_spot: false,
+                is_drained: false,
                 consolidates: false,
                 entry: Entry::None,
             },
@@ -164,8 +165,10 @@ impl<'a> Candidate<'a> {
     /// The last rule wins, also over a tag.
     fn apply_switches(&mut self) {
         let mut disabled_by = self.group.steering().disabled.then_some("its ca-priority-helper/enabled tag");
+        let mut drained_by = None;
         for rule in self.steering_rules() {
             match rule.effect {
+                Effect::Drain(drains) => drained_by = drains.then_some(&*rule.summary),
                 Effect::Enabled(is_enabled) => disabled_by = (!is_enabled).then_some(&rule.summary),
                 Effect::ReturnToSpot(returns) => self.ranked.returns_to_spot = returns,
                 Effect::Consolidate(consolidates) => self.ranked.consolidates = consolidates,
@@ -173,7 +176,9 @@ impl<'a> Candidate<'a> {
                 _ => {}
             }
         }
-        if let Some(cause) = disabled_by {
+        // The autoscaler would otherwise go on buying the very nodes that are being emptied.
+        self.ranked.is_drained = drained_by.is_some();
+        if let Some(cause) = drained_by.or(disabled_by) {
             self.ranked.state = State::Disabled;
             self.ranked.overridden_by = Some(format!("left at priority 0 by {cause}"));
         }

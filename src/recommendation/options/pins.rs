@@ -40,7 +40,7 @@ fn workloads_by_remedy(proposal: &Proposal) -> BTreeMap<Remedy, BTreeSet<Workloa
                 EvictionBlocker::NoBudgetLeft if cluster.pods.of(&controller.workload).len() > 1 => {
                     Remedy::LoosenBudget
                 }
-                EvictionBlocker::OnlyReplica(workload)
+                EvictionBlocker::OnlyReplica { workload, .. }
                     if workload.kind == "Deployment" && pod.volumes.is_empty() =>
                 {
                     Remedy::AddReplica

@@ -69,7 +69,7 @@ pub fn tiers(proposal: &Proposal) -> Vec<Change> {
 
 pub fn consolidation(proposal: &Proposal) -> Option<Change> {
     let is_on = proposal.helper.as_ref().is_some_and(|moves| moves.consolidates);
-    (!is_on).then_some(Change::Consolidate)
+    (!is_on || proposal.missing_rule(MoveReason::Consolidation).is_some()).then_some(Change::Consolidate)
 }
 
 /// Consolidation also takes pods from on-demand to spot, so this is only for where that is off.

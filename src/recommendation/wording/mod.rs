@@ -7,7 +7,7 @@ use super::{
     proposal::Proposal,
 };
 use crate::{
-    inputs::{hints::Effect, snapshot::running::AlikePods},
+    inputs::snapshot::running::AlikePods,
     model::{
         text::{counted, some_of},
         *,
@@ -41,19 +41,31 @@ impl Change {
             Self::DropGroup(name) => groups::deletion(name, before, names),
             Self::DrainGroup(name) => groups::drain(name, before, names),
             Self::SwitchTypes(switched) => groups::switching(switched, before, names),
-            Self::ResizeGroup { group, min, max } => groups::resizing(before.group(group), names.of(group), *min, *max),
+            Self::ResizeGroup { group, min, max } => {
+                groups::resizing(before.group(group), names.of(group), *min, *max)
+            }
             Self::AutoscalerFlag(flag) => {
                 let words = flag.words().into_iter().map(|(name, value)| format!("--{name}={value}"));
-                Words::new(format!("Give the autoscaler {}", Vec::from_iter(words).join(" ")), Vec::new(), flag.caution(before))
+                Words::new(
+                    format!("Give the autoscaler {}", Vec::from_iter(words).join(" ")),
+                    Vec::new(),
+                    flag.caution(before),
+                )
             }
             Self::RunHelper => only("Let ca-priority-helper rank the groups".to_owned()),
-            Self::MergeTiers { lower, upper } => only(format!("Merge tier {lower} of your table into tier {upper}")),
-            Self::DropTiers => only("Let the helper rank all groups together, with the hint tiers: none".to_owned()),
-            Self::ReturnToSpot => moving("the return to spot", "return-to-spot", "returnToSpot", before),
-            Self::Consolidate => moving("consolidation", "consolidate", "consolidate", before),
+            Self::MergeTiers { lower, upper } => {
+                only(format!("Merge tier {lower} of your table into tier {upper}"))
+            }
+            Self::DropTiers => {
+                only("Let the helper rank all groups together, with the hint tiers: none".to_owned())
+            }
+            Self::ReturnToSpot => {
+                moving("the return to spot", "return-to-spot", MoveReason::ReturnToSpot, before)
+            }
+            Self::Consolidate => moving("consolidation", "consolidate", MoveReason::Consolidation, before),
             Self::RestartSingleReplicas => Words::new(
-                "Let moves restart single replicas".to_owned(),
-                vec!["Set the chart's returnToSpot.restartSingleReplicas=true and flags.restart-single-replicas=true.".to_owned()],
+                "Let moves replace single replicas".to_owned(),
+                vec!["Set the chart's returnToSpot.restartSingleReplicas=true.".to_owned()],
                 Some("Two pods of such a Deployment then run side by side for a while.".to_owned()),
             ),
             Self::FreeWorkloads { remedy, workloads } => remedy.in_words(workloads),
@@ -66,16 +78,9 @@ impl Change {
     }
 }
 
-fn moving(what: &str, flag: &str, rule: &str, before: &Proposal) -> Words {
-    let is_that_rule = |effect: &Effect| match effect {
-        Effect::Consolidate(_) => rule == "consolidate",
-        Effect::ReturnToSpot(_) => rule != "consolidate",
-        _ => false,
-    };
+fn moving(what: &str, flag: &str, reason: MoveReason, before: &Proposal) -> Words {
     let mut steps = vec![format!("Set the chart's returnToSpot.enabled=true and flags.{flag}=true.")];
-    if !before.snapshot.hints.rules.iter().any(|one| is_that_rule(&one.effect)) {
-        steps.push(format!("Add the rule {{match: {{}}, {rule}: true}} to the hints."));
-    }
+    steps.extend(before.missing_rule(reason).map(|rule| format!("Add the rule {rule} to the hints.")));
     Words::new(format!("Turn on {what}"), steps, None)
 }
 

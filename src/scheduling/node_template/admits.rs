@@ -29,7 +29,7 @@ impl<'a> NodeTemplate<'a> {
     }
 
     /// By taints and labels alone.
-    pub(super) fn admits<'s>(&self, pod: &'s PodShape) -> Fit<'s>
+    pub fn admits<'s>(&self, pod: &'s PodShape) -> Fit<'s>
     where
         'a: 's,
     {

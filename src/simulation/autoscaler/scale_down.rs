@@ -34,8 +34,7 @@ fn seconds(length: SignedDuration) -> Seconds {
 }
 
 fn pods_to_move(fleet: &Fleet, node: &str) -> Vec<Arc<Pod>> {
-    let needs_room = |pod: &&Arc<Pod>| !pod.spec.is_daemon && pod.spec.priority >= EXPENDABLE_BELOW;
-    fleet.pods().on(node).iter().filter(needs_room).cloned().collect()
+    fleet.pods().on(node).iter().filter(|pod| !is_ignored(pod)).cloned().collect()
 }
 
 /// Its group, if that may shrink by this node after losing `lost` of its size.
@@ -54,8 +53,7 @@ fn shrinking_group<'c>(
 fn is_underutilized(name: &NodeName, fleet: &Fleet, cloud: &Cloud) -> bool {
     shrinking_group(name, fleet, cloud, |_| 0).zip(fleet.draft.host(name)).is_some_and(
         |((group, _), host)| {
-            let is_protected = host.node.is_scale_down_disabled || host.node.scale_down_paused_by.is_some();
-            !is_protected
+            !host.node.is_scale_down_disabled
                 && fleet.setup.autoscaler.would_drain(
                     group,
                     fleet.pods().on(name),

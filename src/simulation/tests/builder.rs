@@ -7,6 +7,8 @@ use crate::{
         snapshot::{Snapshot, running::RunningCluster},
     },
     model::*,
+    moves::Situation,
+    ranking::decision::Decision,
     scheduling::Draft,
     simulation::{
         Comparison, Scenario, Shape, compare,
@@ -26,6 +28,7 @@ pub struct Builder {
     pub snapshot: Snapshot,
     pub draft: Draft,
     pub autoscaler: AutoscalerSettings,
+    nodes_made: usize,
     pub bounds: BTreeMap<Workload, ReplicaBounds>,
 }
 
@@ -84,20 +87,53 @@ pub fn spread_over_zones(pod: Pod) -> Pod {
 impl Builder {
     pub fn new() -> Self {
         let mut snapshot = setup::without_its_cluster(&twelve_spot_groups());
+        snapshot.activities = Arc::default();
         for group in Arc::make_mut(&mut snapshot.groups) {
             (group.desired, group.min_size, group.instances) = (0, 0, Vec::new());
         }
         let draft = Draft::new(ClusterState { budgets: Some(Arc::default()), ..ClusterState::default() });
-        Self { snapshot, draft, autoscaler: AutoscalerSettings::default(), bounds: BTreeMap::new() }
+        Self {
+            snapshot,
+            draft,
+            autoscaler: AutoscalerSettings::default(),
+            bounds: BTreeMap::new(),
+            nodes_made: 0,
+        }
     }
 
     pub fn group(&mut self, name: &str) -> &mut Group {
         Arc::make_mut(&mut self.snapshot.groups).iter_mut().find(|group| &*group.name == name).unwrap()
     }
 
+    pub fn only(&mut self, groups: &[&str]) {
+        Arc::make_mut(&mut self.snapshot.groups).retain(|group| groups.contains(&&*group.name));
+    }
+
+    /// Gives a spot group another type, of so many vCPUs with 4 GiB each.
+    pub fn add_type(&mut self, group: &str, vcpus: u32, hourly: f64) {
+        let (name, own) = (InstanceType::from(&*format!("m5.{vcpus}cores")), self.group(group));
+        own.types = own.types.iter().chain([&name]).cloned().collect();
+        let (zone, catalog, like) = (own.zones[0].clone(), &mut self.snapshot.catalog, "m5.xlarge".into());
+        let spec = Spec { vcpus, memory_gib: f64::from(vcpus * 4), ..*catalog.spec(&like).unwrap() };
+        let rating = catalog.rating(Os::Linux, &like).unwrap();
+        Arc::make_mut(&mut catalog.specs).insert(name.clone(), spec);
+        Arc::make_mut(&mut catalog.advisor).ratings.get_mut(&Os::Linux).unwrap().insert(name.clone(), rating);
+        let prices = Arc::make_mut(&mut catalog.spot_prices).get_mut(&Os::Linux).unwrap();
+        prices.insert(name, [(zone, hourly.try_into().unwrap())].into());
+    }
+
+    pub fn fail_launch(&mut self, group: &str) {
+        let (first, last, zone, subnet) = (self.snapshot.now, self.snapshot.now, None, None);
+        let message = "Could not launch Spot Instances. UnfulfillableCapacity".to_owned();
+        let (group, origin, requested_at) = (group.into(), Origin::ScaleUp, None);
+        let failure = Failure { group, first, last, zone, subnet, message, origin, requested_at };
+        Arc::make_mut(&mut self.snapshot.activities).failures.push(failure);
+    }
+
     pub fn hints(&mut self, key: &str, text: &str) {
-        self.snapshot.hints =
-            Hints::from_data(&[(key.to_owned(), text.to_owned())].into(), &Default::default()).into();
+        let others = self.snapshot.hints.texts.iter().map(|(key, text)| (key.to_string(), text.clone()));
+        let data = others.chain([(key.to_owned(), text.to_owned())]).collect();
+        self.snapshot.hints = Hints::from_data(&data, &Default::default()).into();
         assert_eq!(self.snapshot.hints.problems, []);
     }
 
@@ -107,7 +143,8 @@ impl Builder {
 
     /// Adds a node of a day's age to a group, with these pods on it.
     pub fn node(&mut self, group: &str, pods: &[&Pod]) -> NodeName {
-        let name = NodeName::from(&*format!("node-{:02}", self.draft.hosts().count()));
+        let name = NodeName::from(&*format!("node-{:02}", self.nodes_made));
+        self.nodes_made += 1;
         let own = self.group(group);
         let pool = Pool {
             market: own.next_market(),
@@ -136,11 +173,35 @@ impl Builder {
             ..Node::default()
         };
         self.draft.put_node(name.clone(), node.into());
-        self.snapshot.nodes =
-            count_nodes(self.draft.cluster().nodes.values().map(|node| &**node), &self.snapshot.groups)
-                .into();
         pods.iter().for_each(|pod| self.pod(pod, Some(&name)));
+        self.count_nodes();
         name
+    }
+
+    /// With its pods.
+    pub fn remove_node(&mut self, name: &NodeName) {
+        self.draft.remove_node(name);
+        for group in Arc::make_mut(&mut self.snapshot.groups) {
+            group.instances.retain(|one| *one.id != **name);
+            group.desired = group.instances.len() as u32;
+        }
+        self.count_nodes();
+    }
+
+    fn count_nodes(&mut self) {
+        let nodes = self.draft.cluster().nodes.values().map(|node| &**node);
+        self.snapshot.nodes = count_nodes(nodes, &self.snapshot.groups).into();
+    }
+
+    pub fn decision(&self) -> Arc<Decision> {
+        let nodes = self.draft.cluster().nodes.values().map(|node| &**node);
+        let node_traits = shared_traits(nodes, &self.snapshot.groups).into();
+        Decision::new(Snapshot { node_traits, ..self.snapshot.clone() }, Settings::default()).into()
+    }
+
+    pub fn situation(&self, settings: MoveSettings) -> Situation {
+        let situation = Situation::new(self.decision(), self.draft.cluster().clone(), settings);
+        Situation { autoscaler: self.autoscaler.clone(), ..situation }
     }
 
     pub fn pod(&mut self, like: &Pod, node: Option<&NodeName>) {

@@ -2,10 +2,8 @@
 
 use super::builder::*;
 use crate::{
-    inputs::snapshot::Snapshot,
     model::*,
-    moves::{Action, Consolidation, Cordon, Move, Relocation, Situation, Step, Undo},
-    ranking::decision::Decision,
+    moves::{Action, Consolidation, Cordon, Move, Relocation, UnderWay, Undo},
     simulation::{Scenario, measure::Outcome, strategy::CONSOLIDATION},
 };
 use jiff::SignedDuration;
@@ -20,17 +18,14 @@ fn settings(at_once: u32) -> MoveSettings {
 }
 
 fn plan_with(builder: &Builder, settings: MoveSettings) -> Consolidation {
-    situation(builder, settings).consolidation()
+    (*builder.situation(settings).outlook().consolidation.unwrap()).clone()
 }
 
-fn situation(builder: &Builder, settings: MoveSettings) -> Situation {
-    let cluster = builder.draft.cluster().clone();
-    let node_traits =
-        shared_traits(cluster.nodes.values().map(|node| &**node), &builder.snapshot.groups).into();
-    let mut decision =
-        Decision::new(Snapshot { node_traits, ..builder.snapshot.clone() }, Settings::default());
-    decision.ranking.groups.iter_mut().for_each(|group| group.consolidates = true);
-    Situation { autoscaler: builder.autoscaler.clone(), ..Situation::new(decision.into(), cluster, settings) }
+/// With every group selected.
+fn consolidating() -> Builder {
+    let mut builder = Builder::new();
+    builder.hints("rules", "- {match: {}, consolidate: true}");
+    builder
 }
 
 fn moves(plan: &Consolidation) -> Vec<(&str, &Relocation)> {
@@ -48,38 +43,28 @@ fn run(builder: &Builder, moves: MoveSettings) -> Outcome {
     named(builder.compare(Scenario { moves, ..hours(2, "0") }), CONSOLIDATION)
 }
 
-/// Nodes that are each over half full, so that the autoscaler keeps them.
-fn two_pods_on_each(groups: &[&str], pod: &Pod) -> Builder {
-    let mut builder = Builder::new();
-    groups.iter().for_each(|group| drop(builder.node(group, &[pod, pod])));
+/// Nodes that are each over half full, so that the autoscaler keeps them. Each has both replicas of an app of its own.
+fn two_pods_on_each(groups: &[&str]) -> Builder {
+    let mut builder = consolidating();
+    for (number, group) in groups.iter().enumerate() {
+        builder.node(group, &[&app(&format!("web{number}"), 1100); 2]);
+    }
     builder
 }
 
-fn only(builder: &mut Builder, groups: &[&str]) {
-    Arc::make_mut(&mut builder.snapshot.groups).retain(|group| groups.contains(&&*group.name));
+/// One that may be evicted though it has no sibling.
+fn lone(name: &str, millicpu: u64) -> Pod {
+    with(app(name, millicpu), |spec| spec.safe_to_evict = Some(SafeToEvict::True))
 }
 
-/// Gives a group another single type, of so many vCPUs with 4 GiB each.
 fn resize(builder: &mut Builder, group: &str, vcpus: u32, hourly: f64) {
-    let (name, own) = (InstanceType::from(&*format!("m5.{vcpus}cores")), builder.group(group));
-    own.types = [name.clone()].into();
-    let (zone, catalog) = (own.zones[0].clone(), &mut builder.snapshot.catalog);
-    let like = "m5.xlarge".into();
-    let (spec, rating) = (
-        Spec { vcpus, memory_gib: f64::from(vcpus * 4), ..*catalog.spec(&like).unwrap() },
-        catalog.rating(Os::Linux, &like).unwrap(),
-    );
-    Arc::make_mut(&mut catalog.specs).insert(name.clone(), spec);
-    Arc::make_mut(&mut catalog.advisor).ratings.get_mut(&Os::Linux).unwrap().insert(name.clone(), rating);
-    Arc::make_mut(&mut catalog.spot_prices)
-        .get_mut(&Os::Linux)
-        .unwrap()
-        .insert(name, [(zone, hourly.try_into().unwrap())].into());
+    builder.group(group).types = Default::default();
+    builder.add_type(group, vcpus, hourly);
 }
 
 #[test]
 fn the_dearest_node_goes_first_to_free_room_and_nothing_is_bought() {
-    let builder = two_pods_on_each(&[SPOT, ON_DEMAND, SPOT], &app("web", 1100));
+    let builder = two_pods_on_each(&[SPOT, ON_DEMAND, SPOT]);
     let plan = plan_with(&builder, settings(5));
     let [(node, relocation)] = moves(&plan)[..] else { panic!("{}", moves(&plan).len()) };
     assert_eq!((node, &relocation.to, relocation.hourly_saving()), ("node-01", &None, 0.192));
@@ -92,10 +77,12 @@ fn the_dearest_node_goes_first_to_free_room_and_nothing_is_bought() {
 
 #[test]
 fn three_thin_nodes_become_one_and_only_where_three_may_move_at_once() {
-    let (mut builder, web) = (Builder::new(), app("web", 2200));
-    only(&mut builder, &[SPOT, "spot-m5-b"]);
+    let mut builder = consolidating();
+    builder.only(&[SPOT, "spot-m5-b"]);
     resize(&mut builder, "spot-m5-b", 8, 0.13);
-    (0..3).for_each(|_| drop(builder.node(SPOT, &[&web])));
+    for name in ["a", "b", "c"] {
+        builder.node(SPOT, &[&lone(name, 2200)]);
+    }
     let plan = plan_with(&builder, settings(3));
     let sizes =
         moves(&plan).into_iter().map(|(_, one)| (one.new_nodes, one.together_with.len(), one.is_next));
@@ -112,8 +99,8 @@ fn three_thin_nodes_become_one_and_only_where_three_may_move_at_once() {
 
 #[test]
 fn one_thin_node_becomes_two_small_ones() {
-    let (mut builder, web) = (Builder::new(), app("web", 3000));
-    only(&mut builder, &[SPOT, "spot-m5-b"]);
+    let (mut builder, web) = (consolidating(), app("web", 3000));
+    builder.only(&[SPOT, "spot-m5-b"]);
     resize(&mut builder, "spot-m5-b", 16, 0.28);
     builder.node("spot-m5-b", &[&web, &web]);
 
@@ -127,8 +114,8 @@ fn one_thin_node_becomes_two_small_ones() {
 #[test]
 fn a_node_stays_for_each_stated_reason() {
     let usual = || {
-        let mut builder = two_pods_on_each(&[ON_DEMAND, SPOT, SPOT], &app("web", 1100));
-        only(&mut builder, &[ON_DEMAND, SPOT]);
+        let mut builder = two_pods_on_each(&[ON_DEMAND, SPOT, SPOT]);
+        builder.only(&[ON_DEMAND, SPOT]);
         builder.group(SPOT).max_size = 2;
         builder
     };
@@ -169,7 +156,7 @@ fn a_node_stays_for_each_stated_reason() {
     after("maximum size", &|builder, _| {
         builder.draft.edit_node(&"node-01".into(), |node| node.created = Some(now))
     });
-    after("maximum size", &|builder, _| builder.hints("tiers", "{50: [od-], 10: [spot-]}"));
+    after("would not rank above", &|builder, _| builder.hints("tiers", "{50: [od-], 10: [spot-]}"));
     after("maximum size", &|builder, _| {
         builder.draft.edit_node(&"node-01".into(), |node| node.is_deletion_candidate = true)
     });
@@ -177,7 +164,7 @@ fn a_node_stays_for_each_stated_reason() {
 
 #[test]
 fn no_pod_is_planned_onto_a_node_that_goes_or_against_its_anti_affinity() {
-    let builder = two_pods_on_each(&[SPOT; 12], &app("web", 1100));
+    let builder = two_pods_on_each(&[SPOT; 12]);
     for at_once in [1, 2, 12] {
         let plan = plan_with(&builder, settings(at_once));
         let all = moves(&plan);
@@ -191,15 +178,15 @@ fn no_pod_is_planned_onto_a_node_that_goes_or_against_its_anti_affinity() {
         );
         assert_eq!(all.iter().filter(|(_, one)| one.is_next).count(), all.len().min(at_once as usize));
     }
-    let (mut apart, web) = (Builder::new(), one_on_a_node(app("web", 1100)));
-    only(&mut apart, &[SPOT]);
+    let (mut apart, web) = (consolidating(), one_on_a_node(app("web", 1100)));
+    apart.only(&[SPOT]);
     (0..4).for_each(|_| drop(apart.node(SPOT, &[&web])));
     assert!(moves(&plan_with(&apart, settings(5))).is_empty());
 }
 
 #[test]
-fn a_single_replica_pins_its_node_until_it_may_be_restarted() {
-    let (mut builder, solo) = (Builder::new(), app("solo", 2500));
+fn a_single_replica_pins_its_node_until_it_may_be_replaced() {
+    let (mut builder, solo) = (consolidating(), app("solo", 2500));
     builder.node(ON_DEMAND, &[&solo]);
     let restarting = MoveSettings { restarts_single_replicas: true, ..settings(1) };
     for settings in [settings(1), restarting.clone()] {
@@ -210,11 +197,11 @@ fn a_single_replica_pins_its_node_until_it_may_be_restarted() {
             pin.monthly_cost
         );
     }
-    builder.draft.replicas_of(solo.workload().unwrap()).can_surge = true;
+    builder.draft.replicas_of(solo.workload().unwrap()).max_surge = 1;
     assert_eq!(run(&builder, settings(1)).evictions, 0);
     let outcome = run(&builder, restarting.clone());
     let (tally, units) = (outcome.moves.unwrap(), outcome.timeline[0].requested_units);
-    assert_eq!((tally.finished, tally.undone, tally.restarts), (1, 0, 1));
+    assert_eq!((tally.finished, tally.undone, tally.replaced_first), (1, 0, 1));
     assert!(outcome.timeline.iter().all(|sample| sample.requested_units >= units));
 
     let pod = (*builder.draft.cluster().pods.on("node-00")[0]).clone();
@@ -227,7 +214,7 @@ fn a_single_replica_pins_its_node_until_it_may_be_restarted() {
 #[test]
 fn overprovisioning_keeps_its_room_and_needs_no_ready_replacement() {
     let spare = with(app("spare", 2500), |spec| (spec.priority, spec.is_overprovisioning) = (-1, true));
-    let mut builder = Builder::new();
+    let mut builder = consolidating();
     builder.node(ON_DEMAND, &[&spare]);
     let pod = (*builder.draft.cluster().pods.on("node-00")[0]).clone();
     builder.draft.put_pod(Pod { state: PodState::NotReady, ..pod });
@@ -238,7 +225,7 @@ fn overprovisioning_keeps_its_room_and_needs_no_ready_replacement() {
 fn under_steady_demand_it_comes_to_rest_and_every_finished_move_lowers_the_bill() {
     let (mut finished, mut steps_seen) = (0, 0);
     for seed in 0..8 {
-        let (mut random, mut builder) = (fastrand::Rng::with_seed(seed), Builder::new());
+        let (mut random, mut builder) = (fastrand::Rng::with_seed(seed), consolidating());
         // The autoscaler then removes only empty nodes, so every change of the bill is a move's.
         builder.autoscaler.utilization_threshold = 0.01;
         let kinds = Vec::from_iter((0..6).map(|number| {
@@ -276,13 +263,15 @@ fn under_steady_demand_it_comes_to_rest_and_every_finished_move_lowers_the_bill(
 
 #[test]
 fn a_zone_is_not_thinned_on_the_strength_of_a_move_in_another_that_may_be_undone() {
-    let (mut builder, web) = (Builder::new(), app("web", 500));
-    only(&mut builder, &[SPOT, ON_DEMAND]);
+    let mut builder = consolidating();
+    builder.only(&[SPOT, ON_DEMAND]);
     builder.group(ON_DEMAND).min_size = 2;
-    (0..2).for_each(|_| drop(builder.node(ON_DEMAND, &[&web])));
-    for zone in ["us-east-1a", "us-east-1b", "us-east-1a", "us-east-1b"] {
+    for name in ["a", "b"] {
+        builder.node(ON_DEMAND, &[&lone(name, 500)]);
+    }
+    for (name, zone) in [("c", "us-east-1a"), ("d", "us-east-1b"), ("e", "us-east-1a"), ("f", "us-east-1b")] {
         builder.group(SPOT).zones = [zone.into()].into();
-        builder.node(SPOT, &[&web]);
+        builder.node(SPOT, &[&lone(name, 500)]);
     }
     let plan = plan_with(&builder, settings(4));
     let next = moves(&plan).into_iter().filter(|(_, one)| one.is_next).map(|(node, _)| node);
@@ -291,53 +280,23 @@ fn a_zone_is_not_thinned_on_the_strength_of_a_move_in_another_that_may_be_undone
 
 /// The next actions of the first wave's moves, after `edit` has changed their states.
 fn actions(builder: &Builder, edit: impl Fn(&mut BTreeMap<NodeName, Move>)) -> Vec<Action> {
-    let mut situation = situation(builder, settings(3));
-    let begin = |(node, relocation): (&str, &Relocation)| {
-        (node.into(), Move::begin(relocation.clone(), Install::default(), "", situation.now))
-    };
-    situation.moves = moves(&situation.consolidation()).into_iter().map(begin).collect();
+    let mut situation = builder.situation(settings(3));
+    let begin = |(node, relocation)| (node, Move::begin(relocation, Install::default(), "", situation.now));
+    situation.moves = situation.moves_to_begin().into_iter().map(begin).collect();
     edit(&mut situation.moves);
-    let next = |(name, state): (&NodeName, &Move)| {
-        let placeholder = |(for_pod, room): (&PodUid, &Option<NodeName>)| Placeholder {
-            for_pod: for_pod.clone(),
-            runs_on: room.clone(),
-            has_failed: false,
-        };
-        let cordon = if state.step == Step::MakingRoom { Cordon::None } else { Cordon::Ours };
-        situation.next_action(
-            name,
-            cordon,
-            state,
-            &Vec::from_iter(state.planned_rooms.iter().map(placeholder)),
-        )
-    };
-    situation.moves.iter().map(next).collect()
-}
-
-#[test]
-fn no_pod_is_evicted_while_another_node_of_the_wave_is_open_or_another_pods_room_is_unheld() {
-    let mut builder = Builder::new();
-    only(&mut builder, &[SPOT]);
-    (0..6).for_each(|number| drop(builder.node(SPOT, &[&app(&format!("app-{}", number % 3), 1100); 2])));
-    let first_begins_a_turn = |edit_second: fn(&mut Move)| {
-        let all = actions(&builder, |moves| {
-            for state in moves.values_mut() {
-                (state.step, state.pods) = (Step::Evicting, state.planned_rooms.keys().cloned().collect());
-            }
-            edit_second(moves.values_mut().nth(1).unwrap());
-        });
-        matches!(&all[0], Action::Advance(next) if next.leaving.is_some())
-    };
-    assert!(first_begins_a_turn(|_| {}));
-    assert!(!first_begins_a_turn(|second| second.step = Step::MakingRoom));
-    assert!(!first_begins_a_turn(|second| second.leaving = second.pods.first().cloned()));
+    let moves = Vec::from_iter(situation.moves.iter().map(|(name, state)| UnderWay {
+        name,
+        cordon: Cordon::None,
+        state,
+    }));
+    situation.next_actions(builder.draft.scheduler(), &moves, &[])
 }
 
 #[test]
 fn a_pod_that_needs_one_zone_gets_a_node_there_only_if_aws_would_launch_it_there() {
     let with_spot_nodes_in = |zones: &[&str]| {
-        let mut builder = Builder::new();
-        only(&mut builder, &[SPOT, ON_DEMAND]);
+        let mut builder = consolidating();
+        builder.only(&[SPOT, ON_DEMAND]);
         let zonal = with(app("zonal", 1100), |spec| {
             Arc::make_mut(&mut spec.shape).affinity =
                 vec![vec![Requirement::equals(ZONE_LABEL, "us-east-1a")]]
@@ -356,13 +315,4 @@ fn a_pod_that_needs_one_zone_gets_a_node_there_only_if_aws_would_launch_it_there
         .unwrap();
     assert!((last.nodes, last.evictions) == (4, 2) && last.hourly_cost < 0.3, "{}", last.hourly_cost);
     stays(&with_spot_nodes_in(&["us-east-1a", "us-east-1a", "us-east-1b"]), "node-00", "AWS picks the zone");
-}
-
-#[test]
-fn no_pod_goes_while_the_autoscaler_drains_a_node_with_one_of_its_siblings() {
-    let mut builder = two_pods_on_each(&[ON_DEMAND, SPOT, SPOT, SPOT], &app("web", 1100));
-    builder
-        .draft
-        .edit_node(&"node-03".into(), |node| (node.is_cordoned, node.is_being_drained) = (true, true));
-    stays(&builder, "node-00", "has 2 pods on a node that the autoscaler is draining");
 }

@@ -1,5 +1,6 @@
 pub mod builder;
 mod consolidation;
+mod policies;
 mod running;
 
 use super::*;
@@ -196,8 +197,9 @@ fn after_a_drought_the_return_to_spot_takes_the_fallback_away_and_lowers_the_bil
         ..MoveSettings::default()
     };
     let scenario = Scenario { daily_drought_seconds: 2 * 3600, moves, ..scenario(Shape::Growth, 14 * 60) };
-    let strategies =
-        compare(&twelve_spot_groups(), None, &Settings::default(), scenario, |_, _| {}).unwrap().strategies;
+    let hints = crate::inputs::hints::Hints::from_file("rules: [{match: {}, returnToSpot: true}]").into();
+    let snapshot = Snapshot { hints, ..twelve_spot_groups() };
+    let strategies = compare(&snapshot, None, &Settings::default(), scenario, |_, _| {}).unwrap().strategies;
     let [.., off, on] = &strategies[..] else { unreachable!() };
     let tally = on.moves.unwrap();
     assert!(

@@ -37,8 +37,15 @@ fn the_autoscaler_removes_what_its_flags_the_pods_and_the_minimum_size_allow() {
 
     let mut cluster = thin(web()).cluster();
     cluster.budgets = Some(
-        [("apps".into(), vec![Budget { selector: LabelSelector::default(), allows_an_eviction: false }])]
-            .into(),
+        [(
+            "apps".into(),
+            vec![Budget {
+                selector: LabelSelector::default(),
+                allows_an_eviction: false,
+                forbids_replacing: true,
+            }],
+        )]
+        .into(),
     );
     let spent =
         compare(&thin(web()).snapshot, Some(&cluster), &Settings::default(), hours(2, "0"), |_, _| {});

@@ -1,24 +1,33 @@
 //! Whatever resizes the groups in a test: a small stand-in, or the real cluster-autoscaler.
 
-use super::{control_plane::ADMIN_TOKEN, fleet::DISCOVERY, kubelet::is_terminating, rig::Rig};
+use super::{
+    control_plane::ADMIN_TOKEN,
+    fleet::DISCOVERY,
+    kubelet::{app_of, is_terminating},
+    rig::Rig,
+};
 use serde_json::{Value, json};
 use std::{cell::RefCell, fs, process::Stdio};
 use tokio::process::{Child, Command};
 
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
-/// Grows one spot group for placeholders, and removes cordoned on-demand nodes once they are empty.
+/// Grows a spot group for placeholders, and removes cordoned on-demand nodes once they are empty.
 #[derive(Default)]
 pub struct StandIn {
     /// The uids of the placeholders that it has asked a node for.
     served: RefCell<Vec<Value>>,
 }
 
+/// The other placeholders request nothing.
+pub fn holds_room(pod: &Value) -> bool {
+    pod["metadata"]["name"].as_str().is_some_and(|name| name.starts_with("room-for-"))
+}
+
 impl StandIn {
-    /// Whether to add a node, which takes three of the placeholders that the scheduler could not place.
-    pub fn wants_a_node(&self, pods: &[Value]) -> bool {
-        let placeholders =
-            pods.iter().filter(|pod| pod["metadata"]["labels"]["ca-priority-helper/placeholder"].is_string());
+    /// The group to add a node to, which takes three of the placeholders that the scheduler could not place.
+    pub fn wants_a_node(&self, pods: &[Value]) -> Option<&'static str> {
+        let placeholders = pods.iter().filter(|pod| holds_room(pod));
         let (bound, mut waiting): (Vec<_>, Vec<_>) =
             placeholders.partition(|pod| pod["spec"]["nodeName"].is_string());
         waiting.retain(|pod| pod["status"]["conditions"][0]["reason"] == "Unschedulable");
@@ -27,7 +36,9 @@ impl StandIn {
         for pod in &bound {
             let on_its_node =
                 pods.iter().filter(|other| other["spec"]["nodeName"] == pod["spec"]["nodeName"]);
-            if on_its_node.count() >= 3 && !served.contains(&uid(pod)) {
+            if on_its_node.filter(|other| holds_room(other) || !app_of(other).is_empty()).count() >= 3
+                && !served.contains(&uid(pod))
+            {
                 let displaced = waiting.iter().map(uid).find(|one| served.contains(one));
                 served.retain(|one| Some(one) != displaced.as_ref());
                 served.extend([uid(pod)]);
@@ -35,7 +46,12 @@ impl StandIn {
         }
         let uids = Vec::from_iter(waiting.iter().map(uid).filter(|one| !served.contains(one)));
         served.extend(uids.iter().take(3).cloned());
-        !uids.is_empty()
+        let first = waiting.iter().find(|pod| uids.first() == Some(&uid(pod)))?;
+        Some(if first["spec"]["affinity"].to_string().contains("us-east-1b") {
+            "spot-m5-b"
+        } else {
+            "spot-m5-a"
+        })
     }
 
     /// Like the real autoscaler, it does not wait for pods that are terminating.

@@ -2,7 +2,7 @@
 
 use super::{
     kube::Kube,
-    kubelet::{app_of, is_ready, is_terminating},
+    kubelet::{app_of, is_serving, is_terminating},
 };
 use reqwest::Method;
 use serde_json::Value;
@@ -11,7 +11,7 @@ use std::{cell::RefCell, collections::HashMap};
 /// The worst that one app has been through.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Worst {
-    pub fewest_ready: usize,
+    pub fewest_serving: usize,
     pub most_terminating: usize,
 }
 
@@ -38,7 +38,7 @@ impl Availability {
         let pods = self.pods.borrow();
         let count =
             |holds: fn(&Value) -> bool| pods.values().filter(|pod| app_of(pod) == app && holds(pod)).count();
-        Worst { fewest_ready: count(is_ready), most_terminating: count(is_terminating) }
+        Worst { fewest_serving: count(is_serving), most_terminating: count(is_terminating) }
     }
 
     pub fn pods(&self, is_meant: impl Fn(&Value) -> bool) -> Vec<Value> {
@@ -97,13 +97,13 @@ impl Availability {
         let ending = ending.map(|(pod, was_evicted)| Ending {
             pod,
             was_evicted,
-            ready_after: self.now(&app).fewest_ready,
+            ready_after: self.now(&app).fewest_serving,
             app: app.clone(),
         });
         self.endings.borrow_mut().extend(ending);
         if let Some(worst) = self.worst.borrow_mut().get_mut(&app) {
             let now = self.now(&app);
-            worst.fewest_ready = worst.fewest_ready.min(now.fewest_ready);
+            worst.fewest_serving = worst.fewest_serving.min(now.fewest_serving);
             worst.most_terminating = worst.most_terminating.max(now.most_terminating);
         }
     }

@@ -139,7 +139,7 @@ impl ControlPlane {
         helper_user(self.users_given - 1)
     }
 
-    /// The real scheduler, and the controllers behind workloads, disruption budgets and volume claims.
+    /// The real scheduler, and the controllers behind workloads, disruption budgets, volume claims and quotas.
     pub fn start_workers(&mut self) {
         let kubeconfig = self.dir.join("admin.kubeconfig");
         fs::write(&kubeconfig, self.kubeconfig(ADMIN_TOKEN)).unwrap();
@@ -149,7 +149,7 @@ impl ControlPlane {
             "--leader-elect=false".to_owned(),
         ];
         let controllers =
-            [&flags[..], &["--controllers=deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,persistentvolume-binder".to_owned()]].concat();
+            [&flags[..], &["--controllers=deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,persistentvolume-binder,garbagecollector,resourcequota".to_owned()]].concat();
         self.workers = vec![
             Guard::server(&self.dir, "kube-scheduler", &flags),
             Guard::server(&self.dir, "kube-controller-manager", &controllers),

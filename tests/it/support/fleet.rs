@@ -320,7 +320,8 @@ pub fn demo() -> (World, Vec<Value>) {
 
 /// A pod with no node and no constraints.
 pub fn pod(cpu: &str, memory: &str) -> Value {
+    let (requests, probe) = (json!({"cpu": cpu, "memory": memory}), json!({"tcpSocket": {"port": 80}}));
     let container =
-        json!({"name": "app", "image": "i", "resources": {"requests": {"cpu": cpu, "memory": memory}}});
+        json!({"name": "app", "image": "i", "resources": {"requests": requests}, "readinessProbe": probe});
     json!({"metadata": {"generateName": "pod-"}, "spec": {"containers": [container]}})
 }

@@ -1,4 +1,4 @@
-//! A stand-in for the kubelets. Pods take time to start and to stop, and some never become Ready.
+//! A stand-in for the kubelets. Pods take time to start and to stop, and some never become Ready, serve late or crash.
 
 use super::kube::Kube;
 use jiff::Timestamp;
@@ -14,17 +14,29 @@ use std::{
 pub struct Behaviour {
     /// From running to Ready. `None` for a pod that never passes its readiness probe.
     pub starts_in: Option<Duration>,
+    /// From Ready to serving, as for a pod without a readiness probe.
+    pub serves_in: Duration,
+    /// From Ready to a crash, from which it never recovers.
+    pub crashes_in: Option<Duration>,
     /// From SIGTERM to its exit. The pod's grace period cuts this short.
     pub stops_in: Duration,
 }
 
 impl Behaviour {
-    pub const USUAL: Self =
-        Self { starts_in: Some(Duration::from_millis(500)), stops_in: Duration::from_millis(500) };
+    pub const USUAL: Self = Self {
+        starts_in: Some(Duration::from_millis(500)),
+        serves_in: Duration::ZERO,
+        crashes_in: None,
+        stops_in: Duration::from_millis(500),
+    };
     pub const NEVER_READY: Self = Self { starts_in: None, ..Self::USUAL };
 
     pub fn seconds(to_start: u64, to_stop: u64) -> Self {
-        Self { starts_in: Some(Duration::from_secs(to_start)), stops_in: Duration::from_secs(to_stop) }
+        Self {
+            starts_in: Some(Duration::from_secs(to_start)),
+            stops_in: Duration::from_secs(to_stop),
+            ..Self::USUAL
+        }
     }
 }
 
@@ -33,6 +45,8 @@ pub struct Kubelet {
     behaviours: RefCell<HashMap<String, Behaviour>>,
     /// When each pod was first seen, by its uid and whether it was terminating.
     first_seen: RefCell<HashMap<(String, bool), Instant>>,
+    /// By uid: when it made each pod Ready, and how that pod goes on.
+    made_ready: RefCell<HashMap<String, (Instant, Behaviour)>>,
 }
 
 pub fn app_of(pod: &Value) -> &str {
@@ -46,6 +60,16 @@ pub fn is_terminating(pod: &Value) -> bool {
 pub fn is_ready(pod: &Value) -> bool {
     let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
     !is_terminating(pod) && conditions.any(|one| one["type"] == "Ready" && one["status"] == "True")
+}
+
+/// Kubernetes cannot see that a Ready pod does not serve yet, so the stand-in notes it in a condition of its own.
+pub fn is_serving(pod: &Value) -> bool {
+    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    is_ready(pod) && !conditions.any(|one| one["type"] == "Serving" && one["status"] == "False")
+}
+
+fn serving(does: bool) -> Value {
+    json!({"type": "Serving", "status": if does { "True" } else { "False" }})
 }
 
 pub fn path_of(pod: &Value) -> String {
@@ -78,11 +102,34 @@ impl Kubelet {
             if !has_node || grace.is_some_and(|grace| elapsed >= behaviour.stops_in.min(grace)) {
                 kube.delete(&format!("{path}?gracePeriodSeconds=0")).await;
             } else if grace.is_none()
-                && !is_ready(pod)
-                && (has_started || pod["status"]["phase"] == "Pending")
+                && let Some(status) = self.next_status(pod, behaviour, has_started)
             {
-                kube.merge_status(&path, &running(has_started, Timestamp::now())).await;
+                kube.merge_status(&path, &status).await;
             }
         }
+    }
+
+    fn next_status(&self, pod: &Value, behaviour: Behaviour, has_started: bool) -> Option<Value> {
+        let (uid, mut made_ready) = (pod["metadata"]["uid"].as_str().unwrap(), self.made_ready.borrow_mut());
+        let mut status = running(has_started, Timestamp::now());
+        match made_ready.get(uid) {
+            None if is_ready(pod) => return None,
+            None if has_started => {
+                made_ready.insert(uid.to_owned(), (Instant::now(), behaviour));
+                status["status"]["conditions"].as_array_mut()?.push(serving(behaviour.serves_in.is_zero()));
+            }
+            None if pod["status"]["phase"] == "Pending" => {}
+            Some((at, own)) if is_ready(pod) && own.crashes_in.is_some_and(|time| at.elapsed() >= time) => {
+                let name = &pod["spec"]["containers"][0]["name"];
+                status = running(false, Timestamp::now());
+                status["status"]["containerStatuses"] =
+                    json!([{"name": name, "image": "i", "imageID": "i", "ready": false, "restartCount": 1}]);
+            }
+            Some((at, own)) if is_ready(pod) && !is_serving(pod) && at.elapsed() >= own.serves_in => {
+                status = json!({"status": {"conditions": [serving(true)]}});
+            }
+            _ => return None,
+        }
+        Some(status)
     }
 }

@@ -51,11 +51,21 @@ pub async fn items(kube: &Kube, path: &str) -> Vec<Value> {
     kube.get(path).await["items"].as_array().cloned().unwrap_or_default()
 }
 
+pub fn is_isolated(pod: &Value) -> bool {
+    pod["metadata"]["annotations"]["ca-priority-helper/isolated"].is_string()
+}
+
 /// A Deployment or StatefulSet whose pods have the label `app`. Three of them fill an m5.xlarge.
 pub fn workload(app: &str, replicas: usize) -> Value {
     let (labels, spec) = (json!({"app": app}), fleet::pod("1100m", "2Gi")["spec"].take());
     let template = json!({"metadata": {"labels": labels}, "spec": spec});
     json!({"metadata": {"name": app}, "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}})
+}
+
+/// A move has to evict the pods of such a Deployment before their replacements start.
+pub fn without_surge(mut deployment: Value) -> Value {
+    deployment["spec"]["strategy"] = json!({"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
+    deployment
 }
 
 impl<'a> Machines<'a> {
@@ -101,8 +111,10 @@ impl<'a> Machines<'a> {
         };
         self.kubelet.turn(kube, &pods, &nodes).await;
         if let Some(stand_in) = &self.stand_in {
-            if self.spot.get() != Spot::Silent && stand_in.wants_a_node(&pods) {
-                self.launch(SPOT_GROUP).await;
+            if self.spot.get() != Spot::Silent
+                && let Some(group) = stand_in.wants_a_node(&pods)
+            {
+                self.launch(group).await;
             }
             for node in
                 nodes.iter().filter(|node| self.removes_nodes.get() && StandIn::would_remove(node, &pods))
@@ -212,7 +224,7 @@ impl<'a> Machines<'a> {
     pub async fn is_whole(&self, app: &str, replicas: usize) {
         eventually(&format!("{replicas} Ready pods of {app}"), async || {
             let now = self.availability.now(app);
-            ensure(now == Worst { fewest_ready: replicas, most_terminating: 0 }, now)
+            ensure(now == Worst { fewest_serving: replicas, most_terminating: 0 }, now)
         })
         .await;
     }
@@ -223,9 +235,17 @@ impl<'a> Machines<'a> {
 
     /// On-demand nodes, each with three pods of the Deployment `web`, whose budget lets it lose one at a time.
     pub async fn fallback(&self, count: usize) -> Vec<String> {
+        self.fallback_with(count, workload("web", count * 3)).await
+    }
+
+    pub async fn fallback_without_surge(&self, count: usize) -> Vec<String> {
+        self.fallback_with(count, without_surge(workload("web", count * 3))).await
+    }
+
+    async fn fallback_with(&self, count: usize, web: Value) -> Vec<String> {
         let (kube, names) = (&self.rig.kube, self.on_demand_nodes(count).await);
         if kube.get(&format!("{APPS}/deployments/web")).await.is_null() {
-            kube.create(&format!("{APPS}/deployments"), &workload("web", count * 3)).await;
+            kube.create(&format!("{APPS}/deployments"), &web).await;
             let spec = json!({"minAvailable": count * 3 - 1, "selector": {"matchLabels": {"app": "web"}}});
             kube.create(BUDGETS, &json!({"metadata": {"name": "web"}, "spec": spec})).await;
         }
@@ -243,7 +263,7 @@ impl<'a> Machines<'a> {
         .await;
     }
 
-    /// Waits until that many pods are Ready, with no placeholder, annotation or cordon left. Gives the pods' uids.
+    /// Waits until that many pods are Ready, with no placeholder, annotation or cordon left on any pod or node. Gives the pods' uids.
     pub async fn settled(&self, count: usize) -> Vec<Value> {
         eventually("all pods to run and nothing to be left behind", async || {
             let (pods, nodes) =
@@ -260,7 +280,7 @@ impl<'a> Machines<'a> {
             let states: Vec<_> = pods.iter().map(|pod| (&pod["metadata"]["name"], is_ready(pod))).collect();
             ensure(
                 pods.len() == count
-                    && pods.iter().all(|pod| !app_of(pod).is_empty() && is_ready(pod))
+                    && pods.iter().all(|pod| !app_of(pod).is_empty() && is_ready(pod) && !is_isolated(pod))
                     && marked.is_empty(),
                 (states, marked),
             )?;
@@ -271,6 +291,19 @@ impl<'a> Machines<'a> {
 
     pub async fn node(&self, name: &str) -> Value {
         self.rig.kube.get(&format!("/api/v1/nodes/{name}")).await
+    }
+
+    /// Waits until a placeholder keeps the autoscaler off the node.
+    pub async fn is_kept_from_scale_down(&self, node: &str) {
+        eventually("a pod that may not be evicted", async || {
+            let pods =
+                items(&self.rig.kube, &format!("/api/v1/pods?fieldSelector=spec.nodeName={node}")).await;
+            let stays = |pod: &Value| {
+                pod["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "false"
+            };
+            ensure(pods.iter().any(stays), node)
+        })
+        .await;
     }
 
     pub async fn gone(&self, node: &str) {

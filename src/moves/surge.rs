@@ -1,0 +1,177 @@
+//! A pod that serves on outside its ReplicaSet while its replacement proves itself: when it may go, and when it is put back.
+
+use super::{
+    Action, EvictionRules, Move, PodToMove, Step, Undo, context::MoveContext, destination::Objection,
+    workload::steady_for,
+};
+use crate::model::{Isolation, Pod, PodUid, Pods, Workload, shifted};
+use std::{collections::BTreeMap, sync::Arc};
+
+/// A move is given up if its Deployments are scaled more often than this.
+const MOST_PUT_BACKS: u32 = 5;
+
+/// The replacement of each isolated pod.
+pub type Replacements = BTreeMap<PodUid, PodUid>;
+
+fn revision(pod: &Pod) -> Option<u32> {
+    pod.spec.controller.as_ref().map(|controller| controller.id)
+}
+
+/// The pod that an isolated one's ReplicaSet has started for it: the known one, else its newest that replaces no other.
+fn replacement_of<'p>(old: &Pod, known: &Replacements, pods: &'p Pods) -> Option<&'p Arc<Pod>> {
+    let of_workload = pods.of(old.workload()?).iter();
+    let replicas =
+        Vec::from_iter(of_workload.filter(|one| one.is_active_replica() && revision(one) == revision(old)));
+    let is_known = |one: &&&Arc<Pod>| known.get(&old.uid) == Some(&one.uid);
+    let is_unclaimed = |one: &&&Arc<Pod>| known.values().all(|uid| *uid != one.uid);
+    let has_started_one = replicas.len() as u32 >= old.isolation.as_ref()?.replicas;
+    let newest = || replicas.iter().filter(is_unclaimed).max_by_key(|one| (one.created, &one.uid));
+    replicas.iter().find(is_known).or_else(|| newest().filter(|_| has_started_one)).copied()
+}
+
+#[derive(Debug, PartialEq)]
+pub struct PodToPutBack {
+    pub pod: Arc<Pod>,
+    /// The pod that its ReplicaSet is then to delete.
+    pub replacement: Option<Arc<Pod>>,
+}
+
+/// No two of these isolated pods get the same replacement.
+pub fn with_replacements<'p>(
+    isolated: impl IntoIterator<Item = &'p Arc<Pod>>,
+    mut known: Replacements,
+    pods: &Pods,
+) -> Vec<PodToPutBack> {
+    let pair = |pod: &Arc<Pod>| {
+        let replacement = replacement_of(pod, &known, pods).cloned();
+        known.extend(replacement.as_ref().map(|new| (pod.uid.clone(), new.uid.clone())));
+        PodToPutBack { pod: pod.clone(), replacement }
+    };
+    isolated.into_iter().map(pair).collect()
+}
+
+/// The replacement that has just been given a node, unless that node will not do.
+pub(super) fn well_placed_replacement<'c>(
+    old: &Arc<Pod>,
+    seen: &MoveContext<'c>,
+) -> Result<&'c Arc<Pod>, Undo> {
+    let (rules, workload) = (seen.rules, workload_of(old));
+    let new = replacement_of(old, &rules.replacements, &rules.cluster.pods);
+    let Some((new, node)) = new.and_then(|new| Some((new, new.node.as_ref()?))) else {
+        return Err(Undo::NoReplacement(workload));
+    };
+    let (one, trial) = (rules.to_move(old), seen.destinations.trial().without([&**old, &**new]));
+    match seen.destinations.objection(&trial, &one, node) {
+        Some(objection) => Err(Undo::WrongNode(workload, node.clone(), objection)),
+        None => Ok(new),
+    }
+}
+
+fn workload_of(pod: &Pod) -> Arc<Workload> {
+    pod.workload()
+        .cloned()
+        .unwrap_or_else(|| Workload::new(&pod.name.namespace, "Pod", &pod.name.name).into())
+}
+
+impl EvictionRules<'_> {
+    /// What has changed about an isolated pod's Deployment, or gone wrong with its replacement.
+    fn trouble_with(&self, old: &Pod) -> Option<Undo> {
+        let (workload, pods) = (workload_of(old), &self.cluster.pods);
+        let desired = self.cluster.replicas.get(&*workload).map_or(0, |replicas| replicas.desired);
+        let new =
+            self.replacements.get(&old.uid).map(|uid| pods.get(uid).filter(|new| new.is_active_replica()));
+        if pods.of(&workload).iter().any(|one| revision(one) != revision(old)) {
+            Some(Undo::Deployed(workload))
+        } else if new.flatten().is_some_and(|new| new.has_restarted) {
+            Some(Undo::ReplacementCrashed(workload))
+        } else if old.isolation.as_ref().is_some_and(|isolation| isolation.replicas != desired) {
+            Some(Undo::ReplicasChanged(workload))
+        } else {
+            new?.is_none().then_some(Undo::ReplacementWent(workload))
+        }
+    }
+
+    /// Whether the workload would lose nothing without this isolated pod.
+    pub fn has_been_replaced(&self, old: &PodToMove) -> bool {
+        self.replacements.contains_key(&old.pod.uid)
+            && self.trouble_with(&old.pod).is_none()
+            && old.blockers.is_empty()
+            && self.are_siblings_steady(&old.pod)
+    }
+}
+
+impl Move {
+    /// Its replacement has one timeout to become Ready. The second is for the node's other replacements, and the budget.
+    pub(super) fn isolation_of(&self, pod: &Pod, seen: &MoveContext) -> Isolation {
+        let (cluster, timeout) = (seen.rules.cluster, seen.timeout());
+        Isolation {
+            by: self.owner.clone().unwrap_or_default(),
+            until: shifted(
+                seen.now(),
+                timeout.saturating_mul(2).saturating_add(steady_for(pod, cluster, timeout)),
+            ),
+            replicas: cluster.replicas.get(&*workload_of(pod)).map_or(0, |replicas| replicas.desired),
+        }
+    }
+
+    /// A HorizontalPodAutoscaler can act every few minutes, so an undo each time would let few nodes of a busy cluster move.
+    pub(super) fn after_scaling(&self, seen: &MoveContext) -> Option<Action> {
+        let (rules, isolated) = (seen.rules, seen.pods.isolated.iter().map(|one| &one.pod));
+        let scaled = isolated.filter(|old| {
+            self.replacements.contains_key(&old.uid)
+                && matches!(rules.trouble_with(old), Some(Undo::ReplicasChanged(_)))
+        });
+        let all = with_replacements(scaled, rules.replacements.clone(), &rules.cluster.pods);
+        (!all.is_empty() && self.put_backs < MOST_PUT_BACKS).then_some(Action::PutBack(all))
+    }
+
+    pub(super) fn surges_are_sound(&self, seen: &MoveContext) -> Result<(), Undo> {
+        let (rules, pods) = (seen.rules, &seen.rules.cluster.pods);
+        for one in &seen.pods.isolated {
+            let (old, workload) = (&one.pod, workload_of(&one.pod));
+            rules.trouble_with(old).map_or(Ok(()), Err)?;
+            if self.turn.as_ref().is_some_and(|turn| turn.pod == old.uid) {
+                continue;
+            }
+            let new = self.replacements.get(&old.uid).and_then(|uid| pods.get(uid));
+            let (Some((new, node)), Some(isolation)) =
+                (new.and_then(|new| Some((new, new.node.as_ref()?))), &old.isolation)
+            else {
+                return Err(Undo::NoReplacement(workload));
+            };
+            if seen.destinations.objection_to_node(one, node) == Some(Objection::GoingAway) {
+                return Err(Undo::WrongNode(workload, node.clone(), Objection::GoingAway));
+            }
+            let has_served =
+                new.has_been_ready_for(steady_for(old, rules.cluster, seen.timeout()), seen.now());
+            if !has_served && isolation.is_overdue(shifted(seen.now(), seen.timeout())) {
+                return Err(Undo::ReplacementNotReady(workload));
+            } else if isolation.is_overdue(seen.now()) {
+                return Err(Undo::EvictionRefused);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn evict_isolated(&self, seen: &MoveContext) -> Action {
+        let (isolated, pods) = (&seen.pods.isolated, &seen.rules.cluster.pods);
+        if !isolated.iter().all(|one| seen.rules.has_been_replaced(one)) {
+            return Action::Wait;
+        }
+        for PodToMove { pod, .. } in isolated {
+            let node = self.replacements.get(&pod.uid).and_then(|uid| pods.get(uid)?.node.as_ref());
+            if let Some(node) = node.filter(|node| seen.destinations.would_be_drained(node)) {
+                return Action::Undo(Undo::WrongNode(
+                    workload_of(pod),
+                    node.clone(),
+                    Objection::WouldBeDrained,
+                ));
+            }
+        }
+        if self.step == Step::Evicting {
+            Action::EvictIsolated(isolated.iter().map(|one| one.pod.clone()).collect())
+        } else {
+            self.advanced(Step::Evicting, seen).into()
+        }
+    }
+}
