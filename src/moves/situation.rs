@@ -144,7 +144,8 @@ impl Situation {
 
     /// The autoscaler would drain a half-emptied node by itself, all pods at once, so each of these needs a placeholder that it may not evict.
     pub fn nodes_to_keep_from_scale_down(&self) -> BTreeSet<NodeName> {
-        let is_being_emptied = |(_, state): &(_, &Move)| matches!(state.step, Step::Cordoned | Step::Evicting);
+        let is_being_emptied =
+            |(_, state): &(_, &Move)| matches!(state.step, Step::Cordoned | Step::Evicting);
         let moving = self.moves.iter().filter(is_being_emptied).map(|(node, _)| node);
         let left = self.backoffs.half_emptied.iter().filter(|node| self.is_unsafe_to_scale_down(node));
         moving.chain(left).cloned().collect()

@@ -2,11 +2,12 @@
 
 use crate::support::{
     aws::World,
+    cases,
     fleet::{self, Market},
     helper,
     machines::{APPS, Machines, workload},
     rig::Rig,
-    shop, tool,
+    tool,
 };
 use serde_json::{Value, json};
 
@@ -19,7 +20,7 @@ fn world() -> World {
     world.set_on_demand_price("m5.xlarge", "Linux", 0.192);
     world.set_band("m5.xlarge", "Linux", 4, 10);
     fleet::ZONES.iter().for_each(|zone| world.set_spot_price("m5.xlarge", zone, "Linux/UNIX", 0.17));
-    shop::add_region(&mut world);
+    cases::add_region(&mut world);
     world.add("spot-old", Market::Spot, &["m5.xlarge"], "abc");
     world.tag("spot-old", "note", ODD_TAG);
     let taints = json!([{"key": "team", "value": "no", "effect": "NoSchedule"}]);

@@ -1,6 +1,6 @@
 //! The advice on a cluster as teams run it.
 
-use crate::support::{machines::Machines, rig::Rig, shop};
+use crate::support::{cases, machines::Machines, rig::Rig};
 use serde_json::{Value, json};
 
 fn blockers(node: &Value) -> Vec<&str> {
@@ -14,11 +14,11 @@ fn nodes_with(outlook: &Value, text: &str) -> usize {
 
 #[tokio::test]
 async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
-    let mut rig = Rig::alone(shop::world()).await;
+    let mut rig = Rig::alone(cases::world()).await;
     rig.plane().start_workers();
     rig.hints(json!({"rules": "- {match: {market: on-demand}, returnToSpot: true}"})).await;
     let machines = Machines::for_real_autoscaler(&rig);
-    machines.during(shop::open(&rig, &machines)).await;
+    machines.during(cases::open(&rig, &machines)).await;
     // No Job's pod may start between two readings that are compared.
     rig.plane().stop_workers();
     let outlook = async |command: &str, flags: &[&str]| {
@@ -57,10 +57,10 @@ async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
 
 #[tokio::test]
 async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
-    let mut rig = Rig::alone(shop::world()).await;
+    let mut rig = Rig::alone(cases::world()).await;
     rig.plane().start_workers();
     let machines = Machines::for_real_autoscaler(&rig);
-    machines.during(shop::open(&rig, &machines)).await;
+    machines.during(cases::open(&rig, &machines)).await;
     rig.plane().stop_workers();
     let plan_of = |hourly: f64| json!({"commitments": format!("- {{hourly: {hourly}, discount: 28%}}")});
     let monthly = |report: &Value, field: &str| report["totals"][field].as_f64().unwrap();
@@ -115,12 +115,12 @@ async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
 
 #[tokio::test]
 async fn simulate_starts_from_the_reports_bill_live_and_from_a_snapshot_that_names_nothing() {
-    let mut rig = Rig::alone(shop::world()).await;
+    let mut rig = Rig::alone(cases::world()).await;
     rig.plane().start_workers();
     let machines = Machines::for_real_autoscaler(&rig);
-    machines.during(shop::open(&rig, &machines)).await;
+    machines.during(cases::open(&rig, &machines)).await;
     rig.plane().stop_workers();
-    rig.hints(json!({"tiers": shop::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
+    rig.hints(json!({"tiers": cases::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
     // A node of no group, and of a type that no group has.
     rig.aws.world().set_on_demand_price("x2idn.16xlarge", "Linux", 7.0);
     let labels = json!({"node.kubernetes.io/instance-type": "x2idn.16xlarge", "topology.kubernetes.io/zone": "us-east-1a"});

@@ -2,11 +2,11 @@
 
 use crate::support::{
     advice::{drains, flags, has},
-    ensure, helper,
+    cases, ensure, helper,
     kubelet::is_ready,
     machines::{Machines, items},
     rig::Rig,
-    shop, within,
+    within,
 };
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -59,7 +59,7 @@ pub async fn begin(rig: &Rig, machines: &Machines<'_>) -> Advice {
         }
     }
     for group in eksctl["managedNodeGroups"].as_array().unwrap() {
-        shop::add_node_group(&mut rig.aws.world(), group);
+        cases::add_node_group(&mut rig.aws.world(), group);
     }
     for node in &nodes_to_drain {
         rig.kube.patch(&format!("/api/v1/nodes/{node}"), &json!({"spec": {"unschedulable": true}})).await;
@@ -75,7 +75,7 @@ pub async fn begin(rig: &Rig, machines: &Machines<'_>) -> Advice {
         promised: advice["monthly_cost_after"].as_f64().unwrap() / advice["monthly_cost"].as_f64().unwrap(),
         autoscaler_flags,
         helper_flags: needs_the_helper.then(|| flags(&advice, "helper_flags")),
-        table: advice["priorities"].as_str().map_or_else(shop::table, str::to_owned),
+        table: advice["priorities"].as_str().map_or_else(cases::table, str::to_owned),
         drops_tiers: has(&advice, &["drop-tiers"]),
         fleet,
         nodes_to_drain,

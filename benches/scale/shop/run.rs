@@ -4,13 +4,14 @@ use super::advice;
 use crate::support::{
     autoscaler::Real,
     availability::Ending,
+    cases,
     control_plane::ControlPlane,
     ensure,
     kube::{HINTS, OUTPUT},
     kubelet::is_ready,
     machines::{Machines, items},
     rig::Rig,
-    shop, within,
+    within,
 };
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
@@ -180,22 +181,22 @@ async fn settle(rig: &Rig, machines: &Machines<'_>, at_rest: Duration) {
 }
 
 pub async fn day_and_night(strategy: &Strategy) -> Run {
-    let mut world = shop::world();
-    shop::add_region(&mut world);
+    let mut world = cases::world();
+    cases::add_region(&mut world);
     let mut rig = Rig::on(ControlPlane::start(false).await, "kube-system", world).await;
     rig.plane().start_workers();
     let mut machines = Machines::for_real_autoscaler(&rig);
     machines.follows_a_watch = true;
     let story = async {
-        shop::open(&rig, &machines).await;
+        cases::open(&rig, &machines).await;
         let scaling = scaling_deployments(&rig).await;
-        rig.kube.set_data(OUTPUT, json!({"priorities": shop::table()})).await;
+        rig.kube.set_data(OUTPUT, json!({"priorities": cases::table()})).await;
         rig.kube
             .create("/api/v1/namespaces", &json!({"metadata": {"name": "ca-priority-helper-placeholders"}}))
             .await;
         let class = json!({"metadata": {"name": "placeholder"}, "value": -10, "preemptionPolicy": "Never"});
         rig.kube.create("/apis/scheduling.k8s.io/v1/priorityclasses", &class).await;
-        rig.hints(json!({"rules": "- {match: {}, consolidate: true}", "tiers": shop::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
+        rig.hints(json!({"rules": "- {match: {}, consolidate: true}", "tiers": cases::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
         let mut snapshot = rig.run(&["snapshot"]).await.json();
         // The stand-in launches a group's first type, where `simulate` would guess at AWS's choice.
         for group in snapshot["inputs"]["groups"].as_array_mut().unwrap() {

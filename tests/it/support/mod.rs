@@ -5,6 +5,7 @@ pub mod autoscaler;
 pub mod availability;
 pub mod aws;
 pub mod browser;
+pub mod cases;
 pub mod control_plane;
 pub mod eks_fleet;
 pub mod fleet;
@@ -14,7 +15,7 @@ pub mod kubelet;
 pub mod machines;
 pub mod ranking;
 pub mod rig;
-pub mod shop;
+
 pub mod webhook;
 
 use std::{
