@@ -84,7 +84,10 @@ pub async fn run(simulator: &Simulator, clusters: &[Value]) {
             () if has(&advice, &["run-helper", "drop-tiers"]) => "balanced",
             () => STATIC,
         };
-        let all_flags = [of_autoscaler.clone(), flags(&advice, "helper_flags")].concat();
+        let (consolidates, returns) = (has(&advice, &["consolidate"]), has(&advice, &["return-to-spot"]));
+        let rules = json!({"rules": [{"match": {}, "consolidate": consolidates}, {"match": {}, "returnToSpot": returns}]});
+        let hints = vec![format!("--hints={}", simulator.save("rules", &rules))];
+        let all_flags = [of_autoscaler.clone(), flags(&advice, "helper_flags"), hints].concat();
         let steps = [
             simulated(cluster, &[]).await.second_day(STATIC),
             simulated(&groups, &[]).await.second_day(STATIC),

@@ -170,7 +170,7 @@ pub fn draw(mut inputs: Value, settings: &Value, nodes: usize, millicpu: &[u64],
         );
         let alike =
             alike_pods("Deployment", id, wanted, rule, &Vec::from_iter(nodes.iter().map(String::as_str)));
-        workloads.push(json!({"workload": alike["spec"]["controller"]["workload"], "replicas": {"desired": replicas, "can_surge": true}}));
+        workloads.push(json!({"workload": alike["spec"]["controller"]["workload"], "replicas": {"desired": replicas, "max_surge": replicas.div_ceil(4)}}));
         pods.push(alike);
     }
     pods.push(alike_pods(

@@ -230,7 +230,9 @@ async fn consolidation(simulator: &Simulator) {
         "Consolidation, on 20 running clusters for three days",
         &["Bill", "Risk", "Evictions a day", "Moves finished; undone"],
     );
-    let moving = ["--consolidate", "--restart-single-replicas"];
+    let rule =
+        simulator.save("consolidate", &serde_json::json!({"rules": [{"match": {}, "consolidate": true}]}));
+    let moving = ["--hints", &rule, "--consolidate", "--restart-single-replicas"];
     let usual = simulator.run_files(&files, &moving).await;
     let show = |name: &str, runs: &Runs, strategy: &str| {
         let evictions = format!("{:.0}", runs.mean(strategy, "evictions") / 3.0);
@@ -247,7 +249,7 @@ async fn consolidation(simulator: &Simulator) {
     show("The static table", &usual, STATIC);
     show("Off", &usual, "balanced");
     show("On", &usual, "consolidation");
-    show("On, without restarts", &simulator.run_files(&files, &moving[..1]).await, "consolidation");
+    show("On, without single replicas", &simulator.run_files(&files, &moving[..3]).await, "consolidation");
     for threshold in ["0.7", "0.85"] {
         let flag = format!("--autoscaler-flags=--scale-down-utilization-threshold={threshold}");
         let runs = simulator.run_files(&files, &[&moving[..], &[&flag]].concat()).await;

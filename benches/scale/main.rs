@@ -1,9 +1,10 @@
 //! `make bench`: the release binary, a real API server, and the AWS stand-in with 50 ms of latency.
 //!
-//! An argument picks one part: `controller`, `pair`, `groups`, `pods`, `moves`, `large-pods`, `load`, `chaos`, `journal`, `report`, `simulate` or `shop`. It reads `/proc`, so it needs Linux.
+//! An argument picks one part: `controller`, `pair`, `groups`, `pods`, `moves`, `pace`, `drain`, `large-pods`, `load`, `chaos`, `journal`, `report`, `simulate` or `shop`. It reads `/proc`, so it needs Linux.
 
 mod chaos;
 mod controller;
+mod drain;
 mod fleet;
 mod journal;
 mod load;
@@ -69,6 +70,12 @@ async fn main() {
     }
     if wanted("moves") {
         moves::run(&rig(500).await).await;
+    }
+    if wanted("pace") {
+        drain::pace().await;
+    }
+    if wanted("drain") {
+        drain::cases().await;
     }
     if wanted("large-pods") {
         moves::large_pods(&rig(500).await).await;

@@ -11,6 +11,16 @@ use std::{collections::BTreeMap, time::Duration};
 
 const REPLICAS: usize = 25;
 
+/// Makes what the chart would, and gives the flag for it.
+pub async fn prepare_for_placeholders(rig: &Rig) -> &'static str {
+    rig.kube
+        .create("/api/v1/namespaces", &json!({"metadata": {"name": "ca-priority-helper-placeholders"}}))
+        .await;
+    let class = json!({"metadata": {"name": "placeholder"}, "value": -10, "preemptionPolicy": "Never"});
+    rig.kube.create("/apis/scheduling.k8s.io/v1/priorityclasses", &class).await;
+    "--placeholder-priority-class=placeholder"
+}
+
 /// As in a service mesh. Half of the workloads have anti-affinity, and half a required spread.
 fn replica(number: usize, node: &Value) -> Value {
     let workload = number / REPLICAS;

@@ -131,13 +131,13 @@ async fn after_a_cpu_heavy_burst_it_buys_memory_optimised_nodes_for_pods_of_14_g
 #[tokio::test]
 #[ignore = "needs AUTOSCALER"]
 async fn the_story_of_a_shortage_in_the_shop_has_its_cause_its_harm_and_its_cost() {
-    let mut rig = Rig::alone(cases::world()).await;
+    let mut rig = Rig::alone(cases::world(cases::SHOP)).await;
     rig.plane().start_workers();
     let mut machines = Machines::for_real_autoscaler(&rig);
     machines.follows_a_watch = true;
     machines
         .during(async {
-            cases::open(&rig, &machines).await;
+            cases::open(cases::SHOP, &rig, &machines).await;
             rig.kube.set_data(OUTPUT, json!({"priorities": cases::table()})).await;
             rig.hints(json!({"tiers": cases::table(), "commitments": "- {hourly: 3.32, discount: 28%}"}))
                 .await;

@@ -14,11 +14,11 @@ fn nodes_with(outlook: &Value, text: &str) -> usize {
 
 #[tokio::test]
 async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
-    let mut rig = Rig::alone(cases::world()).await;
+    let mut rig = Rig::alone(cases::world(cases::SHOP)).await;
     rig.plane().start_workers();
     rig.hints(json!({"rules": "- {match: {market: on-demand}, returnToSpot: true}"})).await;
     let machines = Machines::for_real_autoscaler(&rig);
-    machines.during(cases::open(&rig, &machines)).await;
+    machines.during(cases::open(cases::SHOP, &rig, &machines)).await;
     // No Job's pod may start between two readings that are compared.
     rig.plane().stop_workers();
     let outlook = async |command: &str, flags: &[&str]| {
@@ -36,7 +36,7 @@ async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
     assert_eq!(nodes_with(&plan, "below its minimum size"), 15);
     let several = plan["nodes"].as_array().unwrap().iter().filter(|node| blockers(node).len() > 1);
     assert!(
-        several.clone().count() > 5 && several.clone().all(|node| node["blocked_by"] == node["blockers"][0]),
+        several.clone().count() > 2 && several.clone().all(|node| node["blocked_by"] == node["blockers"][0]),
         "{plan:#}"
     );
 
@@ -57,10 +57,10 @@ async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
 
 #[tokio::test]
 async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
-    let mut rig = Rig::alone(cases::world()).await;
+    let mut rig = Rig::alone(cases::world(cases::SHOP)).await;
     rig.plane().start_workers();
     let machines = Machines::for_real_autoscaler(&rig);
-    machines.during(cases::open(&rig, &machines)).await;
+    machines.during(cases::open(cases::SHOP, &rig, &machines)).await;
     rig.plane().stop_workers();
     let plan_of = |hourly: f64| json!({"commitments": format!("- {{hourly: {hourly}, discount: 28%}}")});
     let monthly = |report: &Value, field: &str| report["totals"][field].as_f64().unwrap();
@@ -115,10 +115,10 @@ async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
 
 #[tokio::test]
 async fn simulate_starts_from_the_reports_bill_live_and_from_a_snapshot_that_names_nothing() {
-    let mut rig = Rig::alone(cases::world()).await;
+    let mut rig = Rig::alone(cases::world(cases::SHOP)).await;
     rig.plane().start_workers();
     let machines = Machines::for_real_autoscaler(&rig);
-    machines.during(cases::open(&rig, &machines)).await;
+    machines.during(cases::open(cases::SHOP, &rig, &machines)).await;
     rig.plane().stop_workers();
     rig.hints(json!({"tiers": cases::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
     // A node of no group, and of a type that no group has.

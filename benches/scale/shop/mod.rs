@@ -3,7 +3,7 @@
 //! `SHOP` may name some of the strategies, with commas between them.
 
 mod advice;
-mod run;
+pub mod run;
 
 use crate::{measure::show, support::helper};
 use run::{Run, Strategy};
@@ -89,7 +89,7 @@ pub async fn run() {
         );
         whole_of_table = whole_of_table.or((strategy.name == "table").then_some(whole));
         show(
-            "evictions and restarts",
+            "evictions",
             format!(
                 "{:.0} ({})",
                 mean(&runs, |run| run.evictions as f64),
@@ -106,7 +106,7 @@ pub async fn run() {
                 ),
             );
             show(
-                "evictions and restarts by moves that left a workload short of more than the rule allows",
+                "evictions by moves that left a workload short of more than the rule allows",
                 each(&runs, |run| format!("{:?}", run.too_few_ready)),
             );
         }

@@ -9,7 +9,7 @@ use crate::support::{
     ensure,
     kube::{HINTS, OUTPUT},
     kubelet::is_ready,
-    machines::{Machines, items},
+    machines::{Machines, is_isolated, items},
     rig::Rig,
     within,
 };
@@ -20,9 +20,9 @@ use std::time::{Duration, Instant};
 const AT_REST: Duration = Duration::from_secs(30);
 const AT_REST_WITH_MOVES: Duration = Duration::from_secs(45);
 /// The helper's waits, shortened too. A run ends before a pod that was moved may be moved again.
-const MOVE_FLAGS: [&str; 3] =
+pub const MOVE_FLAGS: [&str; 3] =
     ["--return-after=30s", "--return-timeout=40s", "--asg-discoverer-refresh-interval=3s"];
-const AUTOSCALER_FLAGS: [&str; 5] = [
+pub const AUTOSCALER_FLAGS: [&str; 5] = [
     "--skip-nodes-with-local-storage=false",
     "--skip-nodes-with-system-pods=false",
     "--scale-down-unneeded-time=8s",
@@ -62,7 +62,7 @@ pub struct Run {
     pub evictions: usize,
     /// Finished and undone, in the second night and day.
     pub moves: [usize; 2],
-    /// The pods whose eviction or restart by a move, in the whole run, broke the rule.
+    /// The pods whose eviction by a move, in the whole run, left their workloads with fewer serving pods than moves promise.
     pub too_few_ready: Vec<String>,
 }
 
@@ -158,7 +158,7 @@ async fn scaling_deployments(rig: &Rig) -> Vec<(String, [u64; 2])> {
 }
 
 /// Waits until every pod is Ready, and no pod or node has come or gone for a while.
-async fn settle(rig: &Rig, machines: &Machines<'_>, at_rest: Duration) {
+pub async fn settle(rig: &Rig, machines: &Machines<'_>, at_rest: Duration) {
     let (mut last, mut since) = (Default::default(), Instant::now());
     within(Duration::from_secs(900), "the shop to settle", async || {
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -172,7 +172,7 @@ async fn settle(rig: &Rig, machines: &Machines<'_>, at_rest: Duration) {
                 .map(|pod| pod["metadata"]["name"].clone()),
         );
         let now = (sizes, machines.availability.endings().len());
-        if now != last || !unready.is_empty() {
+        if now != last || !unready.is_empty() || machines.availability.count(is_isolated) > 0 {
             (last, since) = (now, Instant::now());
         }
         ensure(since.elapsed() > at_rest, unready)
@@ -180,22 +180,26 @@ async fn settle(rig: &Rig, machines: &Machines<'_>, at_rest: Duration) {
     .await;
 }
 
+pub fn print_why_nodes_stay(nodes: &Value, is_meant: impl Fn(&str) -> bool) {
+    for node in
+        nodes.as_array().into_iter().flatten().filter(|node| is_meant(node["group"].as_str().unwrap()))
+    {
+        eprintln!("  {:.22} stays: {}", node["group"].as_str().unwrap(), node["blocked_by"]);
+    }
+}
+
 pub async fn day_and_night(strategy: &Strategy) -> Run {
-    let mut world = cases::world();
+    let mut world = cases::world(cases::SHOP);
     cases::add_region(&mut world);
     let mut rig = Rig::on(ControlPlane::start(false).await, "kube-system", world).await;
     rig.plane().start_workers();
     let mut machines = Machines::for_real_autoscaler(&rig);
     machines.follows_a_watch = true;
     let story = async {
-        cases::open(&rig, &machines).await;
+        cases::open(cases::SHOP, &rig, &machines).await;
         let scaling = scaling_deployments(&rig).await;
         rig.kube.set_data(OUTPUT, json!({"priorities": cases::table()})).await;
-        rig.kube
-            .create("/api/v1/namespaces", &json!({"metadata": {"name": "ca-priority-helper-placeholders"}}))
-            .await;
-        let class = json!({"metadata": {"name": "placeholder"}, "value": -10, "preemptionPolicy": "Never"});
-        rig.kube.create("/apis/scheduling.k8s.io/v1/priorityclasses", &class).await;
+        let placeholders = crate::moves::prepare_for_placeholders(&rig).await;
         rig.hints(json!({"rules": "- {match: {}, consolidate: true}", "tiers": cases::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
         let mut snapshot = rig.run(&["snapshot"]).await.json();
         // The stand-in launches a group's first type, where `simulate` would guess at AWS's choice.
@@ -226,13 +230,9 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
         let moves_nodes = helper_flags.as_ref().is_some_and(|flags| !flags.is_empty());
         let stated = format!("--autoscaler-flags={}", autoscaler_flags.join(" "));
         let helper = match helper_flags.as_deref() {
-            Some(flags) => Some(
-                rig.publishing(
-                    &[flags, &MOVE_FLAGS, &[&stated, "--placeholder-priority-class=placeholder"]].concat(),
-                )
-                .await
-                .0,
-            ),
+            Some(flags) => {
+                Some(rig.publishing(&[flags, &MOVE_FLAGS, &[&stated, placeholders]].concat()).await.0)
+            }
             None => None,
         };
         let log = || helper.as_ref().map(|helper| helper.log()).unwrap_or_default();
@@ -255,27 +255,21 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
             }
             let whole = fleet(&rig, &catalog, |_| true);
             eprintln!("{}, {}:{}", strategy.name, ["night", "day"][phase], whole.sizes);
+            if let Some(helper) = helper.as_ref().filter(|_| moves_nodes) {
+                let plan =
+                    helper.api().await["controller"]["return_to_spot"]["consolidation"]["nodes"].take();
+                print_why_nodes_stay(&plan, scales);
+            }
             (fleet(&rig, &catalog, scales), whole)
         };
         let counts = || {
             let (evicted, log) =
                 (machines.availability.endings().iter().filter(|one| one.was_evicted).count(), log());
-            [
-                evicted + log.matches("move: restarted").count(),
-                log.matches("is gone").count(),
-                log.matches("was undone").count(),
-            ]
+            [evicted, log.matches("is gone").count(), log.matches("was undone after").count()]
         };
         let breaks_the_rule = |one: &&Ending| {
-            let is_by_a_move = |what| log().contains(&format!("move: {what} {} ", one.pod));
-            let fewest = if is_by_a_move("restarted") {
-                1
-            } else {
-                wanted.borrow().get(&one.app).map_or(0, |size| size - 1).max(1)
-            };
-            (is_by_a_move("restarted") || is_by_a_move("evicted"))
-                && one.app != "overprovisioning"
-                && one.ready_after < fewest
+            let wanted = wanted.borrow().get(&one.app).copied().unwrap_or(0);
+            one.app != "overprovisioning" && one.breaks_a_promise(&log(), wanted)
         };
         let (mut too_few_ready, mut judged, mut fleets, mut before) = (Vec::new(), 0, Vec::new(), [0; 3]);
         for number in 0..4 {
@@ -287,7 +281,7 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
         }
         log()
             .lines()
-            .filter(|line| line.contains("was undone") || line.contains("WARN"))
+            .filter(|line| line.contains("was undone after") || line.contains("WARN"))
             .for_each(|line| eprintln!("{line}"));
         let ([evictions, finished, undone], (day, whole_day), (night, whole_night)) = (
             std::array::from_fn(|index| counts()[index] - before[index]),

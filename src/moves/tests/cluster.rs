@@ -135,10 +135,10 @@ impl World {
                 time.is_some_and(|time: SignedDuration| now >= since + time)
             };
             match (pod.state, self.started.get(&pod.uid).copied()) {
-                (PodState::Terminating { grace_ends }, _) => {
-                    if pod.node.is_none() || is_after(grace_ends - pod.spec.grace, Some(app.stops_in)) {
-                        self.builder.draft.remove_pod(&pod.uid);
-                    }
+                (PodState::Terminating { grace_ends }, _)
+                    if pod.node.is_none() || is_after(grace_ends - pod.spec.grace, Some(app.stops_in)) =>
+                {
+                    self.builder.draft.remove_pod(&pod.uid);
                 }
                 (PodState::NotReady, Some((since, life))) if is_after(since, life.ready_in) => {
                     self.edit_pod(&pod.uid, |pod| pod.state = PodState::Ready { since: now });

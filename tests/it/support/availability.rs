@@ -26,6 +26,14 @@ pub struct Ending {
     pub ready_after: usize,
 }
 
+impl Ending {
+    /// Whether a move caused it, and its workload of `wanted` replicas then lacked more than moves allow.
+    pub fn breaks_a_promise(&self, helpers_log: &str, wanted: usize) -> bool {
+        let told = helpers_log.lines().find(|line| line.contains(&format!("move: evicted {} ", self.pod)));
+        told.is_some_and(|line| self.ready_after + usize::from(!line.contains("has served")) < wanted.max(1))
+    }
+}
+
 #[derive(Default)]
 pub struct Availability {
     pods: RefCell<HashMap<String, Value>>,
@@ -43,6 +51,10 @@ impl Availability {
 
     pub fn pods(&self, is_meant: impl Fn(&Value) -> bool) -> Vec<Value> {
         self.pods.borrow().values().filter(|pod| is_meant(pod)).cloned().collect()
+    }
+
+    pub fn count(&self, is_meant: fn(&Value) -> bool) -> usize {
+        self.pods.borrow().values().filter(|pod| is_meant(pod)).count()
     }
 
     /// Each pod of an app, other than a DaemonSet, that has begun to terminate.

@@ -1,4 +1,4 @@
-//! The cluster of `tests/data/shop`, running: 13 managed groups, 60 nodes, and workloads as teams write them.
+//! The clusters of `tests/data`, running.
 
 use super::{
     aws::World,
@@ -10,10 +10,20 @@ use super::{
     read_maybe_gzipped, repo,
     rig::Rig,
 };
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-fn fleet() -> Value {
-    serde_yaml::from_str(&std::fs::read_to_string(repo("tests/data/shop/fleet.yaml")).unwrap()).unwrap()
+/// 13 managed groups, 60 nodes, and workloads as teams write them.
+pub const SHOP: &str = "shop";
+/// One on-demand group of 12 large nodes, with many single databases.
+pub const PUBLISHER: &str = "publisher";
+
+fn read(case: &str, file: &str) -> String {
+    std::fs::read_to_string(repo(&format!("tests/data/{case}/{file}.yaml"))).unwrap()
+}
+
+fn fleet(case: &str) -> Value {
+    serde_yaml::from_str(&read(case, "fleet")).unwrap()
 }
 
 fn texts(list: &Value) -> impl Iterator<Item = &str> {
@@ -26,15 +36,15 @@ fn names(group: &Value) -> (String, String) {
     (format!("eks-{nodegroup}-13deef86-ab10-31d0-f646-e1f40a097c97"), nodegroup)
 }
 
-/// The table that its owner wrote.
+/// The table that the shop's owner wrote.
 pub fn table() -> String {
-    fleet()["table"].as_str().unwrap().to_owned()
+    fleet(SHOP)["table"].as_str().unwrap().to_owned()
 }
 
 /// Its groups, as yet without nodes, at the prices of the EKS fleet.
-pub fn world() -> World {
+pub fn world(case: &str) -> World {
     let mut world = EksFleet::read().prices();
-    for group in fleet()["groups"].as_array().unwrap() {
+    for group in fleet(case)["groups"].as_array().unwrap() {
         let (name, nodegroup) = names(group);
         let zones: String = texts(&group["zones"]).filter_map(|zone| zone.chars().last()).collect();
         let market = if group["market"] == "spot" { Market::Spot } else { Market::OnDemand };
@@ -55,22 +65,24 @@ pub fn world() -> World {
 }
 
 /// Launches its nodes and applies its workloads. Returns once every pod is Ready.
-pub async fn open(rig: &Rig, machines: &Machines<'_>) {
-    for group in fleet()["groups"].as_array().unwrap() {
+pub async fn open(case: &str, rig: &Rig, machines: &Machines<'_>) {
+    for group in fleet(case)["groups"].as_array().unwrap() {
         for _ in 0..group["nodes"].as_u64().unwrap() {
             machines.add_node(&names(group).0).await;
         }
     }
-    let manifests = std::fs::read_to_string(repo("tests/data/shop/workloads.yaml")).unwrap();
+    let manifests = read(case, "workloads");
     for namespace in
         objects(&manifests).chunk_by(|a, b| a["metadata"]["namespace"] == b["metadata"]["namespace"])
     {
-        let file = rig
-            .file("shop.json", json!({"apiVersion": "v1", "kind": "List", "items": namespace}).to_string());
+        let file = rig.file(
+            "objects.json",
+            json!({"apiVersion": "v1", "kind": "List", "items": namespace}).to_string(),
+        );
         let own = namespace[0]["metadata"]["namespace"].as_str().unwrap_or("default");
         rig.kubectl(&["-n", own, "create", "--validate=false", "-f", &file]).await.ok();
     }
-    eventually("the shop's pods", async || {
+    eventually("its pods", async || {
         let workloads = [
             items(&rig.kube, "/apis/apps/v1/deployments").await,
             items(&rig.kube, "/apis/apps/v1/statefulsets").await,
@@ -86,7 +98,9 @@ pub async fn open(rig: &Rig, machines: &Machines<'_>) {
 }
 
 fn objects(manifests: &str) -> Vec<Value> {
-    manifests.split("\n---\n").map(|document| serde_yaml::from_str(document).unwrap()).collect()
+    serde_yaml::Deserializer::from_str(manifests)
+        .map(|document| Value::deserialize(document).unwrap())
+        .collect()
 }
 
 /// Adds the region's other types, as `recommend --demo` has them.

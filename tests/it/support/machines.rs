@@ -13,7 +13,7 @@ use super::{
 use serde_json::{Value, json};
 use std::{
     cell::{Cell, RefCell},
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     time::Duration,
 };
 
@@ -129,14 +129,16 @@ impl<'a> Machines<'a> {
     /// The pods that a kubelet has something to do for, and the names of the nodes.
     fn watched(&self) -> (Vec<Value>, Vec<Value>) {
         let world = self.rig.aws.world();
-        let names = Vec::from_iter(
+        let names = HashSet::<_>::from_iter(
             world
                 .groups
                 .iter()
                 .flat_map(|group| group["Instances"].as_array().unwrap())
-                .map(|one| &one["InstanceId"]),
+                .map(|one| one["InstanceId"].as_str()),
         );
-        let pods = self.availability.pods(|pod| !is_ready(pod) || !names.contains(&&pod["spec"]["nodeName"]));
+        let pods = self
+            .availability
+            .pods(|pod| !is_ready(pod) || !names.contains(&pod["spec"]["nodeName"].as_str()));
         (pods, names.iter().map(|name| json!({"metadata": {"name": name}})).collect())
     }
 
