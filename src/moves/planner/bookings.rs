@@ -10,7 +10,7 @@ use crate::{
     moves::{Move, Step},
     pricing::{Bill, NodePrice, Prices},
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 #[derive(Clone)]
 pub struct Bookings<'a> {
@@ -19,6 +19,8 @@ pub struct Bookings<'a> {
     /// In each group's own units of size.
     removed: HashMap<GroupName, u32>,
     zones: HashMap<GroupName, ZoneBalance>,
+    /// The nodes that the autoscaler is expected to remove by itself.
+    unneeded: HashSet<NodeName>,
     /// Without the nodes that are leaving.
     bill: Bill<'a>,
 }
@@ -30,16 +32,28 @@ impl<'a> Bookings<'a> {
         leaving.filter_map(|one| one.price(snapshot)).for_each(|price| bill.add(price, -1.0));
         let zones =
             snapshot.groups.iter().map(|group| (group.name.clone(), ZoneBalance::of(group))).collect();
-        let mut bookings =
-            Self { snapshot, added: HashMap::default(), removed: HashMap::default(), zones, bill };
+        let mut bookings = Self {
+            snapshot,
+            added: HashMap::default(),
+            removed: HashMap::default(),
+            zones,
+            unneeded: HashSet::default(),
+            bill,
+        };
         for one in nodes {
-            let is_unneeded = one.node.is_being_drained || one.node.is_deletion_candidate;
-            if let Some(zone) = bookings.zone_of(one) {
-                zone.nodes += 1;
-                zone.unneeded += u32::from(is_unneeded && one.node.move_annotation.is_none());
+            bookings.zone_of(one).into_iter().for_each(|zone| zone.nodes += 1);
+            if (one.node.is_being_drained || one.node.is_deletion_candidate)
+                && one.node.move_annotation.is_none()
+            {
+                bookings.book_unneeded(one);
             }
         }
         bookings
+    }
+
+    pub fn book_unneeded(&mut self, one: &GroupNode) {
+        let is_new = self.unneeded.insert(one.name.into());
+        self.zone_of(one).into_iter().for_each(|zone| zone.unneeded += u32::from(is_new));
     }
 
     fn zone_of(&mut self, one: &GroupNode) -> Option<&mut ZoneNodes> {
@@ -48,7 +62,11 @@ impl<'a> Bookings<'a> {
 
     /// Counts a node as given up.
     pub fn book_removal(&mut self, source: &GroupNode) {
-        self.zone_of(source).into_iter().for_each(|zone| zone.moving += 1);
+        let was_unneeded = self.unneeded.remove(source.name);
+        if let Some(zone) = self.zone_of(source) {
+            (zone.moving, zone.unneeded) =
+                (zone.moving + 1, zone.unneeded.saturating_sub(was_unneeded.into()));
+        }
         *self.removed.entry(source.group.name.clone()).or_default() += self.weight(source);
         if let Some(price) = source.price(self.snapshot).filter(|_| !is_leaving(source)) {
             self.bill.add(price, -1.0);
@@ -141,8 +159,7 @@ impl<'a> Bookings<'a> {
 
     pub fn unbalances_zones(&self, source: &GroupNode) -> Option<Blocker> {
         let (balance, zone) = (self.zones.get(&source.group.name)?, source.node.zone.as_ref()?);
-        // A node that the autoscaler has marked as unneeded is counted as leaving already.
-        let is_counted = source.node.is_deletion_candidate && source.node.move_annotation.is_none();
+        let is_counted = self.unneeded.contains(source.name);
         balance.zone_left_fuller(zone, u32::from(!is_counted), 0).cloned().map(Blocker::FullerZone)
     }
 }

@@ -180,6 +180,12 @@ impl<'a> Planner<'a> {
             .is_some_and(|at| shifted(at, length) > self.rules.now)
     }
 
+    /// Whether the autoscaler may yet remove it. One that has been thin for longer has pods that fit nowhere else.
+    pub(super) fn has_just_become_thin(&self, running: &GroupNode) -> bool {
+        self.has_changed_within(running, self.rules.autoscaler.time_to_remove(running.group))
+            && self.would_be_drained(running)
+    }
+
     /// If its pods fit elsewhere.
     fn would_be_drained(&self, running: &GroupNode) -> bool {
         let (cluster, room) = (self.rules.cluster, running.node.offer.allocatable.as_ref());
@@ -215,9 +221,7 @@ impl<'a> Planner<'a> {
             node: running.clone(),
             hourly_cost: self.hourly_cost(running, own).unwrap_or(0.0),
             class: own.ranked.class,
-            is_left_to_autoscaler: policy.waits_until_quiet
-                && self.would_be_drained(running)
-                && self.has_changed_within(running, self.rules.autoscaler.time_to_remove(running.group)),
+            is_left_to_autoscaler: policy.waits_until_quiet && self.has_just_become_thin(running),
             pods,
             blockers,
         })

@@ -145,6 +145,8 @@ impl<'a> Waves<'a> {
                 staying.extend(
                     state.planned_rooms.values().flatten().filter(|_| state.step < Step::Emptied).cloned(),
                 );
+            } else if planner.has_just_become_thin(one) {
+                planner.bookings.book_unneeded(one);
             }
             let is_healthy = planner.ranked(&one.group.name).is_some_and(|own| own.state == State::Healthy);
             if planner.is_moving(one) {

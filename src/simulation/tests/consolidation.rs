@@ -278,6 +278,28 @@ fn a_zone_is_not_thinned_on_the_strength_of_a_move_in_another_that_may_be_undone
     assert_eq!(std::collections::BTreeSet::from_iter(next), ["node-02", "node-03"].into());
 }
 
+#[test]
+fn a_zone_is_not_thinned_while_the_autoscaler_is_about_to_take_another_node_from_it() {
+    for (minutes_thin, moves_at_once) in [(1, false), (60, true)] {
+        let mut builder = consolidating();
+        builder.only(&[SPOT]);
+        let kept = |name| with(app(name, 1700), |spec| spec.do_not_disrupt = true);
+        for (zone, pod) in
+            [("a", lone("full", 1700)), ("a", lone("thin", 100)), ("b", kept("c")), ("b", kept("d"))]
+        {
+            builder.group(SPOT).zones = [format!("us-east-1{zone}").as_str().into()].into();
+            builder.node(SPOT, &[&pod]);
+        }
+        builder.autoscaler.utilization_threshold = 0.4;
+        let thin =
+            with((*builder.draft.cluster().pods.on("node-01")[0]).clone(), |spec| spec.do_not_disrupt = true);
+        builder
+            .draft
+            .put_pod(Pod { created: builder.snapshot.now - SignedDuration::from_mins(minutes_thin), ..thin });
+        assert_eq!(!builder.situation(settings(5)).moves_to_begin().is_empty(), moves_at_once);
+    }
+}
+
 /// The next actions of the first wave's moves, after `edit` has changed their states.
 fn actions(builder: &Builder, edit: impl Fn(&mut BTreeMap<NodeName, Move>)) -> Vec<Action> {
     let mut situation = builder.situation(settings(3));
