@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: ca-priority-helper
     app.kubernetes.io/name: ca-priority-helper
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   maxUnavailable: 1
   # A pod that is waiting for AWS must not block a node's drain.
@@ -28,7 +28,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: ca-priority-helper
     app.kubernetes.io/name: ca-priority-helper
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 ---
 # Source: ca-priority-helper/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -38,7 +38,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: ca-priority-helper
     app.kubernetes.io/name: ca-priority-helper
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -58,7 +58,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: ca-priority-helper
     app.kubernetes.io/name: ca-priority-helper
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -77,7 +77,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: ca-priority-helper
     app.kubernetes.io/name: ca-priority-helper
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - apiGroups: [""]
     resources: [configmaps]
@@ -120,7 +120,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: ca-priority-helper
     app.kubernetes.io/name: ca-priority-helper
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -139,7 +139,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: ca-priority-helper
     app.kubernetes.io/name: ca-priority-helper
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   selector:
     app.kubernetes.io/name: "ca-priority-helper"
@@ -158,7 +158,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: ca-priority-helper
     app.kubernetes.io/name: ca-priority-helper
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   replicas: 2
   selector:
@@ -170,7 +170,7 @@ spec:
       labels:
         app.kubernetes.io/instance: ca-priority-helper
         app.kubernetes.io/name: ca-priority-helper
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
     spec:
       serviceAccountName: "ca-priority-helper"
       nodeSelector:
@@ -213,7 +213,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: ca-priority-helper
-          image: "ca-priority-helper:0.2.0"
+          image: "ca-priority-helper:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - "--auto-discover-asg-by-tags=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/my-cluster"
