@@ -83,14 +83,14 @@ impl Cluster {
     }
 
     /// The ReplicaSet then has one pod too many. It would rather delete a pod that shares a node with a sibling than
-    /// the newest, which may not serve yet, so the replacement is marked as the one to go.
-    pub async fn put_back(&self, pod: &Pod, replacement: Option<&Pod>) -> Result<bool, KubeError> {
+    /// the newest, which may not serve yet, so `surplus` is marked as the one to go.
+    pub async fn put_back(&self, pod: &Pod, surplus: Option<&Pod>) -> Result<bool, KubeError> {
         if self.running_pod(pod).await?.is_none_or(|metadata| of(&metadata).is_none()) {
             return Ok(false);
         }
-        if let Some(replacement) = replacement {
+        if let Some(surplus) = surplus {
             let lowest = json!({"annotations": {DELETION_COST: i32::MIN.to_string()}});
-            self.edit_pod(replacement, |_| Some(lowest.clone())).await?;
+            self.edit_pod(surplus, |_| Some(lowest.clone())).await?;
         }
         self.edit_pod(pod, |metadata| membership(metadata, None)).await
     }

@@ -16,6 +16,7 @@ pub const REPLICA_SETS: Collection = ("apps/v1", "replicasets");
 pub const STATEFUL_SETS: Collection = ("apps/v1", "statefulsets");
 pub const DAEMON_SETS: Collection = ("apps/v1", "daemonsets");
 pub const SERVICES: Collection = ("v1", "services");
+pub const REPLICATION_CONTROLLERS: Collection = ("v1", "replicationcontrollers");
 pub const QUOTAS: Collection = ("v1", "resourcequotas");
 pub const HPAS: Collection = ("autoscaling/v1", "horizontalpodautoscalers");
 pub const NAMESPACES: Collection = ("v1", "namespaces");

@@ -31,6 +31,7 @@ pub enum Access {
     ListDaemonSets,
     ListQuotas,
     ListServices,
+    ListReplicationControllers,
     IsolatePods,
     CreateEventsAnywhere,
     KeepPlaceholders,
@@ -59,13 +60,14 @@ pub enum Target {
     DaemonSets,
     Quotas,
     Services,
+    ReplicationControllers,
     EventsAnywhere,
     Placeholders,
 }
 
 impl Access {
     /// The chart grants these only where moves are turned on.
-    pub const FOR_MOVES: [Self; 14] = [
+    pub const FOR_MOVES: [Self; 15] = [
         Self::CordonNodes,
         Self::EvictPods,
         Self::ListBudgets,
@@ -77,10 +79,15 @@ impl Access {
         Self::ListDaemonSets,
         Self::ListQuotas,
         Self::ListServices,
+        Self::ListReplicationControllers,
         Self::IsolatePods,
         Self::CreateEventsAnywhere,
         Self::KeepPlaceholders,
     ];
+
+    /// Without the lists, a move could not tell whether a pod would go on serving outside its ReplicaSet.
+    pub const FOR_A_SURGE: [Self; 4] =
+        [Self::IsolatePods, Self::ListServices, Self::ListDaemonSets, Self::ListReplicationControllers];
 
     /// For a permission without which moves still work: what they then cannot do.
     pub fn optional_for(self) -> Option<&'static str> {
@@ -89,8 +96,7 @@ impl Access {
                 Some("see that a workload is short of its replicas")
             }
             Self::ListDeployments => Some("read the autoscaler's flags, or start a replacement first"),
-            Self::IsolatePods | Self::ListServices => Some("start a replacement first"),
-            Self::ListDaemonSets => Some("know what DaemonSets would take on an empty group's first node"),
+            _ if Self::FOR_A_SURGE.contains(&self) => Some("start a replacement first"),
             Self::ListQuotas => Some("see that a ResourceQuota would refuse a replacement"),
             Self::CreateEventsAnywhere => Some("put Events on nodes and workloads"),
             Self::ListNamespaces => Some("check an affinity that selects namespaces by their labels"),
@@ -121,6 +127,7 @@ impl Access {
             Self::ListDaemonSets => (&["list"], Target::DaemonSets),
             Self::ListQuotas => (&["list"], Target::Quotas),
             Self::ListServices => (&["list"], Target::Services),
+            Self::ListReplicationControllers => (&["list"], Target::ReplicationControllers),
             Self::IsolatePods => (&["patch"], Target::Pods),
             Self::CreateEventsAnywhere => (&["create"], Target::EventsAnywhere),
             Self::ListNamespaces => (&["list"], Target::Namespaces),
@@ -150,6 +157,7 @@ impl Access {
             Target::DaemonSets => of("apps", "daemonsets"),
             Target::Quotas => of("", "resourcequotas"),
             Target::Services => of("", "services"),
+            Target::ReplicationControllers => of("", "replicationcontrollers"),
             Target::EventsAnywhere => of("", "events"),
             Target::Placeholders => of("", "pods").within(namespace, None),
             Target::Events => of("", "events").within(namespace, None),

@@ -25,6 +25,15 @@ struct ReplicatedSpec {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+struct RevisionStatus {
+    replicas: u32,
+    updated_replicas: u32,
+    current_revision: Option<String>,
+    update_revision: Option<String>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct HpaSpec {
     scale_target_ref: objects::TargetRef,
     min_replicas: Option<u32>,
@@ -106,10 +115,12 @@ impl Cluster {
             [("ReplicaSet", objects::REPLICA_SETS), ("StatefulSet", objects::STATEFUL_SETS)]
         {
             // A Deployment keeps its earlier ReplicaSets, scaled to zero.
-            let add = |Slim { metadata, spec, .. }: Slim<ReplicatedSpec>| {
+            let add = |Slim { metadata, spec, status }: Slim<ReplicatedSpec, RevisionStatus>| {
                 if spec.replicas > 0 {
                     let sum = all.entry(workload_of(kind, metadata.name(), &metadata)).or_default();
                     sum.desired = sum.desired.saturating_add(spec.replicas);
+                    sum.has_outdated_pods = status.current_revision != status.update_revision
+                        && status.updated_replicas < status.replicas;
                     sum.min_ready =
                         sum.min_ready.max(SignedDuration::from_secs(spec.min_ready_seconds.into()));
                 }

@@ -1,7 +1,14 @@
 //! How many extra pods each Deployment allows, and what would keep a namespace from starting one.
 
-use super::{Cluster, KubeError, Meta, Slim, objects, state::unless_denied};
-use crate::model::{Replicas, Resources, TEMPLATE_HASH_LABEL, Workload, quantity};
+use super::{
+    Cluster, KubeError, Meta, Slim,
+    objects::{self, Scope},
+    selectors::Selector,
+    state::unless_denied,
+};
+use crate::model::{
+    LabelSelector, Replicas, Requirement, Resources, TEMPLATE_HASH_LABEL, Workload, quantity,
+};
 use foldhash::HashMap;
 use k8s_openapi::{api::apps::v1::DeploymentStrategy, apimachinery::pkg::util::intstr::IntOrString};
 use serde::{Deserialize, de::IgnoredAny};
@@ -29,10 +36,25 @@ struct Template {
     metadata: Meta,
 }
 
+/// That of a Service or a ReplicationController.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-struct ServiceSpec {
-    selector: BTreeMap<String, String>,
+struct SelectsByLabels {
+    selector: BTreeMap<SmolStr, SmolStr>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Selects {
+    selector: Selector,
+}
+
+impl SelectsByLabels {
+    /// Whatever the revision.
+    fn selector(&self) -> LabelSelector {
+        let others = self.selector.iter().filter(|(key, _)| *key != TEMPLATE_HASH_LABEL);
+        LabelSelector(others.map(|(key, value)| Requirement::equals(key, value)).collect())
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -65,12 +87,6 @@ impl DeploymentSpec {
         let most = self.strategy.rolling_update.as_ref().and_then(|rolling| rolling.max_surge.as_ref());
         most.map_or(0, |most| pods_among(most, self.replicas))
     }
-
-    /// Whatever the revision.
-    fn is_selected_by(&self, service: &ServiceSpec) -> bool {
-        let mut others = service.selector.iter().filter(|(key, _)| *key != TEMPLATE_HASH_LABEL);
-        others.all(|(key, value)| self.template.metadata.label(key) == Some(value))
-    }
 }
 
 impl QuotaStatus {
@@ -94,21 +110,37 @@ impl QuotaStatus {
 }
 
 impl Cluster {
-    /// A pod that leaves its ReplicaSet would also leave a Service that selects on the ReplicaSet's label, so
-    /// the Deployment behind such a Service counts as allowing no surge.
+    /// By namespace: the selectors of the pods that must not leave their ReplicaSets. Such a pod would also leave a
+    /// Service that selects on the ReplicaSet's label, and another controller that selects it would adopt and delete it.
+    async fn selectors_against_a_surge(&self) -> Result<HashMap<SmolStr, Vec<LabelSelector>>, KubeError> {
+        let mut all = HashMap::<SmolStr, Vec<_>>::default();
+        let mut add =
+            |metadata: Meta, selector| all.entry(metadata.namespace().into()).or_default().push(selector);
+        for collection in [objects::SERVICES, objects::REPLICATION_CONTROLLERS] {
+            let add = |Slim { metadata, spec, .. }: Slim<SelectsByLabels>| {
+                if collection != objects::SERVICES || spec.selector.contains_key(TEMPLATE_HASH_LABEL) {
+                    add(metadata, spec.selector());
+                }
+            };
+            unless_denied(objects::list(self, collection, add).await)?;
+        }
+        let of_no_deployment = Scope::WithoutLabel(TEMPLATE_HASH_LABEL);
+        for (collection, scope) in
+            [(objects::DAEMON_SETS, Scope::All), (objects::REPLICA_SETS, of_no_deployment)]
+        {
+            let add = |Slim { metadata, spec, .. }: Slim<Selects>| add(metadata, spec.selector.slim());
+            unless_denied(objects::list_in(self, collection, scope, add).await)?;
+        }
+        Ok(all)
+    }
+
     pub(super) async fn add_max_surge(&self, all: &mut HashMap<Workload, Replicas>) -> Result<(), KubeError> {
-        let mut services = HashMap::<SmolStr, Vec<ServiceSpec>>::default();
-        let add_service = |Slim { metadata, spec, .. }: Slim<ServiceSpec>| {
-            if spec.selector.contains_key(TEMPLATE_HASH_LABEL) {
-                services.entry(metadata.namespace().into()).or_default().push(spec);
-            }
-        };
-        unless_denied(objects::list(self, objects::SERVICES, add_service).await)?;
+        let against = self.selectors_against_a_surge().await?;
         let add = |Slim { metadata, spec, .. }: Slim<DeploymentSpec>| {
-            let mut near = services.get(metadata.namespace()).into_iter().flatten();
+            let mut near = against.get(metadata.namespace()).into_iter().flatten();
             let workload = Workload::new(metadata.namespace(), "Deployment", metadata.name());
             if let Some(replicas) = all.get_mut(&workload)
-                && !near.any(|service| spec.is_selected_by(service))
+                && !near.any(|selector| selector.selects(&spec.template.metadata.labels().collect()))
             {
                 replicas.max_surge = spec.max_surge();
             }

@@ -73,6 +73,7 @@ pub type PersistentVolume = Slim<VolumeSpec, VolumeStatus>;
 #[serde(default, rename_all = "camelCase")]
 pub struct VolumeSpec {
     claim_ref: ClaimRef,
+    access_modes: Vec<SmolStr>,
     node_affinity: VolumeAffinity,
     csi: Csi,
 }
@@ -132,7 +133,8 @@ impl PersistentVolume {
     }
 
     pub fn slim(&self) -> model::Volume {
-        model::Volume { terms: self.terms(), driver: self.spec.csi.driver.clone() }
+        let is_for_one_node = self.spec.access_modes.iter().all(|mode| !mode.ends_with("Many"));
+        model::Volume { terms: self.terms(), driver: self.spec.csi.driver.clone(), is_for_one_node }
     }
 
     /// One of these terms must hold on a node that uses it. An old volume has only a label.

@@ -43,6 +43,8 @@ pub struct Volume {
     /// Node selector terms, of which one must hold where it is used.
     pub terms: Vec<Vec<Requirement>>,
     pub driver: Option<SmolStr>,
+    /// Only one node at a time can mount it.
+    pub is_for_one_node: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,6 +56,8 @@ pub struct Replicas {
     /// A Deployment's `maxSurge`, in pods. It is 0 where a pod cannot leave its ReplicaSet and go on serving.
     #[serde(alias = "can_surge", deserialize_with = "count_or_flag")]
     pub max_surge: u32,
+    /// A StatefulSet has pods of an earlier revision. With `OnDelete`, an eviction would upgrade one.
+    pub has_outdated_pods: bool,
 }
 
 /// Snapshots of 0.2.0 say only whether one more pod is allowed.

@@ -26,6 +26,9 @@ pub enum EvictionBlocker {
     LocalStorage,
     EphemeralVolume,
     UnknownVolume,
+    /// Its replacement could not mount the volume on another node.
+    SharedVolume,
+    SiblingLeftOutside(PodName),
     SpecialNeeds,
     SeveralBudgets,
     ToleratesCordon,
@@ -101,6 +104,10 @@ impl EvictionBlocker {
             }
             Self::EphemeralVolume => "has a generic ephemeral volume, which may need this node's own disk",
             Self::UnknownVolume => "has a volume whose zone is unknown",
+            Self::SharedVolume => "shares a ReadWriteOnce volume with another pod on its node",
+            Self::SiblingLeftOutside(sibling) => {
+                &format!("has a sibling, {sibling}, that a move left outside its ReplicaSet (delete that)")
+            }
             Self::SpecialNeeds => {
                 "needs a device claim or another scheduler, names its node, or has too many rules, which cannot be checked"
             }

@@ -7,9 +7,9 @@ use super::{
 };
 use crate::{
     model::{
-        AutoscalerSettings, ClusterState, ControllerKind, HOSTNAME_LABEL, KOPS_SPOT_LABEL, Market, NodeName,
-        Operator, PlaceholderPurpose, Pod, PodShape, PodState, PodVolume, Requirement, Resources,
-        SafeToEvict, TEMPLATE_HASH_LABEL, Workload, shifted,
+        AutoscalerSettings, ClusterState, ControllerKind, HOSTNAME_LABEL, Isolation, KOPS_SPOT_LABEL, Market,
+        NodeName, Operator, PlaceholderPurpose, Pod, PodName, PodShape, PodState, PodVolume, Requirement,
+        Resources, SafeToEvict, TEMPLATE_HASH_LABEL, Workload, shifted,
     },
     scheduling::Scheduler,
 };
@@ -271,6 +271,8 @@ impl<'a> EvictionRules<'a> {
                 .then_some(LocalStorage),
             pod.volumes.contains(&PodVolume::Ephemeral).then_some(EphemeralVolume),
             (!are_volumes_known).then_some(UnknownVolume),
+            self.shares_a_volume_for_one_node(pod).then_some(SharedVolume),
+            self.sibling_left_outside(pod).map(SiblingLeftOutside),
             spec.has_special_needs.then_some(SpecialNeeds),
             (budgets.len() > 1).then_some(SeveralBudgets),
             spec.tolerates_cordon.then_some(ToleratesCordon),
@@ -280,6 +282,36 @@ impl<'a> EvictionRules<'a> {
             self.workload_is_short(pod),
         ];
         blockers.into_iter().flatten().collect()
+    }
+
+    fn shares_a_volume_for_one_node(&self, pod: &Pod) -> bool {
+        let mounts_it = |volume: &PodVolume, other: &Pod| {
+            other.uid != pod.uid
+                && other.name.namespace == pod.name.namespace
+                && other.volumes.contains(volume)
+        };
+        pod.volumes.iter().any(|volume| {
+            let PodVolume::Claim(claim) = volume else { return false };
+            self.cluster
+                .volumes
+                .get(&(pod.name.namespace.clone(), claim.clone()))
+                .is_some_and(|one| one.is_for_one_node)
+                && pod
+                    .node
+                    .iter()
+                    .flat_map(|node| self.cluster.pods.on(node))
+                    .any(|other| mounts_it(volume, other))
+        })
+    }
+
+    /// It counts against `maxSurge`, and nothing says that it will ever go.
+    fn sibling_left_outside(&self, pod: &Pod) -> Option<PodName> {
+        let is_left = |other: &&Arc<Pod>| {
+            let is_long_overdue =
+                |isolation: &Isolation| isolation.is_overdue(shifted(self.now, -other.spec.grace));
+            other.workload() == pod.workload() && other.isolation.as_deref().is_some_and(is_long_overdue)
+        };
+        self.cluster.pods.isolated().iter().find(is_left).map(|other| other.name.clone())
     }
 
     fn surge_blockers(&self, pod: &Pod) -> Vec<EvictionBlocker> {
@@ -353,7 +385,7 @@ impl<'a> EvictionRules<'a> {
                 let wanted = readiness.wanted.max(eviction.ready_before);
                 Some(EvictionBlocker::NotWhole(workload, Readiness { wanted, ..readiness }))
             }
-            None if readiness.has_several_revisions => Some(EvictionBlocker::RollingOut(workload)),
+            None if readiness.is_rolling_out => Some(EvictionBlocker::RollingOut(workload)),
             None => (!readiness.is_whole()).then_some(EvictionBlocker::NotWhole(workload, readiness)),
         }
     }

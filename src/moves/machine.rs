@@ -4,7 +4,7 @@ use super::{
     Action, Cordon, Departure, Eviction, Move, PodToMove, Step, Undo, context::MoveContext, planner::Blocker,
     turn_length,
 };
-use crate::model::{Placeholder, PlaceholderPurpose, PodUid};
+use crate::model::{Placeholder, PlaceholderPurpose, PodUid, shifted};
 
 /// As a multiple of the timeout, a day by default: the longest wait for a node that the autoscaler has marked as unneeded.
 const LONGEST_REMOVAL: i32 = 144;
@@ -167,12 +167,16 @@ impl Move {
 
     fn await_removal(&self, seen: &MoveContext) -> Result<Action, Undo> {
         self.replacements_are_on_time(seen)?;
-        let is_marked_unneeded = seen.destinations.own.node.is_deletion_candidate
+        let (planner, own) = (seen.destinations.planner, seen.destinations.own);
+        let is_marked_unneeded = own.node.is_deletion_candidate
             && !seen.is_past(self.since, seen.timeout().saturating_mul(LONGEST_REMOVAL));
         if self.has_a_pod_arrived(seen) {
             Err(Undo::NewPod)
         } else if seen.blockers.contains(&Blocker::SpotIsHeld) {
             Err(Undo::Blocked(Blocker::SpotIsHeld))
+        } else if planner.have_others_waited_for(&own.group.name, shifted(seen.now(), -seen.timeout() / 2)) {
+            // No new node has come for them, while this one stands empty.
+            Err(Undo::Blocked(Blocker::OthersWaiting))
         } else if self.is_overdue(seen) && !is_marked_unneeded {
             Err(Undo::NotRemoved)
         } else {

@@ -176,6 +176,7 @@ impl Situation {
             self.cluster.pods.isolated().iter().filter(is_left),
             self.replacements(),
             &self.cluster.pods,
+            &self.cluster.nodes,
         )
     }
 }

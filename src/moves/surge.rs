@@ -4,7 +4,7 @@ use super::{
     Action, EvictionRules, Move, PodToMove, Step, Undo, context::MoveContext, destination::Objection,
     workload::steady_for,
 };
-use crate::model::{Isolation, Pod, PodUid, Pods, Workload, shifted};
+use crate::model::{Isolation, NodesByName, Pod, PodUid, Pods, Workload, shifted};
 use std::{collections::BTreeMap, sync::Arc};
 
 /// A move is given up if its Deployments are scaled more often than this.
@@ -32,8 +32,16 @@ fn replacement_of<'p>(old: &Pod, known: &Replacements, pods: &'p Pods) -> Option
 #[derive(Debug, PartialEq)]
 pub struct PodToPutBack {
     pub pod: Arc<Pod>,
-    /// The pod that its ReplicaSet is then to delete.
     pub replacement: Option<Arc<Pod>>,
+    /// Its node is gone or not Ready. It can look Ready for a minute more, but does not serve.
+    pub is_lost: bool,
+}
+
+impl PodToPutBack {
+    /// The pod that its ReplicaSet is then to delete.
+    pub fn surplus(&self) -> Option<&Pod> {
+        if self.is_lost { Some(&self.pod) } else { self.replacement.as_deref() }
+    }
 }
 
 /// No two of these isolated pods get the same replacement.
@@ -41,11 +49,13 @@ pub fn with_replacements<'p>(
     isolated: impl IntoIterator<Item = &'p Arc<Pod>>,
     mut known: Replacements,
     pods: &Pods,
+    nodes: &NodesByName,
 ) -> Vec<PodToPutBack> {
     let pair = |pod: &Arc<Pod>| {
         let replacement = replacement_of(pod, &known, pods).cloned();
         known.extend(replacement.as_ref().map(|new| (pod.uid.clone(), new.uid.clone())));
-        PodToPutBack { pod: pod.clone(), replacement }
+        let node = pod.node.as_ref().and_then(|name| nodes.get(&**name));
+        PodToPutBack { pod: pod.clone(), replacement, is_lost: node.is_none_or(|node| node.is_not_ready) }
     };
     isolated.into_iter().map(pair).collect()
 }
@@ -121,7 +131,8 @@ impl Move {
             self.replacements.contains_key(&old.uid)
                 && matches!(rules.trouble_with(old), Some(Undo::ReplicasChanged(_)))
         });
-        let all = with_replacements(scaled, rules.replacements.clone(), &rules.cluster.pods);
+        let all =
+            with_replacements(scaled, rules.replacements.clone(), &rules.cluster.pods, &rules.cluster.nodes);
         (!all.is_empty() && self.put_backs < MOST_PUT_BACKS).then_some(Action::PutBack(all))
     }
 

@@ -1,7 +1,9 @@
 //! Whether a workload has all its pods, and whether it has made up for one that was evicted.
 
 use super::turn_length;
-use crate::model::{ClusterState, NodeName, Pod, PodUid, SafeToEvict, Workload, shifted, text::counted};
+use crate::model::{
+    ClusterState, NodeName, Pod, PodUid, Replicas, SafeToEvict, Workload, shifted, text::counted,
+};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::{fmt, sync::Arc};
@@ -16,7 +18,7 @@ pub struct Readiness {
     /// Its desired replicas or, if it has more pods than that or the number is unknown, its pods.
     pub wanted: u32,
     pub terminating: u32,
-    pub has_several_revisions: bool,
+    pub is_rolling_out: bool,
 }
 
 impl Readiness {
@@ -26,14 +28,14 @@ impl Readiness {
         };
         let mut revisions =
             cluster.pods.of(workload).iter().filter_map(|pod| Some(pod.spec.controller.as_ref()?.id));
-        let desired = cluster.replicas.get(workload).map_or(0, |replicas| replicas.desired);
+        let Replicas { desired, has_outdated_pods, .. } =
+            cluster.replicas.get(workload).copied().unwrap_or_default();
         Self {
             ready: count(|pod| pod.ready_since().is_some()),
             wanted: count(Pod::is_active_replica).max(desired),
             terminating: count(|pod| pod.is_terminating() && pod.isolation.is_none()),
-            has_several_revisions: revisions
-                .next()
-                .is_some_and(|first| revisions.any(|other| other != first)),
+            is_rolling_out: has_outdated_pods
+                || revisions.next().is_some_and(|first| revisions.any(|other| other != first)),
         }
     }
 

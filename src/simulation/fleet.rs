@@ -187,7 +187,7 @@ impl<'a> Fleet<'a> {
     }
 
     /// The ReplicaSet deletes the replacement or, where it has been scaled in and has none, the pod itself.
-    pub fn put_back(&mut self, PodToPutBack { pod, replacement }: &PodToPutBack, now: Seconds) {
+    pub fn put_back(&mut self, PodToPutBack { pod, replacement, .. }: &PodToPutBack, now: Seconds) {
         match replacement {
             Some(replacement) => {
                 self.set_isolation(pod, None);

@@ -268,7 +268,9 @@ impl Mover {
     fn end(&mut self, name: &NodeName, why: &Undo, fleet: &mut Fleet, now: Seconds) {
         let known = self.moves.values().flat_map(|state| state.replacements.clone()).collect();
         let isolated = fleet.pods().on(name).iter().filter(|pod| pod.is_isolated());
-        with_replacements(isolated, known, fleet.pods()).iter().for_each(|one| fleet.put_back(one, now));
+        with_replacements(isolated, known, fleet.pods(), &fleet.draft.cluster().nodes)
+            .iter()
+            .for_each(|one| fleet.put_back(one, now));
         let is_own =
             |(_, (node, purpose)): &(_, &(_, _))| node == name && *purpose != PlaceholderPurpose::NoScaleDown;
         self.placeholders.iter().filter(is_own).for_each(|(uid, _)| fleet.delete(uid, now));

@@ -110,6 +110,11 @@ async fn the_account_may_do_nothing_to_a_pod_but_take_it_out_of_its_replica_set_
         (json!({"annotations": {"other": "x"}}), "may change only"),
         (json!({"finalizers": ["example.com/a"]}), "may change only"),
         (json!({"labels": {"pod-template-hash": null}}), "must mark"),
+        (
+            json!({"labels": {"pod-template-hash": null}, "annotations": {"ca-priority-helper/isolated": "{}"}}),
+            "must mark",
+        ),
+        (json!({"annotations": {"controller.kubernetes.io/pod-deletion-cost": "5"}}), "only the lowest"),
         (json!({"labels": {"pod-template-hash": "other"}}), "only into that one"),
         (json!({"ownerReferences": [other_owner]}), "its controller"),
         (json!({"ownerReferences": [{"uid": "web-abc", "name": "other"}]}), "its controller"),

@@ -124,8 +124,7 @@ async fn a_replacement_that_never_becomes_ready_stops_the_move_after_one_pod() {
 
 /// With a role that may not read ReplicaSets, only the helper's own record shows that a pod is missing.
 #[tokio::test]
-async fn where_admission_refuses_replacements_no_later_move_or_leader_touches_the_workload_until_it_is_whole()
-{
+async fn where_admission_refuses_replacements_no_later_move_or_leader_touches_the_workload() {
     let rig = installed().await;
     let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/x-ca-priority-helper-kube-system-return";
     let mut rules = rig.kube.get(role).await["rules"].take();
@@ -144,14 +143,14 @@ async fn where_admission_refuses_replacements_no_later_move_or_leader_touches_th
             first.stop().await;
 
             let second = start(&rig, &["--return-concurrency=3"]).await;
-            page_says(&second, "default/Deployment/web").await;
+            page_says(&second, "waits for default/Deployment/web").await;
             assert_eq!((evictions(&second).await, machines.worst("web")), (0.0, TWO_OF_THREE));
 
             refuse_new_pods(&rig, false).await;
             // The ReplicaSet controller has backed off by now, and any change makes it try again.
             rig.kubectl(&["-n", "default", "annotate", "replicasets", "--all", "try=again"]).await.ok();
-            second.reaches("return_evictions_total", 1.0).await;
-            assert_eq!(machines.worst("web"), TWO_OF_THREE);
+            machines.settled(3).await;
+            page_says(&second, "a replacement in default/Deployment/web has failed").await;
         })
         .await;
 }
@@ -182,7 +181,8 @@ async fn nothing_is_evicted_once_the_node_that_holds_the_room_is_not_ready() {
 }
 
 #[tokio::test]
-async fn a_pod_that_cannot_surge_stays_while_its_sibling_is_on_a_cordoned_node_or_it_has_no_probe() {
+async fn a_pod_that_cannot_surge_stays_while_its_sibling_is_on_a_cordoned_node_or_it_is_outdated_or_has_no_probe()
+ {
     let rig = installed().await;
     let machines = Machines::new(&rig);
     machines
@@ -196,11 +196,15 @@ async fn a_pod_that_cannot_surge_stays_while_its_sibling_is_on_a_cordoned_node_o
             let helper = start(&rig, &[]).await;
             page_says(&helper, &format!("has a sibling on {spot}, which is cordoned")).await;
 
+            let on_delete = r#"{"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}}}"#;
+            rig.kubectl(&["-n", "default", "patch", "statefulset", "db", "-p", on_delete]).await.ok();
             let no_probe = r#"[{"op": "remove", "path": "/spec/template/spec/containers/0/readinessProbe"}]"#;
             rig.kubectl(&["-n", "default", "patch", "statefulset", "db", "--type=json", "-p", no_probe])
                 .await
                 .ok();
+            page_says(&helper, "is in the middle of a rollout").await;
             machines.add_node(ON_DEMAND_GROUP).await;
+            rig.kube.delete(PODS).await;
             page_says(&helper, "has no readiness probe").await;
             assert_eq!(evictions(&helper).await, 0.0);
         })

@@ -225,3 +225,37 @@ async fn without_the_right_to_patch_pods_each_pod_is_evicted_first() {
     };
     machines.during(story).await;
 }
+
+#[tokio::test]
+async fn a_pod_that_another_controller_would_adopt_or_that_would_leave_its_service_does_not_surge() {
+    let rig = installed().await;
+    let machines = Machines::new(&rig);
+    let story = async {
+        machines.on_demand_nodes(1).await;
+        machines.deploy("deployments", &without_probe(workload("web", 3))).await;
+        let labels = items(&rig.kube, PODS).await[0]["metadata"]["labels"].take();
+        let mut rival = workload("web", 0);
+        rival["spec"]["template"]["spec"]["nodeSelector"] = json!({"no": "node"});
+        let (mut older_kind, mut daemon_set) = (rival.clone(), rival.clone());
+        older_kind["spec"]["selector"] = json!({"app": "web"});
+        daemon_set["spec"].as_object_mut().unwrap().remove("replicas");
+        let service =
+            json!({"metadata": {"name": "web"}, "spec": {"selector": labels, "ports": [{"port": 80}]}});
+        let blocker = async || {
+            rig.run(&["plan", "-o", "json", "--return-after=0s"]).await.json()["return_to_spot"]["nodes"][0]["blocked_by"].to_string()
+        };
+        for (collection, object) in [
+            ("/api/v1/namespaces/default/services".to_owned(), service),
+            ("/api/v1/namespaces/default/replicationcontrollers".to_owned(), older_kind),
+            (format!("{APPS}/daemonsets"), daemon_set),
+        ] {
+            eventually("it to be free to move", async || ensure(blocker().await == "null", &collection))
+                .await;
+            rig.kube.create(&collection, &object).await;
+            // Only a pod that has to be evicted first needs one.
+            assert!(blocker().await.contains("has no readiness probe"), "{collection}");
+            rig.kube.delete(&format!("{collection}/web")).await;
+        }
+    };
+    machines.during(story).await;
+}

@@ -21,6 +21,7 @@
 - {"access":"list-daemon-sets","apiGroup":"apps","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"daemonsets","verbs":["list"]}
 - {"access":"list-quotas","apiGroup":"","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"resourcequotas","verbs":["list"]}
 - {"access":"list-services","apiGroup":"","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"services","verbs":["list"]}
+- {"access":"list-replication-controllers","apiGroup":"","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"replicationcontrollers","verbs":["list"]}
 - {"access":"isolate-pods","apiGroup":"","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"pods","verbs":["patch"]}
 - {"access":"create-events-anywhere","apiGroup":"","forMoves":true,"name":null,"nameFlag":null,"namespaced":false,"resource":"events","verbs":["create"]}
 - {"access":"keep-placeholders","apiGroup":"","forMoves":true,"name":null,"nameFlag":null,"namespaced":true,"resource":"pods","verbs":["list","create","delete"]}

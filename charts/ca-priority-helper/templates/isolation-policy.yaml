@@ -18,6 +18,8 @@ spec:
     - {name: oldHash, expression: "oldObject.metadata.?labels[?'pod-template-hash']"}
     - {name: owners, expression: "object.metadata.?ownerReferences.orValue([])"}
     - {name: oldOwners, expression: "oldObject.metadata.?ownerReferences.orValue([])"}
+    - {name: cost, expression: "object.metadata.?annotations[?'controller.kubernetes.io/pod-deletion-cost']"}
+    - {name: oldCost, expression: "oldObject.metadata.?annotations[?'controller.kubernetes.io/pod-deletion-cost']"}
     - {name: isolated, expression: "'ca-priority-helper/isolated'"}
   validations:
     - message: ca-priority-helper may change only the pods of a ReplicaSet
@@ -39,7 +41,10 @@ spec:
         variables.hash.hasValue() ?
         variables.hash == variables.oldHash || (!variables.oldHash.hasValue() && variables.oldOwners.exists(owner,
         owner.kind == 'ReplicaSet' && owner.name.endsWith('-' + variables.hash.value()))) :
-        variables.isolated in object.metadata.?annotations.orValue({})
+        variables.isolated in object.metadata.?annotations.orValue({}) &&
+        !variables.owners.exists(owner, owner.?controller.orValue(false))
+    - message: ca-priority-helper may set only the lowest deletion cost
+      expression: variables.cost == variables.oldCost || variables.cost.orValue('') == '-2147483648'
     - message: ca-priority-helper may change only whether a pod's ReplicaSet is its controller
       expression: >-
         size(variables.owners) == size(variables.oldOwners) && variables.oldOwners.all(old, variables.owners.exists(new,

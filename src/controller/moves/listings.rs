@@ -7,6 +7,7 @@ use crate::{
     moves::{Situation, Step},
     sources::autoscaler_flags,
 };
+use futures::future::try_join_all;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -55,9 +56,9 @@ impl Mover {
         if is_older(listings.listed_at, KEPT, is_moving) {
             let (known, error) = self.cluster.listed_state().await;
             error.map_or(Ok(()), Err)?;
-            // Without the Services it could not tell whether a pod would go on serving.
-            listings.may_isolate = self.cluster.grants(Access::IsolatePods, "").await?
-                && self.cluster.grants(Access::ListServices, "").await?;
+            let granted =
+                try_join_all(Access::FOR_A_SURGE.map(|access| self.cluster.grants(access, ""))).await?;
+            listings.may_isolate = !granted.contains(&false);
             (listings.known, listings.listed_at, listings.budgets_listed_at) =
                 (known, Some(Instant::now()), Some(Instant::now()));
         } else if is_older(listings.budgets_listed_at, budget_ticks, is_moving || awaits_budget) {

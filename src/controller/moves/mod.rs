@@ -91,6 +91,10 @@ impl Mover {
         if self.is_busy || self.is_a_turn_open() { QUICK_TICK } else { self.tick() }
     }
 
+    fn is_stopped(&self) -> bool {
+        self.overview.board.read().published.as_ref().is_some_and(|output| output.stops_moves)
+    }
+
     fn leads(&self) -> bool {
         self.overview.role().may_write()
     }
@@ -161,8 +165,11 @@ impl Mover {
             return;
         }
         let other_evictions = self.adopt_moves();
-        if !self.settings.moves_nodes() {
+        // Before anything is listed, since a person may well stop moves because the API server struggles.
+        if !self.settings.moves_nodes() || self.is_stopped() {
             self.undo_all(Undo::TurnedOff).await;
+        }
+        if !self.settings.moves_nodes() {
             self.resume_scale_down(self.nodes_with_scale_down_paused()).await;
         } else if let Some(mut situation) = self.situation(other_evictions).await {
             self.looks += 1;
@@ -205,11 +212,11 @@ impl Mover {
             .iter()
             .filter_map(|(node, known)| Some((node.clone(), known.state.clone()?)))
             .collect();
+        situation.is_stopped = self.is_stopped();
         let inputs = self.overview.board.read();
         let (nodes, pods) = (inputs.nodes.clone(), inputs.running_pods.pods.clone());
         situation.cluster = ClusterState { nodes, pods, ..self.listings.known.clone() };
         situation.may_isolate = self.listings.may_isolate;
-        situation.is_stopped = inputs.published.as_ref().is_some_and(|output| output.stops_moves);
         situation.are_pods_known = inputs.has_loaded(Source::RunningPods);
     }
 

@@ -117,6 +117,7 @@ impl Mover {
         }
         let on_node = self.cluster.pods(Scope::Node(&node.name)).await?;
         let watched = self.overview.board.read().running_pods.pods.clone();
+        let nodes = self.overview.board.read().nodes.clone();
         let known = Replacements::from_iter(self.states().flat_map(|state| state.replacements.clone()));
         if let Some(state) = state {
             *state = state.after_departures(|uid| Departure::of(uid, &on_node, &watched), Timestamp::now());
@@ -135,6 +136,7 @@ impl Mover {
                 isolated().filter(|pod| pod.name.namespace == *namespace),
                 known.clone(),
                 &pods,
+                &nodes,
             );
             try_join_all(all.iter().map(|one| self.put_back(one, why))).await?;
         }
@@ -146,7 +148,7 @@ impl Mover {
         one: &PodToPutBack,
         why: &(impl Display + ?Sized),
     ) -> Result<(), KubeError> {
-        if self.leads() && self.cluster.put_back(&one.pod, one.replacement.as_deref()).await? {
+        if self.leads() && self.cluster.put_back(&one.pod, one.surplus()).await? {
             let words = format!("put {} back in its ReplicaSet: {why}", one.pod.name);
             self.tell_of_pod(&one.pod, EventReason::MoveUndone, &words).await;
         }

@@ -32,6 +32,7 @@ use crate::{
 };
 use bookings::Bookings;
 use foldhash::HashMap;
+use jiff::Timestamp;
 use std::cmp::Reverse;
 use target::{Load, Target};
 
@@ -148,7 +149,12 @@ impl<'a> Planner<'a> {
 
     /// Their scale-up comes first, and they would take the room that is made.
     pub fn do_others_wait_for(&self, group: &GroupName) -> bool {
-        let waiting = self.snapshot.demand.waiting.iter();
+        self.have_others_waited_for(group, Timestamp::MAX)
+    }
+
+    /// Since `time` or longer.
+    pub fn have_others_waited_for(&self, group: &GroupName, time: Timestamp) -> bool {
+        let waiting = self.snapshot.demand.waiting.iter().filter(|pods| pods.since <= time);
         let mut others =
             waiting.filter(|pods| !is_stuck(pods.since, self.rules.now) && !pods.shape.is_placeholder());
         self.target(group)

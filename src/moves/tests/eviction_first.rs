@@ -133,3 +133,17 @@ fn a_pod_that_ends_by_itself_in_its_turn_is_no_eviction() {
     let count = |how| world.state(A).unwrap().after_departures(|_| how, world.now).evictions;
     assert_eq!([Departure::WithoutEviction, Departure::Evicted].map(count), [0, 1]);
 }
+
+#[test]
+fn pods_that_share_a_volume_which_only_one_node_can_mount_stay() {
+    for is_for_one_node in [true, false] {
+        let mut world = World::empty();
+        world.add_app(0, &[A, A]);
+        for pod in world.pods().on(A).to_vec() {
+            world.edit_pod(&pod.uid, |pod| pod.volumes = [PodVolume::Claim("data".into())].into());
+        }
+        let (mut situation, volume) = (world.situation(), Volume { is_for_one_node, ..Volume::default() });
+        Arc::make_mut(&mut situation.cluster.volumes).insert(("apps".into(), "data".into()), volume);
+        assert_eq!(situation.moves_to_begin().is_empty(), is_for_one_node);
+    }
+}

@@ -96,6 +96,17 @@ fn an_emptied_node_waits_as_long_as_the_autoscalers_flags_make_it() {
 }
 
 #[test]
+fn an_emptied_node_is_given_back_to_pods_that_have_waited_five_minutes_for_one() {
+    let mut world = World::new(1);
+    world.run_to(Step::Emptied);
+    let (shape, since) = (PodShape::plain(500, 500).into(), world.now);
+    Arc::make_mut(&mut world.builder.snapshot.demand).waiting.push(WaitingPods { shape, count: 1, since });
+    world.decision = None;
+    let why = world.run_to_the_end();
+    assert_eq!((why, world.now.duration_since(since).as_mins()), (Undo::Blocked(Blocker::OthersWaiting), 5));
+}
+
+#[test]
 fn a_thin_node_that_holds_every_replica_of_a_workload_is_kept_from_the_autoscaler() {
     let mut world = World::empty();
     world.add_app(0, &[A, A]);

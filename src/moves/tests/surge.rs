@@ -184,3 +184,25 @@ fn a_quota_must_have_room_for_the_extra_pod() {
         assert_eq!(situation.moves_to_begin().is_empty(), is_blocked);
     }
 }
+
+#[test]
+fn where_the_old_pods_node_is_lost_it_is_the_replacement_that_stays() {
+    let mut world = World::empty();
+    world.add_app(1, &[A]);
+    assert!(world.begin(A));
+    world.run_until(|world, _| world.serving(world.apps[0].workload()) == 2);
+    world.builder.draft.edit_node(&A.into(), |node| node.is_not_ready = true);
+    world.undo(&A.into(), Undo::NodeWent);
+    assert!(world.pods().on(A)[0].is_terminating() && world.serving(world.apps[0].workload()) == 1);
+}
+
+#[test]
+fn a_pod_that_another_install_left_outside_keeps_its_siblings_from_moving() {
+    let mut world = World::empty();
+    world.add_app(1, &[A, A]);
+    let isolation = Some(Isolation { by: "another".into(), until: world.now, replicas: 2 }.into());
+    world.create(&Pod { node: Some(B.into()), isolation, ..world.apps[0].template.clone() });
+    assert!(world.begin(A));
+    let why = world.run_to_the_end().to_string();
+    assert!(why.contains("that a move left outside its ReplicaSet"), "{why}");
+}

@@ -327,9 +327,9 @@ impl World {
     }
 
     /// Its ReplicaSet then deletes a pod. That may be a serving one only if the workload has it to spare, or it is new.
-    fn put_back(&mut self, PodToPutBack { pod, replacement }: &PodToPutBack) {
+    fn put_back(&mut self, one @ PodToPutBack { pod, .. }: &PodToPutBack) {
         let (workload, until) = (pod.workload().unwrap(), pod.isolation.as_ref().unwrap().until);
-        self.lowest_deletion_cost.extend(replacement.as_ref().map(|new| new.uid.clone()));
+        self.lowest_deletion_cost.extend(one.surplus().map(|surplus| surplus.uid.clone()));
         self.edit_pod(&pod.uid, |pod| pod.isolation = None);
         let deleted =
             self.run_controller(self.apps.iter().position(|app| app.workload() == workload).unwrap());
@@ -346,7 +346,9 @@ impl World {
         let Some(state) = self.state(node) else { return };
         let known = self.stored.keys().flat_map(|node| self.state(node).unwrap().replacements).collect();
         let isolated = self.pods().on(node).iter().filter(|pod| pod.is_isolated());
-        with_replacements(isolated, known, self.pods()).iter().for_each(|one| self.put_back(one));
+        with_replacements(isolated, known, self.pods(), &self.builder.draft.cluster().nodes)
+            .iter()
+            .for_each(|one| self.put_back(one));
         let own = self.placeholders.iter().filter(|(_, (for_node, _))| for_node == node);
         Vec::from_iter(own.map(|(uid, _)| uid.clone())).iter().for_each(|uid| self.delete_placeholder(uid));
         self.backoffs.note(node, Step::Undone, Some(&state), Some(&why), TIMEOUT, self.now);
