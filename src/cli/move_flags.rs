@@ -23,7 +23,7 @@ pub struct MoveFlags {
     /// The least age of a node that is moved; consolidation also waits until its pods have been the same for a third of this [default: 30m]
     #[arg(long, value_name = "DURATION", value_parser = values::signed_duration)]
     return_after: Option<SignedDuration>,
-    /// How many nodes move at once, up to 50, or what share of them; a node that has returned to spot and waits to be removed does not count [default: 1; 10% with --consolidate]
+    /// How many nodes move at once, up to 50, or what share of them; an emptied node that waits to be removed counts only in a consolidation [default: 1; 10% with --consolidate]
     #[arg(long, value_name = "NODES")]
     return_concurrency: Option<Concurrency>,
     /// Start moves only at this time of day in UTC, such as 22:00-06:00 [default: any]
