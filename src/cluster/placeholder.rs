@@ -21,6 +21,8 @@ use std::collections::BTreeMap;
 
 /// A node's name can be too long for a label.
 const NODE_ANNOTATION: &str = "ca-priority-helper/for-node";
+/// It holds a digest of that name, by which one move lists its own.
+const NODE_LABEL: &str = "ca-priority-helper/node-digest";
 const OWNER_ANNOTATION: &str = "ca-priority-helper/owner";
 
 pub struct ListedPlaceholder {
@@ -98,10 +100,16 @@ fn spec_on(node: &NodeName, settings: &MoveSettings) -> Value {
 }
 
 impl Cluster {
-    pub async fn placeholders(&self, namespace: &str) -> Result<Vec<ListedPlaceholder>, KubeError> {
+    pub async fn placeholders(
+        &self,
+        namespace: &str,
+        for_node: Option<&NodeName>,
+    ) -> Result<Vec<ListedPlaceholder>, KubeError> {
+        let selector =
+            for_node.map_or(PLACEHOLDER_KEY.to_owned(), |node| format!("{NODE_LABEL}={}", digest(node)));
         let (pods, ours) = (
             Api::<api::Pod>::namespaced(self.client.clone(), namespace),
-            ListParams::default().labels(PLACEHOLDER_KEY),
+            ListParams::default().labels(&selector),
         );
         let plain = |pod: api::Pod| {
             let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
@@ -176,7 +184,7 @@ impl Cluster {
         // `kubectl drain` refuses a node that has a pod without a controller. And this way it is deleted with the node that it serves.
         let MovingNode { name: node, uid, .. } = order.for_node;
         let owner = json!({"apiVersion": "v1", "kind": "Node", "name": node, "uid": uid, "controller": true});
-        let labels = json!({PLACEHOLDER_KEY: purpose.label()});
+        let labels = json!({PLACEHOLDER_KEY: purpose.label(), NODE_LABEL: digest(node).to_string()});
         let metadata =
             json!({"name": name, "labels": labels, "annotations": annotations, "ownerReferences": [owner]});
         match self.create_pod(order.namespace, metadata, spec, &PostParams::default()).await {

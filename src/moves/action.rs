@@ -14,7 +14,7 @@ pub enum Action {
     Replace(Box<Handover>),
     /// Their replacements have served. If one is refused, the caller stores `Move::after_refusal`.
     EvictIsolated(Vec<Arc<Pod>>),
-    /// Their Deployments have been scaled. The move goes on, and gives them another turn.
+    /// Their Deployments were scaled, or their replacements are on the wrong nodes. The move goes on, and gives them another turn.
     PutBack(Vec<PodToPutBack>),
     Undo(Undo),
 }

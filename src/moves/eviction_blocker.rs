@@ -117,7 +117,9 @@ impl EvictionBlocker {
             Self::SystemPod => {
                 "is in kube-system and has no disruption budget (add one, or give the autoscaler --skip-nodes-with-system-pods=false)"
             }
-            Self::OwnPod => "is the controller that would move it (delete that pod, so that the other replica leads)",
+            Self::OwnPod => {
+                "is the controller that would move it (delete that pod, so that the other replica leads)"
+            }
             Self::AwaitsReplacement(workload) => &format!("waits for {workload} to replace an evicted pod"),
             Self::NotWhole(workload, readiness) => &format!("belongs to {workload}, which {readiness}"),
             Self::RollingOut(workload) => {

@@ -36,19 +36,6 @@ pub fn replacement_labels(pod: &Pod) -> Vec<(&str, &str)> {
     }
 }
 
-/// The widest first.
-fn topology_keys() -> impl Iterator<Item = &'static str> {
-    let narrower = [
-        ARCH_LABEL,
-        ZONE_LABEL,
-        "karpenter.sh/nodepool",
-        NODEGROUP_LABEL,
-        INSTANCE_TYPE_LABEL,
-        HOSTNAME_LABEL,
-    ];
-    MARKET_LABELS.into_iter().chain(narrower)
-}
-
 impl Destinations<'_> {
     /// As few as leave open only the nodes that the pod may go to.
     pub fn fences_for(&self, one: &PodToMove) -> Vec<Fence> {
@@ -76,14 +63,15 @@ impl Destinations<'_> {
         });
 
         let mut fences = Vec::<Fence>::new();
-        for (name, node) in wrong {
+        for (name, node) in &wrong {
             if fences.len() < MOST_FENCES && !fences.iter().any(|fence| fence.closes(node, cluster)) {
-                let spares_the_right_ones = |key: &&str| {
-                    node.label(key)
-                        .is_some_and(|value| right.iter().all(|other| other.label(key) != Some(value)))
-                };
-                let key = topology_keys().find(spares_the_right_ones);
-                fences.extend(key.map(|key| Fence { node: (&**name).into(), topology_key: key.into() }));
+                let has_it = |other: &Node, key: &str| other.label(key) == node.label(key);
+                let keys = node.offer.labels.iter().map(|label| &*label.0).chain([HOSTNAME_LABEL]);
+                let sparing = keys.filter(|key| !right.iter().any(|other| has_it(other, key)));
+                // Among equals the host name wins, since it closes no node that joins later.
+                let widest =
+                    sparing.max_by_key(|key| wrong.iter().filter(|(_, other)| has_it(other, key)).count());
+                fences.extend(widest.map(|key| Fence { node: (&***name).into(), topology_key: key.into() }));
             }
         }
         fences

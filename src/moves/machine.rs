@@ -35,6 +35,7 @@ impl Move {
         let is_back =
             |old: &PodUid, _: &mut _| cluster.pods.get(old).is_some_and(|old| old.is_active_replica());
         next.put_backs += next.replacements.extract_if(.., is_back).count() as u32;
+        next.misplaced.retain(|old| next.replacements.contains_key(old));
         let is_settled = |eviction: &mut Eviction| {
             seen.are_sources_fresh && eviction.is_made_up_for(cluster, seen.timeout(), now)
         };
@@ -81,7 +82,7 @@ impl Move {
     }
 
     fn empty_the_node(&self, seen: &MoveContext) -> Result<Action, Undo> {
-        if let Some(put_back) = self.after_scaling(seen) {
+        if let Some(put_back) = self.pods_to_try_again(seen) {
             return Ok(put_back);
         }
         self.surges_are_sound(seen)?;

@@ -104,6 +104,9 @@ pub struct Move {
     pub turn: Option<Turn>,
     #[serde(default)]
     pub replacements: Replacements,
+    /// Those of them whose replacements have landed on a node that will not do.
+    #[serde(default)]
+    pub misplaced: BTreeSet<PodUid>,
     /// How often it has put a pod back, to try that one again.
     #[serde(default)]
     pub put_backs: u32,
@@ -154,6 +157,7 @@ impl Move {
             most_together: Limits::new(),
             turn: None,
             replacements: Replacements::new(),
+            misplaced: BTreeSet::new(),
             put_backs: 0,
             refused_at: None,
             evicting_from: None,

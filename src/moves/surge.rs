@@ -7,7 +7,7 @@ use super::{
 use crate::model::{Isolation, NodesByName, Pod, PodUid, Pods, Workload, shifted};
 use std::{collections::BTreeMap, sync::Arc};
 
-/// A move is given up if its Deployments are scaled more often than this.
+/// A move that would have to try its pods again more often than this is given up.
 const MOST_PUT_BACKS: u32 = 5;
 
 /// The replacement of each isolated pod.
@@ -60,23 +60,6 @@ pub fn with_replacements<'p>(
     isolated.into_iter().map(pair).collect()
 }
 
-/// The replacement that has just been given a node, unless that node will not do.
-pub(super) fn well_placed_replacement<'c>(
-    old: &Arc<Pod>,
-    seen: &MoveContext<'c>,
-) -> Result<&'c Arc<Pod>, Undo> {
-    let (rules, workload) = (seen.rules, workload_of(old));
-    let new = replacement_of(old, &rules.replacements, &rules.cluster.pods);
-    let Some((new, node)) = new.and_then(|new| Some((new, new.node.as_ref()?))) else {
-        return Err(Undo::NoReplacement(workload));
-    };
-    let (one, trial) = (rules.to_move(old), seen.destinations.trial().without([&**old, &**new]));
-    match seen.destinations.objection(&trial, &one, node) {
-        Some(objection) => Err(Undo::WrongNode(workload, node.clone(), objection)),
-        None => Ok(new),
-    }
-}
-
 fn workload_of(pod: &Pod) -> Arc<Workload> {
     pod.workload()
         .cloned()
@@ -124,16 +107,37 @@ impl Move {
         }
     }
 
-    /// A HorizontalPodAutoscaler can act every few minutes, so an undo each time would let few nodes of a busy cluster move.
-    pub(super) fn after_scaling(&self, seen: &MoveContext) -> Option<Action> {
+    /// Takes in the replacement that has just been given a node.
+    pub(super) fn note_replacement(&mut self, old: &Arc<Pod>, seen: &MoveContext) -> Result<(), Undo> {
+        let (rules, workload) = (seen.rules, workload_of(old));
+        let new = replacement_of(old, &rules.replacements, &rules.cluster.pods);
+        let Some((new, node)) = new.and_then(|new| Some((new, new.node.as_ref()?))) else {
+            return Err(Undo::NoReplacement(workload));
+        };
+        let (one, trial) = (rules.to_move(old), seen.destinations.trial().without([&**old, &**new]));
+        if let Some(objection) = seen.destinations.objection(&trial, &one, node) {
+            if self.put_backs >= MOST_PUT_BACKS {
+                return Err(Undo::WrongNode(workload, node.clone(), objection));
+            }
+            self.misplaced.insert(old.uid.clone());
+        }
+        self.replacements.insert(old.uid.clone(), new.uid.clone());
+        Ok(())
+    }
+
+    /// A HorizontalPodAutoscaler can act every few minutes, and fences cannot close every wrong node of a large
+    /// cluster. An undo each time would let few nodes move.
+    pub(super) fn pods_to_try_again(&self, seen: &MoveContext) -> Option<Action> {
         let (rules, isolated) = (seen.rules, seen.pods.isolated.iter().map(|one| &one.pod));
-        let scaled = isolated.filter(|old| {
-            self.replacements.contains_key(&old.uid)
+        let was_scaled = |old: &Pod| {
+            self.put_backs < MOST_PUT_BACKS
+                && self.replacements.contains_key(&old.uid)
                 && matches!(rules.trouble_with(old), Some(Undo::ReplicasChanged(_)))
-        });
+        };
+        let again = isolated.filter(|old| self.misplaced.contains(&old.uid) || was_scaled(old));
         let all =
-            with_replacements(scaled, rules.replacements.clone(), &rules.cluster.pods, &rules.cluster.nodes);
-        (!all.is_empty() && self.put_backs < MOST_PUT_BACKS).then_some(Action::PutBack(all))
+            with_replacements(again, rules.replacements.clone(), &rules.cluster.pods, &rules.cluster.nodes);
+        (!all.is_empty()).then_some(Action::PutBack(all))
     }
 
     pub(super) fn surges_are_sound(&self, seen: &MoveContext) -> Result<(), Undo> {

@@ -4,7 +4,7 @@
 
 use super::{
     Action, Eviction, Handover, Move, PodToMove, Step, Undo, backoffs::controller_key, context::MoveContext,
-    surge, workload::steady_for,
+    workload::steady_for,
 };
 use crate::{
     model::{ClusterState, PlaceholderPurpose, Pod, PodUid, Workload},
@@ -134,7 +134,7 @@ impl Move {
         }
         let mut next = Self { turn: None, refused_at: None, ..self.advanced(self.step, seen) };
         if let Some(old) = old.filter(|old| old.is_isolated()) {
-            next.replacements.insert(old.uid.clone(), surge::well_placed_replacement(old, seen)?.uid.clone());
+            next.note_replacement(old, seen)?;
         }
         Ok(next.into())
     }

@@ -9,7 +9,10 @@ use super::{
 };
 use crate::{model::*, scheduling::Scheduler};
 use foldhash::HashMap;
-use std::cell::OnceCell;
+use std::{
+    cell::{Cell, OnceCell},
+    sync::Arc,
+};
 
 pub struct UnderWay<'a> {
     pub name: &'a str,
@@ -18,7 +21,7 @@ pub struct UnderWay<'a> {
 }
 
 impl Situation {
-    /// One for each move. None knows of the others' actions, so of those that begin a turn, only one may be carried out.
+    /// One for each move. At most one of them begins a turn.
     pub fn next_actions<'a>(
         &'a self,
         scheduler: Scheduler<'a>,
@@ -29,6 +32,7 @@ impl Situation {
         rules.scheduler = scheduler;
         let by_name = HashMap::from_iter(nodes.iter().map(|one| (one.name, one)));
         let (planner, draft) = (Planner::new(self, &nodes, &rules), OnceCell::new());
+        let has_a_turn_begun = Cell::new(false);
         let next = |&UnderWay { name, cordon, state }: &UnderWay| {
             let pods = rules.pods_on(name);
             let Some(own) = by_name.get(name).copied() else {
@@ -67,10 +71,8 @@ impl Situation {
                     .iter()
                     .chain(own_group)
                     .any(|group| planner.do_others_wait_for(group)),
-                is_another_turn_open: self
-                    .moves
-                    .iter()
-                    .any(|(other, state)| &**other != name && state.turn.is_some()),
+                is_another_turn_open: has_a_turn_begun.get()
+                    || self.moves.iter().any(|(other, state)| &**other != name && state.turn.is_some()),
                 lost_partner: state
                     .together_with
                     .iter()
@@ -79,10 +81,27 @@ impl Situation {
                 placeholders,
                 preemptible: self.preemptible(),
             });
+            has_a_turn_begun.update(|has| has || matches!(action, Action::Replace(_)));
             let Action::CreatePlaceholders(lacking) = action else { return action };
             destinations.aim_placeholders(lacking).map_or_else(Action::Undo, Action::CreatePlaceholders)
         };
         moves.iter().map(next).collect()
+    }
+
+    /// As far as the watch of pods shows them. It drops those that have failed.
+    pub fn watched_placeholders(&self) -> Vec<Placeholder> {
+        let placeholder = |pod: &Arc<Pod>| {
+            Some(Placeholder {
+                purpose: pod
+                    .placeholder_purpose()
+                    .filter(|_| pod.name.namespace == self.settings.placeholder_namespace)?,
+                name: pod.name.name.clone(),
+                for_node: pod.workload().map_or("", |node| &node.name).into(),
+                runs_on: pod.node.clone().filter(|_| pod.ready_since().is_some()),
+                has_failed: false,
+            })
+        };
+        self.cluster.pods.iter().filter_map(placeholder).collect()
     }
 
     /// With the other moves counted as made. The nodes that they buy count only once they are there.

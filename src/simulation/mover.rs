@@ -175,12 +175,9 @@ impl Mover {
         for gone in names.extract_if(.., |name| !fleet.machines.contains_key(name)).collect::<Vec<_>>() {
             self.carry_out(&gone, Action::Undo(Undo::NodeWent), fleet, now);
         }
-        let (actions, mut has_a_turn_begun) = (self.next_actions(&names, fleet, decision, now), false);
+        let actions = self.next_actions(&names, fleet, decision, now);
         let carry_out = |(name, action): (NodeName, Action)| {
-            // The controller takes its moves one after another, so a second one would have seen the first one's turn.
-            let must_wait =
-                matches!(action, Action::Replace(_)) && std::mem::replace(&mut has_a_turn_begun, true);
-            let goes_on = !must_wait && self.carry_out(&name, action, fleet, now);
+            let goes_on = self.carry_out(&name, action, fleet, now);
             scheduler.run(fleet, now);
             goes_on.then_some(name)
         };

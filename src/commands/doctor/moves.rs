@@ -85,7 +85,7 @@ async fn placeholders(
     settings: &MoveSettings,
     is_attended: impl Fn(&NodeName) -> bool,
 ) -> Vec<Check> {
-    let all = cluster.placeholders(namespace).await.unwrap_or_default().into_iter();
+    let all = cluster.placeholders(namespace, None).await.unwrap_or_default().into_iter();
     let without_a_move = all.map(|one| one.placeholder).filter(|one| !is_attended(&one.for_node));
     let (keeping, left): (Vec<_>, Vec<_>) = without_a_move.partition(|one| {
         one.purpose == PlaceholderPurpose::NoScaleDown && settings.moves_nodes() && !one.has_failed

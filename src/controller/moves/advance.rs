@@ -36,11 +36,8 @@ impl Mover {
 
     /// By the watches alone. Most moves wait most of the time, and need no call to the API server of their own then.
     async fn moves_that_only_wait(&mut self, situation: &mut Situation) -> Result<Vec<NodeName>, KubeError> {
-        let mut placeholders = Vec::new();
-        if self.states().any(|state| state.step < Step::Emptied) {
-            placeholders = self.placeholders(&self.settings.placeholder_namespace).await?;
-        }
         self.refresh(situation).await?;
+        let placeholders = situation.watched_placeholders();
         let as_watched = |(name, state): (&'_ NodeName, &'_ Move)| {
             let node = situation.cluster.nodes.get(&**name).filter(|_| situation.are_pods_known)?;
             let is_current = node.move_annotation.as_deref().and_then(Move::parse).as_ref() == Some(state);
@@ -80,9 +77,13 @@ impl Mover {
         self.read_and_undo(name, Undo::Refused(why)).await.map(|()| false)
     }
 
-    /// This install's.
-    pub(super) async fn placeholders(&self, namespace: &str) -> Result<Vec<Placeholder>, KubeError> {
-        let all = self.cluster.placeholders(namespace).await?.into_iter();
+    /// This install's: all, or those for one node.
+    pub(super) async fn placeholders(
+        &self,
+        namespace: &str,
+        for_node: Option<&NodeName>,
+    ) -> Result<Vec<Placeholder>, KubeError> {
+        let all = self.cluster.placeholders(namespace, for_node).await?.into_iter();
         Ok(all.filter(|one| one.may_be_of(&self.install)).map(|one| one.placeholder).collect())
     }
 
@@ -100,7 +101,7 @@ impl Mover {
         state: &Move,
         situation: &mut Situation,
     ) -> Result<Action, KubeError> {
-        let placeholders = self.placeholders(&state.placeholder_namespace).await?;
+        let placeholders = self.placeholders(&state.placeholder_namespace, Some(&node.name)).await?;
         self.refresh(situation).await?;
         let under_way = [UnderWay { name: &node.name, cordon: node.cordon, state }];
         let mut actions =
@@ -151,7 +152,11 @@ impl Mover {
             Action::EvictIsolated(pods) => self.evict_isolated(&node.name, pods, situation).await?,
             Action::PutBack(all) => {
                 for one in all {
-                    self.put_back(one, "its Deployment was scaled").await?;
+                    let why = match state.misplaced.contains(&one.pod.uid) {
+                        true => "its replacement is on a node that will not do",
+                        false => "its Deployment was scaled",
+                    };
+                    self.put_back(one, why).await?;
                 }
             }
             Action::Undo(why) => {

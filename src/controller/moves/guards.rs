@@ -4,11 +4,9 @@ use super::Mover;
 use crate::{
     cluster::KubeError,
     model::{NodeName, Placeholder, PlaceholderPurpose},
-    moves::{Situation, Step},
+    moves::Situation,
 };
-
-/// While no move is at work, the placeholders are listed only at every so many looks.
-const LOOKS_BETWEEN_AT_REST: u64 = 5;
+use std::collections::BTreeSet;
 
 impl Mover {
     pub(super) async fn tend_placeholders(&mut self, situation: &mut Situation) {
@@ -20,20 +18,7 @@ impl Mover {
             let paused = paused.clone();
             self.edit_backoffs(move |backoffs| backoffs.half_emptied.extend(paused)).await;
         }
-        let namespace = &self.settings.placeholder_namespace;
-        let is_any_left = || {
-            !situation.backoffs.half_emptied.is_empty()
-                || situation
-                    .cluster
-                    .pods
-                    .iter()
-                    .any(|pod| pod.spec.is_placeholder && pod.name.namespace == namespace)
-        };
-        let is_at_work =
-            self.is_busy || !paused.is_empty() || self.states().any(|state| state.step < Step::Emptied);
-        if situation.are_pods_known
-            && (is_at_work || (self.looks.is_multiple_of(LOOKS_BETWEEN_AT_REST) && is_any_left()))
-        {
+        if situation.are_pods_known {
             match self.reconcile_placeholders(situation).await {
                 Ok(()) => self.resume_scale_down(paused).await,
                 error => self.report(error),
@@ -41,22 +26,31 @@ impl Mover {
         }
     }
 
-    async fn reconcile_placeholders(&mut self, situation: &mut Situation) -> Result<(), KubeError> {
-        self.refresh(situation).await?;
-        let (namespace, mut to_keep) =
-            (&self.settings.placeholder_namespace, situation.nodes_to_keep_from_scale_down());
+    /// Those of `all` that are to be deleted, and the nodes that lack one against scale-down.
+    fn amiss(&self, all: Vec<Placeholder>, situation: &Situation) -> (Vec<Placeholder>, BTreeSet<NodeName>) {
+        let mut to_keep = situation.nodes_to_keep_from_scale_down();
         let is_moving = |node: &NodeName| {
             self.moves.contains_key(node)
                 || situation.cluster.nodes.get(&**node).is_some_and(|node| node.move_annotation.is_some())
         };
-        for one @ Placeholder { purpose, for_node, has_failed, .. } in &self.placeholders(namespace).await? {
-            let is_of_use = match purpose {
-                PlaceholderPurpose::NoScaleDown => !has_failed && to_keep.remove(for_node),
-                _ => is_moving(for_node),
-            };
-            if !is_of_use && self.leads() {
-                self.cluster.delete_placeholder(namespace, one).await?;
-            }
+        let is_spent = |one: &Placeholder| match one.purpose {
+            PlaceholderPurpose::NoScaleDown => one.has_failed || !to_keep.remove(&one.for_node),
+            _ => !is_moving(&one.for_node),
+        };
+        (all.into_iter().filter(is_spent).collect(), to_keep)
+    }
+
+    /// They are listed only if the watch shows that something is amiss.
+    async fn reconcile_placeholders(&mut self, situation: &mut Situation) -> Result<(), KubeError> {
+        let (spent, to_keep) = self.amiss(situation.watched_placeholders(), situation);
+        if spent.is_empty() && to_keep.is_empty() {
+            return Ok(());
+        }
+        self.refresh(situation).await?;
+        let namespace = &self.settings.placeholder_namespace;
+        let (spent, to_keep) = self.amiss(self.placeholders(namespace, None).await?, situation);
+        for one in spent.iter().take_while(|_| self.leads()) {
+            self.cluster.delete_placeholder(namespace, one).await?;
         }
         for name in to_keep.iter().take_while(|_| self.leads()) {
             if let Some(node) = self.cluster.moving_node(name).await? {

@@ -41,7 +41,6 @@ pub struct Mover {
     /// `Some(None)` where placeholders never preempt. It is asked again before each move.
     placeholder_priority: Option<Option<i32>>,
     last_error: Option<String>,
-    looks: u64,
     /// A move has just taken a step, so the next may be due at once.
     is_busy: bool,
 }
@@ -74,7 +73,6 @@ impl Mover {
             survey: Default::default(),
             placeholder_priority: None,
             last_error: None,
-            looks: 0,
             is_busy: false,
         }
     }
@@ -116,7 +114,6 @@ impl Mover {
         if let Some(mut situation) = self.situation(Vec::new()).await.filter(|_| self.settings.moves_nodes())
         {
             self.put_back_strays(&situation).await;
-            self.looks = 0;
             self.tend_placeholders(&mut situation).await;
         }
     }
@@ -172,7 +169,6 @@ impl Mover {
         if !self.settings.moves_nodes() {
             self.resume_scale_down(self.nodes_with_scale_down_paused()).await;
         } else if let Some(mut situation) = self.situation(other_evictions).await {
-            self.looks += 1;
             self.advance_all(&mut situation).await;
             // A move that has just ended may have left evictions to wait for, and a pause.
             situation.backoffs = self.backoffs().await.unwrap_or(situation.backoffs);

@@ -61,7 +61,7 @@ impl Mover {
             one.for_node == *node
                 && (one.purpose != PlaceholderPurpose::NoScaleDown || !self.settings.moves_nodes())
         };
-        let all = self.placeholders(namespace).await?;
+        let all = self.placeholders(namespace, None).await?;
         try_join_all(all.iter().filter(is_meant).map(|one| self.cluster.delete_placeholder(namespace, one)))
             .await
             .map(drop)

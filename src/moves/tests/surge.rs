@@ -206,3 +206,23 @@ fn a_pod_that_another_install_left_outside_keeps_its_siblings_from_moving() {
     let why = world.run_to_the_end().to_string();
     assert!(why.contains("that a move left outside its ReplicaSet"), "{why}");
 }
+
+#[test]
+fn a_replacement_that_gets_past_the_fences_is_deleted_and_its_pod_is_tried_again() {
+    for (times, evicted) in [(2, 1), (6, 0)] {
+        let mut world = World::empty();
+        world.add_app(1, &[A, B]);
+        assert!(world.begin(A));
+        for _ in 0..times {
+            world.run_until(|world, _| !world.fences.is_empty());
+            Vec::from_iter(world.fences.keys().cloned()).iter().for_each(|uid| world.delete_placeholder(uid));
+            world.builder.draft.edit_node(&"node-03".into(), |node| node.is_cordoned = true);
+            world.pass(TICK);
+            world.builder.draft.edit_node(&"node-03".into(), |node| node.is_cordoned = false);
+        }
+        let why = world.run_to_the_end();
+        world.pass(seconds(10));
+        assert_eq!((world.evicted.len(), world.pods().on(NODES[2]).len()), (evicted, 0), "{why}");
+        assert_eq!((matches!(why, Undo::WrongNode(..)), world.apps[0].fewest_serving), (evicted == 0, 2));
+    }
+}
