@@ -44,10 +44,15 @@ async fn admission(is_refusing: bool, request: impl Fn() -> reqwest::RequestBuil
 }
 
 pub async fn refuse_new_pods(rig: &Rig, is_refusing: bool) {
+    refuse_pods(rig, "request.namespace == 'default'", is_refusing).await;
+}
+
+/// `condition` must hold for a pod named `keep-out` in the default namespace, which shows when the policy applies.
+async fn refuse_pods(rig: &Rig, condition: &str, is_refusing: bool) {
     const POLICIES: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic";
     if is_refusing {
         let rules = json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]);
-        let spec = json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": "request.namespace != 'default'"}]});
+        let spec = json!({"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": format!("!({condition})")}]});
         rig.kube.create(&format!("{POLICIES}ies"), &json!({"metadata": {"name": "no"}, "spec": spec})).await;
         let spec = json!({"policyName": "no", "validationActions": ["Deny"]});
         rig.kube
@@ -56,8 +61,9 @@ pub async fn refuse_new_pods(rig: &Rig, is_refusing: bool) {
     } else {
         rig.kube.delete(&format!("{POLICIES}ybindings/no")).await;
     }
-    let dry_run = format!("{PODS}?dryRun=All");
-    admission(is_refusing, || rig.kube.request(reqwest::Method::POST, &dry_run).json(&pod("1", "1Gi"))).await;
+    let (dry_run, mut sample) = (format!("{PODS}?dryRun=All"), pod("1", "1Gi"));
+    sample["metadata"] = json!({"name": "keep-out"});
+    admission(is_refusing, || rig.kube.request(reqwest::Method::POST, &dry_run).json(&sample)).await;
 }
 
 #[tokio::test]
@@ -151,6 +157,21 @@ async fn where_admission_refuses_replacements_no_later_move_or_leader_touches_th
             rig.kubectl(&["-n", "default", "annotate", "replicasets", "--all", "try=again"]).await.ok();
             machines.settled(3).await;
             page_says(&second, "a replacement in default/Deployment/web has failed").await;
+        })
+        .await;
+}
+
+#[tokio::test]
+async fn no_pod_is_touched_before_the_autoscaler_is_kept_off_its_node() {
+    let rig = installed().await;
+    let machines = Machines::new(&rig);
+    machines
+        .during(async {
+            machines.fallback_without_surge(1).await;
+            refuse_pods(&rig, "request.name.startsWith('keep-')", true).await;
+            let helper = start(&rig, &[]).await;
+            helper.logs("undone after 0 evictions").await;
+            assert_eq!(machines.worst("web").fewest_serving, 3);
         })
         .await;
 }

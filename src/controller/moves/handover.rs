@@ -25,6 +25,11 @@ impl Mover {
                 return self.store(node, state.after_refusal(&pod.uid, Timestamp::now())).await;
             }
         }
+        // The first pod's turn can come in the same look as the cordon, before the placeholders are tended.
+        if !situation.is_kept_from_scale_down(&node.name) {
+            let order = self.placeholder_order(node, &state.placeholder_namespace);
+            self.cluster.keep_from_scale_down(&order).await?;
+        }
         self.store(node, next.clone()).await?;
         let order = self.placeholder_order(node, &state.placeholder_namespace);
         futures::future::try_join_all(
