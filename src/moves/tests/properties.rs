@@ -69,7 +69,17 @@ fn disturb_workloads(world: &mut World, random: &mut Rng, rarity: usize) {
     }
 }
 
-/// Gives how many pods were evicted, and in how many different ways moves were undone.
+/// A pod that is out of its ReplicaSet, though a rollout has begun or no move answers for it.
+fn left_outside(world: &World) -> Option<PodName> {
+    let is_left = |pod: &&std::sync::Arc<Pod>| {
+        let mut replicas = world.pods().of(pod.workload().unwrap()).iter();
+        replicas.any(|other| other.spec.controller != pod.spec.controller)
+            || !world.stored.contains_key(pod.node.as_ref().unwrap())
+    };
+    world.pods().isolated().iter().filter(|pod| pod.is_isolated()).find(is_left).map(|pod| pod.name.clone())
+}
+
+/// Gives how many pods were evicted, and in how many different ways moves were undone. `MOVE_SEEDS` asks for more runs.
 fn run(
     max_surge: std::ops::RangeInclusive<u32>,
     disturbs_workloads: bool,
@@ -88,15 +98,13 @@ fn run(
                 world.begin(NODES[random.usize(..3)]);
             }
             world.tick();
-            for pod in world.pods().isolated().iter().filter(|pod| pod.is_isolated()) {
-                let mut replicas = world.pods().of(pod.workload().unwrap()).iter();
-                let is_current = replicas.all(|other| other.spec.controller == pod.spec.controller);
-                assert!(
-                    is_current && world.stored.contains_key(pod.node.as_ref().unwrap()),
-                    "seed {seed}: {}",
-                    pod.name
-                );
+            // Here a look takes one step. The controller takes the next at once, without waiting for a tick.
+            for _ in 0..3 {
+                if left_outside(&world).is_some() {
+                    world.look();
+                }
             }
+            assert_eq!(left_outside(&world), None, "seed {seed}");
         }
         let calm_from = world.now;
         while !world.stored.is_empty() {
