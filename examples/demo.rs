@@ -43,7 +43,7 @@ impl Demo {
 }
 
 const SHORT_WAITS: [&str; 3] =
-    ["--return-after=0s", "--return-timeout=3m", "--asg-discoverer-refresh-interval=1s"];
+    ["--return-after=0s", "--return-timeout=1m", "--asg-discoverer-refresh-interval=1s"];
 
 async fn moves() {
     println!(
@@ -66,7 +66,7 @@ async fn moves() {
         println!("\n   $ ca-priority-helper history");
         rig.run(&["history"]).await.ok().lines().for_each(|line| println!("   {line}"));
         println!(
-            "\n   At least {} of the 3 pods were ready throughout.",
+            "\n   At least {} of the 3 pods were serving throughout.",
             machines.worst("web").fewest_serving
         );
         consolidation(&rig, &machines).await;
@@ -76,12 +76,15 @@ async fn moves() {
 
 async fn consolidation(rig: &Rig, machines: &Machines<'_>) {
     println!(
-        "\n7. Later, a Deployment has two pods on each of three nodes. Each is over half full, so the autoscaler keeps them all."
+        "\n7. Later, three Deployments of two pods share three nodes. Each node is over half full, so the autoscaler keeps them all."
     );
     rig.kube.delete(&format!("{APPS}/deployments/web")).await;
     rig.kube.delete(&format!("{APPS}/replicasets")).await;
     machines.on_demand_nodes(3).await;
-    machines.deploy("deployments", &workload("api", 6)).await;
+    let apps = ["api", "cart", "search"];
+    for app in apps {
+        machines.deploy("deployments", &workload(app, 2)).await;
+    }
     println!("   The controller runs with --consolidate and a consolidate rule:");
     rig.hints(json!({"rules": "- {match: {}, consolidate: true}"})).await;
     let mut helper = rig.controller(&[&["--consolidate"][..], &SHORT_WAITS].concat()).await;
@@ -92,9 +95,9 @@ async fn consolidation(rig: &Rig, machines: &Machines<'_>) {
         .lines()
         .filter_map(|line| line.split_once("move: "))
         .for_each(|(_, step)| println!("   {step}"));
+    let fewest = apps.map(|app| machines.worst(app).fewest_serving).into_iter().min().unwrap();
     println!(
-        "\n   Nothing was bought, and at least {} of the 6 pods were ready throughout.",
-        machines.worst("api").fewest_serving
+        "\n   Nothing was bought, and each Deployment had at least {fewest} of its 2 pods serving throughout."
     );
 }
 
