@@ -135,9 +135,10 @@ impl Situation {
         let is_thin = self.cluster.nodes.get(name).is_some_and(|node| {
             let (untagged, room) = (Group::default(), node.offer.allocatable.as_ref());
             let group = Membership::new(&self.decision.snapshot.groups).group_of(node).unwrap_or(&untagged);
-            room.is_some_and(|room| {
-                self.autoscaler.is_underutilized(group, self.cluster.pods.on(name), room.resources())
-            })
+            // The pods that the move evicted may still be stopping, and the node is thin once they are gone.
+            let staying = self.cluster.pods.on(name).iter().filter(|pod| !pod.is_terminating());
+            let staying = Vec::from_iter(staying.cloned());
+            room.is_some_and(|room| self.autoscaler.is_underutilized(group, &staying, room.resources()))
         });
         self.rules(&self.cluster).is_unsafe_to_scale_down(name, is_thin)
     }
