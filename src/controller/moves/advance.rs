@@ -119,20 +119,22 @@ impl Mover {
             self.placeholder_priority = Some(self.cluster.preempting_priority(&self.settings).await?);
         }
         let mut action = self.decide(node, state, situation).await?;
+        let cordons = |action: &Action| matches!(action, Action::Advance(next) if (state.step, next.step) == (Step::MakingRoom, Step::Cordoned));
         // What rests on a listing and is hard to take back is decided again, on budgets and replicas as they are now.
         let is_grave = match &action {
             Action::Undo(why) => matches!(
                 why,
                 Undo::Blocked(_) | Undo::NotReplaced(_) | Undo::NoReplacement(_) | Undo::ReplacementWent(_)
             ),
-            Action::Advance(next) => (state.step, next.step) == (Step::MakingRoom, Step::Cordoned),
-            _ => false,
+            other => cordons(other),
         };
         if is_grave {
             self.listings.expire();
             action = self.decide(node, state, situation).await?;
         }
-        let goes_on = matches!(action, Action::Advance(_) | Action::DeletePlaceholders(_));
+        // After the cordon, the watch gets a moment to show a pod that the scheduler has just bound to the node.
+        let goes_on =
+            matches!(action, Action::Advance(_) | Action::DeletePlaceholders(_)) && !cordons(&action);
         match &action {
             Action::Wait => return Ok(false),
             _ if !self.leads() => return Ok(false),

@@ -25,7 +25,7 @@ impl Mover {
                 return self.store(node, state.after_refusal(&pod.uid, Timestamp::now())).await;
             }
         }
-        // The first pod's turn can come in the same look as the cordon, before the placeholders are tended.
+        // Tending the placeholders only tries, and a new leader has not done it yet. No pod is touched without this one.
         if !situation.is_kept_from_scale_down(&node.name) {
             let order = self.placeholder_order(node, &state.placeholder_namespace);
             self.cluster.keep_from_scale_down(&order).await?;
