@@ -67,7 +67,12 @@ impl Destinations<'_> {
             if fences.len() < MOST_FENCES && !fences.iter().any(|fence| fence.closes(node, cluster)) {
                 let has_it = |other: &Node, key: &str| other.label(key) == node.label(key);
                 let keys = node.offer.labels.iter().map(|label| &*label.0).chain([HOSTNAME_LABEL]);
-                let sparing = keys.filter(|key| !right.iter().any(|other| has_it(other, key)));
+                // A daemon may yet give a new node a label that it lacks, but the standard ones come with the node.
+                let may_get_it = |other: &Node, key: &str| {
+                    other.label(key).is_none() && !standard_labels().any(|standard| standard == key)
+                };
+                let sparing = keys
+                    .filter(|key| !right.iter().any(|other| has_it(other, key) || may_get_it(other, key)));
                 // Among equals the host name wins, since it closes no node that joins later.
                 let widest =
                     sparing.max_by_key(|key| wrong.iter().filter(|(_, other)| has_it(other, key)).count());

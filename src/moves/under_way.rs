@@ -90,6 +90,9 @@ impl Situation {
 
     /// As far as the watch of pods shows them. It drops those that have failed.
     pub fn watched_placeholders(&self) -> Vec<Placeholder> {
+        // One on a broken node is not Ready, but it has started, and waiting for it would not help.
+        let is_broken =
+            |node: &NodeName| self.cluster.nodes.get(&**node).is_none_or(|node| node.is_unhealthy);
         let placeholder = |pod: &Arc<Pod>| {
             Some(Placeholder {
                 purpose: pod
@@ -97,7 +100,7 @@ impl Situation {
                     .filter(|_| pod.name.namespace == self.settings.placeholder_namespace)?,
                 name: pod.name.name.clone(),
                 for_node: pod.workload().map_or("", |node| &node.name).into(),
-                runs_on: pod.node.clone().filter(|_| pod.ready_since().is_some()),
+                runs_on: pod.node.clone().filter(|node| pod.ready_since().is_some() || is_broken(node)),
                 has_failed: false,
             })
         };

@@ -147,3 +147,50 @@ fn pods_that_share_a_volume_which_only_one_node_can_mount_stay() {
         assert_eq!(situation.moves_to_begin().is_empty(), is_for_one_node);
     }
 }
+
+#[test]
+fn a_node_that_will_be_thin_once_its_evicted_pod_has_stopped_is_kept_from_scale_down() {
+    let mut world = World::empty();
+    world.builder.autoscaler.utilization_threshold = 0.5;
+    world.add_app_of(1, &[A, B], |spec| spec.shape = PodShape::plain(2500, 100).into());
+    let large = world.pods().on(A)[0].uid.clone();
+    world.add_app(0, &[A, A]);
+    world.backoffs.half_emptied.insert(A.into());
+    assert_eq!(world.situation().nodes_to_keep_from_scale_down(), [].into());
+    world.terminate(&large, true);
+    assert_eq!(world.situation().nodes_to_keep_from_scale_down(), [A.into()].into());
+}
+
+#[test]
+fn no_fence_goes_by_a_label_that_the_new_node_may_yet_get() {
+    const SET_BY_A_DAEMON: &str = "topology.ebs.csi.aws.com/zone";
+    let mut world = World::new(0);
+    for node in NODES {
+        world.builder.draft.edit_node(&node.into(), |node| {
+            let labels = Arc::make_mut(&mut node.offer.labels);
+            labels.push(Arc::new((SET_BY_A_DAEMON.into(), "us-east-1a".into())));
+            labels.sort_by(|a, b| a.0.cmp(&b.0));
+        });
+    }
+    world.run_until(|world, _| !world.fences.is_empty());
+    let keys = Vec::from_iter(world.fences.values().map(|(_, fence)| &*fence.topology_key));
+    assert!(keys.len() == 1 && keys[0] != SET_BY_A_DAEMON, "{keys:?}");
+}
+
+#[test]
+fn the_watch_does_not_take_a_room_on_a_broken_node_for_one_that_is_still_starting() {
+    let mut world = World::new(0);
+    world.run_to(Step::Cordoned);
+    let rooms = Vec::from_iter(world.placeholders.keys().map(|uid| world.pods().get(uid).unwrap().clone()));
+    rooms.iter().for_each(|room| world.edit_pod(&room.uid, |pod| pod.state = PodState::NotReady));
+    for is_unhealthy in [false, true] {
+        world
+            .builder
+            .draft
+            .edit_node(rooms[0].node.as_ref().unwrap(), |node| node.is_unhealthy = is_unhealthy);
+        let mut situation = world.situation();
+        situation.settings.placeholder_namespace = rooms[0].name.namespace.to_string();
+        let started = situation.watched_placeholders().into_iter().map(|one| one.runs_on.is_some());
+        assert_eq!(Vec::from_iter(started), [is_unhealthy; 3]);
+    }
+}
