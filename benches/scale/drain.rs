@@ -35,6 +35,7 @@ async fn retire(case: &str, old: &str) {
     if case == PUBLISHER {
         let group = json!({"name": "arm-blue", "instanceTypes": ["m8g.4xlarge"], "availabilityZones": crate::support::fleet::ZONES, "maxSize": 24,
             "tags": {"k8s.io/cluster-autoscaler/enabled": "true", "k8s.io/cluster-autoscaler/prod": "owned"}, "labels": {}});
+        cases::add_region(&mut world);
         cases::add_node_group(&mut world, &group);
         world.groups[0]["MinSize"] = json!(0);
     }
@@ -109,6 +110,7 @@ pub async fn pace() {
     const DRAINED: usize = 200;
     let mut world = World::small();
     world.add("od-old", Market::OnDemand, &["m5.xlarge"], "a");
+    world.nodegroups.insert("od-old".to_owned(), json!({"labels": {"eks.amazonaws.com/nodegroup": "old"}}));
     let rig = running(world).await;
     let mut machines = Machines::new(&rig);
     machines.follows_a_watch = true;

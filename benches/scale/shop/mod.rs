@@ -14,15 +14,20 @@ const RUNS: usize = 3;
 /// For each run's snapshot.
 const SEEDS: usize = 2;
 
-const STRATEGIES: [Strategy; 4] = [
-    Strategy { name: "table", simulated_as: Some("original table"), helper_flags: None },
-    Strategy { name: "helper", simulated_as: Some("yours"), helper_flags: Some(&[]) },
-    Strategy {
-        name: "consolidation",
-        simulated_as: Some("consolidation"),
-        helper_flags: Some(&["--consolidate", "--restart-single-replicas"]),
-    },
-    Strategy { name: "recommend", simulated_as: None, helper_flags: None },
+const TABLE: Strategy =
+    Strategy { name: "table", simulated_as: Some("original table"), helper_flags: None, adds_probes: false };
+const CONSOLIDATION: Strategy = Strategy {
+    name: "consolidation",
+    simulated_as: Some("consolidation"),
+    helper_flags: Some(&["--consolidate", "--restart-single-replicas"]),
+    ..TABLE
+};
+const STRATEGIES: [Strategy; 5] = [
+    TABLE,
+    Strategy { name: "helper", simulated_as: Some("yours"), helper_flags: Some(&[]), ..TABLE },
+    CONSOLIDATION,
+    Strategy { name: "probes", adds_probes: true, ..CONSOLIDATION },
+    Strategy { name: "recommend", simulated_as: None, ..TABLE },
 ];
 
 fn mean(runs: &[Run], figure: impl Fn(&Run) -> f64) -> f64 {

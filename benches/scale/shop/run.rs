@@ -19,7 +19,9 @@ use std::time::{Duration, Instant};
 /// Several times the autoscaler's waits, which are shortened to a few seconds.
 const AT_REST: Duration = Duration::from_secs(30);
 const AT_REST_WITH_MOVES: Duration = Duration::from_secs(45);
-/// The helper's waits, shortened too. A run ends before a pod that was moved may be moved again.
+/// Together they are as long as two of the helper's hours.
+const MOST_FURTHER_RESTS: usize = 11;
+/// The helper's waits, shortened too.
 pub const MOVE_FLAGS: [&str; 3] =
     ["--return-after=30s", "--return-timeout=40s", "--asg-discoverer-refresh-interval=3s"];
 pub const AUTOSCALER_FLAGS: [&str; 5] = [
@@ -36,6 +38,8 @@ pub struct Strategy {
     pub simulated_as: Option<&'static str>,
     /// `None` where the helper does not run.
     pub helper_flags: Option<&'static [&'static str]>,
+    /// The shop's pods have no readiness probes, so its StatefulSets keep their nodes unless they are given some.
+    pub adds_probes: bool,
 }
 
 /// Some of the groups, at list prices.
@@ -196,7 +200,13 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
     let mut machines = Machines::for_real_autoscaler(&rig);
     machines.follows_a_watch = true;
     let story = async {
-        cases::open(cases::SHOP, &rig, &machines).await;
+        let add_probe = |object: &mut Value| {
+            if strategy.adds_probes && object["kind"] == "StatefulSet" {
+                object["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] =
+                    json!({"tcpSocket": {"port": 80}});
+            }
+        };
+        cases::open_edited(cases::SHOP, &rig, &machines, add_probe).await;
         let scaling = scaling_deployments(&rig).await;
         rig.kube.set_data(OUTPUT, json!({"priorities": cases::table()})).await;
         let placeholders = crate::moves::prepare_for_placeholders(&rig).await;
@@ -238,11 +248,24 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
         let log = || helper.as_ref().map(|helper| helper.log()).unwrap_or_default();
         let _autoscaler = autoscaler.unwrap_or_else(|| Real::start(&rig, &autoscaler_flags));
         let wanted = std::cell::RefCell::new(std::collections::HashMap::new());
+        let plan = async || match helper.as_ref().filter(|_| moves_nodes) {
+            Some(helper) => {
+                helper.api().await["controller"]["return_to_spot"]["consolidation"]["nodes"].take()
+            }
+            None => Value::Null,
+        };
         let turn = async |phase: usize| {
             for (path, replicas) in &scaling {
                 rig.kube.patch(path, &json!({"spec": {"replicas": replicas[phase]}})).await;
             }
             settle(&rig, &machines, if moves_nodes { AT_REST_WITH_MOVES } else { AT_REST }).await;
+            // A real night is far longer than the hour for which the helper leaves a node alone after a move or an undo.
+            for _ in 0..MOST_FURTHER_RESTS {
+                let plan = plan().await.to_string();
+                if plan.contains("has been moved") || plan.contains("left alone until") {
+                    settle(&rig, &machines, AT_REST_WITH_MOVES).await;
+                }
+            }
             for kind in ["deployments", "statefulsets"] {
                 let size = |one: Value| {
                     (
@@ -255,11 +278,7 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
             }
             let whole = fleet(&rig, &catalog, |_| true);
             eprintln!("{}, {}:{}", strategy.name, ["night", "day"][phase], whole.sizes);
-            if let Some(helper) = helper.as_ref().filter(|_| moves_nodes) {
-                let plan =
-                    helper.api().await["controller"]["return_to_spot"]["consolidation"]["nodes"].take();
-                print_why_nodes_stay(&plan, scales);
-            }
+            print_why_nodes_stay(&plan().await, scales);
             (fleet(&rig, &catalog, scales), whole)
         };
         let counts = || {

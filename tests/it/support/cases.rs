@@ -66,15 +66,18 @@ pub fn world(case: &str) -> World {
 
 /// Launches its nodes and applies its workloads. Returns once every pod is Ready.
 pub async fn open(case: &str, rig: &Rig, machines: &Machines<'_>) {
+    open_edited(case, rig, machines, |_| {}).await;
+}
+
+pub async fn open_edited(case: &str, rig: &Rig, machines: &Machines<'_>, edit: impl Fn(&mut Value)) {
     for group in fleet(case)["groups"].as_array().unwrap() {
         for _ in 0..group["nodes"].as_u64().unwrap() {
             machines.add_node(&names(group).0).await;
         }
     }
-    let manifests = read(case, "workloads");
-    for namespace in
-        objects(&manifests).chunk_by(|a, b| a["metadata"]["namespace"] == b["metadata"]["namespace"])
-    {
+    let mut all = objects(&read(case, "workloads"));
+    all.iter_mut().for_each(edit);
+    for namespace in all.chunk_by(|a, b| a["metadata"]["namespace"] == b["metadata"]["namespace"]) {
         let file = rig.file(
             "objects.json",
             json!({"apiVersion": "v1", "kind": "List", "items": namespace}).to_string(),
