@@ -111,7 +111,9 @@ impl Backoffs {
         if setback != Setback::None {
             let of_node = self.nodes.entry(node.clone()).or_default();
             *of_node = of_node.after(setback, timeout.saturating_mul(NODE_PAUSE), now);
-            self.pause_all(setback, timeout, now);
+            if setback != Setback::OfItsNode {
+                self.pause_all(setback, timeout, now);
+            }
         } else if step == Step::Finished {
             self.all_nodes.iter_mut().for_each(|backoff| backoff.failures = 0);
         }

@@ -65,6 +65,8 @@ pub enum Undo {
 pub enum Setback {
     /// Nothing happened that another move could meet too.
     None,
+    /// It concerns this node alone, which is left alone for the usual time. Other moves go on.
+    OfItsNode,
     /// The cluster changed under the move, as a busy one often does. Moves pause for the usual time.
     Change,
     /// The move itself went wrong, so each further one in a row doubles the pause.
@@ -76,6 +78,8 @@ impl Undo {
         use Undo::*;
         match self {
             TurnedOff | Stopping | Unreadable | Upgraded | NodeWent => Setback::None,
+            // The autoscaler has taken other nodes from its zone meanwhile, as it does every evening.
+            Blocked(Blocker::FullerZone(_)) => Setback::OfItsNode,
             Held | Blocked(_) | RoomTaken(_) | PartnerStays(_) | Deployed(_) | ReplicasChanged(_) => {
                 Setback::Change
             }
