@@ -86,7 +86,12 @@ impl EvictionRules<'_> {
 
     /// Whether the workload would lose nothing without this isolated pod.
     pub fn has_been_replaced(&self, old: &PodToMove) -> bool {
+        // The pod counts as Ready itself, which would hide that a sibling has gone and is not yet made up for.
+        let workload = workload_of(&old.pod);
+        let replicas = self.cluster.pods.of(&workload).iter().filter(|one| one.is_active_replica()).count();
+        let desired = self.cluster.replicas.get(&*workload).map_or(0, |replicas| replicas.desired);
         self.replacements.contains_key(&old.pod.uid)
+            && replicas as u32 >= desired
             && self.trouble_with(&old.pod).is_none()
             && old.blockers.is_empty()
             && self.are_siblings_steady(&old.pod)

@@ -65,6 +65,14 @@ fn disturb_workloads(world: &mut World, random: &mut Rng, rarity: usize) {
             let names = Vec::from_iter(spot.map(|(name, _)| name.clone()));
             random.choice(names).iter().for_each(|name| world.give_notice(name));
         }
+        // The autoscaler evicts a replica just as a quota fills up.
+        3 => {
+            let replicas = world.pods().of(world.apps[app].workload()).iter();
+            let uids =
+                Vec::from_iter(replicas.filter(|pod| pod.is_active_replica()).map(|pod| pod.uid.clone()));
+            random.choice(uids).iter().for_each(|uid| world.terminate(uid, true));
+            world.apps[app].is_admitted = random.bool();
+        }
         _ => {}
     }
 }

@@ -226,3 +226,16 @@ fn a_replacement_that_gets_past_the_fences_is_deleted_and_its_pod_is_tried_again
         assert_eq!((matches!(why, Undo::WrongNode(..)), world.apps[0].fewest_serving), (evicted == 0, 2));
     }
 }
+
+#[test]
+fn the_old_pod_serves_on_while_a_sibling_is_gone_and_its_replica_set_has_not_made_up_for_that() {
+    let mut world = World::empty();
+    world.add_app(1, &[A, B, NODES[2]]);
+    assert!(world.begin(A));
+    world.run_until(|_, state| !state.replacements.is_empty());
+    world.apps[0].is_admitted = false;
+    let sibling = world.pods().on(B)[0].uid.clone();
+    world.builder.draft.remove_pod(&sibling);
+    world.run_to_the_end();
+    assert_eq!((world.evicted.len(), world.apps[0].fewest_serving), (0, 2));
+}
