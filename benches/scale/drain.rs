@@ -11,7 +11,7 @@ use crate::{
         control_plane::ControlPlane,
         ensure,
         fleet::{Market, pod},
-        kubelet::is_ready,
+        kubelet::{app_of, is_ready, path_of},
         machines::{APPS, Machines, ON_DEMAND_GROUP, items, workload},
         rig::Rig,
         within,
@@ -50,10 +50,13 @@ async fn retire(case: &str, old: &str) {
     };
     let story = async {
         cases::open(case, &rig, &machines).await;
-        let (before, mut wanted) = (size(), HashMap::new());
+        let (before, mut wanted, mut databases) = (size(), HashMap::new(), Vec::new());
         for kind in ["deployments", "statefulsets"] {
             for one in items(&rig.kube, &format!("/apis/apps/v1/{kind}")).await {
                 let app = one["spec"]["template"]["metadata"]["labels"]["app"].as_str().unwrap().to_owned();
+                if one["spec"]["strategy"]["type"] == "Recreate" {
+                    databases.push(app.clone());
+                }
                 wanted.insert(app, one["spec"]["replicas"].as_u64().unwrap() as usize);
             }
         }
@@ -72,6 +75,13 @@ async fn retire(case: &str, old: &str) {
         let (helper, _) = rig.publishing(&[&own[..], &MOVE_FLAGS].concat()).await;
         let _autoscaler = Real::start(&rig, &flags);
         settle(&rig, &machines, Duration::from_secs(90)).await;
+        // The owner then does what `plan` says, and accepts that the single databases restart.
+        let unaided = size();
+        for pod in machines.availability.pods(|pod| databases.iter().any(|app| app == app_of(pod))) {
+            let consent = json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"});
+            rig.kube.patch(&path_of(&pod), &json!({"metadata": {"annotations": consent}})).await;
+        }
+        settle(&rig, &machines, Duration::from_secs(90)).await;
         let (log, endings) = (helper.log(), machines.availability.endings());
         log.lines()
             .filter(|line| line.contains("was undone after") || line.contains("WARN"))
@@ -79,14 +89,15 @@ async fn retire(case: &str, old: &str) {
         print_why_nodes_stay(&helper.api().await["controller"]["return_to_spot"]["drain"]["nodes"], |_| true);
         let harmful = endings.iter().filter(|one| {
             one.app != "overprovisioning"
+                && !databases.contains(&one.app)
                 && one.breaks_a_promise(&log, wanted.get(&one.app).copied().unwrap_or(0))
         });
         show(
             &format!(
-                "Drain of {old} in the {case}: nodes before and after; evictions; those that left a workload short; moves undone"
+                "Drain of {old} in the {case}: nodes before, after, and once single databases may restart; evictions; those that left another workload short; moves undone"
             ),
             format!(
-                "{before}, {}; {}; {}; {}",
+                "{before}, {unaided}, {}; {}; {}; {}",
                 size(),
                 log.matches("move: evicted").count(),
                 harmful.count(),
@@ -101,8 +112,7 @@ pub async fn cases() {
     if std::env::var_os("AUTOSCALER").is_none() {
         return show("Drains", "not run: set AUTOSCALER to a cluster-autoscaler binary");
     }
-    retire(SHOP, "spot-general-2xl").await;
-    retire(PUBLISHER, "arm-green").await;
+    futures::join!(retire(SHOP, "spot-general-2xl"), retire(PUBLISHER, "arm-green"));
 }
 
 /// A fifth of the nodes are drained onto the free room of the others, 50 at a time and with the default waits.
