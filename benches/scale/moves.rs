@@ -3,7 +3,7 @@
 use crate::{
     fleet,
     measure::{peak_mib, show, spread},
-    support::{ago, ensure, fleet::pod, helper::Helper, kubelet, rig::Rig, within},
+    support::{ago, ensure, fleet::pod, helper::Helper, kubelet, machines::BUDGETS, rig::Rig, within},
 };
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -28,6 +28,7 @@ fn replica(number: usize, node: &Value) -> Value {
     pod["metadata"]["ownerReferences"][0]["uid"] = json!(name);
     let (spec, selector) = (&mut pod["spec"], json!({"matchLabels": {"app": name}}));
     spec["volumes"] = json!([{"name": "envoy", "emptyDir": {"medium": "Memory"}}]);
+    spec["containers"][0]["readinessProbe"] = json!({"tcpSocket": {"port": 80}});
     if workload.is_multiple_of(2) {
         let terms = json!([{"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"}]);
         spec["affinity"] =
@@ -154,6 +155,16 @@ pub async fn run(rig: &Rig) {
     show("Moves on: peak memory, with ten new pods a second", peak_memory(helper.pid()));
     drop(helper);
     consolidation(rig, &window).await;
+
+    // With these, every pod has two reasons to stay, and the controller keeps each for its pages.
+    for name in ["first", "second"] {
+        let budget = json!({"metadata": {"name": name}, "spec": {"selector": {}, "maxUnavailable": 0}});
+        kube.create(BUDGETS, &budget).await;
+    }
+    rig.hints(json!({"rules": "- {match: {market: on-demand}, returnToSpot: true}"})).await;
+    let helper = rig.controller(&["--return-to-spot", "--return-after=0s", &window, "--v=4"]).await;
+    judging_times(&helper, 4).await;
+    show("Moves on, and no pod may be evicted: peak memory", peak_memory(helper.pid()));
 }
 
 pub async fn large_pods(rig: &Rig) {

@@ -96,7 +96,7 @@ impl MoveContext<'_> {
     pub fn still_movable(&self) -> Result<(), Undo> {
         let lasting = self.pods.running().find_map(|one| {
             let blocker = one.blockers.iter().find(|blocker| !blocker.is_passing())?;
-            Some(Blocker::Pod(one.pod.name.clone(), blocker.clone()))
+            Some(Blocker::Pod(one.pod.clone(), blocker.clone()))
         });
         self.blockers.first().cloned().or(lasting).map_or(Ok(()), |blocker| Err(Undo::Blocked(blocker)))
     }

@@ -28,7 +28,7 @@ pub enum EvictionBlocker {
     UnknownVolume,
     /// Its replacement could not mount the volume on another node.
     SharedVolume,
-    SiblingLeftOutside(PodName),
+    SiblingLeftOutside(Box<PodName>),
     SpecialNeeds,
     SeveralBudgets,
     ToleratesCordon,

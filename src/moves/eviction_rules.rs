@@ -184,6 +184,7 @@ impl<'a> EvictionRules<'a> {
         }
         // A watch and a listing give pods in different orders, and both must name the same one.
         pods.to_move.sort_by(|a, b| a.pod.name.cmp(&b.pod.name));
+        pods.to_move.shrink_to_fit();
         pods
     }
 
@@ -272,7 +273,7 @@ impl<'a> EvictionRules<'a> {
             pod.volumes.contains(&PodVolume::Ephemeral).then_some(EphemeralVolume),
             (!are_volumes_known).then_some(UnknownVolume),
             self.shares_a_volume_for_one_node(pod).then_some(SharedVolume),
-            self.sibling_left_outside(pod).map(SiblingLeftOutside),
+            self.sibling_left_outside(pod).map(|name| SiblingLeftOutside(name.into())),
             spec.has_special_needs.then_some(SpecialNeeds),
             (budgets.len() > 1).then_some(SeveralBudgets),
             spec.tolerates_cordon.then_some(ToleratesCordon),

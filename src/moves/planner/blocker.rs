@@ -2,12 +2,13 @@
 
 use super::policy::LEAST_MONTHLY_SAVING_FOR_A_POD;
 use crate::{
-    model::{Cause, GroupName, HOURS_PER_MONTH, MoveReason, PodName, Workload, Zone},
+    model::{Cause, GroupName, HOURS_PER_MONTH, MoveReason, Pod, PodName, Workload, Zone},
     moves::EvictionBlocker,
 };
 use jiff::Timestamp;
 use std::sync::Arc;
 
+/// The controller can hold several for each pod of the cluster, so no variant is larger than a pod's name.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Blocker {
     #[error("its price is unknown")]
@@ -84,11 +85,11 @@ pub enum Blocker {
     Empty,
     #[error("pod {0} has been moved twice lately")]
     MovedTwice(PodName),
-    #[error("{}", .1.describe(.0))]
-    Pod(PodName, EvictionBlocker),
+    #[error("{}", .1.describe(&.0.name))]
+    Pod(Arc<Pod>, EvictionBlocker),
     /// Of the groups that rank above it, the one that came closest.
     #[error("{0} will not do: {1}")]
-    Target(GroupName, Refusal),
+    Target(GroupName, Box<Refusal>),
     /// With the saving an hour, where nothing else stands in the way.
     #[error("no returnToSpot rule selects its group{}", .0.map(|saving| format!("; moving it would save ${:.0} a month", saving * HOURS_PER_MONTH)).unwrap_or_default())]
     NotOptedIn(Option<f64>),
@@ -150,7 +151,7 @@ impl Blocker {
             | Self::AwaitsOtherMove(_)
             | Self::SpotIsHeld
             | Self::Empty => 4,
-            Self::Target(_, Refusal::Held(_)) => 4,
+            Self::Target(_, refusal) if matches!(**refusal, Refusal::Held(_)) => 4,
             Self::NotOptedIn(_) | Self::NotSelected => 5,
             _ => 0,
         }

@@ -126,8 +126,7 @@ impl<'a> Planner<'a> {
                     .workload()
                     .is_none_or(|workload| named.insert((workload, std::mem::discriminant(blocker))))
         });
-        let mut blockers =
-            Vec::from_iter(counting.map(|(pod, blocker)| Blocker::Pod(pod.name.clone(), blocker)));
+        let mut blockers = Vec::from_iter(counting.map(|(pod, blocker)| Blocker::Pod(pod.clone(), blocker)));
         let is_never_removed = |room| rules.autoscaler.keeps_for_daemons(running.group, pods.daemons, room);
         if running.node.offer.allocatable.as_ref().is_some_and(|room| is_never_removed(room.resources())) {
             blockers.push(Blocker::HeavyDaemons);

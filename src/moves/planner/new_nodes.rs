@@ -86,7 +86,7 @@ impl<'a> Waves<'a> {
             let no_room = if policy.is_for_a_saving { Blocker::NoCheaperRoom } else { Blocker::NoOtherRoom };
             let closest = refusals.into_iter().max();
             return Err(
-                closest.map_or(no_room, |(refusal, _, group)| Blocker::Target(group.clone(), refusal))
+                closest.map_or(no_room, |(refusal, _, group)| Blocker::Target(group.clone(), refusal.into()))
             );
         }
         self.best_offer(offers, &owns, load)
@@ -189,8 +189,9 @@ impl<'a> Waves<'a> {
         load: &Load,
     ) -> Result<NewNodes, Blocker> {
         let cheapest = offers.iter().min_by(|a, b| a.hourly_cost.total_cmp(&b.hourly_cost));
-        let ranks_lower = cheapest
-            .map_or(Blocker::NoCheaperRoom, |one| Blocker::Target(one.group.clone(), Refusal::RanksLower));
+        let ranks_lower = cheapest.map_or(Blocker::NoCheaperRoom, |one| {
+            Blocker::Target(one.group.clone(), Refusal::RanksLower.into())
+        });
         let ranking = self.ranking_for(load);
         let ranked = |name: &GroupName| ranking.groups.iter().find(|group| group.name == *name);
         let standing = |name: &GroupName| ranked(name).map(|group| (group.priority, group.score));

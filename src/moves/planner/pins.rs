@@ -1,18 +1,22 @@
 //! What the pods that may not be evicted cost: the further saving if they could move.
 
 use super::{
-    candidate::Candidate,
-    waves::{PICKS, Waves, order},
+    GroupNode,
+    waves::{PICKS, Waves},
 };
 use crate::{model::*, moves::Pin};
 use std::collections::BTreeMap;
 
 impl<'a> Waves<'a> {
     /// A node's saving is split evenly among the workloads that keep it. The dearest workload comes first.
-    pub(super) fn pins(&mut self, mut pinned: Vec<Candidate<'a>>) -> Vec<Pin> {
-        pinned.sort_by_key(|one| order(one.hourly_cost, one.pods.to_move.len(), 0));
+    pub(super) fn pins<'n>(&mut self, pinned: impl Iterator<Item = &'n GroupNode<'a>>) -> Vec<Pin>
+    where
+        'a: 'n,
+    {
         let mut pins = BTreeMap::<Workload, Pin>::new();
-        for one in &pinned {
+        for node in pinned {
+            // Its pods are judged anew, since holding those of every such node would take too much memory.
+            let Ok(one) = &self.planner.candidate(self.policy, node) else { continue };
             let blockers = self.planner.blockers_in_mid_move(self.policy, &one.node, &self.planner.bookings);
             let is_free_to_go = blockers.iter().all(|blocker| blocker.order() > 1);
             let Some(found) = is_free_to_go.then(|| self.find_rooms(&[one], &PICKS).ok()).flatten() else {

@@ -421,12 +421,10 @@ fn a_node_that_stays_has_every_blocker_with_the_lasting_ones_first() {
     case.is_by_hand = false;
     case.nodes[0].1.created = Some(case.snapshot.now);
     Arc::make_mut(&mut case.nodes[0].2[0].spec).do_not_disrupt = true;
-    let annotated = Blocker::Pod(
-        PodName::default(),
-        crate::moves::EvictionBlocker::Annotated("karpenter.sh/do-not-disrupt"),
-    );
-    assert_eq!(
-        case.judged()[0].1,
-        Err(vec![Blocker::AtMinimum, annotated, Blocker::TooYoung, Blocker::NotOptedIn(None)])
+    let annotated = crate::moves::EvictionBlocker::Annotated("karpenter.sh/do-not-disrupt");
+    let blockers = case.judged().remove(0).1.unwrap_err();
+    assert!(
+        matches!(&blockers[..], [Blocker::AtMinimum, Blocker::Pod(_, why), Blocker::TooYoung, Blocker::NotOptedIn(None)] if *why == annotated),
+        "{blockers:?}"
     );
 }

@@ -39,7 +39,9 @@ pub struct Plan {
 
 impl Plan {
     pub fn take(&mut self, reason: MoveReason) -> Vec<NodeOutlook> {
-        self.nodes.extract_if(.., |(own, _)| *own == reason).map(|(_, one)| one).collect()
+        let mut taken = Vec::with_capacity(self.nodes.iter().filter(|(own, _)| *own == reason).count());
+        taken.extend(self.nodes.extract_if(.., |(own, _)| *own == reason).map(|(_, one)| one));
+        taken
     }
 }
 
@@ -110,9 +112,10 @@ impl<'a> Planner<'a> {
                     Ok(candidate) if candidate.blockers.is_empty() => movable.push(candidate),
                     Ok(candidate) => {
                         blocked.push(NodeOutlook::new(node, Err(candidate.blockers.clone())));
-                        pinned.extend(
-                            Some(candidate).filter(|one| policy.waits_until_quiet && one.is_pinned()),
-                        );
+                        if policy.waits_until_quiet && candidate.is_pinned() {
+                            pinned
+                                .push((order(candidate.hourly_cost, candidate.pods.to_move.len(), 0), node));
+                        }
                     }
                 }
             }
@@ -123,6 +126,8 @@ impl<'a> Planner<'a> {
         }
         waves.end_wave();
         waves.policy = Policy::of(MoveReason::Consolidation);
+        pinned.sort_by_key(|(order, _)| *order);
+        let pinned = pinned.into_iter().map(|(_, node)| node);
         let pins = if extent == Extent::Everything { waves.pins(pinned) } else { Vec::new() };
         Plan { nodes: waves.planned.into_iter().chain(staying).collect(), pins }
     }
