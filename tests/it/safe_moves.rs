@@ -223,6 +223,8 @@ async fn a_pod_that_cannot_surge_stays_while_its_sibling_is_on_a_cordoned_node_o
             rig.kubectl(&["-n", "default", "patch", "statefulset", "db", "--type=json", "-p", no_probe])
                 .await
                 .ok();
+            // Until a move begins, the helper lists StatefulSets again only after some pod has changed.
+            rig.kubectl(&["-n", "default", "label", "pods", "--all", "changed=yes"]).await.ok();
             page_says(&helper, "is in the middle of a rollout").await;
             machines.add_node(ON_DEMAND_GROUP).await;
             rig.kube.delete(PODS).await;
