@@ -67,10 +67,14 @@ fn workload_of(pod: &Pod) -> Arc<Workload> {
 }
 
 impl EvictionRules<'_> {
+    fn desired_replicas(&self, workload: &Workload) -> u32 {
+        self.cluster.replicas.get(workload).map_or(0, |replicas| replicas.desired)
+    }
+
     /// What has changed about an isolated pod's Deployment, or gone wrong with its replacement.
     fn trouble_with(&self, old: &Pod) -> Option<Undo> {
         let (workload, pods) = (workload_of(old), &self.cluster.pods);
-        let desired = self.cluster.replicas.get(&*workload).map_or(0, |replicas| replicas.desired);
+        let desired = self.desired_replicas(&workload);
         let new =
             self.replacements.get(&old.uid).map(|uid| pods.get(uid).filter(|new| new.is_active_replica()));
         if pods.of(&workload).iter().any(|one| revision(one) != revision(old)) {
@@ -89,7 +93,7 @@ impl EvictionRules<'_> {
         // The pod counts as Ready itself, which would hide that a sibling has gone and is not yet made up for.
         let workload = workload_of(&old.pod);
         let replicas = self.cluster.pods.of(&workload).iter().filter(|one| one.is_active_replica()).count();
-        let desired = self.cluster.replicas.get(&*workload).map_or(0, |replicas| replicas.desired);
+        let desired = self.desired_replicas(&workload);
         self.replacements.contains_key(&old.pod.uid)
             && replicas as u32 >= desired
             && self.trouble_with(&old.pod).is_none()
@@ -108,7 +112,7 @@ impl Move {
                 seen.now(),
                 timeout.saturating_mul(2).saturating_add(steady_for(pod, cluster, timeout)),
             ),
-            replicas: cluster.replicas.get(&*workload_of(pod)).map_or(0, |replicas| replicas.desired),
+            replicas: seen.rules.desired_replicas(&workload_of(pod)),
         }
     }
 
