@@ -424,7 +424,8 @@ fn a_node_that_stays_has_every_blocker_with_the_lasting_ones_first() {
     let annotated = crate::moves::EvictionBlocker::Annotated("karpenter.sh/do-not-disrupt");
     let blockers = case.judged().remove(0).1.unwrap_err();
     assert!(
-        matches!(&blockers[..], [Blocker::AtMinimum, Blocker::Pod(_, why), Blocker::TooYoung, Blocker::NotOptedIn(None)] if *why == annotated),
+        matches!(&blockers[..], [Blocker::AtMinimum, Blocker::Pod(pod, why), Blocker::TooYoung, Blocker::NotOptedIn(None)]
+            if pod.name == PodName::default() && *why == annotated),
         "{blockers:?}"
     );
 }
