@@ -12,15 +12,21 @@ fn nodes_with(outlook: &Value, text: &str) -> usize {
     nodes.filter(|node| blockers(node).iter().any(|blocker| blocker.contains(text))).count()
 }
 
-#[tokio::test]
-async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
+/// Its controllers are stopped, so that no Job's pod starts between two readings that are compared.
+async fn shop_at_a_standstill() -> Rig {
     let mut rig = Rig::alone(cases::world(cases::SHOP)).await;
     rig.plane().start_workers();
-    rig.hints(json!({"rules": "- {match: {market: on-demand}, returnToSpot: true}"})).await;
-    let machines = Machines::for_real_autoscaler(&rig);
+    let mut machines = Machines::for_real_autoscaler(&rig);
+    machines.follows_a_watch = true;
     machines.during(cases::open(cases::SHOP, &rig, &machines)).await;
-    // No Job's pod may start between two readings that are compared.
     rig.plane().stop_workers();
+    rig
+}
+
+#[tokio::test]
+async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
+    let rig = shop_at_a_standstill().await;
+    rig.hints(json!({"rules": "- {match: {market: on-demand}, returnToSpot: true}"})).await;
     let outlook = async |command: &str, flags: &[&str]| {
         rig.run(&[&[command, "-o", "json", "--return-after=0s"], flags].concat()).await.json()["return_to_spot"].take()
     };
@@ -57,11 +63,7 @@ async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
 
 #[tokio::test]
 async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
-    let mut rig = Rig::alone(cases::world(cases::SHOP)).await;
-    rig.plane().start_workers();
-    let machines = Machines::for_real_autoscaler(&rig);
-    machines.during(cases::open(cases::SHOP, &rig, &machines)).await;
-    rig.plane().stop_workers();
+    let rig = shop_at_a_standstill().await;
     let plan_of = |hourly: f64| json!({"commitments": format!("- {{hourly: {hourly}, discount: 28%}}")});
     let monthly = |report: &Value, field: &str| report["totals"][field].as_f64().unwrap();
 
@@ -115,11 +117,7 @@ async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
 
 #[tokio::test]
 async fn simulate_starts_from_the_reports_bill_live_and_from_a_snapshot_that_names_nothing() {
-    let mut rig = Rig::alone(cases::world(cases::SHOP)).await;
-    rig.plane().start_workers();
-    let machines = Machines::for_real_autoscaler(&rig);
-    machines.during(cases::open(cases::SHOP, &rig, &machines)).await;
-    rig.plane().stop_workers();
+    let rig = shop_at_a_standstill().await;
     rig.hints(json!({"tiers": cases::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
     // A node of no group, and of a type that no group has.
     rig.aws.world().set_on_demand_price("x2idn.16xlarge", "Linux", 7.0);

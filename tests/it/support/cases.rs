@@ -3,20 +3,25 @@
 use super::{
     aws::World,
     eks_fleet::EksFleet,
-    ensure, eventually,
+    ensure,
     fleet::Market,
     kubelet::is_ready,
     machines::{Machines, items},
     read_maybe_gzipped, repo,
     rig::Rig,
+    within,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use std::time::Duration;
 
 /// 13 managed groups, 60 nodes, and workloads as teams write them.
 pub const SHOP: &str = "shop";
 /// One on-demand group of 12 large nodes, with many single databases.
 pub const PUBLISHER: &str = "publisher";
+
+/// Hundreds of pods start, and other tests may be opening their clusters on the same few cores.
+const TIME_TO_OPEN: Duration = Duration::from_secs(600);
 
 fn read(case: &str, file: &str) -> String {
     std::fs::read_to_string(repo(&format!("tests/data/{case}/{file}.yaml"))).unwrap()
@@ -77,15 +82,22 @@ pub async fn open_edited(case: &str, rig: &Rig, machines: &Machines<'_>, edit: i
     }
     let mut all = objects(&read(case, "workloads"));
     all.iter_mut().for_each(edit);
-    for namespace in all.chunk_by(|a, b| a["metadata"]["namespace"] == b["metadata"]["namespace"]) {
-        let file = rig.file(
-            "objects.json",
-            json!({"apiVersion": "v1", "kind": "List", "items": namespace}).to_string(),
-        );
-        let own = namespace[0]["metadata"]["namespace"].as_str().unwrap_or("default");
-        rig.kubectl(&["-n", own, "create", "--validate=false", "-f", &file]).await.ok();
-    }
-    eventually("its pods", async || {
+    // The scheduler can miss a claim being bound, and would then try its pod again only after five minutes.
+    let is_storage = |object: &Value| {
+        ["Namespace", "PersistentVolume", "PersistentVolumeClaim"].iter().any(|kind| object["kind"] == *kind)
+    };
+    let (storage, workloads): (Vec<_>, Vec<_>) = all.into_iter().partition(is_storage);
+    create(rig, &storage).await;
+    within(TIME_TO_OPEN, "its claims to be bound", async || {
+        let claims = items(&rig.kube, "/api/v1/persistentvolumeclaims").await;
+        let unbound = claims.iter().filter(|claim| claim["status"]["phase"] != "Bound");
+        ensure(unbound.clone().count() == 0, Vec::from_iter(unbound.map(|claim| &claim["metadata"]["name"])))
+    })
+    .await;
+    create(rig, &workloads).await;
+    let is_ready_and_counted = async || {
+        let waiting = machines.availability.count(|pod| !is_ready(pod));
+        ensure(waiting == 0, format!("{waiting} pods are not Ready"))?;
         let workloads = [
             items(&rig.kube, "/apis/apps/v1/deployments").await,
             items(&rig.kube, "/apis/apps/v1/statefulsets").await,
@@ -96,8 +108,19 @@ pub async fn open_edited(case: &str, rig: &Rig, machines: &Machines<'_>, edit: i
             Vec::from_iter(workloads.iter().flatten().filter(is_short).map(|one| &one["metadata"]["name"]));
         ensure(short.is_empty(), short)?;
         ensure(items(&rig.kube, "/api/v1/pods").await.iter().all(is_ready), "a pod is not Ready")
-    })
-    .await;
+    };
+    within(TIME_TO_OPEN, "its pods", is_ready_and_counted).await;
+}
+
+async fn create(rig: &Rig, objects: &[Value]) {
+    for namespace in objects.chunk_by(|a, b| a["metadata"]["namespace"] == b["metadata"]["namespace"]) {
+        let file = rig.file(
+            "objects.json",
+            json!({"apiVersion": "v1", "kind": "List", "items": namespace}).to_string(),
+        );
+        let own = namespace[0]["metadata"]["namespace"].as_str().unwrap_or("default");
+        rig.kubectl(&["-n", own, "create", "--validate=false", "-f", &file]).await.ok();
+    }
 }
 
 fn objects(manifests: &str) -> Vec<Value> {
