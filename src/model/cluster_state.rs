@@ -106,6 +106,7 @@ pub struct Pods {
     by_workload: HashMap<Arc<Workload>, Vec<Arc<Pod>>>,
     /// The few that a move has taken out of their ReplicaSets, also while they terminate.
     isolated: Vec<Arc<Pod>>,
+    placeholders: Vec<Arc<Pod>>,
     /// The latest pods that finished or were deleted without being evicted.
     ended_by_themselves: VecDeque<PodUid>,
     /// For each node that has pods: when one last began to terminate.
@@ -140,6 +141,7 @@ impl Pods {
             self.by_workload.entry(workload.clone()).or_default().push(pod.clone());
         }
         self.isolated.extend(pod.isolation.is_some().then(|| pod.clone()));
+        self.placeholders.extend(pod.spec.is_placeholder.then(|| pod.clone()));
         self.by_uid.insert(pod.uid.clone(), pod);
         true
     }
@@ -149,6 +151,9 @@ impl Pods {
         remove_from(&mut self.by_node, &pod.node, &pod);
         if pod.isolation.is_some() {
             self.isolated.retain(|other| !Arc::ptr_eq(other, &pod));
+        }
+        if pod.spec.is_placeholder {
+            self.placeholders.retain(|other| !Arc::ptr_eq(other, &pod));
         }
         if let Some(node) = pod.node.as_ref().filter(|_| !self.by_node.contains_key(&pod.node)) {
             self.left_at.remove(node);
@@ -201,6 +206,10 @@ impl Pods {
 
     pub fn isolated(&self) -> &[Arc<Pod>] {
         &self.isolated
+    }
+
+    pub fn placeholders(&self) -> &[Arc<Pod>] {
+        &self.placeholders
     }
 
     pub fn without_node(&self) -> &[Arc<Pod>] {

@@ -104,7 +104,7 @@ impl Situation {
                 has_failed: false,
             })
         };
-        self.cluster.pods.iter().filter_map(placeholder).collect()
+        self.cluster.pods.placeholders().iter().filter_map(placeholder).collect()
     }
 
     /// With the other moves counted as made. The nodes that they buy count only once they are there.
