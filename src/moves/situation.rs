@@ -152,12 +152,6 @@ impl Situation {
         moving.chain(left).cloned().collect()
     }
 
-    /// Whether the watch shows such a placeholder on the node.
-    pub fn is_kept_from_scale_down(&self, node: &str) -> bool {
-        let keeps = |pod: &Arc<Pod>| pod.placeholder_purpose() == Some(PlaceholderPurpose::NoScaleDown);
-        self.cluster.pods.on(node).iter().any(keeps)
-    }
-
     /// Forgets the evictions that have been made up for, and whatever else has run out.
     pub fn catch_up(&self, backoffs: &mut Backoffs) {
         let (timeout, now) = (self.settings.timeout, self.now);

@@ -16,7 +16,7 @@ impl Mover {
         node: &MovingNode,
         state: &Move,
         Handover { next, fences, room, pod, isolation }: &Handover,
-        situation: &Situation,
+        situation: &mut Situation,
     ) -> Result<(), KubeError> {
         // The watch can lag, and an eviction cannot be taken back, so the pod's namespace is read once more.
         if isolation.is_none() {
@@ -25,11 +25,8 @@ impl Mover {
                 return self.store(node, state.after_refusal(&pod.uid, Timestamp::now())).await;
             }
         }
-        // Tending the placeholders only tries, and a new leader has not done it yet. No pod is touched without this one.
-        if !situation.is_kept_from_scale_down(&node.name) {
-            let order = self.placeholder_order(node, &state.placeholder_namespace);
-            self.cluster.keep_from_scale_down(&order).await?;
-        }
+        // No pod is touched before the autoscaler is kept off its node, which a new leader has not seen to yet.
+        self.reconcile_placeholders(situation).await?;
         self.store(node, next.clone()).await?;
         let order = self.placeholder_order(node, &state.placeholder_namespace);
         futures::future::try_join_all(
