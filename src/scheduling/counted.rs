@@ -6,7 +6,7 @@ use super::{
     selected_labels::{Likeness, SelectedLabels},
 };
 use crate::model::{ClusterState, Pod, PodRules, PodShape, SpreadConstraint};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use smol_str::SmolStr;
 use std::{
     cell::{Cell, OnceCell, RefCell},
@@ -30,8 +30,28 @@ pub struct Counted {
     replicas: RefCell<Option<Replicas>>,
     neighbours: RefCell<ByLikeness<Rc<Neighbours>>>,
     counted_in: RefCell<ByLikeness<CountedIn>>,
-    spread_domains: RefCell<BTreeMap<SpreadScope, Rc<HashSet<SmolStr>>>>,
+    spread_domains: RefCell<BTreeMap<SpreadScope, Rc<SpreadDomains>>>,
     domains_kept: Cell<usize>,
+}
+
+/// The domains of the running nodes that count for a spread constraint. A cordoned node counts too.
+#[derive(Clone)]
+pub struct SpreadDomains {
+    pod: Pod,
+    constraint: SpreadConstraint,
+    /// How many such nodes each domain has.
+    pub nodes: HashMap<SmolStr, i32>,
+}
+
+impl SpreadDomains {
+    fn count(&mut self, place: Place, change: i32) {
+        if let Domain::Is(domain) = place.domain(&self.constraint.topology_key)
+            && counts_for_spread(&self.pod, &self.constraint, place)
+        {
+            let count = self.nodes.remove(&domain).unwrap_or(0) + change;
+            self.nodes.extend((count != 0).then_some((domain, count)));
+        }
+    }
 }
 
 /// The pods that have a node. Those that are alike stand together, since a rule matches all of them or none.
@@ -140,18 +160,18 @@ impl Counted {
         }
     }
 
-    pub fn note_changed_nodes(&self) {
-        let domains: usize = self.spread_domains.take().values().map(|domains| domains.len()).sum();
-        self.domains_kept.update(|kept| kept.saturating_sub(domains));
+    /// Keeps the counts right as a node comes (`change` is 1) or goes (-1).
+    pub fn note_node(&self, name: &str, change: i32, cluster: &ClusterState) {
+        let Some(place) = Place::named(name, cluster) else { return };
+        self.spread_domains.borrow_mut().values_mut().for_each(|one| Rc::make_mut(one).count(place, change));
     }
 
-    /// The domains of the running nodes that count for a spread constraint. A cordoned node counts too.
     pub fn spread_domains(
         &self,
         pod: &Pod,
         constraint: &SpreadConstraint,
         cluster: &ClusterState,
-    ) -> Rc<HashSet<SmolStr>> {
+    ) -> Rc<SpreadDomains> {
         let keys = pod.spec.rules.spread.iter().map(|any| any.topology_key.clone()).collect();
         let shape = PodShape { requests: Default::default(), spacing: None, ..(*pod.spec.shape).clone() };
         let policies = [constraint.honours_node_affinity, constraint.honours_taints];
@@ -159,13 +179,11 @@ impl Counted {
         if let Some(known) = self.spread_domains.borrow().get(&scope) {
             return known.clone();
         }
-        let places = cluster.nodes.iter().map(|(name, node)| Place::Real { name, node });
-        let domain = |place: Place| match place.domain(&constraint.topology_key) {
-            Domain::Is(domain) if counts_for_spread(pod, constraint, place) => Some(domain),
-            _ => None,
-        };
-        let domains: Rc<HashSet<_>> = Rc::new(places.filter_map(domain).collect());
-        self.make_room_for(domains.len());
+        let mut domains =
+            SpreadDomains { pod: pod.clone(), constraint: constraint.clone(), nodes: HashMap::default() };
+        cluster.nodes.iter().for_each(|(name, node)| domains.count(Place::Real { name, node }, 1));
+        self.make_room_for(domains.nodes.len());
+        let domains = Rc::new(domains);
         self.spread_domains.borrow_mut().insert(scope, domains.clone());
         domains
     }

@@ -98,9 +98,10 @@ impl Draft {
         // Whether a node's pods count for a spread can depend on the node's state.
         let pods = self.cluster.pods.on(&name).to_vec();
         pods.iter().for_each(|pod| self.counted.note_pod(pod, -1, &self.cluster));
+        self.counted.note_node(&name, -1, &self.cluster);
         Arc::make_mut(&mut self.cluster.nodes).insert((*name).into(), node.clone());
+        self.counted.note_node(&name, 1, &self.cluster);
         pods.iter().for_each(|pod| self.counted.note_pod(pod, 1, &self.cluster));
-        self.counted.note_changed_nodes();
         self.put_host(name, node);
     }
 
@@ -123,8 +124,8 @@ impl Draft {
         for pod in self.cluster.pods.on(name).to_vec() {
             self.remove_pod(&pod.uid);
         }
+        self.counted.note_node(name, -1, &self.cluster);
         Arc::make_mut(&mut self.cluster.nodes).remove(name);
-        self.counted.note_changed_nodes();
         self.hosts.swap_remove(name);
     }
 
@@ -162,6 +163,16 @@ impl Draft {
     pub fn find_room<'a>(
         &'a self,
         trial: &mut Trial<'a>,
+        incoming: Incoming<'a>,
+        search: Search,
+    ) -> Option<&'a NodeName> {
+        Self::find_room_among(self.hosts(), trial, incoming, search)
+    }
+
+    /// The same on some of the nodes, for a caller that has many pods for the same few.
+    pub fn find_room_among<'a>(
+        hosts: impl Iterator<Item = (&'a NodeName, &'a Host)>,
+        trial: &mut Trial<'a>,
         incoming @ (pod, _): Incoming<'a>,
         search: Search,
     ) -> Option<&'a NodeName> {
@@ -170,7 +181,7 @@ impl Draft {
         // The scheduler does not check a resource that the pod does not ask for, even on an overfull node.
         let has_room = |free: Resources| free.with(Resources::default(), f64::max).holds(wanted);
         trial.lift(pod);
-        for (name, host) in self.hosts.iter().filter(|(_, host)| host.takes_pods && has_room(host.free)) {
+        for (name, host) in hosts.filter(|(_, host)| host.takes_pods && has_room(host.free)) {
             let is_better =
                 |free| best.is_none_or(|(score, ..)| host.score(free - wanted, search.pick) > score);
             if !is_better(host.free) || pod.node.as_ref() == Some(name) || !(search.is_open)(name, host) {

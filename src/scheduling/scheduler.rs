@@ -1,9 +1,11 @@
 //! The cluster as the scheduler's filters see it.
 
-use super::{counted::Counted, neighbours::Neighbours, place::Place};
+use super::{
+    counted::{Counted, SpreadDomains},
+    neighbours::Neighbours,
+    place::Place,
+};
 use crate::model::{ClusterState, Pod, PodShape, PodVolume, SpreadConstraint, Volume};
-use foldhash::HashSet;
-use smol_str::SmolStr;
 use std::{rc::Rc, sync::Arc};
 
 /// Each volume multiplies a pod's affinity terms by its own.
@@ -45,7 +47,7 @@ impl<'a> Scheduler<'a> {
         self.counted.neighbours(pod, self.cluster)
     }
 
-    pub(super) fn spread_domains(&self, pod: &Pod, constraint: &SpreadConstraint) -> Rc<HashSet<SmolStr>> {
+    pub(super) fn spread_domains(&self, pod: &Pod, constraint: &SpreadConstraint) -> Rc<SpreadDomains> {
         self.counted.spread_domains(pod, constraint, self.cluster)
     }
 }

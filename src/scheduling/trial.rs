@@ -302,10 +302,10 @@ impl<'a> Trial<'a> {
         let is_own_kind = constraint.selector.as_ref().is_some_and(|selector| selector.selects(&pod.labels));
         let after = counts.in_domain(rule, key, &domain) + i32::from(is_own_kind);
         let least = || {
-            let running = self.scheduler.spread_domains(pod, constraint);
+            let running = &self.scheduler.spread_domains(pod, constraint).nodes;
             let new_domain = |one: &Place| match one.domain(key) {
                 Domain::Is(domain)
-                    if !running.contains(&domain) && counts_for_spread(pod, constraint, *one) =>
+                    if !running.contains_key(&domain) && counts_for_spread(pod, constraint, *one) =>
                 {
                     Some(domain)
                 }

@@ -4,9 +4,12 @@ use super::{Blocker, candidate::Candidate, new_nodes::NewNodes, target::Load, wa
 use crate::{
     model::*,
     moves::crowding::MoveFilter,
-    scheduling::{Incoming, Pick, Search, Trial},
+    scheduling::{Draft, Incoming, Pick, Search, Trial},
 };
-use std::{cell::OnceCell, sync::Arc};
+use std::{
+    cell::{LazyCell, OnceCell},
+    sync::Arc,
+};
 
 pub struct Found {
     /// `None` stands for a new node.
@@ -78,21 +81,22 @@ impl<'a> Waves<'a> {
                 *known.get_or_init(|| owns.iter().all(|own| planner.accepts(policy, own, target, &load)))
             })
         };
-        let is_open = |name: &NodeName, _: &_| {
-            let Some(open) = self.open_nodes.get(name) else { return false };
+        let is_open = |(name, _): &(&NodeName, _)| {
+            let Some(open) = self.open_nodes.get(*name) else { return false };
             // A young node was bought because demand is rising, so its spare room is about to be used.
             !(open.is_young && policy.waits_until_quiet)
                 && is_accepted(open.group)
-                && members.iter().all(|one| one.node.name != &**name)
+                && members.iter().all(|one| one.node.name != &***name)
         };
+        let open = LazyCell::new(|| Vec::from_iter(self.draft.hosts().filter(is_open)));
         let filter = MoveFilter { rules: planner.rules, stored: None };
         let fill = |pick| {
             let (mut trial, search) = (
                 Trial::new(&scheduler).with_filter(&filter),
-                Search { pick, must_be_sure: true, is_open: &is_open },
+                Search { pick, must_be_sure: true, is_open: &|_, _| true },
             );
-            let rooms =
-                pods.iter().map(|pod| (*pod, self.draft.find_room(&mut trial, *pod, search))).collect();
+            let mut room_for = |pod| Draft::find_room_among(open.iter().copied(), &mut trial, pod, search);
+            let rooms = pods.iter().map(|pod| (*pod, room_for(*pod))).collect();
             Some(Filling { trial, rooms }).filter(|filling| filling.left_over().all(|(pod, _)| is_own(pod)))
         };
         let mut fillings = Vec::new();
