@@ -92,6 +92,21 @@ impl MoveContext<'_> {
         }
     }
 
+    /// What a move that has run out of time is waiting for.
+    pub fn cause_of_delay(&self) -> Option<Undo> {
+        let lacks_room = |one: &&PodToMove| {
+            let node = self.room_of(&one.pod).and_then(|room| room.runs_on.as_ref());
+            node.is_none_or(|node| !self.is_good_room(one, node))
+        };
+        let blocked = |one: &PodToMove| Some(Blocker::Pod(one.pod.clone(), one.blockers.first()?.clone()));
+        match self.pods.to_move.iter().find(lacks_room) {
+            _ if !self.are_sources_fresh => Some(Undo::Stale),
+            Some(one) => Some(Undo::NoRoom(one.pod.name.clone())),
+            None if self.do_others_wait => Some(Undo::Blocked(Blocker::OthersWaiting)),
+            None => self.pods.running().find_map(blocked).map(Undo::Blocked),
+        }
+    }
+
     /// Blockers that pass are only waited for, since this very move causes some of them.
     pub fn still_movable(&self) -> Result<(), Undo> {
         let lasting = self.pods.running().find_map(|one| {

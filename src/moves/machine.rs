@@ -69,8 +69,11 @@ impl Move {
     fn make_room(&self, seen: &MoveContext) -> Result<Action, Undo> {
         seen.still_movable()?;
         seen.room_can_be_made()?;
-        if self.is_overdue(seen) || seen.placeholders.iter().any(|one| one.has_failed) {
-            return Err(Undo::NoRoom);
+        let has_failed = |one: &&PodToMove| seen.room_of(&one.pod).is_some_and(|room| room.has_failed);
+        if let Some(one) = seen.pods.to_move.iter().find(has_failed) {
+            return Err(Undo::NoRoom(one.pod.name.clone()));
+        } else if self.is_overdue(seen) {
+            return Err(seen.cause_of_delay().unwrap_or(Undo::Stale));
         }
         let must_wait = seen.do_others_wait || seen.pods.running().any(|one| !one.blockers.is_empty());
         Ok(match seen.making_room() {
@@ -121,7 +124,7 @@ impl Move {
                 return Ok(refreshed);
             }
         } else if self.is_overdue(seen) {
-            return Err(if making_room.is_some() { Undo::NoRoom } else { Undo::EvictionRefused });
+            return Err(seen.cause_of_delay().unwrap_or(Undo::EvictionRefused));
         }
         let was_just_refused =
             self.refused_at.is_some_and(|at| !seen.is_past(at, turn_length(seen.timeout())));

@@ -20,8 +20,10 @@ pub enum Undo {
     Blocked(Blocker),
     #[error("a hold began on the group that was to take its pods")]
     Held,
-    #[error("the room for its pods was not ready in time")]
-    NoRoom,
+    #[error("the room for pod {0} was not ready in time")]
+    NoRoom(PodName),
+    #[error("the controller's data was out of date for too long")]
+    Stale,
     #[error("the free room that was planned for pod {0} is gone")]
     RoomTaken(PodName),
     #[error("it was to share new nodes with {0}, which now stays")]

@@ -141,11 +141,13 @@ impl Mover {
             Action::CreatePlaceholders(pods) => {
                 let order = self.placeholder_order(node, &state.placeholder_namespace);
                 for pod in pods.iter().take_while(|_| self.leads()) {
+                    tracing::debug!(node = %node.name, pod = %pod.pod.name, "move: making a placeholder");
                     self.cluster.hold_room(&order, pod).await?;
                 }
             }
             Action::DeletePlaceholders(spent) => {
                 for placeholder in spent {
+                    tracing::debug!(node = %node.name, ?placeholder, "move: deleting a placeholder");
                     self.cluster.delete_placeholder(&state.placeholder_namespace, placeholder).await?;
                 }
             }

@@ -41,7 +41,10 @@ impl Mover {
     }
 
     /// They are listed only if the watch shows that something is amiss.
-    pub(super) async fn reconcile_placeholders(&mut self, situation: &mut Situation) -> Result<(), KubeError> {
+    pub(super) async fn reconcile_placeholders(
+        &mut self,
+        situation: &mut Situation,
+    ) -> Result<(), KubeError> {
         let (spent, to_keep) = self.amiss(situation.watched_placeholders(), situation);
         if spent.is_empty() && to_keep.is_empty() {
             return Ok(());

@@ -41,16 +41,9 @@ fn each_fault_undoes_the_move_in_its_own_time() {
     let workload = || World::new(0).apps[0].workload().clone();
     let first_pod = || PodName { namespace: "apps".into(), name: "app0-0".into() };
     let arrive: Fault = |w| drop(w.create(&Pod { node: Some(A.into()), ..w.apps[0].template.clone() }));
-    let cases: [(Step, Fault, Undo, i64, usize); 14] = [
-        (Step::MakingRoom, |w| w.has_spot = false, Undo::NoRoom, 10, 0),
-        (Step::MakingRoom, |w| w.seen = |seen| seen.are_sources_fresh = false, Undo::NoRoom, 10, 0),
-        (
-            Step::MakingRoom,
-            |w| (w.replicas(0).desired, w.apps[0].life.ready_in) = (4, None),
-            Undo::NoRoom,
-            10,
-            0,
-        ),
+    let cases: [(Step, Fault, Undo, i64, usize); 13] = [
+        (Step::MakingRoom, |w| w.has_spot = false, Undo::NoRoom(first_pod()), 10, 0),
+        (Step::MakingRoom, |w| w.seen = |seen| seen.are_sources_fresh = false, Undo::Stale, 10, 0),
         (Step::MakingRoom, hold_spot, Undo::Held, 0, 0),
         (
             Step::MakingRoom,
@@ -78,6 +71,16 @@ fn each_fault_undoes_the_move_in_its_own_time() {
             (world.run_to_the_end(), world.now.duration_since(began).as_mins(), world.evicted.len());
         assert_eq!(outcome, (why, minutes, evicted));
     }
+}
+
+#[test]
+fn a_move_that_runs_out_of_time_names_the_pod_that_it_waited_for() {
+    let mut world = World::new(0);
+    (world.replicas(0).desired, world.apps[0].life.ready_in) = (4, None);
+    let began = world.now;
+    let why = world.run_to_the_end().to_string();
+    assert!(why.contains("apps/app0") && !why.contains("room"), "{why}");
+    assert_eq!((world.now.duration_since(began).as_mins(), world.evicted.len()), (10, 0));
 }
 
 #[test]
