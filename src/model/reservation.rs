@@ -1,6 +1,6 @@
 //! Capacity reservations and capacity blocks, and which groups can use them.
 
-use super::{Group, InstanceType, Os, PlacementGroup, ReservationId, Zone};
+use super::{Group, InstanceType, Node, Os, PlacementGroup, ReservationId, Zone};
 use serde::{Deserialize, Serialize};
 
 /// Room in an active reservation.
@@ -20,6 +20,13 @@ pub struct Reservation {
 }
 
 impl Reservation {
+    /// AWS does not say which instances fill an open reservation, so any that could is taken to.
+    pub fn could_hold(&self, node: &Node, group: &Group, os: Os) -> bool {
+        self.admits(group)
+            && (self.os, Some(&self.instance_type), Some(&self.zone))
+                == (os, node.instance_type.as_ref(), node.zone.as_ref())
+    }
+
     pub fn admits(&self, group: &Group) -> bool {
         match &group.reservation_targets {
             Some(targets) => self.id.as_ref().is_some_and(|id| targets.contains(id)),

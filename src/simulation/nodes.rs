@@ -76,7 +76,13 @@ pub fn at_the_start(setup: &Setup) -> Vec<(NodeName, Node, Machine)> {
             zone: node.zone.clone().unwrap_or_default(),
         };
         let group = membership.group_of(node).and_then(|group| indices.get(&group.name).copied());
-        let shown = Node { instance: Some((**name).into()), ..(*node).clone() };
+        let is_reserved = membership.group_of(node).is_some_and(|group| {
+            let could_hold_it = |one: &Reservation| one.could_hold(node, group, node.os.unwrap_or_default());
+            pool.market == Market::OnDemand && setup.snapshot.reservations.iter().any(could_hold_it)
+        });
+        // A reservation is paid for with or without its node, so no run may count on that node going.
+        let is_scale_down_disabled = node.is_scale_down_disabled || is_reserved;
+        let shown = Node { instance: Some((**name).into()), is_scale_down_disabled, ..(*node).clone() };
         (
             name.clone(),
             shown,

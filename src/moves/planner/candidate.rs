@@ -99,17 +99,11 @@ impl<'a> Planner<'a> {
         blockers.into_iter().filter_map(|(blocker, holds)| holds.then_some(blocker)).collect()
     }
 
-    /// AWS does not say which instances fill an open reservation, so any that could is taken to.
     fn may_be_reserved(&self, node: &Node, own: &Target) -> bool {
         let (group, os) = (own.template.group, node.os.unwrap_or(own.template.os));
-        let could_hold_it = |one: &Reservation| {
-            one.admits(group)
-                && (one.os, Some(&one.instance_type), Some(&one.zone))
-                    == (os, node.instance_type.as_ref(), node.zone.as_ref())
-        };
         own.ranked.uses_reservations
             || group.reservation_targets.is_some()
-            || self.snapshot.reservations.iter().any(could_hold_it)
+            || self.snapshot.reservations.iter().any(|one| one.could_hold(node, group, os))
     }
 
     /// Replicas that are kept for the same reason are named once.
