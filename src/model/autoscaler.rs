@@ -29,6 +29,9 @@ pub struct AutoscalerSettings {
     pub skips_system_pods: bool,
     /// The keys of `--startup-taint` and `--status-taint`, which say nothing of a group's next node.
     pub ignored_taints: Vec<smol_str::SmolStr>,
+    /// Whether `--expander` has `priority`. `None` where that is unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follows_priorities: Option<bool>,
     /// Why these are its defaults, and not its real flags.
     pub assumed_because: Option<String>,
 }
@@ -44,6 +47,7 @@ impl Default for AutoscalerSettings {
             skips_local_storage: true,
             skips_system_pods: true,
             ignored_taints: Vec::new(),
+            follows_priorities: None,
             assumed_because: None,
         }
     }
@@ -59,6 +63,7 @@ impl AutoscalerSettings {
         self.ignores_daemonsets &= other.ignores_daemonsets;
         self.skips_local_storage |= other.skips_local_storage;
         self.skips_system_pods |= other.skips_system_pods;
+        self.follows_priorities = self.follows_priorities.min(other.follows_priorities);
         self.ignored_taints.retain(|key| other.ignored_taints.contains(key));
         self
     }

@@ -157,6 +157,7 @@ impl Autoscaler {
             [self.values("startup-taint")?, self.values("status-taint")?, self.values("ignore-taint")?];
         // No move's safety rests on these, so one that cannot be read does not void the others.
         let wait = |flag: &str| self.values(flag).ok()?.pop()?.parse().ok();
+        let has_priority = |chain: &&str| chain.split(',').any(|one| one == "priority");
         Ok(AutoscalerSettings {
             removes_nodes: switch("scale-down-enabled", true).unwrap_or(true),
             unneeded_time: wait("scale-down-unneeded-time").unwrap_or(usual.unneeded_time),
@@ -166,6 +167,7 @@ impl Autoscaler {
             skips_local_storage: switch("skip-nodes-with-local-storage", usual.skips_local_storage)?,
             skips_system_pods: switch("skip-nodes-with-system-pods", usual.skips_system_pods)?,
             ignored_taints: taints.concat().into_iter().map(Into::into).collect(),
+            follows_priorities: self.values("expander").ok().map(|all| all.last().is_some_and(has_priority)),
             assumed_because: None,
         })
     }
