@@ -32,6 +32,18 @@ pub fn zone(letter: char) -> String {
     format!("us-east-1{letter}")
 }
 
+/// Each type has from 1 to 10 shares of spare capacity, whatever its price and band, and each share is as likely.
+fn by_spare_capacity<'t>(types: &[&'t str], seed: u64, launch: u64) -> &'t str {
+    let shares = |name: &&'t str| {
+        let own =
+            name.bytes().fold(seed, |seed, byte| fastrand::Rng::with_seed(seed ^ u64::from(byte)).u64(..));
+        std::iter::repeat_n(*name, 1 + (own % 10) as usize)
+    };
+    fastrand::Rng::with_seed(seed ^ launch << 32)
+        .choice(Vec::from_iter(types.iter().flat_map(shares)))
+        .unwrap()
+}
+
 impl World {
     pub fn empty() -> Self {
         Self {
@@ -172,15 +184,19 @@ impl World {
 
     /// Launches instances of a group made by `add`, in its first pool, and gives their nodes.
     pub fn launch(&mut self, name: &str, count: usize) -> Vec<Value> {
-        let group = self.group(name);
+        let (seed, group) = (self.spare_capacity_seed, self.group(name));
         let policy = &group["MixedInstancesPolicy"];
-        let instance_type =
-            policy["LaunchTemplate"]["Overrides"][0]["InstanceType"].as_str().unwrap().to_owned();
         let market = if policy["InstancesDistribution"]["OnDemandPercentageAboveBaseCapacity"] == 0 {
             Market::Spot
         } else {
             Market::OnDemand
         };
+        let types = policy["LaunchTemplate"]["Overrides"].as_array().unwrap().iter();
+        let types = Vec::from_iter(types.map(|one| one["InstanceType"].as_str().unwrap()));
+        let size = group["Instances"].as_array().unwrap().len() as u64;
+        let by_capacity =
+            seed.filter(|_| market == Market::Spot).map(|seed| by_spare_capacity(&types, seed, size));
+        let instance_type = by_capacity.unwrap_or(types[0]).to_owned();
         let zone = group["AvailabilityZones"][0].as_str().unwrap().to_owned();
         group["DesiredCapacity"] = json!(group["DesiredCapacity"].as_u64().unwrap() + count as u64);
         let launch = |_| {

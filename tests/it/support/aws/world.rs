@@ -26,6 +26,8 @@ pub struct World {
     pub nodegroups: BTreeMap<String, Value>,
     /// Instances that the autoscaler has terminated, and whose nodes are still there.
     pub terminated: Vec<String>,
+    /// With a seed, a spot launch takes any of its group's types, by a spare capacity that nobody else knows. Else the first.
+    pub spare_capacity_seed: Option<u64>,
     /// Makes pages shorter than was asked for, as AWS may.
     pub page_size: Option<usize>,
 }
