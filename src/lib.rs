@@ -8,7 +8,7 @@
 //! sources      views       one task for each input        |  terminal and HTML, and their wording
 //! aws          cluster     the calls; SDK and kube types stop here
 //!                          ---- below this line there is no I/O and no clock ----
-//! recommendation           what to change, found by simulating the changes
+//! recommendation           what to change: a catalogue of changes, each priced by simulation
 //! simulation               a model of a cluster that runs the real ranking and the real moves
 //! journal                  what happened, and what it is estimated to have saved
 //! moves                    what may be evicted, which nodes are worth moving, and the steps of a move

@@ -1,9 +1,8 @@
 //! `make quality`: the bill for the same pods under each strategy, on recorded prices.
 //!
-//! An argument picks one part: `bill`, `risk`, `scenarios`, `dry`, `estimate`, `consolidation`, `recommend`, `speed`, or `tuning` for the prices that the
+//! An argument picks one part: `bill`, `risk`, `scenarios`, `dry`, `estimate`, `consolidation`, `speed`, or `tuning` for the prices that the
 //! defaults were tuned on. Scoring flags given as arguments are compared as `yours`.
 
-mod advice;
 mod clusters;
 mod fleets;
 mod periods;
@@ -266,7 +265,7 @@ async fn speed(simulator: &Simulator) {
 
     heading(&format!("With {}", clusters::size(&snapshot)), &["Time"]);
     for args in [
-        &["simulate", "--duration=24h", "--from", &file][..],
+        &["simulate", "--swing=30%", "--duration=24h", "--from", &file][..],
         &["recommend", "--from", &file],
         &["recommend", "--demo"],
     ] {
@@ -303,9 +302,6 @@ async fn main() {
     }
     if wanted("consolidation") {
         consolidation(&simulator).await;
-    }
-    if wanted("recommend") {
-        advice::run(&simulator, &running_clusters(&simulator)).await;
     }
     if wanted("speed") {
         speed(&simulator).await;

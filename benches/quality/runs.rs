@@ -40,14 +40,12 @@ impl Simulator {
         Runs(stream::iter(each).buffered(2).collect().await)
     }
 
-    /// One run of one snapshot for each seed.
-    pub async fn run_seeds(&self, file: &str, seeds: std::ops::Range<usize>, flags: &[&str]) -> Runs {
-        Runs(stream::iter(seeds.map(|seed| simulate(file, seed, flags.to_vec()))).buffered(2).collect().await)
-    }
-
     /// One run for each snapshot of a running cluster.
     pub async fn run_files(&self, files: &[String], flags: &[&str]) -> Runs {
-        let each = files.iter().enumerate().map(|(seed, file)| simulate(file, seed, flags.to_vec()));
+        let each = files
+            .iter()
+            .enumerate()
+            .map(|(seed, file)| simulate(file, seed, [&["--swing=30%"], flags].concat()));
         Runs(stream::iter(each).buffered(2).collect().await)
     }
 }
@@ -57,14 +55,8 @@ async fn simulate(file: &str, seed: usize, flags: Vec<&str>) -> Vec<Value> {
     command.args(["simulate", "-o", "json", "--seed", &seed.to_string(), "--from", file]).args(flags);
     let mut strategies = helper::run(&mut command).await.json()["strategies"].as_array().unwrap().clone();
     for outcome in &mut strategies {
-        let (timeline, _) = (outcome["timeline"].take(), outcome["first_tries"].take());
-        let later = Vec::from_iter(
-            timeline.as_array().unwrap().iter().filter(|one| one["at_seconds"].as_u64() >= Some(24 * 3600)),
-        );
-        let hourly =
-            later.iter().map(|one| one["hourly_cost"].as_f64().unwrap()).sum::<f64>() / later.len() as f64;
-        outcome["later_hourly_cost"] = json!(hourly);
-        outcome["first_days_evictions"] = later.first().map_or(Value::Null, |one| one["evictions"].clone());
+        // They would take most of the memory.
+        _ = (outcome["timeline"].take(), outcome["first_tries"].take());
     }
     strategies
 }
@@ -93,12 +85,6 @@ impl Runs {
 
     pub fn mean(&self, strategy: &str, field: &str) -> f64 {
         self.each(strategy, field).sum::<f64>() / self.0.len() as f64
-    }
-
-    /// Of runs of two days: the second day's hourly bill, the risk, and the second day's evictions.
-    pub fn second_day(&self, strategy: &str) -> [f64; 3] {
-        let mean = |field| self.mean(strategy, field);
-        [mean("later_hourly_cost"), mean("monthly_risk"), mean("evictions") - mean("first_days_evictions")]
     }
 
     pub fn percent(&self, strategy: &str, field: &str) -> String {

@@ -1,7 +1,8 @@
 //! `make bench`: the release binary, a real API server, and the AWS stand-in with 50 ms of latency.
 //!
-//! An argument picks one part: `controller`, `pair`, `groups`, `pods`, `moves`, `pace`, `drain`, `large-pods`, `load`, `chaos`, `journal`, `report`, `simulate` or `shop`. It reads `/proc`, so it needs Linux.
+//! An argument picks one part: `controller`, `pair`, `groups`, `pods`, `moves`, `pace`, `drain`, `large-pods`, `load`, `chaos`, `journal`, `report`, `advice` or `shop`. It reads `/proc`, so it needs Linux.
 
+mod advice;
 mod chaos;
 mod controller;
 mod drain;
@@ -90,6 +91,9 @@ async fn main() {
     }
     if wanted("journal") {
         journal::run(&rig(500).await).await;
+    }
+    if wanted("advice") {
+        advice::run().await;
     }
     if wanted("shop") {
         shop::run().await;

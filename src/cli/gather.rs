@@ -35,6 +35,10 @@ pub struct Origin {
 }
 
 impl Origin {
+    pub fn is_a_snapshot(&self) -> bool {
+        self.from.is_some()
+    }
+
     /// The settings are the stored ones with the flags on top.
     pub async fn load(&self, flags: &Shared) -> anyhow::Result<(SnapshotFile, Option<LiveNodes>)> {
         self.load_with_demo(flags, SnapshotFile::demo).await
@@ -184,7 +188,7 @@ impl Live {
         }
     }
 
-    fn discovery(&self) -> Option<&Discovery> {
+    pub fn discovery(&self) -> Option<&Discovery> {
         Some(&self.running.as_ref().ok()?.as_ref()?.discovery)
     }
 

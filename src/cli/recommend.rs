@@ -1,4 +1,4 @@
-//! `recommend`: reads the inputs, searches for changes and prints them in the chosen form.
+//! `recommend`: reads the inputs, prices the changes and prints them in the chosen form.
 
 use super::{
     flags::Shared,
@@ -7,9 +7,9 @@ use super::{
 };
 use crate::{
     inputs::snapshot::SnapshotFile,
-    recommendation::{self, Recommendation, Request},
+    recommendation::{self, Places, Recommendation, Request},
     simulation::{DailyLoad, Swing},
-    views::recommendation::{eksctl, terraform},
+    views::recommendation::{eksctl, markdown, terraform},
 };
 use anyhow::Context;
 use clap::{Args, ValueEnum};
@@ -17,16 +17,16 @@ use std::time::Duration;
 
 #[derive(Args, Debug)]
 pub struct RecommendFlags {
-    /// The form of the result; eksctl and terraform give the new groups, and html is one self-contained page
+    /// The form of the result; markdown is a ticket with the commands, eksctl and terraform give the new groups, and html is one self-contained page
     #[arg(short, long, value_enum, default_value = "table")]
     output: Format,
-    /// The share of the capacity that may be interrupted in a month, such as 15% [default: as much as today]
+    /// Leave out any line that would take the share of the capacity that is interrupted in a month above this, such as 15% [default: no limit]
     #[arg(long, value_name = "SHARE", value_parser = values::share)]
     max_risk: Option<f64>,
     /// Also consider Graviton types; every image must then be built for arm64 too
     #[arg(long)]
     graviton: bool,
-    /// How far workloads shrink and swell each day: a share of their replicas, or a range such as 40-100 for a cluster at its peak [default: 30%]
+    /// How far workloads shrink and swell each day: a share of their replicas, or a range such as 40-100 for a cluster at its peak [default: 30%, and only for workloads with an HPA]
     #[arg(long, value_name = "PERCENT")]
     swing: Option<Swing>,
     /// How long workloads take to go from their most replicas to their fewest, or back, up to 12h; 0s is a scheduled change
@@ -42,6 +42,7 @@ pub struct RecommendFlags {
 enum Format {
     Table,
     Json,
+    Markdown,
     Html,
     Eksctl,
     Terraform,
@@ -54,12 +55,16 @@ pub async fn recommend(flags: &RecommendFlags) -> anyhow::Result<()> {
         max_risk: flags.max_risk,
         allows_graviton: flags.graviton,
     };
-    let recommendation = search(file, live.as_ref(), &flags.shared, request).await?.context(
+    let mut recommendation = advise(file, live.as_ref(), &flags.shared, request).await?.context(
         "no running workloads are known, and every saving is simulated on those; use an account that may list pods, also for a snapshot",
     )?;
+    if flags.origin.is_a_snapshot() {
+        recommendation.notes.push("A snapshot hides the names of workloads, so run this against the cluster for steps that you can follow".to_owned());
+    }
     match flags.output {
         Format::Table => output::shown(|screen| recommendation.show(screen)),
         Format::Json => output::json(&recommendation),
+        Format::Markdown => output::text(&markdown::ticket(&recommendation)),
         Format::Html => output::text(&recommendation.page()),
         Format::Eksctl => output::text(&eksctl::config(&recommendation)),
         Format::Terraform => output::text(&terraform::config(&recommendation)),
@@ -67,7 +72,7 @@ pub async fn recommend(flags: &RecommendFlags) -> anyhow::Result<()> {
 }
 
 /// `None` where no running workloads are known.
-pub async fn search(
+pub async fn advise(
     mut file: SnapshotFile,
     live: Option<&LiveNodes>,
     flags: &Shared,
@@ -77,5 +82,12 @@ pub async fn search(
     if let Some(live) = live {
         live.add_region(flags, &mut file).await;
     }
-    Ok(Some(recommendation::recommend(&file, &cluster, request, output::bar("simulating changes"))))
+    let places = Places {
+        namespace: live
+            .map_or(flags.namespace.as_deref().unwrap_or("kube-system"), |live| &live.live.cluster.namespace)
+            .to_owned(),
+        output_configmap: flags.output_configmap.clone(),
+        hints_configmap: flags.hints_configmap(live.and_then(|live| live.live.discovery())).to_owned(),
+    };
+    Ok(Some(recommendation::recommend(&file, &cluster, request, &places, output::bar("simulating changes"))))
 }

@@ -32,7 +32,7 @@ pub struct ReportFlags {
     /// Flag a group whose nodes are on average less requested than this
     #[arg(long, value_name = "SHARE", value_parser = values::share, default_value = "40%")]
     low_utilization: f64,
-    /// Also show the top lines of `recommend`, which takes about half a minute [default: true for table and html]
+    /// Also show the top lines of `recommend` [default: true for table and html]
     #[arg(long, value_name = "BOOL", value_parser = values::boolean, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     recommend: Option<bool>,
     /// Print recommend-only VerticalPodAutoscalers for workloads that have none, in place of the report
@@ -82,7 +82,7 @@ pub async fn report(flags: &ReportFlags) -> anyhow::Result<()> {
     if has_groups_and_pods && flags.recommend.unwrap_or(matches!(flags.output, Format::Table | Format::Html))
     {
         let live = LiveNodes { live, board };
-        let found = recommend::search(for_recommend, Some(&live), &flags.shared, Default::default()).await?;
+        let found = recommend::advise(for_recommend, Some(&live), &flags.shared, Default::default()).await?;
         report.changes = found.map(|found| found.changes);
     }
     match flags.output {

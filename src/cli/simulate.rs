@@ -29,7 +29,7 @@ pub struct SimulateFlags {
     /// What happens; all but day-and-night have made-up pods [default: day-and-night where the running pods are known, else growth]
     #[arg(long, value_parser = values::variant::<Shape>())]
     scenario: Option<Shape>,
-    /// How far workloads shrink and swell each day: a share of their replicas, or a range such as 40-100 for a cluster at its peak [default: 30%]
+    /// How far workloads shrink and swell each day: a share of their replicas, or a range such as 40-100 for a cluster at its peak [default: 30%, and only for workloads with an HPA]
     #[arg(long, value_name = "PERCENT", conflicts_with_all = ["demo", "pod_mix", "nodes"])]
     swing: Option<Swing>,
     /// How long workloads take to go from their most replicas to their fewest, or back, up to 12h; 0s is a scheduled change

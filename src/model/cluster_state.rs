@@ -212,10 +212,6 @@ impl Pods {
         &self.placeholders
     }
 
-    pub fn without_node(&self) -> &[Arc<Pod>] {
-        self.by_node.get(&None).map_or(&[], Vec::as_slice)
-    }
-
     pub fn of(&self, workload: &Workload) -> &[Arc<Pod>] {
         self.by_workload.get(workload).map_or(&[], Vec::as_slice)
     }

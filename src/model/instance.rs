@@ -167,9 +167,29 @@ impl InstanceType {
         self.name_parts().1.parse().ok()
     }
 
-    /// Whether its name tells of more than the maker of its CPU, such as the `d` of local disks.
-    pub fn has_extras(&self) -> bool {
-        !matches!(self.name_parts().2, "" | "a" | "i" | "g")
+    /// The letters of its name that tell of more than the maker of its CPU, such as the `d` of local disks.
+    pub fn extras(&self) -> &str {
+        let options = self.name_parts().2;
+        options.strip_prefix(['a', 'i', 'g']).unwrap_or(options)
+    }
+
+    /// Whether a vCPU of it does at least as much as one of `other`, of the same architecture.
+    pub fn is_no_slower_than(&self, other: &Self) -> bool {
+        // AMD's CPUs were slower than Intel's until the sixth generation. From the seventh, a vCPU is a whole core.
+        let speed = |one: &Self| {
+            let (generation, is_amd) = (i64::from(one.generation()?), one.name_parts().2.starts_with('a'));
+            let for_amd = match generation {
+                ..=5 => -1,
+                6 => 0,
+                7.. => 3,
+            };
+            Some(2 * generation + if is_amd { for_amd } else { 0 })
+        };
+        self.generation() >= other.generation() && speed(self) >= speed(other)
+    }
+
+    pub fn is_burstable(&self) -> bool {
+        self.name_parts().0 == "t"
     }
 
     pub fn is_c_m_or_r(&self) -> bool {
@@ -228,6 +248,21 @@ mod tests {
         ] {
             let name = InstanceType::from(name);
             assert_eq!((name.quota(Market::Spot), name.quota(Market::OnDemand)), (spot, on_demand));
+        }
+    }
+
+    #[test]
+    fn an_older_or_slower_type_is_told_by_its_name() {
+        for (new, old, is_no_slower) in [
+            ("m5a", "m5", false),
+            ("m6a", "m5", true),
+            ("r6a", "r6i", true),
+            ("m5", "m6i", false),
+            ("m7i", "m7a", false),
+            ("m7a", "m8i", false),
+            ("m8g", "m7g", true),
+        ] {
+            assert_eq!(InstanceType::from(new).is_no_slower_than(&old.into()), is_no_slower, "{new} {old}");
         }
     }
 

@@ -9,6 +9,8 @@ use std::{
     sync::Arc,
 };
 
+/// The taint of the nodes that are set aside for the cluster's own add-ons.
+pub const SYSTEM_TAINT: &str = "CriticalAddonsOnly";
 pub const OS_LABEL: &str = "kubernetes.io/os";
 pub const ARCH_LABEL: &str = "kubernetes.io/arch";
 

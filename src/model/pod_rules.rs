@@ -89,6 +89,11 @@ impl Labels {
         &self.0
     }
 
+    pub fn with(&self, key: &str, value: &str) -> Self {
+        let others = self.entries().iter().map(|label| (&*label.0, &*label.1)).filter(|(own, _)| *own != key);
+        others.chain([(key, value)]).collect()
+    }
+
     pub fn get(&self, key: &str) -> Option<&str> {
         find_label(&self.0, key).map(|label| label.1.as_str())
     }

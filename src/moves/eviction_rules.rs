@@ -399,7 +399,7 @@ fn served_workload(pod: &Pod) -> Option<&Arc<Workload>> {
 }
 
 /// Whether a condition on a market label holds for on-demand nodes and not for spot ones.
-fn favours_on_demand(condition: &Requirement) -> bool {
+pub fn favours_on_demand(condition: &Requirement) -> bool {
     let names = |market| condition.values.iter().any(|value| Market::of_label(value) == Some(market));
     match condition.operator {
         Operator::In => names(Market::OnDemand) && !names(Market::Spot),

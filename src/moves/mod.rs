@@ -32,7 +32,7 @@ pub use action::{Action, Handover};
 pub use backoffs::Backoffs;
 pub use context::Cordon;
 pub use eviction_blocker::EvictionBlocker;
-pub use eviction_rules::{ControllerPod, EvictionRules, NodePods, PodToMove};
+pub use eviction_rules::{ControllerPod, EvictionRules, NodePods, PodToMove, favours_on_demand};
 pub use fences::{Fence, replacement_labels};
 pub use outlook::{Consolidation, NodeOutlook, Outlook, Pin};
 pub use pace::{free_slots, pause};

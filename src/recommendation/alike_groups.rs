@@ -4,7 +4,8 @@ use super::proposal::Proposal;
 use crate::{
     inputs::snapshot::Snapshot,
     model::*,
-    scheduling::node_template::{NodeTemplate, is_zone_label},
+    pricing,
+    scheduling::{fit::LabelValues, node_template::NodeTemplate},
 };
 use smol_str::SmolStr;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,26 +22,37 @@ pub struct Member<'a> {
     pub group: &'a Group,
     pub labels: BTreeMap<SmolStr, SmolStr>,
     pub disk_bytes: Option<u64>,
-    /// What a new node has for pods.
-    allocatable: Resources,
+    /// Those by which a pod can tell its market.
+    market_labels: Vec<(SmolStr, SmolStr)>,
     /// Without a node to copy, the autoscaler knows only the labels that tags and EKS tell it.
-    can_grow_from_zero: bool,
-    /// No pod, hint or reservation is tied to this very group, so another one could take its place.
+    pub can_grow_from_zero: bool,
+    /// No hint or reservation is tied to this very group, so another one could take its place.
     pub is_replaceable: bool,
+    /// Its part of what all groups cost, before commitments.
+    pub share_of_the_bill: f64,
+    /// The mean price of its nodes for each unit of capacity. Without nodes, that of its types.
+    pub unit_price: f64,
 }
 
 impl Member<'_> {
-    /// Whether it has nodes, which the autoscaler would remove once they are empty, and could add again.
-    pub fn can_be_drained(&self, today: &Proposal) -> bool {
-        self.can_grow_from_zero
-            && self.group.min_size == 0
-            && !self.group.instances.is_empty()
-            && today.cluster.autoscaler.removes_nodes
+    pub fn market(&self) -> Market {
+        self.group.usual_market()
     }
 
-    /// Whether nodes with these labels could stand in for its own, also for a pod that does not run now, such as a nightly Job's.
-    pub fn is_stood_in_for_by(&self, labels: &BTreeMap<SmolStr, SmolStr>) -> bool {
-        self.labels.iter().all(|(key, value)| is_market_label(key) || labels.get(key) == Some(value))
+    pub fn can_grow(&self) -> bool {
+        let group = self.group;
+        group.stopped.is_none()
+            && group.desired < group.max_size
+            && (self.can_grow_from_zero || group.desired > 0)
+    }
+
+    /// Whether the other's nodes could stand in for its own, also for a pod that does not run now, such as a nightly Job's.
+    pub fn is_stood_in_for_by(&self, other: &Self) -> bool {
+        self.group.name != other.group.name
+            && self
+                .labels
+                .iter()
+                .all(|(key, value)| is_market_label(key) || other.labels.get(key) == Some(value))
     }
 }
 
@@ -69,18 +81,6 @@ fn own_labels(group: &Group, proposal: &Proposal) -> BTreeMap<SmolStr, SmolStr> 
 
 fn is_replaceable(template: &NodeTemplate, proposal: &Proposal) -> bool {
     let (group, steering) = (template.group, template.group.steering());
-    // A reserved label that is not the same on every node of a market and zone, such as the instance type or the node group.
-    let is_particular = |key: &str| {
-        is_reserved(key)
-            && !is_market_label(key)
-            && !is_zone_label(key)
-            && !["/os", "/arch", "/region"].iter().any(|end| key.ends_with(end))
-    };
-    let needs_this_group = |spec: &PodSpec| {
-        let mut conditions = spec.shape.selector.iter().chain(spec.shape.affinity.iter().flatten());
-        !spec.is_daemon && conditions.any(|one| is_particular(&one.key) && one.accepts(None) != Some(true))
-    };
-    let pods = proposal.pods_on(&proposal.nodes_of(|other| other.name == group.name));
     let is_reserved_type = |one: &Reservation| {
         group.next_market() == Market::OnDemand && group.types.contains(&one.instance_type)
     };
@@ -92,8 +92,36 @@ fn is_replaceable(template: &NodeTemplate, proposal: &Proposal) -> bool {
         || steering.disabled
         || steering.use_reservations
         || steering.pin.is_some()
-        || proposal.snapshot.reservations.iter().any(is_reserved_type)
-        || pods.iter().any(|(alike, _)| needs_this_group(&alike.spec)))
+        || proposal.snapshot.reservations.iter().any(is_reserved_type))
+}
+
+fn market_labels(template: &NodeTemplate) -> Vec<(SmolStr, SmolStr)> {
+    let label = |key: &str| match template.label(key) {
+        LabelValues::OneOf(values) => Some((key.into(), (*values.first()?).into())),
+        _ => None,
+    };
+    [CAPACITY_TYPE_LABEL].into_iter().chain(MARKET_LABELS).filter_map(label).collect()
+}
+
+/// What its nodes cost an hour, and their price for each unit.
+fn prices(template: &NodeTemplate, snapshot: &Snapshot) -> (f64, f64) {
+    let (group, market) = (template.group, template.group.usual_market());
+    let priced = |(instance_type, zone): (&InstanceType, &Zone)| {
+        let pool = Pool { market, instance_type: instance_type.clone(), zone: zone.clone() };
+        Some((
+            pricing::hourly(snapshot, group, template.os, &pool)?,
+            snapshot.catalog.spec(instance_type)?.capacity(),
+        ))
+    };
+    let sum = |(cost, units): (f64, f64), (price, size): (f64, f64)| (cost + price, units + size);
+    let running = group.instances.iter().filter_map(|one| one.instance_type.as_ref().zip(one.zone.as_ref()));
+    let offered = group.types.iter().flat_map(|name| group.zones.iter().map(move |zone| (name, zone)));
+    let (cost, units) = running.filter_map(priced).fold((0.0, 0.0), sum);
+    let of_types = || {
+        let (cost, units) = offered.filter_map(priced).fold((0.0, 0.0), sum);
+        numbers::ratio(cost, units)
+    };
+    (cost, numbers::ratio(cost, units).or_else(of_types).unwrap_or(f64::INFINITY))
 }
 
 impl<'a> AlikeGroups<'a> {
@@ -109,9 +137,10 @@ impl<'a> AlikeGroups<'a> {
             pods.map(|spec| &*spec.shape)
                 .filter(|shape| !(shape.selector.is_empty() && shape.affinity.is_empty())),
         );
-        for (mut template, when_empty) in
-            NodeTemplate::of_all(&proposal.snapshot, Preset::Balanced).zip(when_empty)
-        {
+        let templates = || NodeTemplate::of_all(&proposal.snapshot, Preset::Balanced);
+        let bill = numbers::sum(templates().map(|template| prices(&template, &proposal.snapshot).0));
+        for (mut template, when_empty) in templates().zip(when_empty) {
+            let (cost, unit_price) = prices(&template, &proposal.snapshot);
             let Some(class) = template.class.filter(|_| !template.is_incomplete()) else { continue };
             template.ignored_taints = &proposal.cluster.autoscaler.ignored_taints;
             let member = Member {
@@ -121,12 +150,9 @@ impl<'a> AlikeGroups<'a> {
                     .other_resource(EPHEMERAL_STORAGE)
                     .filter(|bytes| *bytes > 0.0)
                     .map(|bytes| bytes as u64),
-                allocatable: template
-                    .group
-                    .types
-                    .first()
-                    .and_then(|first| template.allocatable(first))
-                    .unwrap_or_default(),
+                market_labels: market_labels(&template),
+                share_of_the_bill: numbers::ratio(cost, bill).unwrap_or(0.0),
+                unit_price,
                 can_grow_from_zero: selecting
                     .iter()
                     .all(|shape| !template.fit(shape).is_possible() || when_empty.fit(shape).is_possible()),
@@ -156,7 +182,7 @@ impl<'a> AlikeGroups<'a> {
     }
 
     pub fn in_market(&self, market: Market) -> impl Iterator<Item = &Member<'a>> + Clone {
-        self.members.iter().filter(move |member| member.group.markets().any(|(own, _)| own == market))
+        self.members.iter().filter(move |member| member.market() == market)
     }
 
     pub fn zones(&self) -> Vec<Zone> {
@@ -167,26 +193,15 @@ impl<'a> AlikeGroups<'a> {
         proposal.nodes_of(|group| self.groups().any(|own| own.name == group.name))
     }
 
-    /// Whether on-demand groups could take all that runs on the groups `lost`, in each of their zones.
-    pub fn has_a_fallback(&self, lost: &[&Member], today: &Proposal) -> bool {
-        let is_lost = |group: &Group| lost.iter().any(|one| one.group.name == group.name);
-        let pods = today.pods_on(&today.nodes_of(is_lost));
-        let requests =
-            || pods.iter().map(|(alike, count)| (alike.spec.shape.requests.resources(), *count as f64));
-        let suits = |Member { group, allocatable, can_grow_from_zero, .. }: &&Member| {
-            !is_lost(group)
-                && (*can_grow_from_zero || group.min_size > 0)
-                && group.max_size > group.min_size
-                && group.stopped.is_none()
-                && !group.purchase.is_blended()
-                && requests().all(|(one, _)| allocatable.holds(one))
+    /// A label that all its on-demand nodes have, and no spot node. Without one, no pod can be kept on demand.
+    pub fn on_demand_label(&self) -> Option<(SmolStr, SmolStr)> {
+        let tells_them_apart = |label: &&(SmolStr, SmolStr)| {
+            Market::of_label(&label.1) == Some(Market::OnDemand)
+                && self
+                    .members
+                    .iter()
+                    .all(|one| one.market_labels.contains(label) == (one.market() == Market::OnDemand))
         };
-        let fallbacks = self.in_market(Market::OnDemand).filter(suits);
-        let spare = fallbacks
-            .clone()
-            .map(|one| one.allocatable * f64::from(one.group.max_size.saturating_sub(one.group.desired)));
-        let mut zones = lost.iter().flat_map(|one| one.group.zones.iter());
-        spare.sum::<Resources>().holds(requests().map(|(one, count)| one * count).sum())
-            && zones.all(|zone| fallbacks.clone().any(|one| one.group.zones.contains(zone)))
+        self.in_market(Market::OnDemand).next()?.market_labels.iter().find(tells_them_apart).cloned()
     }
 }

@@ -1,37 +1,40 @@
-//! What to change, in dollars. Each candidate change is made to a copy of the cluster, which is then simulated.
+//! What to change, in dollars: a fixed catalogue of separate changes, the least work first.
 //!
-//! `options` proposes changes, `search` chooses among them, and `list` puts the chosen ones in order and measures
-//! each on top of those before it. No I/O and no clock.
+//! `catalogue` says which changes apply, as lists of `Action`s. `list` makes each to a copy of the cluster, on top of
+//! those before it, and simulates that. `steps` puts the same actions into words and commands. No I/O and no clock.
 
+mod action;
 mod alike_groups;
-mod change;
-mod judge;
+mod catalogue;
 mod list;
 mod new_group;
-mod options;
+mod notes;
+mod prerequisites;
 mod proposal;
+mod remedy;
 mod result;
-mod sample;
-mod search;
+mod steps;
 mod table;
 #[cfg(test)]
 mod tests;
-mod wording;
+mod types;
+mod workloads;
 
 pub use new_group::NewGroup;
 pub use result::{Line, Recommendation};
+pub use steps::{Places, Step};
 
 use crate::{
     inputs::snapshot::{SnapshotFile, running::RunningCluster},
     simulation::DailyLoad,
 };
-use judge::Judge;
+use list::List;
 use proposal::Proposal;
 
 #[derive(Clone, Copy, Default)]
 pub struct Request {
     pub load: DailyLoad,
-    /// The share of the capacity that may be interrupted in a month. `None` allows no more than today's.
+    /// No line may take the share of the capacity that is interrupted in a month above this.
     pub max_risk: Option<f64>,
     /// Every image runs on arm64 too.
     pub allows_graviton: bool,
@@ -42,13 +45,16 @@ pub fn recommend(
     file: &SnapshotFile,
     cluster: &RunningCluster,
     request: Request,
+    places: &Places,
     progress: impl Fn(u64, u64),
 ) -> Recommendation {
-    let today = Proposal::as_it_runs(file, cluster);
-    let (judge, steps_done) = (Judge::new(&today, request.load), std::cell::Cell::new(0));
-    let step_done = || progress(steps_done.replace(steps_done.get() + 1) + 1, search::STEPS + 1);
-    let found = search::search(&judge, request, step_done);
-    let list = list::measured(&judge, found.lines, request.max_risk);
-    step_done();
-    Recommendation::new(&judge, request, &list, &found.apart)
+    let (today, steps_done) = (Proposal::as_it_runs(file, cluster), std::cell::Cell::new(0));
+    let step_done =
+        || progress(steps_done.replace(steps_done.get() + 1) + 1, 2 * catalogue::KINDS.len() as u64);
+    let start = List::empty(&today, request.load);
+    let list = start.clone().completed(request, step_done);
+    let at_the_same_risk = list
+        .is_riskier_than(list.today.risk)
+        .then(|| start.completed(Request { max_risk: Some(list.today.risk), ..request }, step_done));
+    Recommendation::new(&today, request, places, &list, at_the_same_risk.as_ref().unwrap_or(&list))
 }

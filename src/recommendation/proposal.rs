@@ -1,6 +1,6 @@
 //! A cluster as it would be after some changes.
 
-use super::{change::Change, new_group::NewGroup, table::Table};
+use super::{action::Action, new_group::NewGroup, table::Table, workloads};
 use crate::{
     inputs::{
         hints::{Effect, Hints, Key},
@@ -10,7 +10,7 @@ use crate::{
         },
     },
     model::*,
-    simulation::{self, DailyLoad, Forecast},
+    simulation::{DailyLoad, DrainByHand, Forecast, Premise},
 };
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -23,6 +23,25 @@ pub struct Proposal {
     pub helper: Option<MoveSettings>,
     /// What the autoscaler follows or, with the helper, the hint `tiers`.
     pub table: Option<Table>,
+    pub added_groups: Vec<NewGroup>,
+    /// Their owners have accepted spot for these, since some of their pods run there today.
+    pub on_spot_today: Arc<BTreeSet<Workload>>,
+    /// This and the next are what the latest change has begun, and a forecast plays out.
+    pub emptying: Option<Emptying>,
+    pub restarts: usize,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Emptying {
+    pub groups: Vec<GroupName>,
+    /// The pods that are kept on demand then stay where they are.
+    pub is_for_spot: bool,
+}
+
+impl Emptying {
+    pub fn passes_over(&self, labels: &Labels) -> bool {
+        self.is_for_spot && labels.get(KEEP_ON_DEMAND_LABEL).is_some()
+    }
 }
 
 impl Proposal {
@@ -30,58 +49,106 @@ impl Proposal {
         let snapshot = &file.inputs;
         let written = snapshot.original_priorities.as_deref().filter(|_| file.controller.is_none());
         let written = written.and_then(Hints::of_tiers);
-        Self {
-            table: Table::of(written.as_ref().unwrap_or(snapshot.tiers(file.settings.preset))),
+        let mut today = Self {
             snapshot: snapshot.clone(),
             cluster: cluster.clone(),
             settings: file.settings.clone(),
             helper: file.controller.clone(),
-        }
+            table: None,
+            added_groups: Vec::new(),
+            on_spot_today: Arc::default(),
+            emptying: None,
+            restarts: 0,
+        };
+        today.set_table(Table::of(written.as_ref().unwrap_or(snapshot.tiers(file.settings.preset))));
+        let on_spot = today.pods_on(&today.nodes_of(|group| group.usual_market() == Market::Spot));
+        today.on_spot_today = Arc::new(workloads::named(on_spot.into_iter().map(|(alike, _)| alike)));
+        today
     }
 
-    /// The order of the changes makes no difference.
-    pub fn with<'c>(&self, changes: impl IntoIterator<Item = &'c Change>) -> Self {
-        let (mut changed, mut changes) = (self.clone(), Vec::from_iter(changes));
-        // A merge must also take along the patterns of new groups.
-        changes.sort_by_key(|change| matches!(change, Change::MergeTiers { .. } | Change::DropTiers));
-        changes.iter().for_each(|change| change.apply(&mut changed));
-        // The order of the groups decides ties, and so the whole course of a run.
-        Arc::make_mut(&mut changed.snapshot.groups).sort_by(|a, b| a.name.cmp(&b.name));
-
-        let (text, mut texts) =
-            (changed.table.as_ref().map(Table::text), changed.snapshot.hints.texts.clone());
-        texts.insert(Key::Tiers, text.clone().unwrap_or_else(|| "none".to_owned()));
-        changed.snapshot.hints = Hints::from_texts(&texts).into();
-        changed.snapshot.original_priorities = text.map(Into::into);
+    pub fn with(&self, actions: &[Action]) -> Self {
+        let mut changed = self.clone();
+        actions.iter().for_each(|action| action.apply(&mut changed));
         changed
     }
 
-    pub fn forecast(&self, load: DailyLoad, seed: u64) -> Forecast {
-        let helper = self.helper.as_ref().map(|moves| (&self.settings, moves));
-        simulation::forecast(&self.snapshot, &self.cluster, helper, load, seed)
+    /// Also gives the cluster once it has settled.
+    pub fn forecast(&self, load: DailyLoad, seed: u64) -> Option<(Forecast, Self)> {
+        let (cordoned, drained) = (self.nodes_to_empty(), self.nodes_to_drain());
+        let evicts = |pod: &Pod| !pod.spec.is_daemon && !self.passes_over(&pod.labels);
+        let new_spot_groups = self.added_groups.iter().filter(|new| new.is_spot);
+        let premise = Premise {
+            snapshot: &self.snapshot,
+            cluster: &self.cluster,
+            helper: self.helper.as_ref().map(|moves| (&self.settings, moves)),
+            unproven_groups: new_spot_groups.map(NewGroup::group_name).collect(),
+            drain: Some(DrainByHand { cordoned: &cordoned, drained: &drained, evicts: &evicts }),
+            load,
+            seed,
+        };
+        let (forecast, snapshot, cluster) = premise.forecast()?;
+        Some((forecast, Self { snapshot, cluster, emptying: None, restarts: 0, ..self.clone() }))
     }
 
-    pub fn moves_nodes(&self) -> bool {
-        self.helper.as_ref().is_some_and(MoveSettings::moves_nodes)
+    fn passes_over(&self, labels: &Labels) -> bool {
+        self.emptying.as_ref().is_some_and(|emptying| emptying.passes_over(labels))
     }
 
-    /// The rule that selects every group for that kind of move, unless the hints have a rule about it already.
-    pub fn missing_rule(&self, reason: MoveReason) -> Option<String> {
-        let is_about_it = |effect: Effect| match effect {
+    /// A node that someone has cordoned already is theirs to deal with.
+    pub fn nodes_to_empty(&self) -> BTreeSet<NodeName> {
+        let mut nodes =
+            self.nodes_of(|group| self.emptying.iter().any(|one| one.groups.contains(&group.name)));
+        nodes.retain(|name| self.cluster.nodes.get(name).is_some_and(|node| !node.is_cordoned));
+        nodes
+    }
+
+    /// Those of `nodes_to_empty` that no pod holds on to.
+    pub fn nodes_to_drain(&self) -> BTreeSet<NodeName> {
+        let (mut nodes, listed) = (self.nodes_to_empty(), self.cluster.listed_state());
+        let holds_on = |alike: &&AlikePods| {
+            !self.passes_over(&alike.labels) && workloads::why_not_drained(alike, &listed).is_some()
+        };
+        for replica in self.cluster.pods.iter().filter(holds_on).flat_map(|alike| &alike.replicas) {
+            replica.node.iter().for_each(|node| _ = nodes.remove(node));
+        }
+        nodes
+    }
+
+    /// Where the autoscaler's flags cannot be read, a table is taken to be in use.
+    pub fn follows_priorities(&self) -> bool {
+        self.cluster.autoscaler.follows_priorities.unwrap_or(self.table.is_some() || self.helper.is_some())
+    }
+
+    pub fn hint(&self, key: Key) -> &str {
+        self.snapshot.hints.texts.get(&key).map_or("", String::as_str)
+    }
+
+    pub fn set_hint(&mut self, key: Key, text: String) {
+        let mut texts = self.snapshot.hints.texts.clone();
+        texts.insert(key, text);
+        self.snapshot.hints = Hints::from_texts(&texts).into();
+    }
+
+    pub fn set_table(&mut self, table: Option<Table>) {
+        let text = table.as_ref().map(Table::text);
+        self.set_hint(Key::Tiers, text.clone().unwrap_or_else(|| "none".to_owned()));
+        (self.table, self.snapshot.original_priorities) = (table, text.map(Into::into));
+    }
+
+    /// As a document of its own, the rule suits any style and indentation of the others.
+    pub fn rules_with(&self, rule: &str) -> String {
+        match self.hint(Key::Rules).trim_end() {
+            "" => format!("- {rule}\n"),
+            others => format!("{others}\n---\n- {rule}\n"),
+        }
+    }
+
+    pub fn has_a_rule_about(&self, reason: MoveReason) -> bool {
+        self.snapshot.hints.rules.iter().any(|rule| match rule.effect {
             Effect::Consolidate(_) => reason == MoveReason::Consolidation,
             Effect::ReturnToSpot(_) => reason == MoveReason::ReturnToSpot,
             _ => false,
-        };
-        let is_missing = !self.snapshot.hints.rules.iter().any(|rule| is_about_it(rule.effect));
-        is_missing.then(|| format!("{{match: {{}}, {}: true}}", reason.rule()))
-    }
-
-    pub fn add_missing_rule(&mut self, reason: MoveReason) {
-        let Some(rule) = self.missing_rule(reason) else { return };
-        let mut texts = self.snapshot.hints.texts.clone();
-        // As a document of its own, it suits any style and indentation of the others.
-        texts.entry(Key::Rules).or_default().push_str(&format!("\n---\n- {rule}\n"));
-        self.snapshot.hints = Hints::from_texts(&texts).into();
+        })
     }
 
     pub fn group(&self, name: &GroupName) -> Option<&Group> {
@@ -98,72 +165,32 @@ impl Proposal {
     /// Each kind of pod that runs on some of these nodes, with how many do.
     pub fn pods_on<'p>(&'p self, nodes: &BTreeSet<NodeName>) -> Vec<(&'p AlikePods, usize)> {
         let count = |alike: &'p AlikePods| {
-            (
-                alike,
-                alike
-                    .replicas
-                    .iter()
-                    .filter(|one| one.node.as_ref().is_some_and(|node| nodes.contains(node)))
-                    .count(),
-            )
+            let there = alike
+                .replicas
+                .iter()
+                .filter_map(|one| one.node.as_ref())
+                .filter(|node| nodes.contains(*node));
+            (alike, there.count())
         };
         self.cluster.pods.iter().map(count).filter(|(_, count)| *count > 0).collect()
     }
 
-    pub fn add_groups(&mut self, groups: &[NewGroup]) {
-        self.table.iter_mut().for_each(|table| table.include(groups));
-        Arc::make_mut(&mut self.snapshot.managed_groups)
-            .extend(groups.iter().map(|new| (new.group_name(), new.nodes.clone())));
-        Arc::make_mut(&mut self.snapshot.groups).extend(groups.iter().map(NewGroup::as_group));
+    /// The same without those of DaemonSets, and without the counts.
+    pub fn workload_pods_on<'p>(&'p self, nodes: &BTreeSet<NodeName>) -> Vec<&'p AlikePods> {
+        self.pods_on(nodes)
+            .into_iter()
+            .map(|(alike, _)| alike)
+            .filter(|alike| !alike.spec.is_daemon)
+            .collect()
     }
 
-    /// Their pods are left without a node.
-    pub fn drain(&mut self, nodes: &BTreeSet<NodeName>) {
-        self.cluster.nodes.retain(|name, _| !nodes.contains(name));
-        let is_drained = |node: &NodeName| nodes.contains(node);
-        for alike in &mut self.cluster.pods {
-            let is_daemon = alike.spec.is_daemon;
-            alike
-                .replicas
-                .retain_mut(|one| one.node.take_if(|node| is_drained(node)).is_none() || !is_daemon);
-        }
-    }
-
-    pub fn drain_group(&mut self, name: &GroupName) {
-        self.drain(&self.nodes_of(|group| group.name == *name));
-    }
-
-    pub fn drop_group(&mut self, name: &GroupName) {
-        self.drain_group(name);
-        Arc::make_mut(&mut self.snapshot.groups).retain(|group| group.name != *name);
-    }
-
-    /// Its nodes are replaced one for one, so their pods stay together as they are.
-    pub fn change_type(&mut self, name: &GroupName, first: &InstanceType) {
-        for node in self.nodes_of(|group| group.name == *name) {
-            self.cluster.nodes.entry(node).and_modify(|node| node.instance_type = Some(first.clone()));
-        }
-        for group in Arc::make_mut(&mut self.snapshot.groups).iter_mut().filter(|group| group.name == *name) {
-            group.types = [first]
-                .into_iter()
-                .chain(group.types.iter().filter(|other| *other != first))
-                .cloned()
-                .collect();
-            group.instances.iter_mut().for_each(|one| one.instance_type = Some(first.clone()));
-        }
-        self.snapshot.nodes = count_nodes(self.cluster.nodes.values(), &self.snapshot.groups).into();
-    }
-
-    pub fn resize(&mut self, name: &GroupName, min: u32, max: u32) {
-        let mut nodes = Vec::from_iter(self.nodes_of(|group| group.name == *name));
-        // Auto Scaling keeps the zones level, so every so many of the nodes stay, zone by zone.
-        nodes.sort_by_key(|node| self.cluster.nodes.get(node).map(|node| &node.zone));
-        let stays = |index: usize| (index * max as usize) % nodes.len() < max as usize;
-        self.drain(
-            &(0..).zip(&nodes).filter(|(index, _)| !stays(*index)).map(|(_, node)| node.clone()).collect(),
-        );
-        for group in Arc::make_mut(&mut self.snapshot.groups).iter_mut().filter(|group| group.name == *name) {
-            (group.min_size, group.max_size) = (min, max);
-        }
+    pub fn pods_of<'p>(
+        &'p mut self,
+        named: &'p BTreeSet<Workload>,
+    ) -> impl Iterator<Item = &'p mut AlikePods> {
+        self.cluster
+            .pods
+            .iter_mut()
+            .filter(|alike| workloads::of(alike).is_some_and(|one| named.contains(one)))
     }
 }

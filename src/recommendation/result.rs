@@ -1,17 +1,18 @@
 //! The answer of `recommend`. Its JSON form is public: fields may be added, and none may change.
 
 use super::{
-    Request, change::Change, judge::Judge, list::List, new_group::NewGroup, proposal::Proposal, search::Apart,
+    Request,
+    action::{Action, HelperSetting},
+    catalogue::{self, Kind},
+    list::{List, Priced},
+    new_group::NewGroup,
+    notes,
+    proposal::Proposal,
+    steps::{self, Places, Step},
 };
-use crate::{
-    model::{text::counted, *},
-    simulation,
-};
+use crate::model::*;
 use serde::Serialize;
 use std::collections::BTreeMap;
-
-/// Under this many types with spot prices, a catalog is taken to hold only the types in use.
-const TYPES_OF_A_REGION: usize = 100;
 
 #[derive(Debug, Serialize)]
 pub struct Recommendation {
@@ -20,11 +21,13 @@ pub struct Recommendation {
     /// The bill as `report` gives it, after discounts and commitments.
     pub monthly_cost: f64,
     pub monthly_cost_after: f64,
+    /// After the list that `--max-risk` gives with today's risk.
+    pub monthly_cost_at_the_same_risk: f64,
     pub risk: f64,
     pub risk_after: f64,
     pub evictions_a_day: f64,
     pub evictions_a_day_after: f64,
-    /// The largest saving first.
+    /// The least work first.
     pub changes: Vec<Line>,
     /// What a flag of `recommend` would add to the list.
     pub further_savings: Vec<FurtherSaving>,
@@ -36,6 +39,8 @@ pub struct Recommendation {
     pub drained_groups: Vec<GroupName>,
     /// Every group afterwards.
     pub fleet: Vec<FleetGroup>,
+    /// What could not be read or priced.
+    pub warnings: Vec<String>,
     pub notes: Vec<String>,
     #[serde(skip)]
     pub new_groups: Vec<NewGroup>,
@@ -47,20 +52,29 @@ pub struct Recommendation {
 
 #[derive(Debug, Serialize)]
 pub struct Line {
-    pub kinds: Vec<&'static str>,
+    pub kinds: [Kind; 1],
     pub change: String,
     /// This and the next two are on top of the lines before it.
     pub monthly_saving: f64,
     pub added_risk: f64,
     pub added_evictions_a_day: f64,
-    pub steps: Vec<String>,
-    pub cautions: Vec<String>,
+    pub new_groups: usize,
+    pub nodes_drained: usize,
+    /// While it is applied. A pod that a patch restarts counts too.
+    pub evictions_once: usize,
+    steps: Vec<String>,
+    /// For each step. Empty where there are none.
+    commands: Vec<String>,
+    cautions: Vec<String>,
+    /// Those that its steps change.
     pub workloads: Vec<Workload>,
+    #[serde(skip)]
+    pub procedure: Vec<Step>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct FurtherSaving {
-    pub change: &'static str,
+    pub change: String,
     pub flag: String,
     pub monthly_saving: f64,
 }
@@ -77,103 +91,114 @@ pub struct FleetGroup {
     pub max_size: u32,
 }
 
-impl Recommendation {
-    pub(super) fn new(judge: &Judge, request: Request, list: &List, apart: &[Apart]) -> Self {
-        let (today, changes) = (judge.today, Vec::from_iter(list.lines.iter().flatten()));
-        let (monthly_cost, unpriced_nodes) = simulation::present_bill(&today.snapshot, &today.cluster);
-        // The simulated day costs a little more or less than the present hour, so each saving is taken as a share of the bill.
-        let scale = numbers::ratio(monthly_cost, list.today().monthly_cost).unwrap_or(0.0);
-
-        let (names, after) = (ShortNames::new(&today.snapshot.groups), today.with(changes.iter().copied()));
-
-        let mut earlier = Vec::new();
-        let line =
-            |(changes, (before, after)): (&Vec<Change>, (&simulation::Forecast, &simulation::Forecast))| {
-                let mut words = Vec::new();
-                for change in changes {
-                    // Its nodes are counted as they run today, so only what an earlier line does to the helper is carried along.
-                    let before = Proposal { helper: today.with(&earlier).helper, ..today.clone() };
-                    words.push(change.in_words(&before, &names));
-                    earlier.push(change.clone());
-                }
-                let workloads = |change: &Change| match change {
-                    Change::FreeWorkloads { workloads, .. } => Vec::from_iter(workloads.iter().cloned()),
-                    _ => Vec::new(),
-                };
-                Line {
-                    kinds: changes.iter().map(Into::into).collect(),
-                    change: Vec::from_iter(words.iter().map(|one| &*one.summary)).join(". "),
-                    monthly_saving: (before.monthly_cost - after.monthly_cost) * scale,
-                    added_risk: after.risk - before.risk,
-                    added_evictions_a_day: after.evictions_a_day - before.evictions_a_day,
-                    steps: words
-                        .iter()
-                        .map(|one| &one.steps)
-                        .chain(words.iter().map(|one| &one.drains))
-                        .flatten()
-                        .cloned()
-                        .collect(),
-                    cautions: words.into_iter().filter_map(|one| one.caution).collect(),
-                    workloads: changes.iter().flat_map(workloads).collect(),
-                }
-            };
-        let lines = Vec::from_iter(list.lines.iter().zip(list.steps()).map(line));
-        let monthly_cost_after = monthly_cost - numbers::sum(lines.iter().map(|line| line.monthly_saving));
-        let new_groups = Vec::from_iter(changes.iter().flat_map(|change| change.new_groups()).cloned());
-        let flags = changes.iter().flat_map(|change| {
-            if let Change::AutoscalerFlag(flag) = change { flag.words() } else { Vec::new() }
+impl Line {
+    fn of(Priced { change, before, effect }: &Priced, today: &Proposal, places: &Places) -> Self {
+        let procedure = steps::of(&change.actions, before, today, places);
+        let in_full = |step: &Step| {
+            let block = step.block.iter().map(|block| block.trim_end().to_owned());
+            Vec::from_iter([step.what.with_names(usize::MAX)].into_iter().chain(block)).join("\n")
+        };
+        let cautions = (1..).zip(&procedure).flat_map(|(number, step)| {
+            step.cautions
+                .iter()
+                .map(move |one| format!("Before step {number}: {}", one.with_names(usize::MAX)))
         });
+        Self {
+            kinds: [change.kind],
+            change: change.summary.clone(),
+            monthly_saving: effect.monthly_saving,
+            added_risk: effect.added_risk,
+            added_evictions_a_day: effect.added_evictions_a_day,
+            new_groups: change.new_groups().count(),
+            nodes_drained: effect.nodes_drained.round() as usize,
+            evictions_once: effect.evictions_once.round() as usize,
+            steps: procedure.iter().map(in_full).collect(),
+            commands: procedure.iter().map(|step| step.commands.clone()).collect(),
+            cautions: cautions.collect(),
+            workloads: change.actions.iter().filter_map(Action::workloads).flatten().cloned().collect(),
+            procedure,
+        }
+    }
+}
+
+impl Recommendation {
+    pub(super) fn new(
+        today: &Proposal,
+        request: Request,
+        places: &Places,
+        list: &List,
+        at_the_same_risk: &List,
+    ) -> Self {
+        let (after, actions) =
+            (list.afterwards().unwrap_or(today), || list.lines.iter().flat_map(|line| &line.change.actions));
+        let flags =
+            |action: &Action| if let Action::SetFlag(flag) = action { flag.words() } else { Vec::new() };
+        // The chart's switch for all moves also sets the flag of the return to spot.
+        let helper_flags = |action: &Action| match action {
+            Action::RunHelper(Some(setting)) => vec![HelperSetting::ReturnToSpot, *setting],
+            _ => Vec::new(),
+        };
+        let drained =
+            |action: &Action| if let Action::Drain(one) = action { one.groups.clone() } else { Vec::new() };
         Self {
             version: 1,
             region: today.snapshot.region.clone(),
-            monthly_cost,
-            monthly_cost_after,
-            risk: list.today().risk,
-            risk_after: list.afterwards().risk,
-            evictions_a_day: list.today().evictions_a_day,
-            evictions_a_day_after: list.afterwards().evictions_a_day,
-            changes: lines,
-            further_savings: apart
-                .iter()
-                .map(|one| further(one, list.afterwards().risk, list.afterwards().monthly_cost * scale))
-                .collect(),
-            autoscaler_flags: flags.collect(),
-            helper_flags: changes
-                .iter()
-                .filter_map(|change| Some((helper_flag(change)?, true.to_string())))
+            monthly_cost: list.today.monthly_cost,
+            monthly_cost_after: list.monthly_cost(),
+            monthly_cost_at_the_same_risk: at_the_same_risk.monthly_cost(),
+            risk: list.today.risk,
+            risk_after: list.risk(),
+            evictions_a_day: list.today.evictions_a_day,
+            evictions_a_day_after: (list.today.evictions_a_day + list.total(|one| one.added_evictions_a_day))
+                .max(0.0),
+            changes: list.lines.iter().map(|line| Line::of(line, today, places)).collect(),
+            further_savings: further_savings(list, request),
+            autoscaler_flags: actions().flat_map(flags).collect(),
+            helper_flags: actions()
+                .flat_map(helper_flags)
+                .map(|flag| (flag.into(), true.to_string()))
                 .collect(),
             priorities: after.table.as_ref().filter(|_| after.table != today.table).map(|table| table.text()),
-            drained_groups: changes.iter().flat_map(|change| change.drained_groups()).cloned().collect(),
-            fleet: after.snapshot.groups.iter().map(|group| FleetGroup::of(group, &new_groups)).collect(),
-            notes: notes(judge, request, &changes, unpriced_nodes),
-            new_groups,
+            drained_groups: actions().flat_map(drained).collect(),
+            fleet: after
+                .snapshot
+                .groups
+                .iter()
+                .map(|group| FleetGroup::of(group, &after.added_groups))
+                .collect(),
+            warnings: notes::warnings(today, request, list),
+            notes: notes::notes(today, request, list),
+            new_groups: after.added_groups.clone(),
             cluster_name: today
                 .snapshot
                 .groups
                 .iter()
                 .find_map(|group| group.tags.cluster_name())
                 .map(str::to_owned),
-            names,
+            names: ShortNames::new(&today.snapshot.groups),
         }
     }
 }
 
-fn helper_flag(change: &Change) -> Option<&'static str> {
-    matches!(change, Change::ReturnToSpot | Change::Consolidate | Change::RestartSingleReplicas)
-        .then(|| change.into())
-}
-
-fn further(apart: &Apart, risk: f64, monthly_cost: f64) -> FurtherSaving {
-    let (change, flag) = if apart.needs_graviton {
-        (
-            "Spot groups of Graviton types. Every image, those of DaemonSets too, must be built for arm64 as well",
-            "--graviton".to_owned(),
-        )
-    } else {
-        let percent = ((risk + apart.added_risk + super::search::ROOM_FOR_CHANCE) * 100.0).ceil();
-        ("More spot, or cheaper types that are interrupted more often", format!("--max-risk={percent}%"))
-    };
-    FurtherSaving { change, flag, monthly_saving: apart.saving * monthly_cost }
+/// The largest change that each of `--graviton` and `--max-risk` holds back.
+fn further_savings(list: &List, request: Request) -> Vec<FurtherSaving> {
+    let by_saving = |a: &FurtherSaving, b: &FurtherSaving| a.monthly_saving.total_cmp(&b.monthly_saving);
+    let with_graviton = Request { allows_graviton: true, ..request };
+    let so_far = list.afterwards().filter(|_| !request.allows_graviton);
+    let changes = so_far.into_iter().flat_map(|so_far| catalogue::spot_groups(so_far, with_graviton));
+    let on_graviton = changes.filter(|change| change.new_groups().any(|new| new.is_arm)).filter_map(|change| {
+        Some(FurtherSaving {
+            change: "A spot group of Graviton types. Every image, those of DaemonSets too, must be built for arm64 as well".to_owned(),
+            flag: "--graviton".to_owned(),
+            monthly_saving: list.price(change)?.0.effect.monthly_saving,
+        })
+    });
+    let too_risky = list.too_risky.iter().map(|(line, risk)| FurtherSaving {
+        change: line.change.summary.clone(),
+        flag: format!("--max-risk={}%", (risk * 100.0).ceil()),
+        monthly_saving: line.effect.monthly_saving,
+    });
+    [on_graviton.max_by(by_saving), too_risky.max_by(by_saving)].into_iter().flatten().collect()
 }
 
 impl FleetGroup {
@@ -189,37 +214,4 @@ impl FleetGroup {
             max_size: group.max_size,
         }
     }
-}
-
-fn notes(judge: &Judge, request: Request, changes: &[&Change], unpriced_nodes: usize) -> Vec<String> {
-    let (today, swing) = (judge.today, request.load.swing);
-    let snapshot = &today.snapshot;
-    let ranked_by = match (&today.helper, &today.table) {
-        (Some(_), _) => "the helper as it runs",
-        (None, Some(_)) => "your priority table",
-        (None, None) => {
-            "a table that puts spot first, since no priority table was found (the autoscaler needs one, and --expander=priority,least-waste)"
-        }
-    };
-    let types = snapshot.catalog.spot_prices.values().map(BTreeMap::len).max().unwrap_or(0);
-    let has_on_demand = snapshot.nodes.iter().any(|alike| alike.market != Some(Market::Spot));
-    let notes = [
-        (snapshot.hints.commitments.is_empty() && has_on_demand && !changes.is_empty()).then(|| {
-            "No commitments are stated. If a Savings Plan or Reserved Instances pay for some nodes, removing those saves nothing; state them in the hint commitments, with --hints".to_owned()
-        }),
-        Some(format!(
-            "Savings are against {ranked_by}, with workloads between {}% and {}% of their present replicas each day (--swing)",
-            swing.low_percent, swing.high_percent
-        )),
-        changes.iter().any(|change| !change.new_groups().is_empty()).then(|| {
-            "If you apply several lines, make all their groups and cordon all their nodes before the first drain, so that no pod is evicted twice".to_owned()
-        }),
-        today.cluster.autoscaler.assumption(),
-        (types < TYPES_OF_A_REGION).then(|| format!("Only {} with spot prices could be searched", counted(types, "instance type"))),
-        (unpriced_nodes > 0).then(|| format!("The cost leaves out {} for which AWS gave no price", counted(unpriced_nodes, "node"))),
-        judge.sample.as_ref().map(|sample| {
-            format!("The search, and the figures for risk and moves, used a sample of {:.0}% of the cluster", sample.share * 100.0)
-        }),
-    ];
-    notes.into_iter().flatten().collect()
 }

@@ -1,22 +1,42 @@
 //! The user's priority table, in a form that a change can edit.
 
-use super::new_group::NewGroup;
-use crate::{inputs::hints::Hints, ranking::document::Reading};
+use crate::{
+    inputs::hints::Hints,
+    model::Group,
+    ranking::document::{self, Reading},
+};
 use std::{cmp::Reverse, collections::BTreeMap};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// What every group has in a table that is written for a cluster without one.
+const FIRST_PRIORITY: i64 = 10;
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Table(BTreeMap<Reverse<i64>, Vec<String>>);
+
+/// It makes no difference to the autoscaler, since all groups tie.
+impl Default for Table {
+    fn default() -> Self {
+        Self([(Reverse(FIRST_PRIORITY), vec![".*".to_owned()])].into())
+    }
+}
+
+/// EKS puts `eks-` before a node group's name, and an id after it that changes whenever the group is made anew.
+fn pattern_for(group: &Group) -> String {
+    let start =
+        group.nodegroup().map(|name| format!("eks-{name}-")).filter(|start| group.name.starts_with(start));
+    start.map_or_else(|| document::pattern("^", &group.name, "$"), |start| document::pattern("^", &start, ""))
+}
 
 impl Table {
     /// `None` where the hints have no `tiers`.
     pub fn of(hints: &Hints) -> Option<Self> {
-        let mut table = Self::default();
-        hints.tiers.hints().iter().for_each(|hint| table.add(hint.value, &hint.pattern));
+        let mut table = Self(BTreeMap::new());
+        hints.tiers.hints().iter().for_each(|hint| table.add(hint.value, hint.pattern.to_string()));
         hints.has_tiers().then_some(table)
     }
 
-    fn add(&mut self, priority: i64, pattern: &str) {
-        self.0.entry(Reverse(priority)).or_default().push(pattern.to_owned());
+    fn add(&mut self, priority: i64, pattern: String) {
+        self.0.entry(Reverse(priority)).or_default().push(pattern);
     }
 
     pub fn text(&self) -> String {
@@ -28,19 +48,49 @@ impl Table {
         Reading::of(&self.text()).unwrap_or_default()
     }
 
-    /// Names each of these that does not get its priority from the table already.
-    pub fn include(&mut self, groups: &[NewGroup]) {
-        let reading = self.reading();
-        for group in groups {
-            if let Some(priority) =
-                group.priority.filter(|wanted| reading.priority(&group.group_name()) < Some(*wanted))
-            {
-                self.add(priority, &group.name);
-            }
+    /// With one of `upper` above all of `lower`. It lowers the entries that match only those, or else adds some for `upper`.
+    pub fn with_above(&self, upper: &[&Group], lower: &[&Group], all: &[Group]) -> Self {
+        let highest = |table: &Self, groups: &[&Group]| {
+            let reading = table.reading();
+            groups.iter().filter_map(|group| reading.priority(&group.name)).max()
+        };
+        let is_in_order = |table: &Self| highest(table, upper) > highest(table, lower);
+        let lowered = highest(self, upper).map(|limit| self.with_below(limit, lower, all));
+        if let Some(table) = [self.clone()].into_iter().chain(lowered).find(is_in_order) {
+            return table;
         }
+        let (mut table, priority) = (self.clone(), highest(self, lower).unwrap_or(0).saturating_add(1));
+        upper.iter().for_each(|group| table.add(priority, pattern_for(group)));
+        table
     }
 
-    pub fn merge(&mut self, lower: i64, upper: i64) {
-        self.0.remove(&Reverse(lower)).iter().flatten().for_each(|pattern| self.add(upper, pattern));
+    /// With an entry for `group` at the priority of `like`.
+    pub fn with_beside(&self, group: &Group, like: &Group) -> Self {
+        let (mut table, reading) = (self.clone(), self.reading());
+        if let Some(priority) =
+            reading.priority(&like.name).filter(|own| reading.priority(&group.name) < Some(*own))
+        {
+            table.add(priority, pattern_for(group));
+        }
+        table
+    }
+
+    /// The entries from `limit` up that match no group but these go to the next tier under it.
+    fn with_below(&self, limit: i64, groups: &[&Group], all: &[Group]) -> Self {
+        let is_only_theirs = |pattern: &mut String| {
+            let reading = Self([(Reverse(0), vec![pattern.clone()])].into()).reading();
+            let mut matched = all.iter().filter(|group| reading.priority(&group.name).is_some()).peekable();
+            matched.peek().is_some() && matched.all(|group| groups.iter().any(|own| own.name == group.name))
+        };
+        let mut table = self.clone();
+        let upper_tiers = table.0.range_mut(..=Reverse(limit));
+        let moved = Vec::from_iter(
+            upper_tiers.flat_map(|(_, all)| Vec::from_iter(all.extract_if(.., is_only_theirs))),
+        );
+        table.0.retain(|_, patterns| !patterns.is_empty());
+        let next =
+            table.0.keys().map(|tier| tier.0).find(|tier| *tier < limit).unwrap_or(limit.saturating_sub(1));
+        moved.into_iter().for_each(|pattern| table.add(next.max(0), pattern));
+        table
     }
 }

@@ -208,9 +208,9 @@ impl<'a> Fleet<'a> {
         }
     }
 
-    pub fn apply(&mut self, change: Change, now: Seconds) {
+    pub fn apply(&mut self, change: &Change, now: Seconds) {
         let kinds = &self.setup.schedule.kinds;
-        let ending = match change {
+        let ending = match *change {
             Change::Start { kind, replica } => {
                 let Some(like) = kinds.get(kind) else { return };
                 self.resize(like, 1);
@@ -226,6 +226,15 @@ impl<'a> Fleet<'a> {
                     .and_then(Pod::workload)
                     .map_or(&[][..], |workload| self.pods().of(workload));
                 first_to_be_scaled_in(all, count)
+            }
+            Change::Cordon { ref node, is_cordoned } => {
+                self.revision += 1;
+                return self.draft.edit_node(node, |node| node.is_cordoned = is_cordoned);
+            }
+            Change::Evict { replica, ref node } => {
+                let pod = self.replicas.get(&replica_name(replica)).and_then(|uid| self.pods().get(uid));
+                let pod = pod.filter(|pod| pod.node.as_ref() == Some(node)).cloned();
+                return pod.iter().for_each(|pod| self.evict(pod, now));
             }
         };
         for pod in ending {
@@ -256,8 +265,14 @@ impl<'a> Fleet<'a> {
     }
 
     pub fn next_node_name(&mut self) -> NodeName {
-        self.serial += 1;
-        (*format_smolstr!("new-{:07}", self.serial)).into()
+        // A run that goes on from another has that one's nodes.
+        loop {
+            self.serial += 1;
+            let name = NodeName::from(&*format_smolstr!("new-{:07}", self.serial));
+            if !self.machines.contains_key(&name) {
+                return name;
+            }
+        }
     }
 
     pub fn launch(&mut self, name: NodeName, machine: Machine, expected_in: Zone) {

@@ -1,14 +1,19 @@
-//! One way to run a cluster, and what a day of it costs once it has settled.
+//! One way to run a cluster: what it costs once it has settled, and what it is like by then.
 
 use super::{
-    DAY, SAME_SERVICE, Scenario, Seconds, Shape, Swing, measure, ranker::Ranker, run, setup::Setup,
-    strategy::Strategy,
+    DAY, DrainByHand, SAME_SERVICE, Scenario, Seconds, Shape, Swing, measure, ranker::Ranker, run,
+    setup::Setup, strategy::Strategy,
 };
 use crate::{
     inputs::snapshot::{Snapshot, running::RunningCluster},
     model::*,
     ranking::baseline,
 };
+use std::collections::{BTreeMap, BTreeSet};
+
+const HOUR: Seconds = 3600;
+/// Under a steady load, this is time enough for a drain, and for several waves of moves.
+const SETTLED_AFTER: Seconds = 6 * HOUR;
 
 /// How the workloads change in a day.
 #[derive(Clone, Copy)]
@@ -30,43 +35,20 @@ pub struct Forecast {
     /// The share of the capacity that is interrupted in a month.
     pub risk: f64,
     pub evictions_a_day: f64,
-    /// The share of the capacity that is in the largest zone.
-    pub largest_zone: f64,
-    pods_without_a_node: f64,
+    /// These two are of the time until it has settled.
+    pub evictions_at_first: f64,
+    pub nodes_removed: f64,
+    /// How many workloads change their size.
+    pub swinging_workloads: usize,
+    pods_without_a_node: usize,
     requested_units: f64,
 }
 
 impl Forecast {
-    pub fn mean(all: &[Self]) -> Self {
-        let mean = |of: fn(&Self) -> f64| all.iter().map(of).sum::<f64>() / all.len().max(1) as f64;
-        Self {
-            monthly_cost: mean(|one| one.monthly_cost),
-            risk: mean(|one| one.risk),
-            evictions_a_day: mean(|one| one.evictions_a_day),
-            largest_zone: mean(|one| one.largest_zone),
-            pods_without_a_node: mean(|one| one.pods_without_a_node),
-            requested_units: mean(|one| one.requested_units),
-        }
-    }
-
     /// A cluster that leaves pods without a node is not cheaper for it.
     pub fn places_the_pods_of(&self, other: &Self) -> bool {
         self.pods_without_a_node <= other.pods_without_a_node
             && self.requested_units >= other.requested_units * (1.0 - SAME_SERVICE)
-    }
-
-    /// Changed as `from` changed into `to`.
-    pub fn changed_like(self, from: Self, to: Self) -> Self {
-        let scaled = |of: fn(&Self) -> f64| of(&self) * numbers::ratio(of(&to), of(&from)).unwrap_or(1.0);
-        let shifted = |of: fn(&Self) -> f64| (of(&self) + of(&to) - of(&from)).max(0.0);
-        Self {
-            monthly_cost: scaled(|one| one.monthly_cost),
-            risk: shifted(|one| one.risk),
-            evictions_a_day: shifted(|one| one.evictions_a_day),
-            largest_zone: shifted(|one| one.largest_zone),
-            pods_without_a_node: shifted(|one| one.pods_without_a_node),
-            requested_units: scaled(|one| one.requested_units),
-        }
     }
 }
 
@@ -97,33 +79,62 @@ pub fn present_bill(snapshot: &Snapshot, cluster: &RunningCluster) -> (f64, usiz
         .unwrap_or_default()
 }
 
-/// Without a `helper`, the autoscaler follows the user's table, or else takes spot first.
-///
-/// Only the second day is measured. Pods that have just been given new nodes fill them better than they will after a night.
-pub fn forecast(
-    snapshot: &Snapshot,
-    cluster: &RunningCluster,
-    helper: Option<(&Settings, &MoveSettings)>,
-    load: DailyLoad,
-    seed: u64,
-) -> Forecast {
-    let scenario = two_days(load, seed);
-    let Ok(mut setup) = Setup::new(snapshot, Some(cluster), &scenario) else { return Forecast::default() };
-    setup.schedule.grown_at = DAY;
-    let ranker = match helper {
-        Some((settings, _)) => Ranker::helper(settings.clone(), snapshot.hints.clone()),
-        None => Ranker::fixed(baseline::original_or_spot_first(snapshot)),
-    };
-    let moves = helper.map(|(_, moves)| moves.clone()).filter(MoveSettings::moves_nodes);
-    let outcome = run::run(&Strategy { name: "", description: "", ranker, moves, thrift: 10 }, &setup, || {});
-    let second_day = || outcome.timeline.iter().filter(|sample| sample.at_seconds >= DAY);
-    Forecast {
-        monthly_cost: outcome.monthly_cost.unwrap_or(0.0),
-        risk: outcome.monthly_risk.unwrap_or(0.0),
-        evictions_a_day: outcome.evictions_once_grown as f64,
-        largest_zone: outcome.largest_zone.unwrap_or(0.0),
-        pods_without_a_node: (outcome.pods_stuck + setup.schedule.left_out) as f64,
-        requested_units: numbers::sum(second_day().map(|sample| sample.requested_units))
-            / second_day().count().max(1) as f64,
+/// What a forecast starts from.
+pub struct Premise<'a> {
+    pub snapshot: &'a Snapshot,
+    pub cluster: &'a RunningCluster,
+    /// Without it, the autoscaler follows the user's table, if there is one.
+    pub helper: Option<(&'a Settings, &'a MoveSettings)>,
+    /// Spot groups that do not exist yet. Their nodes count at the mean of their types.
+    pub unproven_groups: BTreeSet<GroupName>,
+    pub drain: Option<DrainByHand<'a>>,
+    pub load: DailyLoad,
+    pub seed: u64,
+}
+
+impl Premise<'_> {
+    fn strategy(&self) -> Strategy {
+        let (snapshot, follows) = (self.snapshot, self.cluster.autoscaler.follows_priorities != Some(false));
+        let ranker = match self.helper.filter(|_| follows) {
+            Some((settings, _)) => Ranker::helper(settings.clone(), snapshot.hints.clone()),
+            None => Ranker::fixed(baseline::original(snapshot).filter(|_| follows).unwrap_or_default()),
+        };
+        let moves = self.helper.map(|(_, moves)| moves.clone()).filter(MoveSettings::moves_nodes);
+        Strategy { name: "", description: "", ranker, moves, thrift: 10 }
+    }
+
+    /// Also gives the cluster as it is at the end. `None` if no group can be simulated.
+    pub fn forecast(&self) -> Option<(Forecast, Snapshot, RunningCluster)> {
+        let (snapshot, cluster, scenario) = (self.snapshot, self.cluster, two_days(self.load, self.seed));
+        let mut setup = Setup::new(snapshot, Some(cluster), &scenario).ok()?;
+        setup.unproven_groups.clone_from(&self.unproven_groups);
+        let schedule = &mut setup.schedule;
+        // Pods that have just been given new nodes fill them better than they will after a night, so the second day counts.
+        (schedule.grown_at, schedule.ends_at) =
+            if schedule.changes.is_empty() { (SETTLED_AFTER, SETTLED_AFTER + HOUR) } else { (DAY, 2 * DAY) };
+        schedule.end_as_it_began();
+        self.drain.into_iter().for_each(|drain| schedule.add_drain(drain));
+
+        let (outcome, fleet, cloud) = run::run(&self.strategy(), &setup, || {});
+        let (schedule, state) = (&setup.schedule, fleet.draft.cluster());
+        let settled = || outcome.timeline.iter().filter(|sample| sample.at_seconds >= schedule.grown_at);
+        let days_measured = (schedule.ends_at - schedule.grown_at) as f64 / DAY as f64;
+        let forecast = Forecast {
+            monthly_cost: outcome.monthly_cost.unwrap_or(0.0),
+            risk: outcome.monthly_risk.unwrap_or(0.0),
+            evictions_a_day: outcome.evictions_once_grown as f64 / days_measured,
+            evictions_at_first: (outcome.evictions - outcome.evictions_once_grown) as f64,
+            nodes_removed: cluster.nodes.keys().filter(|name| !fleet.machines.contains_key(*name)).count()
+                as f64,
+            swinging_workloads: schedule.kinds.len(),
+            pods_without_a_node: outcome.pods_stuck + schedule.left_out,
+            requested_units: numbers::sum(settled().map(|sample| sample.requested_units))
+                / settled().count().max(1) as f64,
+        };
+        let bounds = cluster.workloads.iter().filter_map(|one| Some((one.workload.clone(), one.bounds?)));
+        let cluster = RunningCluster::of(state, cluster.autoscaler.clone(), &BTreeMap::from_iter(bounds));
+        let Snapshot { now, groups, .. } = cloud.snapshot;
+        let nodes = count_nodes(cluster.nodes.values(), &groups).into();
+        Some((forecast, Snapshot { now, groups, nodes, ..snapshot.clone() }, cluster))
     }
 }

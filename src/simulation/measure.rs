@@ -6,14 +6,14 @@ use super::{
     cloud::Cloud,
     fleet::Fleet,
     mover::Tally,
-    nodes::{self, BOOT_TIME},
+    nodes::{self, Alike, BOOT_TIME},
     setup::Setup,
     strategy::Strategy,
 };
 use crate::{
     inputs::snapshot::Snapshot,
     model::{
-        Band, HOURS_PER_MONTH, Market, Spec,
+        Band, HOURS_PER_MONTH, InstanceType, Market, Os, Pool, Spec,
         numbers::{ratio, sum},
     },
     pricing::Bill,
@@ -108,6 +108,22 @@ pub fn starting_bill(setup: &Setup) -> (f64, usize) {
     ((costs.iter().sum::<f64>() + coverage.hourly_unused()) * HOURS_PER_MONTH, machines.len() - costs.len())
 }
 
+/// The pools that some alike nodes count in, each with its part of them.
+fn priced_as((index, pool, os): Alike, count: u32, setup: &Setup) -> Vec<(Option<usize>, Pool, Os, f64)> {
+    let group = index.and_then(|index| setup.snapshot.groups.get(index));
+    let unproven = group.filter(|group| setup.unproven_groups.contains(&group.name));
+    let types = unproven.map_or(std::slice::from_ref(&pool.instance_type), |group| &group.types);
+    let part = |one: &InstanceType| {
+        (
+            index,
+            Pool { instance_type: one.clone(), ..pool.clone() },
+            os,
+            f64::from(count) / types.len() as f64,
+        )
+    };
+    types.iter().map(part).collect()
+}
+
 /// The figures that follow from the nodes alone.
 fn of_nodes(fleet: &Fleet, cloud: &Cloud) -> Sample {
     let alike = nodes::count_alike(fleet.machines.values());
@@ -119,7 +135,10 @@ fn of_nodes(fleet: &Fleet, cloud: &Cloud) -> Sample {
     let mut sample =
         Sample { nodes: fleet.machines.len(), hourly_cost: coverage.hourly_unused(), ..Sample::default() };
     let (mut pools, mut zones, mut paid) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-    for (key @ (_, pool, os), count) in alike.into_iter().map(|(key, count)| (key, f64::from(count))) {
+    let priced_as =
+        Vec::from_iter(alike.into_iter().flat_map(|(key, count)| priced_as(key, count, fleet.setup)));
+    for (group, pool, os, count) in &priced_as {
+        let (key, os) = ((*group, pool, *os), *os);
         let units = count * snapshot.catalog.spec(&pool.instance_type).map_or(0.0, Spec::capacity);
         *pools.entry(pool).or_insert(0.0) += units;
         *zones.entry(&pool.zone).or_insert(0.0) += units;

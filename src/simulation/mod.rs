@@ -27,8 +27,8 @@ use crate::{
     inputs::snapshot::{Snapshot, running::RunningCluster},
     model::{MoveSettings, Settings, ShortNames},
 };
-pub use demand::{PodMix, Swing};
-pub use forecast::{DailyLoad, Forecast, forecast, present_bill};
+pub use demand::{DrainByHand, PodMix, Swing};
+pub use forecast::{DailyLoad, Forecast, Premise, present_bill};
 use history::History;
 use measure::Outcome;
 #[cfg(test)]
@@ -143,7 +143,7 @@ pub fn compare(
         (Setup::new(snapshot, cluster, &scenario)?, strategy::all(snapshot, own, &scenario.moves));
     let (steps_done, steps) = (AtomicU64::new(0), all.len() as u64 * run::STEPS);
     let step_done = || progress(steps_done.fetch_add(1, Ordering::Relaxed) + 1, steps);
-    let run = |strategy| Ok(run::run(strategy, &Setup::new(snapshot, cluster, &scenario)?, step_done));
+    let run = |strategy| Ok(run::run(strategy, &Setup::new(snapshot, cluster, &scenario)?, step_done).0);
     let strategies = side_by_side(&all, run).into_iter().collect::<Result<Vec<_>, _>>()?;
     let (starting_monthly_cost, unpriced_nodes) = cluster.map(|_| measure::starting_bill(&setup)).unzip();
     let Setup { left_out, schedule, autoscaler, .. } = setup;

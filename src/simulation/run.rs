@@ -14,19 +14,27 @@ use super::{
 /// How often a run tells of its progress.
 pub const STEPS: u64 = 100;
 
-pub fn run(strategy: &Strategy, setup: &Setup, step_done: impl Fn()) -> Outcome {
+/// Also gives the cluster and its groups as they are at the end.
+pub fn run<'a>(
+    strategy: &Strategy,
+    setup: &'a Setup,
+    step_done: impl Fn(),
+) -> (Outcome, Fleet<'a>, Cloud<'a>) {
     let (schedule, mut cloud) = (&setup.schedule, Cloud::new(setup));
     let (mut fleet, mut meter) = (Fleet::new(setup, &mut cloud), Meter::default());
     let (mut autoscaler, mut scale_down) =
         (Autoscaler::new(setup, strategy.ranker.clone()), ScaleDown::new(setup.scenario.seed));
     let (mut scheduler, mut mover) =
         (Scheduling::default(), strategy.moves.clone().map(|moves| Mover::new(moves, strategy.thrift)));
+    if setup.cluster.is_some() {
+        autoscaler.reach_minimum_sizes(&mut fleet, &mut cloud);
+    }
     let (mut coming, mut steps_done) = (schedule.changes.iter().peekable(), 0);
     for now in (0..=schedule.ends_at).step_by(SCAN_INTERVAL as usize) {
         cloud.advance(now);
         fleet.advance(now);
         while let Some((_, change)) = coming.next_if(|(at, _)| *at <= now) {
-            fleet.apply(*change, now);
+            fleet.apply(change, now);
         }
         scheduler.run(&mut fleet, now);
         if let Some(mover) = &mut mover {
@@ -45,5 +53,7 @@ pub fn run(strategy: &Strategy, setup: &Setup, step_done: impl Fn()) -> Outcome 
         }
     }
     fleet.queue.give_up_all(setup, schedule.ends_at);
-    Outcome { moves: mover.map(|mover| mover.tally), ..meter.finish(strategy, &fleet, autoscaler.tries) }
+    let outcome =
+        Outcome { moves: mover.map(|mover| mover.tally), ..meter.finish(strategy, &fleet, autoscaler.tries) };
+    (outcome, fleet, cloud)
 }

@@ -30,6 +30,8 @@ pub struct Setup<'a> {
     /// The table that savings are estimated against.
     pub baseline: Priorities,
     pub schedule: Schedule,
+    /// The spot groups whose nodes are priced at the mean of their types, since nothing tells which AWS will pick.
+    pub unproven_groups: BTreeSet<GroupName>,
 }
 
 /// The snapshot for a run with made-up pods.
@@ -80,6 +82,7 @@ impl<'a> Setup<'a> {
             groups,
             left_out,
             schedule,
+            unproven_groups: BTreeSet::new(),
         })
     }
 

@@ -13,8 +13,8 @@ use crate::support::{
 use serde_json::json;
 use std::fs;
 
-/// A debug build takes many minutes over each of these. `make quality FLAGS=speed` runs the first.
-const TOO_SLOW: [&str; 2] = ["recommend --demo", "--duration 168h"];
+/// A debug build takes many minutes over this.
+const TOO_SLOW: &str = "--duration 168h";
 const NODE: &str = "ip-10-0-1-23.ec2.internal";
 
 fn blocks(page: &str, language: &str) -> Vec<String> {
@@ -29,7 +29,7 @@ async fn run_commands_of(page: &str, rig: &Rig) -> usize {
     let text = blocks(page, "sh").concat();
     let lines =
         text.lines().filter_map(|line| line.split('#').next()?.trim().strip_prefix("ca-priority-helper "));
-    let lines = Vec::from_iter(lines.filter(|line| !TOO_SLOW.iter().any(|slow| line.contains(slow))));
+    let lines = Vec::from_iter(lines.filter(|line| !line.contains(TOO_SLOW)));
     for line in &lines {
         let (words, file) = line.split_once(" > ").unwrap_or((line, "output"));
         let ran = helper::run(rig.bare().current_dir(rig.dir.path()).args(words.split_whitespace())).await;

@@ -5,7 +5,9 @@ use crate::support::{
     cases,
     fleet::{self, Market},
     helper,
-    machines::{APPS, Machines, workload},
+    kube::{HINTS, OUTPUT},
+    kubelet::{app_of, is_ready},
+    machines::{APPS, Machines, ON_DEMAND_GROUP, SPOT_GROUP, workload},
     rig::Rig,
     tool,
 };
@@ -65,14 +67,17 @@ async fn it_reads_prices_in_bulk_writes_nothing_and_gives_groups_that_are_ready_
         "{advice:#}"
     );
     let fleet = advice["fleet"].as_array().unwrap();
-    assert!(
-        fleet.iter().all(|group| group["is_new"] == true)
-            && fleet.iter().any(|group| group["market"] == "on-demand")
+    assert_eq!(Vec::from_iter(fleet.iter().map(|group| &group["is_new"])), [false, true]);
+    let line = &advice["changes"][0];
+    assert_eq!(
+        [&line["new_groups"], &line["nodes_drained"], &line["evictions_once"]],
+        [1, 4, 12],
+        "{line:#}"
     );
 
     let eksctl: Value = serde_yaml::from_str(&rig.run(&["recommend", "-o", "eksctl"]).await.ok()).unwrap();
     let groups = eksctl["managedNodeGroups"].as_array().unwrap();
-    assert_eq!(groups.len(), fleet.len());
+    assert_eq!(groups.len(), 1);
     for group in groups {
         let listed = fleet.iter().find(|one| one["name"] == group["name"]).unwrap();
         assert_eq!(
@@ -121,4 +126,53 @@ async fn a_snapshot_and_the_report_give_the_same_advice() {
     rig.kube.delete(&format!("{APPS}/deployments/web")).await;
     rig.kube.delete("/api/v1/namespaces/default/pods?gracePeriodSeconds=0").await;
     rig.run(&["recommend"]).await.fails(1, "no running workloads");
+}
+
+#[tokio::test]
+async fn the_tickets_commands_for_kubectl_run_as_they_stand_and_so_does_the_way_back() {
+    let mut world = World::small();
+    world.nodegroups.insert(ON_DEMAND_GROUP.to_owned(), json!({"labels": {}}));
+    let mut rig = Rig::alone(world).await;
+    rig.plane().start_workers();
+    rig.hints(json!({"rules": "- {match: {zone: nowhere}, malus: 1} # it's $(the owner's)"})).await;
+    let machines = Machines::new(&rig);
+    let story = async {
+        let nodes = machines.fallback(2).await;
+        let mut single = workload("single", 1);
+        single["spec"]["template"]["spec"] = fleet::pod("100m", "100Mi")["spec"].take();
+        machines.deploy("deployments", &single).await;
+        let ticket = rig.run(&["recommend", "-o", "markdown"]).await.ok();
+        let line = ticket
+            .split("\n## ")
+            .find(|section| section.contains(&format!("Empty {ON_DEMAND_GROUP}")))
+            .unwrap();
+        let (steps, way_back) = line.split_once("### The way back").unwrap();
+        let rules = rig.kube.config_map(HINTS).await["data"]["rules"].take();
+
+        run_kubectl_blocks(steps, &rig).await;
+        assert!(
+            rig.kube.config_map(OUTPUT).await["data"]["priorities"].as_str().unwrap().contains(SPOT_GROUP)
+        );
+        assert_eq!(rig.kube.config_map(HINTS).await["data"]["rules"], rules);
+        let is_on_demand =
+            |pod: &Value| nodes.iter().any(|node| pod["spec"]["nodeName"] == **node) && is_ready(pod);
+        let left = machines.availability.pods(is_on_demand);
+        assert_eq!(Vec::from_iter(left.iter().map(app_of)), ["single"]);
+        assert_eq!([machines.worst("web").fewest_serving, machines.worst("single").fewest_serving], [5, 1]);
+
+        run_kubectl_blocks(way_back, &rig).await;
+        let template = rig.kube.get(&format!("{APPS}/deployments/single")).await["spec"]["template"].take();
+        assert!(
+            !template.to_string().contains("keep-on-demand") && !template.to_string().contains("ON_DEMAND")
+        );
+    };
+    machines.during(story).await;
+}
+
+async fn run_kubectl_blocks(markdown: &str, rig: &Rig) {
+    let blocks =
+        markdown.split("```sh\n").skip(1).map(|rest| textwrap::dedent(rest.split("```").next().unwrap()));
+    for commands in blocks.filter(|block| block.contains("kubectl")) {
+        helper::run(&mut rig.shell(&commands)).await.ok();
+    }
 }

@@ -2,7 +2,6 @@
 //!
 //! `SHOP` may name some of the strategies, with commas between them.
 
-mod advice;
 pub mod run;
 
 use crate::{measure::show, support::helper};
@@ -15,19 +14,18 @@ const RUNS: usize = 3;
 const SEEDS: usize = 2;
 
 const TABLE: Strategy =
-    Strategy { name: "table", simulated_as: Some("original table"), helper_flags: None, adds_probes: false };
+    Strategy { name: "table", simulated_as: "original table", helper_flags: None, adds_probes: false };
 const CONSOLIDATION: Strategy = Strategy {
     name: "consolidation",
-    simulated_as: Some("consolidation"),
+    simulated_as: "consolidation",
     helper_flags: Some(&["--consolidate", "--restart-single-replicas"]),
     ..TABLE
 };
-const STRATEGIES: [Strategy; 5] = [
+const STRATEGIES: [Strategy; 4] = [
     TABLE,
-    Strategy { name: "helper", simulated_as: Some("yours"), helper_flags: Some(&[]), ..TABLE },
+    Strategy { name: "helper", simulated_as: "yours", helper_flags: Some(&[]), ..TABLE },
     CONSOLIDATION,
     Strategy { name: "probes", adds_probes: true, ..CONSOLIDATION },
-    Strategy { name: "recommend", simulated_as: None, ..TABLE },
 ];
 
 fn mean(runs: &[Run], figure: impl Fn(&Run) -> f64) -> f64 {
@@ -60,7 +58,7 @@ async fn simulated(run: &Run, seed: usize, ramp: &str, strategy: &Strategy) -> (
         .as_array()
         .unwrap()
         .iter()
-        .find(|one| one["name"].as_str() == strategy.simulated_as)
+        .find(|one| one["name"] == strategy.simulated_as)
         .unwrap();
     let second_day = Vec::from_iter(
         outcome["timeline"].as_array().unwrap().iter().filter(|one| one["at_seconds"].as_u64() >= Some(DAY)),
@@ -76,7 +74,7 @@ pub async fn run() {
     if std::env::var_os("AUTOSCALER").is_none() {
         return show("The shop's day and night", "not run: set AUTOSCALER to a cluster-autoscaler binary");
     }
-    let (wanted, mut of_table, mut whole_of_table) = (std::env::var("SHOP").ok(), None, None);
+    let (wanted, mut of_table) = (std::env::var("SHOP").ok(), None);
     for strategy in STRATEGIES
         .iter()
         .filter(|one| wanted.as_ref().is_none_or(|names| names.split(',').any(|name| name == one.name)))
@@ -92,7 +90,6 @@ pub async fn run() {
                 mean(&runs, Run::whole_risk) * 100.0
             ),
         );
-        whole_of_table = whole_of_table.or((strategy.name == "table").then_some(whole));
         show(
             "evictions",
             format!(
@@ -114,14 +111,6 @@ pub async fn run() {
                 "evictions by moves that left a workload short of more than the rule allows",
                 each(&runs, |run| format!("{:?}", run.too_few_ready)),
             );
-        }
-        if strategy.simulated_as.is_none() {
-            let got = whole_of_table.map_or("-".to_owned(), |table| format!("{:.2}", whole / table));
-            show(
-                "the whole bill over the table's: promised, got",
-                format!("{:.2}, {got}", mean(&runs, |run| run.promised.unwrap())),
-            );
-            continue;
         }
 
         let bill = mean(&runs, Run::bill);

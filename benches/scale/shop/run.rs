@@ -1,13 +1,12 @@
 //! One run: the shop's larger Deployments go to 40% and back, twice. The second night and day are measured.
 
-use super::advice;
 use crate::support::{
     autoscaler::Real,
     availability::Ending,
     cases,
     control_plane::ControlPlane,
     ensure,
-    kube::{HINTS, OUTPUT},
+    kube::OUTPUT,
     kubelet::is_ready,
     machines::{Machines, is_isolated, items},
     rig::Rig,
@@ -34,8 +33,7 @@ pub const AUTOSCALER_FLAGS: [&str; 5] = [
 
 pub struct Strategy {
     pub name: &'static str,
-    /// `None` for the one that does what `recommend` says.
-    pub simulated_as: Option<&'static str>,
+    pub simulated_as: &'static str,
     /// `None` where the helper does not run.
     pub helper_flags: Option<&'static [&'static str]>,
     /// The shop's pods have no readiness probes, so its StatefulSets keep their nodes unless they are given some.
@@ -53,6 +51,17 @@ pub struct Fleet {
     spot_units: f64,
 }
 
+impl Fleet {
+    /// With the shop's Savings Plan.
+    pub fn hourly_with_the_plan(&self) -> f64 {
+        self.hourly - self.hourly_on_demand.min(3.32 / 0.72) + 3.32
+    }
+
+    pub fn risk(&self) -> f64 {
+        self.units_at_risk / self.units
+    }
+}
+
 pub struct Run {
     /// Taken before anything changed, with the hourly bill of the groups that scale.
     pub snapshot: Value,
@@ -61,8 +70,6 @@ pub struct Run {
     pub day: Fleet,
     /// Of all groups, by night and by day.
     pub whole: [Fleet; 2],
-    /// The share of the bill that `recommend` said would be left.
-    pub promised: Option<f64>,
     pub evictions: usize,
     /// Finished and undone, in the second night and day.
     pub moves: [usize; 2],
@@ -77,8 +84,7 @@ impl Run {
 
     /// After the Savings Plan.
     pub fn whole_bill(&self) -> f64 {
-        let saved = |fleet: &Fleet| fleet.hourly_on_demand.min(3.32 / 0.72) - 3.32;
-        self.whole.iter().map(|fleet| fleet.hourly - saved(fleet)).sum::<f64>() / 2.0
+        self.whole.iter().map(Fleet::hourly_with_the_plan).sum::<f64>() / 2.0
     }
 
     pub fn whole_risk(&self) -> f64 {
@@ -100,7 +106,7 @@ fn scales(group: &str) -> bool {
 }
 
 /// From what the stand-in for AWS has running. Only the prices are the helper's.
-fn fleet(rig: &Rig, catalog: &Value, is_counted: fn(&str) -> bool) -> Fleet {
+pub fn fleet(rig: &Rig, catalog: &Value, is_counted: fn(&str) -> bool) -> Fleet {
     let mut fleet = Fleet {
         sizes: String::new(),
         hourly: 0.0,
@@ -111,7 +117,8 @@ fn fleet(rig: &Rig, catalog: &Value, is_counted: fn(&str) -> bool) -> Fleet {
     };
     for group in &rig.aws.world().groups {
         let name = group["AutoScalingGroupName"].as_str().unwrap();
-        let is_spot = name.contains("spot");
+        let is_spot = group["MixedInstancesPolicy"]["InstancesDistribution"]["OnDemandPercentageAboveBaseCapacity"]
+            == 0;
         let instances = group["Instances"].as_array().unwrap();
         if instances.is_empty() || !is_counted(name) {
             continue;
@@ -139,26 +146,30 @@ fn fleet(rig: &Rig, catalog: &Value, is_counted: fn(&str) -> bool) -> Fleet {
     fleet
 }
 
-/// Gives the path of each Deployment that scales, and its replicas by night and by day. An HPA states those for `simulate`.
-async fn scaling_deployments(rig: &Rig) -> Vec<(String, [u64; 2])> {
-    let mut scaling = Vec::new();
-    for deployment in items(&rig.kube, "/apis/apps/v1/deployments").await {
+/// Gives the path of each Deployment that scales, and its replicas by night and by day.
+pub async fn scaling_deployments(rig: &Rig) -> Vec<(String, [u64; 2])> {
+    let sizes = |deployment: Value| {
         let [namespace, name] =
             ["namespace", "name"].map(|field| deployment["metadata"][field].as_str().unwrap());
         let day = deployment["spec"]["replicas"].as_u64().unwrap();
         let night =
             if day > 5 && name != "runner" { ((day as f64 * 0.4).round() as u64).max(3) } else { day };
+        (format!("/apis/apps/v1/namespaces/{namespace}/deployments/{name}"), [night, day])
+    };
+    items(&rig.kube, "/apis/apps/v1/deployments").await.into_iter().map(sizes).collect()
+}
+
+/// So that `simulate` knows each Deployment's bounds.
+async fn state_in_hpas(rig: &Rig, scaling: &[(String, [u64; 2])]) {
+    for (path, [night, day]) in scaling {
+        let (deployments, name) = path.rsplit_once('/').unwrap();
         let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
         let hpa = json!({"metadata": {"name": name}, "spec": {"scaleTargetRef": target, "minReplicas": night, "maxReplicas": day}});
-        rig.kube
-            .create(&format!("/apis/autoscaling/v1/namespaces/{namespace}/horizontalpodautoscalers"), &hpa)
-            .await;
-        scaling.extend(
-            (night < day)
-                .then(|| (format!("/apis/apps/v1/namespaces/{namespace}/deployments/{name}"), [night, day])),
-        );
+        let hpas = deployments
+            .replace("/apps/", "/autoscaling/")
+            .replace("/deployments", "/horizontalpodautoscalers");
+        rig.kube.create(&hpas, &hpa).await;
     }
-    scaling
 }
 
 /// Waits until every pod is Ready, and no pod or node has come or gone for a while.
@@ -208,6 +219,7 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
         };
         cases::open_edited(cases::SHOP, &rig, &machines, add_probe).await;
         let scaling = scaling_deployments(&rig).await;
+        state_in_hpas(&rig, &scaling).await;
         rig.kube.set_data(OUTPUT, json!({"priorities": cases::table()})).await;
         let placeholders = crate::moves::prepare_for_placeholders(&rig).await;
         rig.hints(json!({"rules": "- {match: {}, consolidate: true}", "tiers": cases::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
@@ -218,35 +230,16 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
         }
         let catalog = snapshot["inputs"]["catalog"].clone();
         let as_found = fleet(&rig, &catalog, scales).hourly;
-        let advice = match strategy.simulated_as {
-            None => Some(advice::begin(&rig, &machines).await),
-            Some(_) => None,
-        };
-        let (mut autoscaler_flags, mut helper_flags) =
-            (AUTOSCALER_FLAGS.to_vec(), strategy.helper_flags.map(<[_]>::to_vec));
-        if let Some(advice) = &advice {
-            autoscaler_flags.extend(advice.autoscaler_flags.iter().map(String::as_str));
-            helper_flags =
-                advice.helper_flags.as_ref().map(|flags| flags.iter().map(String::as_str).collect());
-            rig.kube.set_data(OUTPUT, json!({"priorities": advice.table})).await;
-            let tiers = if advice.drops_tiers { "none" } else { &advice.table };
-            rig.kube.patch(&rig.kube.config_map_path(HINTS), &json!({"data": {"tiers": tiers}})).await;
-        }
-        let mut autoscaler = None;
-        if let Some(advice) = &advice {
-            autoscaler = Some(Real::start(&rig, &autoscaler_flags));
-            advice.finish(&rig, &machines).await;
-        }
-        let moves_nodes = helper_flags.as_ref().is_some_and(|flags| !flags.is_empty());
-        let stated = format!("--autoscaler-flags={}", autoscaler_flags.join(" "));
-        let helper = match helper_flags.as_deref() {
+        let moves_nodes = strategy.helper_flags.is_some_and(|flags| !flags.is_empty());
+        let stated = format!("--autoscaler-flags={}", AUTOSCALER_FLAGS.join(" "));
+        let helper = match strategy.helper_flags {
             Some(flags) => {
                 Some(rig.publishing(&[flags, &MOVE_FLAGS, &[&stated, placeholders]].concat()).await.0)
             }
             None => None,
         };
         let log = || helper.as_ref().map(|helper| helper.log()).unwrap_or_default();
-        let _autoscaler = autoscaler.unwrap_or_else(|| Real::start(&rig, &autoscaler_flags));
+        let _autoscaler = Real::start(&rig, &AUTOSCALER_FLAGS);
         let wanted = std::cell::RefCell::new(std::collections::HashMap::new());
         let plan = async || match helper.as_ref().filter(|_| moves_nodes) {
             Some(helper) => {
@@ -313,7 +306,6 @@ pub async fn day_and_night(strategy: &Strategy) -> Run {
             night,
             day,
             whole: [whole_night, whole_day],
-            promised: advice.as_ref().map(|advice| advice.promised),
             evictions,
             moves: [finished, undone],
             too_few_ready,

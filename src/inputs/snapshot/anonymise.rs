@@ -14,8 +14,9 @@ use std::{
 };
 
 /// These mean something to Kubernetes or to the autoscaler, and are the same in every cluster.
-const KUBERNETES_WORDS: [&str; 11] = [
+const KUBERNETES_WORDS: [&str; 12] = [
     "",
+    KEEP_ON_DEMAND_LABEL,
     "kube-system",
     "kubernetes.io/metadata.name",
     "Deployment",
@@ -41,7 +42,7 @@ const NODE_WORDS: [&str; 14] = [
     "failure-domain.beta.kubernetes.io/region",
     "failure-domain.beta.kubernetes.io/zone",
     "topology.ebs.csi.aws.com/zone",
-    "CriticalAddonsOnly",
+    SYSTEM_TAINT,
 ];
 /// A node affinity can compare numbers. A longer one could be an account id.
 const LONGEST_NUMBER_KEPT: usize = 9;
@@ -221,7 +222,8 @@ impl super::SnapshotFile {
 impl RunningCluster {
     fn anonymised(self, words: &mut StandIns) -> Self {
         // Every field is named, so that one which is added later cannot slip through.
-        let Self { mut autoscaler, nodes, pods, workloads, budgets, volumes, namespaces } = self;
+        let Self { mut autoscaler, nodes, pods, workloads, budgets, volumes, namespaces, pods_elsewhere } =
+            self;
         let nodes = nodes
             .into_iter()
             .map(|(name, node)| ((*words.name("node", &name)).into(), words.node(node)))
@@ -249,6 +251,6 @@ impl RunningCluster {
             namespaces.iter().map(|(name, labels)| (words.namespace(name), words.labels(labels))).collect();
         autoscaler.ignored_taints.iter_mut().for_each(|key| *key = words.of_nodes(key));
         autoscaler.assumed_because = autoscaler.assumed_because.map(|_| "the snapshot lacks them".to_owned());
-        Self { autoscaler, nodes, pods, workloads, budgets, volumes, namespaces }
+        Self { autoscaler, nodes, pods, workloads, budgets, volumes, namespaces, pods_elsewhere }
     }
 }

@@ -21,6 +21,8 @@ pub struct RunningCluster {
     /// By the namespace, and then the name, of the claim.
     pub volumes: BTreeMap<SmolStr, BTreeMap<SmolStr, Volume>>,
     pub namespaces: BTreeMap<SmolStr, Labels>,
+    /// How many more pods run on nodes that are not billed as EC2 instances, such as Fargate's.
+    pub pods_elsewhere: usize,
 }
 
 /// Pods that differ only in where they run, since when, and with which volumes.
@@ -69,7 +71,7 @@ impl<'a> KeysRead<'a> {
         let terms = specs().flat_map(|spec| spec.rules.affinity.iter().chain(&spec.rules.anti_affinity));
         let of_namespaces = terms.flat_map(|term| &term.namespace_selector).flat_map(|selector| &selector.0);
         Self {
-            of_pods: of_pods.map(|one| &*one.key).collect(),
+            of_pods: of_pods.map(|one| &*one.key).chain([KEEP_ON_DEMAND_LABEL]).collect(),
             of_nodes: of_nodes.chain(standard_labels().map(|key| key as &str)).collect(),
             of_namespaces: of_namespaces.map(|one| &*one.key).collect(),
         }
@@ -120,8 +122,12 @@ impl RunningCluster {
                 .or_default()
                 .insert(claim.clone(), Volume { driver: None, ..volume.clone() });
         }
+        let is_elsewhere = |pod: &&Arc<Pod>| {
+            !pod.spec.is_daemon && pod.node.as_ref().is_some_and(|node| !cluster.nodes.contains_key(&**node))
+        };
         Self {
             autoscaler,
+            pods_elsewhere: cluster.pods.iter().filter(is_elsewhere).count(),
             nodes: cluster.nodes.iter().map(|(name, one)| node((name, one))).collect(),
             pods: alike_pods(cluster, &keys.of_pods),
             workloads,

@@ -4,7 +4,8 @@ use super::blocker::Refusal;
 use crate::{
     model::{
         ARCH_LABEL, INSTANCE_TYPE_LABEL, InstanceType, KOPS_SPOT_LABEL, MARKET_LABELS, Market,
-        NODEGROUP_LABEL, OS_LABEL, RankedGroup, Requirement, Resources, Taint, ZONE_LABEL, Zone,
+        NODEGROUP_LABEL, OS_LABEL, RankedGroup, Requirement, Resources, SYSTEM_TAINT, Taint, ZONE_LABEL,
+        Zone,
     },
     scheduling::{
         Incoming, Misfit, Packing, Trial,
@@ -12,8 +13,6 @@ use crate::{
         node_template::NodeTemplate,
     },
 };
-
-const SYSTEM_TAINT: &str = "CriticalAddonsOnly";
 
 /// A group that pods might move to.
 pub struct Target<'a> {

@@ -4,4 +4,4 @@ mod read;
 mod write;
 
 pub use read::Reading;
-pub use write::{TooLarge, looks_like_ours, write};
+pub use write::{TooLarge, looks_like_ours, pattern, write};

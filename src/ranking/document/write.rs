@@ -55,7 +55,7 @@ pub fn write(ranking: &Ranking) -> Result<String, TooLarge> {
 }
 
 /// Escapes what Go's `regexp.QuoteMeta` does, which leaves `-` alone, so that names can be grepped.
-fn pattern(start: &str, name: &str, end: &str) -> String {
+pub fn pattern(start: &str, name: &str, end: &str) -> String {
     let mut pattern = String::with_capacity(name.len() + 8);
     pattern.push_str(start);
     if name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_') {

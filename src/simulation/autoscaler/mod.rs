@@ -84,6 +84,18 @@ impl<'a> Autoscaler<'a> {
         }
     }
 
+    /// Auto Scaling does this by itself, for a group that has just been made.
+    pub fn reach_minimum_sizes(&mut self, fleet: &mut Fleet, cloud: &mut Cloud) {
+        for (index, group) in cloud.snapshot.groups.clone().iter().enumerate() {
+            let is_short =
+                group.counts_instances() && group.stopped.is_none() && group.desired < group.min_size;
+            if let Some(zone) = group.zones.first().filter(|_| is_short) {
+                let nodes = (group.min_size - group.desired) as usize;
+                self.grow(ScaleUp { group: index, zone: zone.clone(), nodes }, fleet, cloud, 0);
+            }
+        }
+    }
+
     /// One scan: at most one group grows, by as many nodes as the pending pods need.
     pub fn scale_up(&mut self, fleet: &mut Fleet, cloud: &mut Cloud, now: Seconds) {
         // The scan that notices a failure only cleans up, which makes each try 70 seconds.

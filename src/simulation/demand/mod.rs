@@ -1,18 +1,20 @@
 //! The pods of a run, and when they come and go. That is settled once, so that every strategy serves the same ones.
 
 mod arrivals;
+mod by_hand;
 mod menu;
 mod swing;
 
 use super::Seconds;
-use crate::model::Pod;
+use crate::model::{NodeName, Pod};
+pub use by_hand::DrainByHand;
 pub use menu::{PodKinds, PodMix};
 pub use swing::Swing;
 
 /// Tells a pod from all others of the run. The replacement of an evicted pod has the same one.
 pub type ReplicaId = usize;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Change {
     /// `kind` is an index into `Schedule::kinds`.
     Start {
@@ -26,6 +28,15 @@ pub enum Change {
     ScaleIn {
         kind: usize,
         count: usize,
+    },
+    Cordon {
+        node: NodeName,
+        is_cordoned: bool,
+    },
+    /// If it is still on that node.
+    Evict {
+        replica: ReplicaId,
+        node: NodeName,
     },
 }
 

@@ -28,11 +28,13 @@ const HIGHEST_PERCENT: u32 = 400;
 pub struct Swing {
     pub low_percent: u32,
     pub high_percent: u32,
+    /// Only an HPA shows that a workload's size changes. A user who gives a swing knows that of the others too.
+    pub needs_an_hpa: bool,
 }
 
 impl Default for Swing {
     fn default() -> Self {
-        Self { low_percent: 70, high_percent: 130 }
+        Self { low_percent: 70, high_percent: 130, needs_an_hpa: true }
     }
 }
 
@@ -46,13 +48,26 @@ impl FromStr for Swing {
             None => percent(text).and_then(|share| Some((100_u32.checked_sub(share)?, 100 + share))),
         };
         let ends = ends.filter(|(low, high)| *low <= 100 && (100..=HIGHEST_PERCENT).contains(high));
-        ends.map(|(low_percent, high_percent)| Self { low_percent, high_percent }).ok_or_else(|| {
+        ends.map(|(low_percent, high_percent)| Self { low_percent, high_percent, needs_an_hpa: false }).ok_or_else(|| {
             format!("give a share up to 100%, such as 30%, or a range that has 100 in it and ends by {HIGHEST_PERCENT}, such as 40-100")
         })
     }
 }
 
 impl Swing {
+    /// What a run assumes, where so many workloads change their size.
+    pub fn describe(self, workloads: usize) -> String {
+        let (Self { low_percent, high_percent, .. }, which) = (self, counted(workloads, "workload"));
+        let range = format!("between {low_percent}% and {high_percent}% of the present replicas each day");
+        match (workloads, self.needs_an_hpa) {
+            (0, true) => {
+                "a steady load, since no workload has an HPA that could scale it (see --swing)".to_owned()
+            }
+            (_, true) => format!("the {which} with an HPA going {range} (see --swing)"),
+            (_, false) => format!("{which} going {range} (--swing), within any HPA's bounds"),
+        }
+    }
+
     /// A sine wave that starts at the present size, on its way down. Under a `ramp` of 1, it is steeper and has flat ends.
     fn level(self, days: f64, ramp: f64) -> f64 {
         let (low, high) = (f64::from(self.low_percent) / 100.0, f64::from(self.high_percent) / 100.0);
@@ -64,12 +79,13 @@ impl Swing {
 }
 
 /// `None` for a workload that keeps its size.
-fn range_of(pods: &[&Pod], hpa: Option<ReplicaBounds>) -> Option<(u32, u32)> {
+fn range_of(pods: &[&Pod], hpa: Option<ReplicaBounds>, swing: Swing) -> Option<(u32, u32)> {
     let (workload, present) = (pods.first()?.workload()?, pods.len() as u32);
     let range = match hpa {
         // A further replica would need a volume of its own, whose zone nothing tells.
         _ if pods.iter().any(|pod| pod.volumes.iter().any(|volume| *volume != PodVolume::Ephemeral)) => None,
         Some(ReplicaBounds { min, max }) => Some((min.max(1).min(present), max.max(present))),
+        None if swing.needs_an_hpa => None,
         None => (present > FEWEST_REPLICAS && ["Deployment", "Rollout"].contains(&&*workload.kind))
             .then_some((FEWEST_REPLICAS, u32::MAX)),
     };
@@ -101,7 +117,9 @@ impl Schedule {
         let ramp = (scenario.ramp_seconds as f64 / (DAY / 2.0)).min(1.0);
         for (workload, pods) in &by_workload {
             let newest = pods.first().filter(|pod| has_a_group(pod));
-            let Some((newest, (min, max))) = newest.zip(range_of(pods, hpas.get(workload).copied())) else {
+            let Some((newest, (min, max))) =
+                newest.zip(range_of(pods, hpas.get(workload).copied(), scenario.swing))
+            else {
                 continue;
             };
             let (kind, mut size, shift) =
@@ -118,11 +136,30 @@ impl Schedule {
             }
         }
         changes.sort_by_key(|(at, _)| *at);
-        let Swing { low_percent, high_percent } = scenario.swing;
-        let description = format!(
-            "those of your cluster, with {} going between {low_percent}% and {high_percent}% of the present replicas each day (--swing), within any HPA's bounds",
-            counted(kinds.len(), "workload")
-        );
+        let description = format!("those of your cluster, with {}", scenario.swing.describe(kinds.len()));
         Self { running, kinds, changes, grown_at: 0, ends_at, description, left_out }
+    }
+
+    /// Gives each workload its first size again before the end, so that another run can go on from there.
+    pub fn end_as_it_began(&mut self) {
+        let mut added = vec![0; self.kinds.len()];
+        for (_, change) in &self.changes {
+            let (kind, by) = match *change {
+                Change::Start { kind, .. } => (kind, 1),
+                Change::ScaleIn { kind, count } => (kind, -count.cast_signed()),
+                _ => continue,
+            };
+            added.get_mut(kind).into_iter().for_each(|added| *added += by);
+        }
+        let (at, mut ids) = (self.ends_at.saturating_sub(SETTLING), self.pod_count()..);
+        for (kind, added) in added.into_iter().enumerate() {
+            let count = isize::unsigned_abs(added);
+            if added > 0 {
+                self.changes.push((at, Change::ScaleIn { kind, count }));
+            } else {
+                self.changes
+                    .extend(ids.by_ref().take(count).map(|replica| (at, Change::Start { kind, replica })));
+            }
+        }
     }
 }

@@ -20,7 +20,7 @@ fn map<K: AsRef<str>, V: AsRef<str>>(name: &str, entries: impl IntoIterator<Item
 }
 
 fn group(group: &NewGroup) -> String {
-    let NewGroup { is_spot, max_size, nodes, .. } = group;
+    let NewGroup { is_spot, min_size, max_size, nodes, .. } = group;
     let image =
         if nodes.os == Some(Os::Windows) { "WindowsServer2022CoreContainer" } else { "AmazonLinux2023" };
     let disk = nodes.disk_bytes.map(|bytes| format!("    volumeSize: {}\n", disk_gib_for(bytes)));
@@ -41,8 +41,8 @@ fn group(group: &NewGroup) -> String {
     availabilityZones: [{}]
     privateNetworking: true
     amiFamily: {image}
-    minSize: 0
-    desiredCapacity: 0
+    minSize: {min_size}
+    desiredCapacity: {min_size}
     maxSize: {max_size}
 {}{}{}{}    propagateASGTags: true
 ",

@@ -1,6 +1,7 @@
 //! What to change, for a terminal and as a page. The new groups also come as eksctl and Terraform files.
 
 pub mod eksctl;
+pub mod markdown;
 pub mod terraform;
 
 use super::{
@@ -9,11 +10,12 @@ use super::{
 };
 use crate::{
     model::text::counted,
-    recommendation::{Line, Recommendation},
+    recommendation::{Line, Recommendation, Step},
 };
 use maud::html;
 
 pub const HEADINGS: [&str; 4] = [">SAVING/MONTH", ">RISK", ">EVICTIONS/DAY", "CHANGE"];
+const NAMES_ON_A_SCREEN: usize = 3;
 const KEY: &str = "These figures are simulated on your own pods, and each line is on top of the lines before it. \
     Risk is the share of the capacity that is interrupted in a month, by the spot advisor's bands.";
 /// What a copy of the file needs from the groups that exist, and that no API which the helper reads tells.
@@ -35,32 +37,60 @@ pub fn row(line: &Line) -> Vec<String> {
     ]
 }
 
+/// What it takes to apply a line.
+fn effort(line: &Line) -> String {
+    format!(
+        "{}, {} drained and about {}, once.",
+        if line.new_groups == 0 { "No new group".to_owned() } else { counted(line.new_groups, "new group") },
+        counted(line.nodes_drained, "node"),
+        counted(line.evictions_once, "eviction")
+    )
+}
+
+fn show_step(number: usize, step: &Step, screen: &mut Screen) {
+    for caution in &step.cautions {
+        screen.paragraph("!  ", caution.with_names(NAMES_ON_A_SCREEN), Some(Style::Caution));
+    }
+    screen.paragraph(&format!("{number}. "), step.what.with_names(NAMES_ON_A_SCREEN), None);
+    step.block
+        .iter()
+        .flat_map(|block| block.lines())
+        .for_each(|line| screen.line(format!("     {line}"), None));
+}
+
 impl Recommendation {
+    fn less(&self, after: f64) -> String {
+        format!("{} a month, {:.0}% less", whole_dollars(after), (1.0 - after / self.monthly_cost) * 100.0)
+    }
+
     fn headline(&self) -> String {
-        let (now, after) = (self.monthly_cost, self.monthly_cost_after);
+        let now = whole_dollars(self.monthly_cost);
         if self.changes.is_empty() {
             return format!(
-                "Nothing is worth changing: no change that was tried saves 1% of your {} a month.",
-                whole_dollars(now)
+                "Nothing is worth changing: no change that was tried saves 2% of your {now} a month."
             );
         }
         format!(
-            "{} would take the bill from {} to {} a month, {:.0}% less.",
+            "{} would take the bill from {now} to {}.",
             counted(self.changes.len(), "change"),
-            whole_dollars(now),
-            whole_dollars(after),
-            (1.0 - after / now) * 100.0
+            self.less(self.monthly_cost_after)
         )
     }
 
-    fn price(&self) -> String {
-        format!(
-            "Risk goes from {} to {}, and evictions from {:.0} to {:.0} a day.",
-            percent(self.risk),
-            percent(self.risk_after),
-            self.evictions_a_day,
-            self.evictions_a_day_after
-        )
+    /// What the list costs in interruptions, and what is left of it without those.
+    fn price(&self) -> Option<String> {
+        let (risk, after) = (percent(self.risk), percent(self.risk_after));
+        let without = match self.monthly_cost_at_the_same_risk {
+            _ if self.changes.is_empty() => return None,
+            _ if self.risk_after < self.risk || risk == after => {
+                return Some(format!("That takes no more interruptions: risk goes from {risk} to {after}."));
+            }
+            cost if cost < self.monthly_cost => format!("the bill would be {}", self.less(cost)),
+            _ => "nothing is worth changing".to_owned(),
+        };
+        Some(format!(
+            "That raises risk from {risk} to {after}. With no more interruptions (--max-risk={risk}), {without}."
+        ))
     }
 
     fn further(&self) -> impl Iterator<Item = String> {
@@ -70,31 +100,31 @@ impl Recommendation {
     }
 
     fn all_notes(&self) -> impl Iterator<Item = String> {
-        let files = (!self.new_groups.is_empty())
-            .then(|| "-o eksctl and -o terraform give the new groups".to_owned());
-        files.into_iter().chain(self.notes.clone())
+        let files =
+            if self.new_groups.is_empty() { "" } else { "; -o eksctl and -o terraform give the new groups" };
+        let forms = (!self.changes.is_empty()).then(|| {
+            format!("-o markdown gives a ticket, with all names, the commands and the way back{files}")
+        });
+        forms.into_iter().chain(self.notes.clone())
     }
 
     pub fn show(&self, screen: &mut Screen) {
         screen.heading(self.headline());
+        self.price().iter().for_each(|price| screen.paragraph("", price, None));
+        self.warnings
+            .iter()
+            .for_each(|warning| screen.paragraph("!  ", format!("{warning}."), Some(Style::Caution)));
         if !self.changes.is_empty() {
-            screen.paragraph("", self.price(), None);
             screen.blank();
             let numbered = (1..)
                 .zip(&self.changes)
                 .map(|(number, line)| [vec![format!("{number}.")], row(line)].concat());
             screen.table(&[&[">"][..], &HEADINGS].concat(), numbered);
         }
-        for (number, line) in
-            (1..).zip(&self.changes).filter(|(_, line)| line.steps.len() + line.cautions.len() > 0)
-        {
-            screen.heading(format!("For line {number}"));
-            line.steps.iter().for_each(|step| screen.paragraph("- ", step, None));
-            line.cautions.iter().for_each(|caution| screen.paragraph("! ", caution, Some(Style::Caution)));
-        }
-        if let Some(table) = &self.priorities {
-            screen.heading("Your priority table afterwards");
-            table.lines().for_each(|line| screen.line(line, None));
+        for (number, line) in (1..).zip(&self.changes) {
+            screen.heading(format!("Line {number}: {}", line.change));
+            screen.paragraph("", effort(line), Some(Style::Faint));
+            (1..).zip(&line.procedure).for_each(|(number, step)| show_step(number, step, screen));
         }
         screen.list("Further savings, which you would have to allow", self.further(), None);
         screen.list("Notes", self.all_notes(), None);
@@ -117,6 +147,8 @@ impl Recommendation {
         let text = |title: &str, text: &str| card(title, html! { pre.scroll { (text) } });
         let body = html! {
             header { h1 { (self.headline()) } span.faint { (self.region) } }
+            @if let Some(price) = self.price() { p { (price) } }
+            @for warning in &self.warnings { p.warn { (warning) "." } }
             div.figures {
                 (figure("a month now", &whole_dollars(self.monthly_cost)))
                 (figure("a month afterwards", &whole_dollars(self.monthly_cost_after)))
@@ -126,10 +158,13 @@ impl Recommendation {
             @if !self.changes.is_empty() {
                 (card("What to change", html! { (html::table(&HEADINGS, self.changes.iter().map(row))) small { (KEY) } }))
             }
-            @for line in self.changes.iter().filter(|line| line.steps.len() + line.cautions.len() > 0) {
-                (card(&line.change, html! { ul {
-                    @for step in &line.steps { li { (step) } }
-                    @for caution in &line.cautions { li.warn { (caution) } }
+            @for line in &self.changes {
+                (card(&line.change, html! { p.faint { (effort(line)) } ol {
+                    @for step in &line.procedure { li {
+                        @for caution in &step.cautions { p.warn { (caution.with_names(usize::MAX)) } }
+                        p { (step.what.with_names(usize::MAX)) }
+                        @if let Some(block) = &step.block { pre.scroll { (block) } }
+                    } }
                 } }))
             }
             (notes("Further savings, which you would have to allow", self.further()))

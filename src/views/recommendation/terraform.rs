@@ -100,8 +100,8 @@ fn group(group: &NewGroup) -> String {
         ("capacity_type", quoted(group.market().capacity_type())),
         ("instance_types", list(&group.types)),
         ("ami_type", quoted(image)),
-        ("min_size", 0.to_string()),
-        ("desired_size", 0.to_string()),
+        ("min_size", group.min_size.to_string()),
+        ("desired_size", group.min_size.to_string()),
         ("max_size", group.max_size.to_string()),
         // A prefix of a role's name may have 38 characters, and the module adds 16 to the group's name.
         ("iam_role_use_name_prefix", false.to_string()),

@@ -160,8 +160,10 @@ pub fn add_node_group(world: &mut World, group: &Value) {
     let (name, nodegroup) = names(group);
     let zones: String = texts(&group["availabilityZones"]).filter_map(|zone| zone.chars().last()).collect();
     let market = if group["spot"] == true { Market::Spot } else { Market::OnDemand };
-    world.add(&name, market, &Vec::from_iter(texts(&group["instanceTypes"])), &zones)["MaxSize"] =
-        group["maxSize"].clone();
+    let added = world.add(&name, market, &Vec::from_iter(texts(&group["instanceTypes"])), &zones);
+    let least = json!(group["minSize"].as_u64().unwrap_or(0));
+    (added["MinSize"], added["DesiredCapacity"], added["MaxSize"]) =
+        (least.clone(), least, group["maxSize"].clone());
     let tags =
         group["tags"].as_object().unwrap().iter().map(|(key, value)| json!({"Key": key, "Value": value}));
     world.group(&name)["Tags"] = tags.collect();

@@ -1,6 +1,5 @@
 //! Real servers and an AWS stand-in, shared by the tests, the demo and the benchmarks.
 
-pub mod advice;
 pub mod autoscaler;
 pub mod availability;
 pub mod aws;

@@ -113,6 +113,17 @@ impl Rig {
         helper::run(&mut self.command(args)).await
     }
 
+    /// With kubectl, as the admin.
+    pub fn shell(&self, commands: &str) -> Command {
+        let mut shell = Command::new("sh");
+        shell.env_clear().env("PATH", format!("{}:/usr/bin:/bin", super::repo(".tools/bin").display()));
+        shell
+            .env("HOME", self.dir.path())
+            .env("KUBECONFIG", self.kubeconfig(super::control_plane::ADMIN_TOKEN));
+        shell.args(["-c", commands]).kill_on_drop(true);
+        shell
+    }
+
     /// As the admin, in this namespace.
     pub async fn kubectl(&self, args: &[&str]) -> Ran {
         let mut kubectl = Command::new(super::tool("kubectl"));

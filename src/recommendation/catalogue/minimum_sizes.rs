@@ -1,0 +1,17 @@
+//! A minimum size that holds nodes which the autoscaler would remove.
+
+use super::{Change, Kind, for_each_group};
+use crate::recommendation::{Request, action::Action, prerequisites::least_size, proposal::Proposal};
+
+pub fn changes(so_far: &Proposal, _: Request) -> Vec<Change> {
+    for_each_group(so_far, |set, member, name| {
+        let (group, min) = (member.group, least_size(set, member, false, so_far));
+        (min < group.min_size && member.is_replaceable).then(|| {
+            Change::new(
+                Kind::ResizeGroup,
+                format!("Lower the minimum size of {name} from {} to {min}", group.min_size),
+                vec![Action::Resize { group: group.name.clone(), min, max: group.max_size }],
+            )
+        })
+    })
+}

@@ -1,0 +1,64 @@
+//! What the figures leave out or assume.
+
+use super::{Request, list::List, proposal::Proposal};
+use crate::{
+    model::{text::counted, *},
+    simulation,
+};
+use std::collections::BTreeMap;
+
+/// Under this many types with spot prices, a catalog is taken to hold only the types in use.
+const TYPES_OF_A_REGION: usize = 100;
+
+/// These could make the bill or a saving wrong, so they stand at the top.
+pub fn warnings(today: &Proposal, request: Request, list: &List) -> Vec<String> {
+    let (snapshot, cluster) = (&today.snapshot, &today.cluster);
+    let has_on_demand = snapshot.nodes.iter().any(|alike| alike.market != Some(Market::Spot));
+    let (unpriced, ungrouped) = (
+        simulation::present_bill(snapshot, cluster).1,
+        cluster.nodes.values().filter(|node| node.never_grouped).count(),
+    );
+    let types = snapshot.catalog.spot_prices.values().map(BTreeMap::len).max().unwrap_or(0);
+    let unread = snapshot.gaps.iter().map(|(source, why)| match source {
+        Source::Reservations => format!(
+            "Capacity reservations could not be read, so a reserved node may count as a saving: {why}"
+        ),
+        _ => format!("The source {source} could not be read: {why}"),
+    });
+    let percent = |share: f64| format!("{:.1}%", share * 100.0);
+    let warnings = [
+        request.max_risk.filter(|most| list.is_riskier_than(*most)).map(|most| {
+            format!(
+                "Risk stays above --max-risk={}: it is {} today, so no line adds any, but none brings it down that far",
+                percent(most),
+                percent(list.today.risk)
+            )
+        }),
+        (snapshot.hints.commitments.is_empty() && has_on_demand && !list.lines.is_empty()).then(|| {
+            "No Savings Plan or Reserved Instances are stated. Removing a node that they pay for saves nothing, so state any with --hints".to_owned()
+        }),
+        (unpriced > 0).then(|| format!("The bill leaves out {} for which AWS gave no price", counted(unpriced, "node"))),
+        (cluster.pods_elsewhere > 0)
+            .then(|| format!("The bill leaves out {} on Fargate or hybrid nodes", counted(cluster.pods_elsewhere, "pod"))),
+        (ungrouped > 0).then(|| {
+            format!("No line changes the {} of Karpenter or EKS Auto Mode, and the bill leaves out Auto Mode's fee", counted(ungrouped, "node"))
+        }),
+        cluster.budgets.is_none().then(|| "Disruption budgets could not be read, so fewer nodes may go than is promised".to_owned()),
+        cluster.autoscaler.assumption().map(|text| text.replacen("the", "The", 1)),
+        (types < TYPES_OF_A_REGION).then(|| format!("New groups were chosen from only {} with spot prices", counted(types, "instance type"))),
+    ];
+    warnings.into_iter().flatten().chain(unread).collect()
+}
+
+pub fn notes(today: &Proposal, request: Request, list: &List) -> Vec<String> {
+    let ranked_by = match (&today.helper, &today.table) {
+        _ if !today.follows_priorities() => "an autoscaler that reads no priorities",
+        (Some(_), _) => "the helper as it runs",
+        (None, Some(_)) => "your priority table",
+        (None, None) => "an autoscaler without a priority table",
+    };
+    vec![format!(
+        "Savings are against {ranked_by}, with {}",
+        request.load.swing.describe(list.today.swinging_workloads)
+    )]
+}

@@ -1,0 +1,173 @@
+//! What must be in place before pods go to other groups: their order, a fallback, and who stays on demand.
+
+use super::{
+    action::{Action, Flag, HelperSetting},
+    alike_groups::{AlikeGroups, Member},
+    new_group::NewGroup,
+    proposal::{Emptying, Proposal},
+    workloads::{self, Workloads},
+};
+use crate::{inputs::snapshot::running::AlikePods, model::*, pricing::Bill};
+use std::sync::Arc;
+
+/// The actions of one line, each of which is decided on the cluster as the earlier ones leave it.
+pub struct Actions {
+    pub all: Vec<Action>,
+    pub after: Proposal,
+}
+
+impl Actions {
+    pub fn on(so_far: &Proposal) -> Self {
+        Self { all: Vec::new(), after: so_far.clone() }
+    }
+
+    pub fn push(&mut self, action: Action) {
+        action.apply(&mut self.after);
+        self.all.push(action);
+    }
+
+    /// `None` if some pods would have to stay on demand, and no label could keep them there.
+    pub fn keep_on_demand(&mut self, set: &AlikeGroups) -> Option<()> {
+        let (cluster, facts) = (&self.after, Workloads::of(&self.after));
+        let mut pods = cluster.workload_pods_on(&set.nodes(cluster));
+        pods.retain(|alike| workloads::is_replicated(alike) && facts.needs_keeping(alike));
+        let workloads = workloads::named(pods);
+        if !workloads.is_empty() {
+            self.push(Action::KeepOnDemand { workloads, label: set.on_demand_label()? });
+        }
+        Some(())
+    }
+
+    pub fn use_priorities(&mut self) {
+        if !self.after.follows_priorities() {
+            self.push(Action::SetFlag(Flag::PriorityExpander));
+        }
+    }
+
+    /// Without tiers, the helper puts the cheaper group first by itself.
+    fn put_above(&mut self, upper: &[&Group], lower: &[&Group]) {
+        let (cluster, followed_one) = (&self.after, self.after.follows_priorities());
+        if cluster.table.is_some() || cluster.helper.is_none() {
+            let table =
+                cluster.table.clone().unwrap_or_default().with_above(upper, lower, &cluster.snapshot.groups);
+            if cluster.table.as_ref() != Some(&table) {
+                self.push(Action::SetTable(table));
+            }
+        }
+        if !followed_one {
+            self.push(Action::SetFlag(Flag::PriorityExpander));
+        }
+    }
+
+    /// Sees to it that on-demand can grow in every zone of the set. `None` if it cannot.
+    fn have_a_fallback(&mut self, set: &AlikeGroups, like: &Member) -> Option<()> {
+        let on_demand = || set.in_market(Market::OnDemand).filter(|one| one.group.stopped.is_none());
+        // The drained group has room again once its nodes have gone, but pods that need on-demand cannot wait for that.
+        if !on_demand().any(Member::can_grow) {
+            let Group { name, min_size, desired, zones, .. } = self.after.group(&like.group.name)?;
+            self.push(Action::Resize {
+                group: name.clone(),
+                min: *min_size,
+                max: desired + zones.len() as u32,
+            });
+        }
+        let mut zones = set.zones();
+        zones.retain(|zone| !on_demand().any(|one| one.group.zones.contains(zone)));
+        if !zones.is_empty() {
+            let new =
+                NewGroup::copy(like, set, (Market::OnDemand, like.group.types.to_vec(), zones), &self.after)?;
+            let table = self.after.table.as_ref().map(|table| table.with_beside(&new.as_group(), like.group));
+            self.push(Action::AddGroup(new.into()));
+            table
+                .filter(|table| self.after.table.as_ref() != Some(table))
+                .into_iter()
+                .for_each(|table| self.push(Action::SetTable(table)));
+        }
+        Some(())
+    }
+
+    /// Takes the pods of `sources` to `targets`, which are of the same set or new. `None` where that cannot be done safely.
+    pub fn empty(
+        mut self,
+        set: &AlikeGroups,
+        sources: &[&Member],
+        targets: &[&Group],
+    ) -> Option<Vec<Action>> {
+        let is_for_spot = targets.iter().any(|group| group.usual_market() == Market::Spot);
+        let leaving_on_demand = sources.iter().find(|one| is_for_spot && one.market() == Market::OnDemand);
+        let groups = Vec::from_iter(sources.iter().map(|one| one.group));
+        if let Some(source) = leaving_on_demand {
+            self.keep_on_demand(set)?;
+            self.have_a_fallback(set, source)?;
+        }
+        self.put_above(targets, &groups);
+        for source in sources {
+            let has_a_successor = !is_for_spot || source.market() == Market::Spot;
+            let min = least_size(set, source, has_a_successor, &self.after);
+            let Group { name, min_size, max_size, .. } = self.after.group(&source.group.name)?;
+            if min < *min_size || !source.can_grow_from_zero && *min_size == 0 {
+                self.push(Action::Resize { group: name.clone(), min, max: *max_size });
+            }
+        }
+        let emptying =
+            Emptying { groups: groups.iter().map(|group| group.name.clone()).collect(), is_for_spot };
+        if self.could_a_drain_rule_help(&emptying, set, targets) {
+            if !self.after.helper.as_ref().is_some_and(MoveSettings::moves_nodes) {
+                self.push(Action::RunHelper(Some(HelperSetting::ReturnToSpot)));
+            }
+            self.push(Action::AddDrainRule(emptying.groups.clone()));
+        }
+        self.push(Action::Drain(emptying));
+        Some(self.all)
+    }
+
+    /// A move takes only whole nodes, and no pod to another architecture.
+    fn could_a_drain_rule_help(&self, emptying: &Emptying, set: &AlikeGroups, targets: &[&Group]) -> bool {
+        let (cluster, catalog) = (&self.after, &self.after.snapshot.catalog);
+        let (mut nodes, facts) =
+            (cluster.nodes_of(|group| emptying.groups.contains(&group.name)), Workloads::of(cluster));
+        let stays = |alike: &&AlikePods| facts.is_single(alike) && facts.has_a_disk(alike);
+        for replica in cluster.cluster.pods.iter().filter(stays).flat_map(|alike| &alike.replicas) {
+            replica.node.iter().for_each(|node| _ = nodes.remove(node));
+        }
+        let mut types = targets.iter().flat_map(|group| group.types.first());
+        !nodes.is_empty() && types.any(|first| catalog.class(first) == set.class)
+    }
+}
+
+/// The smallest minimum size that costs the group no pod its place, and wastes no commitment.
+pub fn least_size(set: &AlikeGroups, member: &Member, has_a_successor: bool, so_far: &Proposal) -> u32 {
+    let group = member.group;
+    let stands_in = |other: &Member| {
+        member.is_stood_in_for_by(other)
+            && other.can_grow()
+            && (member.market() == Market::Spot || other.market() == Market::OnDemand)
+            && group.zones.iter().all(|zone| other.group.zones.contains(zone))
+    };
+    let is_dispensable = member.can_grow_from_zero && (has_a_successor || set.members.iter().any(stands_in));
+    // Where no other group takes its pods, a node in each zone is what keeps them up when a zone fails.
+    let for_its_pods = if is_dispensable { 0 } else { group.zones.len() as u32 };
+    for_its_pods.max(needed_by_commitments(set, group, so_far))
+}
+
+/// The fewest of its nodes with which no more of a commitment goes unused, even if the groups beside it shrink to nothing.
+pub fn needed_by_commitments(set: &AlikeGroups, group: &Group, so_far: &Proposal) -> u32 {
+    let unused_with = |size: u32| {
+        let (mut snapshot, mut left) = (so_far.snapshot.clone(), size);
+        for alike in Arc::make_mut(&mut snapshot.nodes) {
+            if alike.group.as_ref() == Some(&group.name) {
+                alike.count = alike.count.min(left);
+                left -= alike.count;
+            } else if set
+                .groups()
+                .any(|other| Some(&other.name) == alike.group.as_ref() && other.min_size == 0)
+            {
+                alike.count = 0;
+            }
+        }
+        Bill::of_cluster(&snapshot).coverage().hourly_unused()
+    };
+    let most = group.instances.len() as u32;
+    let least_unused = unused_with(most);
+    (0..most).find(|size| unused_with(*size) <= least_unused + 1e-6).unwrap_or(most)
+}
