@@ -59,7 +59,7 @@ pub async fn recommend(flags: &RecommendFlags) -> anyhow::Result<()> {
         "no running workloads are known, and every saving is simulated on those; use an account that may list pods, also for a snapshot",
     )?;
     if flags.origin.is_a_snapshot() {
-        recommendation.notes.push("A snapshot hides the names of workloads, so run this against the cluster for steps that you can follow".to_owned());
+        recommendation.warnings.insert(0, "A snapshot hides the names of workloads and nodes. Run this against the cluster before you follow any step".to_owned());
     }
     match flags.output {
         Format::Table => output::shown(|screen| recommendation.show(screen)),

@@ -9,9 +9,6 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use std::{fmt, sync::Arc};
 
-/// `recommend` has owners give this label to the pods that select on-demand nodes, so that a drain can pass over them.
-pub const KEEP_ON_DEMAND_LABEL: &str = "keep-on-demand";
-
 /// A pod that has not finished.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {

@@ -30,7 +30,7 @@ pub enum Action {
         workloads: BTreeSet<Workload>,
         label: (SmolStr, SmolStr),
     },
-    /// It only takes a part of what `Drain` does off the owner's hands, so the promise does not rest on it.
+    /// With the helper, if that is missing. It takes a part of `Drain` off the owner's hands, and no promise rests on it.
     AddDrainRule(Vec<GroupName>),
     Drain(Emptying),
     Free {
@@ -130,7 +130,7 @@ impl Action {
                 proposal.added_groups.push((**new).clone());
             }
             Self::KeepOnDemand { workloads, label } => keep_on_demand(workloads, label, proposal),
-            Self::AddDrainRule(_) => {}
+            Self::AddDrainRule(_) => proposal.may_have_the_helper = true,
             Self::Drain(emptying) => proposal.emptying = Some(emptying.clone()),
             Self::Free { remedy, workloads } => remedy.apply(workloads, proposal),
             Self::RemoveSelector { workloads, keys } => {
@@ -175,7 +175,6 @@ fn keep_on_demand(
         Arc::make_mut(&mut Arc::make_mut(&mut alike.spec).shape)
             .selector
             .push(Requirement::equals(key, value));
-        alike.labels = alike.labels.with(KEEP_ON_DEMAND_LABEL, "true");
         alike.replicas.iter_mut().for_each(|one| drop(one.node.take_if(|node| on_spot.contains(node))));
     }
 }

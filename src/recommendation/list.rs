@@ -160,7 +160,7 @@ impl List {
                 monthly_saving: (unchanged.monthly_cost - forecast.monthly_cost) * self.scale,
                 added_risk: forecast.risk - unchanged.risk,
                 added_evictions_a_day: forecast.evictions_a_day - unchanged.evictions_a_day,
-                nodes_drained: removed.max(changed.nodes_to_drain().len() as f64),
+                nodes_drained: removed.max(changed.nodes_to_empty().len() as f64),
                 evictions_once: (forecast.evictions_at_first - unchanged.evictions_at_first).max(0.0)
                     + changed.restarts as f64,
             };

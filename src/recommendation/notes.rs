@@ -29,7 +29,7 @@ pub fn warnings(today: &Proposal, request: Request, list: &List) -> Vec<String> 
     let warnings = [
         request.max_risk.filter(|most| list.is_riskier_than(*most)).map(|most| {
             format!(
-                "Risk stays above --max-risk={}: it is {} today, so no line adds any, but none brings it down that far",
+                "Risk stays above --max-risk={}: it is {} today, so no change adds any, but none brings it down that far",
                 percent(most),
                 percent(list.today.risk)
             )
@@ -41,7 +41,7 @@ pub fn warnings(today: &Proposal, request: Request, list: &List) -> Vec<String> 
         (cluster.pods_elsewhere > 0)
             .then(|| format!("The bill leaves out {} on Fargate or hybrid nodes", counted(cluster.pods_elsewhere, "pod"))),
         (ungrouped > 0).then(|| {
-            format!("No line changes the {} of Karpenter or EKS Auto Mode, and the bill leaves out Auto Mode's fee", counted(ungrouped, "node"))
+            format!("Nothing here changes the {} of Karpenter or EKS Auto Mode, and the bill leaves out Auto Mode's fee", counted(ungrouped, "node"))
         }),
         cluster.budgets.is_none().then(|| "Disruption budgets could not be read, so fewer nodes may go than is promised".to_owned()),
         cluster.autoscaler.assumption().map(|text| text.replacen("the", "The", 1)),

@@ -1,14 +1,22 @@
 //! What must be in place before pods go to other groups: their order, a fallback, and who stays on demand.
 
 use super::{
-    action::{Action, Flag, HelperSetting},
+    action::{Action, Flag},
     alike_groups::{AlikeGroups, Member},
     new_group::NewGroup,
     proposal::{Emptying, Proposal},
     workloads::{self, Workloads},
 };
-use crate::{inputs::snapshot::running::AlikePods, model::*, pricing::Bill};
+use crate::{
+    inputs::snapshot::running::AlikePods, model::*, pricing::Bill, scheduling::node_template::NodeTemplate,
+};
 use std::sync::Arc;
+
+/// Where the pods of an emptied group are to go.
+pub enum Targets<'a> {
+    Present(Vec<&'a Group>),
+    New(Box<NewGroup>),
+}
 
 /// The actions of one line, each of which is decided on the cluster as the earlier ones leave it.
 pub struct Actions {
@@ -26,12 +34,32 @@ impl Actions {
         self.all.push(action);
     }
 
-    /// `None` if some pods would have to stay on demand, and no label could keep them there.
+    /// For a line that evicts pods where spot may have room for them. Without a label to keep them by, they are only named.
+    pub fn before_evictions(so_far: &Proposal, is_meant: impl Fn(&Group) -> bool) -> Self {
+        let mut actions = Self::on(so_far);
+        for set in AlikeGroups::of(so_far) {
+            if set.in_market(Market::Spot).next().is_some() && set.groups().any(&is_meant) {
+                actions.keep_on_demand(&set);
+            }
+        }
+        actions
+    }
+
+    pub fn ending_with(mut self, action: Action) -> Vec<Action> {
+        self.push(action);
+        self.all
+    }
+
+    /// For the pods that could run on the set's nodes, wherever they are now. `None` if no label could keep them on demand.
     pub fn keep_on_demand(&mut self, set: &AlikeGroups) -> Option<()> {
         let (cluster, facts) = (&self.after, Workloads::of(&self.after));
-        let mut pods = cluster.workload_pods_on(&set.nodes(cluster));
-        pods.retain(|alike| workloads::is_replicated(alike) && facts.needs_keeping(alike));
-        let workloads = workloads::named(pods);
+        let is_of_the_set = |template: &NodeTemplate| set.groups().any(|own| own.name == template.group.name);
+        let templates =
+            Vec::from_iter(NodeTemplate::of_all(&cluster.snapshot, Preset::Balanced).filter(is_of_the_set));
+        let workloads = workloads::named(cluster.cluster.pods.iter().filter(|alike| {
+            facts.needs_keeping_on_demand(alike)
+                && templates.iter().any(|one| one.fit(&alike.spec.shape).is_possible())
+        }));
         if !workloads.is_empty() {
             self.push(Action::KeepOnDemand { workloads, label: set.on_demand_label()? });
         }
@@ -62,9 +90,10 @@ impl Actions {
     /// Sees to it that on-demand can grow in every zone of the set. `None` if it cannot.
     fn have_a_fallback(&mut self, set: &AlikeGroups, like: &Member) -> Option<()> {
         let on_demand = || set.in_market(Market::OnDemand).filter(|one| one.group.stopped.is_none());
-        // The drained group has room again once its nodes have gone, but pods that need on-demand cannot wait for that.
-        if !on_demand().any(Member::can_grow) {
-            let Group { name, min_size, desired, zones, .. } = self.after.group(&like.group.name)?;
+        let can_grow_in = |zone| on_demand().any(|one| one.can_grow() && one.group.zones.contains(zone));
+        // The drained group has room again once its nodes have gone, but a pod that is patched cannot wait for that.
+        if !like.group.zones.iter().all(can_grow_in) {
+            let Group { name, min_size, desired, zones, .. } = like.group;
             self.push(Action::Resize {
                 group: name.clone(),
                 min: *min_size,
@@ -86,24 +115,28 @@ impl Actions {
         Some(())
     }
 
-    /// Takes the pods of `sources` to `targets`, which are of the same set or new. `None` where that cannot be done safely.
-    pub fn empty(
-        mut self,
-        set: &AlikeGroups,
-        sources: &[&Member],
-        targets: &[&Group],
-    ) -> Option<Vec<Action>> {
-        let is_for_spot = targets.iter().any(|group| group.usual_market() == Market::Spot);
-        let leaving_on_demand = sources.iter().find(|one| is_for_spot && one.market() == Market::OnDemand);
-        let groups = Vec::from_iter(sources.iter().map(|one| one.group));
-        if let Some(source) = leaving_on_demand {
-            self.keep_on_demand(set)?;
+    /// Takes the pods of `sources` to other groups. `None` where that cannot be done safely.
+    pub fn empty(mut self, set: &AlikeGroups, sources: &[&Member], targets: Targets) -> Option<Vec<Action>> {
+        let (new, present) = match targets {
+            Targets::New(new) => (Some((new.as_group(), new)), Vec::new()),
+            Targets::Present(groups) => (None, groups),
+        };
+        let targets = &Vec::from_iter(new.iter().map(|(group, _)| group).chain(present));
+        let leaving_on_demand = Vec::from_iter(sources.iter().filter(|one| one.market() == Market::OnDemand));
+        let is_for_spot =
+            !leaving_on_demand.is_empty() && targets.iter().any(|one| one.usual_market() == Market::Spot);
+        if let Some(source) = leaving_on_demand.first().filter(|_| is_for_spot) {
             self.have_a_fallback(set, source)?;
+            // This comes before a new spot group exists, since the autoscaler could grow that at once.
+            self.keep_on_demand(set)?;
+        } else if !leaving_on_demand.is_empty() && set.in_market(Market::Spot).next().is_some() {
+            self.keep_on_demand(set);
         }
+        new.iter().for_each(|(_, new)| self.push(Action::AddGroup(new.clone())));
+        let groups = Vec::from_iter(sources.iter().map(|one| one.group));
         self.put_above(targets, &groups);
         for source in sources {
-            let has_a_successor = !is_for_spot || source.market() == Market::Spot;
-            let min = least_size(set, source, has_a_successor, &self.after);
+            let min = least_size(set, source, !is_for_spot, &self.after);
             let Group { name, min_size, max_size, .. } = self.after.group(&source.group.name)?;
             if min < *min_size || !source.can_grow_from_zero && *min_size == 0 {
                 self.push(Action::Resize { group: name.clone(), min, max: *max_size });
@@ -112,13 +145,9 @@ impl Actions {
         let emptying =
             Emptying { groups: groups.iter().map(|group| group.name.clone()).collect(), is_for_spot };
         if self.could_a_drain_rule_help(&emptying, set, targets) {
-            if !self.after.helper.as_ref().is_some_and(MoveSettings::moves_nodes) {
-                self.push(Action::RunHelper(Some(HelperSetting::ReturnToSpot)));
-            }
             self.push(Action::AddDrainRule(emptying.groups.clone()));
         }
-        self.push(Action::Drain(emptying));
-        Some(self.all)
+        Some(self.ending_with(Action::Drain(emptying)))
     }
 
     /// A move takes only whole nodes, and no pod to another architecture.

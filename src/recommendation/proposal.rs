@@ -1,6 +1,11 @@
 //! A cluster as it would be after some changes.
 
-use super::{action::Action, new_group::NewGroup, table::Table, workloads};
+use super::{
+    action::Action,
+    new_group::NewGroup,
+    table::Table,
+    workloads::{self, Stays},
+};
 use crate::{
     inputs::{
         hints::{Effect, Hints, Key},
@@ -26,6 +31,8 @@ pub struct Proposal {
     pub added_groups: Vec<NewGroup>,
     /// Their owners have accepted spot for these, since some of their pods run there today.
     pub on_spot_today: Arc<BTreeSet<Workload>>,
+    /// An earlier line has offered the helper as one way to do its work.
+    pub may_have_the_helper: bool,
     /// This and the next are what the latest change has begun, and a forecast plays out.
     pub emptying: Option<Emptying>,
     pub restarts: usize,
@@ -34,14 +41,8 @@ pub struct Proposal {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Emptying {
     pub groups: Vec<GroupName>,
-    /// The pods that are kept on demand then stay where they are.
+    /// Pods that select their market, and those of StatefulSets, then stay where they are.
     pub is_for_spot: bool,
-}
-
-impl Emptying {
-    pub fn passes_over(&self, labels: &Labels) -> bool {
-        self.is_for_spot && labels.get(KEEP_ON_DEMAND_LABEL).is_some()
-    }
 }
 
 impl Proposal {
@@ -57,6 +58,7 @@ impl Proposal {
             table: None,
             added_groups: Vec::new(),
             on_spot_today: Arc::default(),
+            may_have_the_helper: false,
             emptying: None,
             restarts: 0,
         };
@@ -74,15 +76,20 @@ impl Proposal {
 
     /// Also gives the cluster once it has settled.
     pub fn forecast(&self, load: DailyLoad, seed: u64) -> Option<(Forecast, Self)> {
-        let (cordoned, drained) = (self.nodes_to_empty(), self.nodes_to_drain());
-        let evicts = |pod: &Pod| !pod.spec.is_daemon && !self.passes_over(&pod.labels);
+        let (nodes, listed) = (self.nodes_to_empty(), self.cluster.listed_state());
+        let is_for_spot = self.emptying.as_ref().is_some_and(|emptying| emptying.is_for_spot);
+        let evicts = |pod: &Pod| match workloads::why_not_evicted_by_hand(pod, is_for_spot, &listed) {
+            // It is left to finish, which frees its node all the same.
+            Some(Stays::Job) => true,
+            why => why.is_none(),
+        };
         let new_spot_groups = self.added_groups.iter().filter(|new| new.is_spot);
         let premise = Premise {
             snapshot: &self.snapshot,
             cluster: &self.cluster,
             helper: self.helper.as_ref().map(|moves| (&self.settings, moves)),
             unproven_groups: new_spot_groups.map(NewGroup::group_name).collect(),
-            drain: Some(DrainByHand { cordoned: &cordoned, drained: &drained, evicts: &evicts }),
+            drain: Some(DrainByHand { nodes: &nodes, evicts: &evicts }),
             load,
             seed,
         };
@@ -90,27 +97,11 @@ impl Proposal {
         Some((forecast, Self { snapshot, cluster, emptying: None, restarts: 0, ..self.clone() }))
     }
 
-    fn passes_over(&self, labels: &Labels) -> bool {
-        self.emptying.as_ref().is_some_and(|emptying| emptying.passes_over(labels))
-    }
-
     /// A node that someone has cordoned already is theirs to deal with.
     pub fn nodes_to_empty(&self) -> BTreeSet<NodeName> {
         let mut nodes =
             self.nodes_of(|group| self.emptying.iter().any(|one| one.groups.contains(&group.name)));
         nodes.retain(|name| self.cluster.nodes.get(name).is_some_and(|node| !node.is_cordoned));
-        nodes
-    }
-
-    /// Those of `nodes_to_empty` that no pod holds on to.
-    pub fn nodes_to_drain(&self) -> BTreeSet<NodeName> {
-        let (mut nodes, listed) = (self.nodes_to_empty(), self.cluster.listed_state());
-        let holds_on = |alike: &&AlikePods| {
-            !self.passes_over(&alike.labels) && workloads::why_not_drained(alike, &listed).is_some()
-        };
-        for replica in self.cluster.pods.iter().filter(holds_on).flat_map(|alike| &alike.replicas) {
-            replica.node.iter().for_each(|node| _ = nodes.remove(node));
-        }
         nodes
     }
 

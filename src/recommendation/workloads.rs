@@ -21,33 +21,47 @@ pub fn is_replicated(alike: &AlikePods) -> bool {
     !spec.is_daemon && spec.controller.as_ref().is_some_and(|one| one.kind == ControllerKind::Replicated)
 }
 
-pub fn is_annotated_to_stay(alike: &AlikePods) -> bool {
-    alike.spec.do_not_disrupt || alike.spec.safe_to_evict.is_some_and(|value| value != SafeToEvict::True)
+pub fn is_annotated_to_stay(spec: &PodSpec) -> bool {
+    spec.do_not_disrupt || spec.safe_to_evict.is_some_and(|value| value != SafeToEvict::True)
 }
 
-pub fn selects_on_demand(alike: &AlikePods) -> bool {
-    alike.spec.shape.affinity.iter().flatten().chain(&alike.spec.shape.selector).any(favours_on_demand)
+/// The labels of its node selector and required node affinity that tell spot from on-demand.
+pub fn market_keys(spec: &PodSpec) -> impl Iterator<Item = &str> {
+    let conditions = spec.shape.affinity.iter().flatten().chain(&spec.shape.selector);
+    conditions.map(|one| &*one.key).filter(|key| MARKET_LABELS.contains(key) || *key == KOPS_SPOT_LABEL)
 }
 
-/// Why a person who drains its node has to leave it there.
+/// Why the drain by hand leaves a pod where it is. Its script in `steps/drain.sh` decides the same at the time.
 #[derive(Clone, Copy, PartialEq)]
-pub enum NotDrained {
+pub enum Stays {
+    Daemon,
+    Job,
     NoController,
+    CustomController,
     Annotated,
+    /// Without it, no node would come for the other pods.
+    Autoscaler,
+    OnDemand,
     NoBudgetLeft,
 }
 
-pub fn why_not_drained(alike: &AlikePods, listed: &ClusterState) -> Option<NotDrained> {
-    let has_no_budget_left =
-        || listed.budgets_of(&alike.pod(&Default::default())).any(|budget| !budget.allows_an_eviction);
-    match &alike.spec.controller {
-        _ if alike.spec.is_daemon => None,
-        None => Some(NotDrained::NoController),
-        // The drain passes over it, and its node is free once it ends.
-        Some(controller) if controller.kind == ControllerKind::Job => None,
-        Some(_) if is_annotated_to_stay(alike) => Some(NotDrained::Annotated),
-        Some(_) => has_no_budget_left().then_some(NotDrained::NoBudgetLeft),
-    }
+pub fn why_not_evicted_by_hand(pod: &Pod, is_for_spot: bool, listed: &ClusterState) -> Option<Stays> {
+    let spec = &pod.spec;
+    let Some(Controller { kind, workload, .. }) = spec.controller.as_ref().filter(|_| !spec.is_daemon) else {
+        return Some(if spec.is_daemon { Stays::Daemon } else { Stays::NoController });
+    };
+    let reasons = [
+        (Stays::Job, *kind == ControllerKind::Job),
+        (Stays::CustomController, *kind == ControllerKind::Custom),
+        (
+            Stays::OnDemand,
+            is_for_spot && (market_keys(spec).next().is_some() || workload.kind == "StatefulSet"),
+        ),
+        (Stays::Annotated, is_annotated_to_stay(spec)),
+        (Stays::Autoscaler, workload.name.contains("cluster-autoscaler")),
+        (Stays::NoBudgetLeft, listed.budgets_of(pod).any(|budget| !budget.allows_an_eviction)),
+    ];
+    reasons.into_iter().find_map(|(why, holds)| holds.then_some(why))
 }
 
 /// The facts about workloads that one pod's spec does not hold.
@@ -90,10 +104,27 @@ impl<'p> Workloads<'p> {
         })
     }
 
-    /// Whether it would have to be kept on demand, and nothing does that yet.
-    pub fn needs_keeping(&self, alike: &AlikePods) -> bool {
-        let runs_on_spot = of(alike).is_some_and(|one| self.on_spot_today.contains(one));
-        !self.can_bear_spot(alike) && !runs_on_spot && !selects_on_demand(alike)
+    /// Whether it cannot bear spot, and nothing keeps it off that.
+    pub fn is_exposed_to_spot(&self, alike: &AlikePods) -> bool {
+        let has_a_template =
+            alike.spec.controller.as_ref().is_some_and(|one| one.kind != ControllerKind::Job);
+        has_a_template
+            && !alike.spec.is_daemon
+            && !self.can_bear_spot(alike)
+            && market_keys(&alike.spec).next().is_none()
+    }
+
+    pub fn runs_on_spot_today(&self, alike: &AlikePods) -> bool {
+        of(alike).is_some_and(|one| self.on_spot_today.contains(one))
+    }
+
+    pub fn needs_keeping_on_demand(&self, alike: &AlikePods) -> bool {
+        self.is_exposed_to_spot(alike) && !self.runs_on_spot_today(alike)
+    }
+
+    /// Whether a change to its template starts the new pod before the old one stops.
+    pub fn surges(&self, alike: &AlikePods) -> bool {
+        of(alike).and_then(|one| self.listed.replicas.get(one)).is_some_and(|replicas| replicas.max_surge > 0)
     }
 
     /// Whether other replicas serve while one is interrupted, and nothing is lost. The cluster's own add-ons do not count on that.
@@ -101,7 +132,7 @@ impl<'p> Workloads<'p> {
         is_replicated(alike)
             && !self.is_single(alike)
             && !self.has_a_disk(alike)
-            && !is_annotated_to_stay(alike)
+            && !is_annotated_to_stay(&alike.spec)
             && alike.spec.grace <= SPOT_NOTICE
             && alike.namespace != "kube-system"
             && !alike.spec.market_preferences.iter().any(favours_on_demand)

@@ -12,6 +12,7 @@ use crate::support::{
     tool,
 };
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 const ODD_TAG: &str = "${var.x} %{ if } \"q\" \\ # é: [y]\nz";
 
@@ -141,10 +142,15 @@ async fn the_tickets_commands_for_kubectl_run_as_they_stand_and_so_does_the_way_
         let mut single = workload("single", 1);
         single["spec"]["template"]["spec"] = fleet::pod("100m", "100Mi")["spec"].take();
         machines.deploy("deployments", &single).await;
+        let mut notebook = fleet::pod("10m", "10Mi");
+        (notebook["metadata"], notebook["spec"]["nodeName"]) =
+            (json!({"name": "notebook", "labels": {"app": "notebook"}}), json!(nodes[0]));
+        rig.kube.create("/api/v1/namespaces/default/pods", &notebook).await;
+        machines.is_whole("notebook", 1).await;
         let ticket = rig.run(&["recommend", "-o", "markdown"]).await.ok();
         let line = ticket
             .split("\n## ")
-            .find(|section| section.contains(&format!("Empty {ON_DEMAND_GROUP}")))
+            .find(|section| section.contains(&format!("Move the pods of {ON_DEMAND_GROUP}")))
             .unwrap();
         let (steps, way_back) = line.split_once("### The way back").unwrap();
         let rules = rig.kube.config_map(HINTS).await["data"]["rules"].take();
@@ -157,14 +163,12 @@ async fn the_tickets_commands_for_kubectl_run_as_they_stand_and_so_does_the_way_
         let is_on_demand =
             |pod: &Value| nodes.iter().any(|node| pod["spec"]["nodeName"] == **node) && is_ready(pod);
         let left = machines.availability.pods(is_on_demand);
-        assert_eq!(Vec::from_iter(left.iter().map(app_of)), ["single"]);
+        assert_eq!(BTreeSet::from_iter(left.iter().map(app_of)), ["notebook", "single"].into());
         assert_eq!([machines.worst("web").fewest_serving, machines.worst("single").fewest_serving], [5, 1]);
 
         run_kubectl_blocks(way_back, &rig).await;
         let template = rig.kube.get(&format!("{APPS}/deployments/single")).await["spec"]["template"].take();
-        assert!(
-            !template.to_string().contains("keep-on-demand") && !template.to_string().contains("ON_DEMAND")
-        );
+        assert!(!template.to_string().contains("ON_DEMAND"));
     };
     machines.during(story).await;
 }

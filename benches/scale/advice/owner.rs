@@ -2,7 +2,7 @@
 
 use crate::{
     moves::prepare_for_placeholders,
-    shop::run::{MOVE_FLAGS, settle},
+    shop::run::settle,
     support::{autoscaler::Real, cases, ensure, helper::Helper, machines::Machines, rig::Rig, within},
 };
 use serde_json::{Value, json};
@@ -15,6 +15,9 @@ const SHORT_WAITS: [&str; 3] = [
     "--scale-down-delay-after-add=8s",
     "--node-delete-delay-after-taint=1s",
 ];
+/// The autoscaler takes up to a minute to learn of a node that joins at once, and adds no other meanwhile, so a move must wait longer.
+const HELPER_FLAGS: [&str; 3] =
+    ["--return-after=30s", "--return-timeout=90s", "--asg-discoverer-refresh-interval=3s"];
 const AT_REST: Duration = Duration::from_secs(40);
 
 pub struct Owner<'a> {
@@ -35,7 +38,7 @@ fn value_of<'c>(option: &str, command: &'c str) -> &'c str {
 impl<'a> Owner<'a> {
     pub async fn new(rig: &'a Rig, machines: &'a Machines<'a>) -> Self {
         let (autoscaler, autoscaler_flags, helper, groups_file) = Default::default();
-        let helper_flags = [&MOVE_FLAGS[..], &[prepare_for_placeholders(rig).await]].concat();
+        let helper_flags = [&HELPER_FLAGS[..], &[prepare_for_placeholders(rig).await]].concat();
         let mut owner =
             Self { rig, machines, autoscaler, autoscaler_flags, helper, helper_flags, groups_file };
         owner.restart_autoscaler(&[]).await;
@@ -62,15 +65,17 @@ impl<'a> Owner<'a> {
     }
 
     async fn take_step(&mut self, step: &str, commands: &str) {
-        if step.starts_with("Once ca-priority-helper plan shows") {
+        if step.contains("Run ca-priority-helper plan until") {
             self.wait_for_the_drain_rule().await;
         }
-        match commands.split_whitespace().next() {
+        let first_command = commands.lines().find(|line| !line.starts_with('#'));
+        match first_command.and_then(|line| line.split_whitespace().next()) {
             None if step.starts_with("Give the autoscaler") => {
                 let flags = step.split_whitespace().filter(|word| word.starts_with("--"));
                 self.restart_autoscaler(&Vec::from_iter(flags.map(|flag| flag.trim_end_matches(',')))).await;
             }
-            None if step.starts_with("Install ca-priority-helper") => self.restart_helper().await,
+            None if step.contains("Install ca-priority-helper") => self.restart_helper().await,
+            None if step.starts_with("Add the node selector") => self.add_node_selector(step).await,
             None => panic!("this benchmark cannot do that: {step}"),
             Some("aws") => {
                 self.resize(commands);
@@ -101,6 +106,16 @@ impl<'a> Owner<'a> {
         let errors = String::from_utf8_lossy(&output.stderr);
         errors.lines().filter(|line| line.starts_with("error")).for_each(|line| eprintln!("{line}"));
         assert!(output.status.success(), "{commands}\n{errors}");
+    }
+
+    /// To Deployments for which the step has no script.
+    async fn add_node_selector(&self, step: &str) {
+        let (key, value) = value_of("selector", step).split_once('=').unwrap();
+        let patch = json!({"spec": {"template": {"spec": {"nodeSelector": {key: value}}}}});
+        for name in step.split_once(": ").unwrap().1.trim_end_matches('.').split(", ") {
+            let path = format!("/apis/apps/v1/namespaces/{}", name.replace('/', "/deployments/"));
+            assert!(!self.rig.kube.patch(&path, &patch).await.is_null(), "{path}");
+        }
     }
 
     fn resize(&self, command: &str) {

@@ -14,9 +14,8 @@ use std::{
 };
 
 /// These mean something to Kubernetes or to the autoscaler, and are the same in every cluster.
-const KUBERNETES_WORDS: [&str; 12] = [
+const KUBERNETES_WORDS: [&str; 11] = [
     "",
-    KEEP_ON_DEMAND_LABEL,
     "kube-system",
     "kubernetes.io/metadata.name",
     "Deployment",

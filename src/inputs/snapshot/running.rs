@@ -71,7 +71,7 @@ impl<'a> KeysRead<'a> {
         let terms = specs().flat_map(|spec| spec.rules.affinity.iter().chain(&spec.rules.anti_affinity));
         let of_namespaces = terms.flat_map(|term| &term.namespace_selector).flat_map(|selector| &selector.0);
         Self {
-            of_pods: of_pods.map(|one| &*one.key).chain([KEEP_ON_DEMAND_LABEL]).collect(),
+            of_pods: of_pods.map(|one| &*one.key).collect(),
             of_nodes: of_nodes.chain(standard_labels().map(|key| key as &str)).collect(),
             of_namespaces: of_namespaces.map(|one| &*one.key).collect(),
         }

@@ -6,7 +6,7 @@ use crate::{
     recommendation::{
         Request,
         alike_groups::{AlikeGroups, Member},
-        prerequisites::{Actions, needed_by_commitments},
+        prerequisites::{Actions, Targets, needed_by_commitments},
         proposal::Proposal,
         workloads::{self, Workloads},
     },
@@ -29,7 +29,8 @@ fn has_pods_for_spot(group: &Group, so_far: &Proposal) -> bool {
     let (facts, nodes) = (Workloads::of(so_far), so_far.nodes_of(|one| one.name == group.name));
     let (mut staying, mut leaving) = (0.0, 0.0);
     for (alike, count) in so_far.pods_on(&nodes).into_iter().filter(|(alike, _)| !alike.spec.is_daemon) {
-        let stays = facts.needs_keeping(alike) || workloads::selects_on_demand(alike);
+        let stays =
+            facts.needs_keeping_on_demand(alike) || workloads::market_keys(&alike.spec).next().is_some();
         *if stays { &mut staying } else { &mut leaving } +=
             alike.spec.shape.requests.resources().units() * count as f64;
     }
@@ -43,7 +44,11 @@ pub fn to_spot(set: &AlikeGroups, member: &Member, name: &str, so_far: &Proposal
     if spot.is_empty() || !could_go_to_spot(set, member, so_far) {
         return None;
     }
-    let actions = Actions::on(so_far).empty(set, &[member], &spot)?;
-    let why = if so_far.snapshot.hints.commitments.is_empty() { "" } else { "; no commitment needs it" };
-    Some(Change::new(Kind::DrainGroup, format!("Empty {name}, so that its pods go to spot{why}"), actions))
+    let actions = Actions::on(so_far).empty(set, &[member], Targets::Present(spot))?;
+    let why = if so_far.snapshot.hints.commitments.is_empty() {
+        ""
+    } else {
+        "; your other nodes use up your commitments"
+    };
+    Some(Change::new(Kind::DrainGroup, format!("Move the pods of {name} to spot{why}"), actions))
 }

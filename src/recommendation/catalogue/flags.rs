@@ -4,6 +4,7 @@ use super::{Change, Kind};
 use crate::recommendation::{
     Request,
     action::{Action, Flag},
+    prerequisites::Actions,
     proposal::Proposal,
 };
 use jiff::SignedDuration;
@@ -37,7 +38,7 @@ pub fn changes(so_far: &Proposal, _: Request) -> Vec<Change> {
         Change::new(
             Kind::AutoscalerFlag,
             format!("Give the autoscaler {}", flag.as_typed()),
-            vec![Action::SetFlag(flag)],
+            Actions::before_evictions(so_far, |_| true).ending_with(Action::SetFlag(flag)),
         )
     };
     flags.into_iter().filter(|(_, applies)| *applies).map(|(flag, _)| change(flag)).collect()

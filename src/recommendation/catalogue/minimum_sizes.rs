@@ -1,7 +1,13 @@
 //! A minimum size that holds nodes which the autoscaler would remove.
 
 use super::{Change, Kind, for_each_group};
-use crate::recommendation::{Request, action::Action, prerequisites::least_size, proposal::Proposal};
+use crate::model::Market;
+use crate::recommendation::{
+    Request,
+    action::Action,
+    prerequisites::{Actions, least_size},
+    proposal::Proposal,
+};
 
 pub fn changes(so_far: &Proposal, _: Request) -> Vec<Change> {
     for_each_group(so_far, |set, member, name| {
@@ -10,7 +16,14 @@ pub fn changes(so_far: &Proposal, _: Request) -> Vec<Change> {
             Change::new(
                 Kind::ResizeGroup,
                 format!("Lower the minimum size of {name} from {} to {min}", group.min_size),
-                vec![Action::Resize { group: group.name.clone(), min, max: group.max_size }],
+                Actions::before_evictions(so_far, |one| {
+                    one.name == group.name && member.market() == Market::OnDemand
+                })
+                .ending_with(Action::Resize {
+                    group: group.name.clone(),
+                    min,
+                    max: group.max_size,
+                }),
             )
         })
     })

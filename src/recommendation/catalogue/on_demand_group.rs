@@ -5,10 +5,9 @@ use crate::{
     model::Market,
     recommendation::{
         Request,
-        action::Action,
         alike_groups::{AlikeGroups, Member},
         new_group::NewGroup,
-        prerequisites::{Actions, least_size},
+        prerequisites::{Actions, Targets, least_size},
         proposal::Proposal,
         types,
     },
@@ -25,8 +24,10 @@ pub fn for_group(set: &AlikeGroups, member: &Member, name: &str, so_far: &Propos
     let mut new =
         NewGroup::copy(member, set, (Market::OnDemand, vec![cheaper.clone()], group.zones.to_vec()), so_far)?;
     new.min_size = least_size(set, member, false, so_far).min(group.min_size);
-    let (mut actions, successor) = (Actions::on(so_far), new.as_group());
-    actions.push(Action::AddGroup(new.into()));
     let summary = format!("Add a copy of {name} with the cheaper {cheaper}, and empty {name}");
-    Some(Change::new(Kind::AddOnDemandGroup, summary, actions.empty(set, &[member], &[&successor])?))
+    Some(Change::new(
+        Kind::AddOnDemandGroup,
+        summary,
+        Actions::on(so_far).empty(set, &[member], Targets::New(new.into()))?,
+    ))
 }

@@ -4,7 +4,9 @@ use super::{Change, Kind, moves};
 use crate::{
     model::{text::counted, *},
     moves::{EvictionBlocker, EvictionRules},
-    recommendation::{Request, action::Action, proposal::Proposal, remedy::Remedy, workloads},
+    recommendation::{
+        Request, action::Action, prerequisites::Actions, proposal::Proposal, remedy::Remedy, workloads,
+    },
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -56,7 +58,8 @@ pub fn changes(so_far: &Proposal, _: Request) -> Vec<Change> {
             Remedy::AddProbe => format!("Give {which} a readiness probe, so that moves may evict their pods"),
             Remedy::AddReplica => format!("Give {which} a second replica, so that moves may evict one"),
         };
-        let actions = vec![Action::Free { remedy, workloads }];
+        let actions =
+            Actions::before_evictions(so_far, |_| true).ending_with(Action::Free { remedy, workloads });
         Change { kind: Kind::FreeWorkloads, subject: format!("{remedy:?}"), summary, actions }
     };
     workloads_by_remedy(so_far).into_iter().map(change).collect()

@@ -8,7 +8,7 @@ use crate::{
         Request,
         action::Action,
         alike_groups::{AlikeGroups, Member},
-        prerequisites::Actions,
+        prerequisites::{Actions, Targets},
         proposal::Proposal,
         workloads,
     },
@@ -26,7 +26,7 @@ fn particular_keys(alike: &AlikePods) -> impl Iterator<Item = &SmolStr> {
 fn to_a_cheaper_group(set: &AlikeGroups, member: &Member, freed: &Proposal) -> Option<Vec<Action>> {
     let is_cheaper = |other: &&Member| other.unit_price < member.unit_price && other.can_grow();
     let cheaper = Vec::from_iter(set.in_market(member.market()).filter(is_cheaper).map(|one| one.group));
-    (!cheaper.is_empty()).then(|| Actions::on(freed).empty(set, &[member], &cheaper))?
+    (!cheaper.is_empty()).then(|| Actions::on(freed).empty(set, &[member], Targets::Present(cheaper)))?
 }
 
 /// The pods stay where they are until their group is emptied, so that is part of the line.
@@ -40,8 +40,8 @@ fn for_group(group: &GroupName, name: &str, so_far: &Proposal, request: Request)
         some_of(&keys, 2),
         some_of(workloads.iter().map(|one| &one.name), 2)
     );
-    let mut actions = vec![Action::RemoveSelector { workloads, keys }];
-    let freed = &so_far.with(&actions);
+    let removal = Action::RemoveSelector { workloads, keys };
+    let freed = &so_far.with(std::slice::from_ref(&removal));
     let sets = AlikeGroups::of(freed);
     let (set, member) =
         sets.iter().find_map(|set| Some((set, set.members.iter().find(|one| one.group.name == *group)?)))?;
@@ -50,7 +50,11 @@ fn for_group(group: &GroupName, name: &str, so_far: &Proposal, request: Request)
         Some(on_spot.or_else(|| on_demand_group::for_group(set, member, name, freed))?.actions)
     };
     let on_spot = emptying::to_spot(set, member, name, freed).map(|change| change.actions);
-    actions.extend(on_spot.or_else(|| to_a_cheaper_group(set, member, freed)).or_else(with_a_new_group)?);
+    let mut actions = on_spot.or_else(|| to_a_cheaper_group(set, member, freed)).or_else(with_a_new_group)?;
+    // The selector may be all that keeps a pod on demand, so the patch for that comes first.
+    let after_the_patch =
+        actions.iter().rposition(|one| matches!(one, Action::KeepOnDemand { .. })).map_or(0, |at| at + 1);
+    actions.insert(after_the_patch, removal);
     Some(Change { kind: Kind::RemoveSelector, subject: group.to_string(), summary, actions })
 }
 

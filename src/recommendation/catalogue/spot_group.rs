@@ -5,11 +5,10 @@ use crate::{
     model::{text::some_of, *},
     recommendation::{
         Request,
-        action::Action,
         alike_groups::{AlikeGroups, Member},
         list::LEAST_SAVING,
         new_group::NewGroup,
-        prerequisites::Actions,
+        prerequisites::{Actions, Targets},
         proposal::Proposal,
         types::{self, SpotShape},
     },
@@ -62,22 +61,16 @@ pub fn for_set(set: &AlikeGroups, names: &ShortNames, so_far: &Proposal, request
     }
     let mut new = NewGroup::copy(original, set, (Market::Spot, shape.types, set.zones()), so_far)?;
     new.max_size = new.max_size.max(sources.iter().map(|one| 2 * one.group.desired).sum());
-    let (mut actions, group) = (Actions::on(so_far), new.as_group());
-    // The patch comes before the group exists, since the autoscaler could grow that at once.
-    if !has_spot {
-        actions.keep_on_demand(set)?;
-    }
     let which = some_of(sources.iter().map(|one| names.of(&one.group.name)), 3);
     let summary = match has_spot {
         true => format!("Add a spot group of cheaper types, {}, for the pods of {which}", new.name),
         false => format!("Add a spot group, {}, for the pods of {which} that can bear it", new.name),
     };
-    actions.push(Action::AddGroup(new.into()));
     let subject = set.groups().next()?.name.to_string();
     Some(Change {
         kind: Kind::AddSpotGroup,
         subject,
         summary,
-        actions: actions.empty(set, &sources, &[&group])?,
+        actions: Actions::on(so_far).empty(set, &sources, Targets::New(new.into()))?,
     })
 }

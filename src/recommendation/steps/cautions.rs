@@ -4,7 +4,7 @@ use super::{Scene, Sentence};
 use crate::{
     inputs::snapshot::running::AlikePods,
     model::{text::counted, *},
-    recommendation::workloads::{self, Workloads},
+    recommendation::workloads::{self, Stays, Workloads},
 };
 use std::collections::BTreeSet;
 
@@ -28,18 +28,11 @@ impl Scene<'_> {
         cluster.cluster.pods.iter().filter(|alike| !alike.spec.is_daemon).filter(is_there).collect()
     }
 
-    /// For when `who` evicts all of these that share a node at once.
-    pub(super) fn cautions_for_evicting(&self, who: &str, pods: &[&AlikePods]) -> Vec<Sentence> {
+    /// For the single replicas among pods that `who` evicts.
+    pub(super) fn cautions_of_downtime(&self, who: &str, pods: &[&AlikePods]) -> Vec<Sentence> {
         let facts = Workloads::of(self.cluster);
-        let evicted = pods.iter().copied().filter(|alike| {
-            workloads::is_replicated(alike)
-                && !alike.spec.is_overprovisioning
-                && workloads::why_not_drained(alike, &facts.listed).is_none()
-        });
-        let (singles, others): (Vec<_>, Vec<_>) = evicted.partition(|alike| facts.is_single(alike));
-        let (with_a_disk, without): (Vec<_>, Vec<_>) =
-            singles.into_iter().partition(|alike| facts.has_a_disk(alike));
-        let without_a_budget = others.into_iter().filter(|alike| !facts.has_a_budget(alike));
+        let singles = pods.iter().copied().filter(|alike| facts.is_single(alike));
+        let (with_a_disk, without): (Vec<_>, Vec<_>) = singles.partition(|alike| facts.has_a_disk(alike));
         let cautions = [
             about(
                 with_a_disk,
@@ -51,14 +44,26 @@ impl Scene<'_> {
                 without,
                 &format!("{who} may evict a single replica, which is down until it has restarted"),
             ),
-            about(
-                without_a_budget,
-                &format!(
-                    "{who} evicts all pods of a node at once, so first add a disruption budget where there is none"
-                ),
-            ),
         ];
         cautions.into_iter().flatten().collect()
+    }
+
+    /// For when the autoscaler removes more of the nodes that have these pods.
+    pub(super) fn cautions_for_scale_down(&self, pods: &[&AlikePods]) -> Vec<Sentence> {
+        let facts = Workloads::of(self.cluster);
+        let is_evicted = |alike: &&AlikePods| {
+            let why =
+                workloads::why_not_evicted_by_hand(&alike.pod(&Default::default()), false, &facts.listed);
+            !alike.spec.is_overprovisioning && why.is_none_or(|why| why == Stays::Autoscaler)
+        };
+        let evicted = Vec::from_iter(pods.iter().copied().filter(is_evicted));
+        let without_a_budget =
+            evicted.iter().copied().filter(|alike| !facts.is_single(alike) && !facts.has_a_budget(alike));
+        let text = "The autoscaler evicts all pods of a node at once, so first add a disruption budget where there is none";
+        self.cautions_of_downtime("The autoscaler", &evicted)
+            .into_iter()
+            .chain(about(without_a_budget, text))
+            .collect()
     }
 
     pub(super) fn pods_of(&self, named: &BTreeSet<Workload>) -> Vec<&AlikePods> {

@@ -9,14 +9,12 @@ use crate::{
     },
     ranking::document,
     recommendation::{
-        action::Action,
+        action::{Action, HelperSetting},
         proposal::Emptying,
-        workloads::{self, NotDrained, Workloads},
+        workloads::{self, Stays, Workloads},
     },
 };
-
-/// It prints the workloads that lack a Ready pod, until there are none.
-const UNTIL_ALL_ARE_READY: &str = r#"while kubectl get deployments,statefulsets -A --no-headers | awk '{split($3, n, "/")} n[1] < n[2]' | grep .; do sleep 10; done"#;
+use std::collections::BTreeSet;
 
 impl Scene<'_> {
     fn listed(&self, groups: &[GroupName]) -> String {
@@ -31,13 +29,20 @@ impl Scene<'_> {
             _ => format!("{{match: {{name: {}}}, drain: true}}", quoted(&document::pattern("^", name, "$"))),
         };
         let rules = Vec::from_iter(groups.iter().map(rule)).join("\n- ");
-        vec![
-            Step::new("Add this to the hint rules. The helper then empties each node that it safely can, with the replacements first")
+        let are_moves_on = self.cluster.helper.as_ref().is_some_and(MoveSettings::moves_nodes);
+        let mut steps =
+            if are_moves_on { Vec::new() } else { self.run_helper(Some(HelperSetting::ReturnToSpot)) };
+        let remove = |text| Step::new(text).by(self.set_hint(Key::Rules, self.cluster.hint(Key::Rules)));
+        steps.extend([
+            Step::new(format!("Add this drain rule to {}", self.place_of_hint(Key::Rules)))
                 .showing(format!("- {rules}\n"))
-                .by(self.set_rules(&self.cluster.rules_with(&rules))),
-            Step::new("Once ca-priority-helper plan shows no node under Drain that can move, remove that again")
-                .by(self.set_rules(self.cluster.hint(Key::Rules))),
-        ]
+                .by(self.set_hint(Key::Rules, &self.cluster.rules_with(&rules)))
+                .undone_by(remove("Remove the drain rule, if it is still there")),
+            remove("Run ca-priority-helper plan until its section Drain has only nodes that must stay. Then remove the drain rule"),
+        ]);
+        let why = "With the optional steps, the helper empties each node that it safely can, and starts every replacement first. To do it all by hand, go to the last step";
+        steps.first_mut().into_iter().for_each(|first| first.cautions.insert(0, why.into()));
+        steps.into_iter().map(Step::optional).collect()
     }
 
     /// By their label where they have one, since earlier lines may have added nodes.
@@ -45,7 +50,7 @@ impl Scene<'_> {
         let nodegroups = groups.iter().map(|name| Some(self.cluster.group(name)?.tags.eks_names()?.1));
         match nodegroups.collect::<Option<Vec<_>>>() {
             Some(names) => format!(
-                "$(kubectl get nodes -o name --field-selector spec.unschedulable=false -l {})",
+                "$(kubectl get nodes --field-selector spec.unschedulable=false -l {} -o jsonpath='{{.items[*].metadata.name}}')",
                 word(&format!("{NODEGROUP_LABEL} in ({})", names.join(",")))
             ),
             None => {
@@ -58,70 +63,91 @@ impl Scene<'_> {
     fn cautions_for_draining(&self, emptying: &Emptying) -> Vec<Sentence> {
         let (facts, pods) =
             (Workloads::of(self.cluster), self.pods_on(|one| emptying.groups.contains(&one.name)));
-        let (kept, others): (Vec<_>, Vec<_>) =
-            pods.into_iter().partition(|alike| emptying.passes_over(&alike.labels));
-        let with = |why| {
-            let (facts, all) = (&facts, others.iter().copied());
-            all.filter(move |alike| workloads::why_not_drained(alike, &facts.listed) == Some(why))
+        let why = |alike: &AlikePods| {
+            workloads::why_not_evicted_by_hand(
+                &alike.pod(&Default::default()),
+                emptying.is_for_spot,
+                &facts.listed,
+            )
         };
-        let bare: usize = with(NotDrained::NoController).map(|alike| alike.replicas.len()).sum();
-        let namespaces = std::collections::BTreeSet::from_iter(
-            with(NotDrained::NoController).map(|alike| &alike.namespace),
-        );
-        let needs_its_zone = |alike: &&AlikePods| facts.has_a_disk(alike);
+        let with = |reason| Vec::from_iter(pods.iter().copied().filter(|alike| why(alike) == reason));
+        let evicted_with = |holds: &dyn Fn(&AlikePods) -> bool| {
+            Vec::from_iter(with(None).into_iter().filter(|alike| holds(alike)))
+        };
+        let bare = with(Some(Stays::NoController));
+        let bare = (!bare.is_empty()).then(|| {
+            format!(
+                "Nothing would replace {} without a controller, in {}, so never evict those. Afterwards, cordon their nodes and wait until they end",
+                counted(bare.iter().map(|alike| alike.replicas.len()).sum(), "pod"),
+                some_of(BTreeSet::from_iter(bare.iter().map(|alike| &alike.namespace)), 5)
+            )
+        });
+        let held = [Stays::CustomController, Stays::Annotated, Stays::NoBudgetLeft]
+            .map(|why| with(Some(why)))
+            .concat();
+        let on_spot_already = pods.iter().copied().filter(|alike| {
+            emptying.is_for_spot && facts.is_exposed_to_spot(alike) && facts.runs_on_spot_today(alike)
+        });
         let cautions = [
-            (bare > 0).then(|| {
-                let text = format!(
-                    "Nothing would replace {} without a controller, in {}. Never evict those with --force: leave their nodes cordoned, and wait until they end",
-                    counted(bare, "pod"),
-                    some_of(namespaces, 5)
-                );
-                Sentence::naming(text, [].into())
-            }),
-            about(with(NotDrained::Annotated), "kubectl drain ignores safe-to-evict=false, so leave out the nodes of pods that are annotated so"),
-            about(with(NotDrained::NoBudgetLeft), "A node stays, cordoned, if a disruption budget allows no eviction from it"),
-            about(others.iter().copied().filter(needs_its_zone), "A pod with a disk needs room in its own zone. If one stays Pending, uncordon its node"),
+            bare.as_deref().map(Into::into),
             about(
-                kept.into_iter().filter(|alike| facts.is_single(alike)),
-                "The autoscaler then gathers the pods that stay on fewer nodes, and a single replica is down until it has restarted",
+                held,
+                "A pod keeps its node if an operator manages it, an annotation forbids its eviction, or its disruption budget allows none",
+            ),
+            about(
+                evicted_with(&|alike| alike.spec.has_local_storage),
+                "An evicted pod loses what it has in an emptyDir",
+            ),
+            about(
+                evicted_with(&|alike| facts.has_a_disk(alike)),
+                "A pod with a disk needs room in its own zone, and is Pending without that",
+            ),
+            about(
+                on_spot_already,
+                "Some workloads that are poorly suited to spot have pods there already, so no step keeps their others on demand",
+            ),
+            about(
+                with(Some(Stays::OnDemand)).into_iter().filter(|alike| facts.is_single(alike)),
+                "The autoscaler then packs the remaining on-demand pods onto fewer nodes, and a single replica is down until it has restarted",
             ),
         ];
-        self.cautions_for_evicting("kubectl drain", &others)
+        self.cautions_of_downtime("The drain", &with(None))
             .into_iter()
             .chain(cautions.into_iter().flatten())
             .collect()
     }
 
+    fn script(&self, emptying: &Emptying) -> String {
+        let pods = self.cluster.cluster.pods.iter().filter(|_| emptying.is_for_spot);
+        let keys = BTreeSet::from_iter(pods.flat_map(|alike| workloads::market_keys(&alike.spec)));
+        let selecting = String::from_iter(keys.into_iter().map(|key| format!(" -e {}", word(&quoted(key)))));
+        let kinds = if emptying.is_for_spot { "" } else { "|StatefulSet" };
+        include_str!("drain.sh")
+            .replace("@SELECTING@", &selecting)
+            .replace("@KINDS@", &format!("ReplicaSet|ReplicationController{kinds}"))
+            .replace("@NODES@", &self.list_nodes(&emptying.groups))
+    }
+
     pub(super) fn drain_by_hand(&self, emptying: &Emptying) -> Step {
         let groups = self.listed(&emptying.groups);
-        let is_any_kept = self.cluster.cluster.pods.iter().any(|alike| emptying.passes_over(&alike.labels));
-        // A Job's pod is left to finish.
-        let selector =
-            if is_any_kept { format!("!job-name,!{KEEP_ON_DEMAND_LABEL}") } else { "!job-name".to_owned() };
         let which = match self.actions.iter().any(|action| matches!(action, Action::AddDrainRule(_))) {
-            true => format!(
-                "Drain by hand the nodes of {groups} that are left, or all of them if you would rather do without the helper"
-            ),
+            true => format!("Drain the remaining nodes of {groups} by hand"),
             false => format!("Drain {groups} by hand, since a drain rule could empty none of its nodes"),
         };
+        let evicted = match emptying.is_for_spot {
+            true => "the Deployments' pods that do not select on-demand",
+            false => "the pods of Deployments and StatefulSets",
+        };
         let text = format!(
-            "{which}. Cordon them all, and run kubectl drain --pod-selector '{selector}' on one at a time, each time until all pods are Ready again. \
-             Then uncordon them: the autoscaler removes those that it does not need"
+            "{which}. The script of -o markdown cordons the nodes, evicts {evicted} a few at a time, and uncordons the nodes. \
+             It stops if any workload in the cluster is not Ready for 15 minutes. The autoscaler then removes the nodes that it does not need, and the group stays as a fallback"
         );
-        let commands = format!(
-            r#"nodes={}
-drained=
-for node in $nodes; do kubectl cordon "$node"; done
-for node in $nodes; do
-  kubectl drain "$node" --ignore-daemonsets --delete-emptydir-data --pod-selector '{selector}' --timeout 10m && drained="$drained $node"
-  {UNTIL_ALL_ARE_READY}
-done
-for node in $drained; do kubectl uncordon "$node"; done"#,
-            self.list_nodes(&emptying.groups)
+        let way_back = format!(
+            "Stop the script with Ctrl-C, which uncordons {groups}. Pods that have moved stay where they are, until you drain their new nodes"
         );
         Step::new(text)
             .after(self.cautions_for_draining(emptying))
-            .by(commands)
-            .undone_by(Step::new(format!("Uncordon any node of {groups} that is still cordoned. Pods stay where they are now, until their nodes are drained")))
+            .by(self.script(emptying))
+            .undone_by(Step::new(way_back))
     }
 }

@@ -7,14 +7,27 @@ use crate::{
 };
 
 impl Scene<'_> {
-    fn resize_command(&self, group: &Group, min: u32, max: u32) -> String {
+    fn resize_command(&self, group: &Group, min: u32, max: u32, raises_minimum: bool) -> String {
         let region = word(&self.cluster.snapshot.region);
         match group.tags.eks_names() {
-            Some((cluster, nodegroup)) => format!(
-                "aws eks update-nodegroup-config --region {region} --cluster-name {} --nodegroup-name {} --scaling-config minSize={min},maxSize={max}",
-                word(cluster),
-                word(nodegroup)
-            ),
+            Some((cluster, nodegroup)) => {
+                let which = format!(
+                    "--region {region} --cluster-name {} --nodegroup-name {}",
+                    word(cluster),
+                    word(nodegroup)
+                );
+                let update = format!(
+                    "aws eks update-nodegroup-config {which} --scaling-config minSize={min},maxSize={max}"
+                );
+                if !raises_minimum {
+                    return update;
+                }
+                // EKS refuses a minimum above the desired size.
+                format!(
+                    "desired=$(aws eks describe-nodegroup {which} --query nodegroup.scalingConfig.desiredSize --output text) &&\n  \
+                     {update},desiredSize=$((desired > {min} ? desired : {min}))"
+                )
+            }
             None => format!(
                 "aws autoscaling update-auto-scaling-group --region {region} --auto-scaling-group-name {} --min-size {min} --max-size {max}",
                 word(&group.name)
@@ -42,17 +55,15 @@ impl Scene<'_> {
         let pods = self.pods_on(|one| one.name == *name && min < group.min_size && !is_drained);
         let needs_eks = (min == 0 && group.min_size > 0 && group.tags.is_managed()).then(|| {
             let text = format!("The autoscaler needs eks:DescribeNodegroup to grow {short} from zero for pods that select its labels");
-            Sentence::naming(text, [].into())
+            Sentence::from(&*text)
         });
-        let way_back =
-            Step::new(format!("Give {short} its sizes back: {} to {}", group.min_size, group.max_size));
-        let step =
-            Step::new(text).after(self.cautions_for_evicting("The autoscaler", &pods)).after(needs_eks);
-        Some(step.by(self.resize_command(group, min, max)).undone_by(way_back.by(self.resize_command(
-            group,
-            group.min_size,
-            group.max_size,
-        ))))
+        let (old_min, old_max) = (group.min_size, group.max_size);
+        let way_back = Step::new(format!(
+            "Give {short} the minimum size {old_min} and the maximum size {old_max} again"
+        ))
+        .by(self.resize_command(group, old_min, old_max, old_min > min));
+        let step = Step::new(text).after(self.cautions_for_scale_down(&pods)).after(needs_eks);
+        Some(step.by(self.resize_command(group, min, max, min > old_min)).undone_by(way_back))
     }
 
     pub(super) fn add_group(&self, new: &NewGroup) -> Option<Step> {
@@ -92,9 +103,9 @@ impl Scene<'_> {
             word(original.tags.cluster_name().unwrap_or("CLUSTER"))
         );
         Some(
-            Step::new(format!("Add the group {}, as a copy of {short} with {changes}", new.name))
-                .after(cautions.into_iter().flatten().map(|text| Sentence::naming(text, [].into())))
-                .by(format!("eksctl create nodegroup -f groups.yaml --include {name}"))
+            Step::new(format!("Add the group {}, as a copy of {short} with {changes}. It needs the same node role, security groups, image and user data", new.name))
+                .after(cautions.into_iter().flatten().map(|text| Sentence::from(&*text)))
+                .by(format!("# Save groups.yaml from the end of this ticket, and complete it first.\neksctl create nodegroup -f groups.yaml --include {name}"))
                 .undone_by(Step::new(format!("Drain and delete {}", new.name)).by(delete)),
         )
     }

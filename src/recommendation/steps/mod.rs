@@ -37,6 +37,12 @@ pub struct Step {
     pub way_back: Option<Box<Step>>,
 }
 
+impl From<&str> for Sentence {
+    fn from(text: &str) -> Self {
+        Self::naming(text, BTreeSet::new())
+    }
+}
+
 impl Sentence {
     fn naming(text: impl Into<String>, workloads: BTreeSet<Workload>) -> Self {
         Self { text: text.into(), workloads }
@@ -71,6 +77,11 @@ impl Step {
 
     fn undone_by(self, way_back: Self) -> Self {
         Self { way_back: Some(way_back.into()), ..self }
+    }
+
+    fn optional(mut self) -> Self {
+        self.what.text.insert_str(0, "Optional: ");
+        self
     }
 
     fn after(mut self, cautions: impl IntoIterator<Item = Sentence>) -> Self {
@@ -109,7 +120,7 @@ pub fn of(actions: &[Action], before: &Proposal, today: &Proposal, places: &Plac
             Action::AddGroup(new) => Vec::from_iter(scene.add_group(new)),
             Action::AddDrainRule(groups) => scene.drain_by_rule(groups),
             Action::Drain(emptying) => vec![scene.drain_by_hand(emptying)],
-            Action::KeepOnDemand { workloads, label } => vec![scene.keep_on_demand(workloads, label)],
+            Action::KeepOnDemand { workloads, label } => scene.keep_on_demand(workloads, label),
             Action::Free { remedy, workloads } => vec![scene.free(*remedy, workloads)],
             Action::RemoveSelector { workloads, keys } => vec![scene.remove_selector(workloads, keys)],
         });

@@ -2,6 +2,7 @@
 
 use super::{Scene, Sentence, Step, cautions::about, word};
 use crate::{
+    inputs::snapshot::running::AlikePods,
     model::{
         text::{counted, some_of},
         *,
@@ -30,56 +31,80 @@ fn for_each(workloads: &BTreeSet<Workload>, body: impl Fn(&str, &str) -> String)
     Vec::from_iter(each).join("\n")
 }
 
-/// One workload at a time. A merge patch also suits kinds such as Argo's Rollout.
+/// One workload at a time. The first failure ends all of it, since later steps count on every patch.
 fn patching(workloads: &BTreeSet<Workload>, template: &Value) -> String {
+    const START: &str = "set -e\ntrap '[ $? = 0 ] || echo A patch failed, so do not go on >&2' EXIT";
     let patch = json!({"spec": {"template": template}}).to_string();
     let body = |kubectl: &str, object: &str| {
         format!(
-            r#"{kubectl} patch {object} --type merge -p "$patch" && {kubectl} rollout status {object} --timeout 10m || break"#
+            "{kubectl} patch {object} --type merge -p \"$patch\"\n  {kubectl} rollout status {object} --timeout 10m"
         )
     };
-    format!("patch={}\n{}", word(&patch), for_each(workloads, body))
+    let script = format!("{START}\npatch={}\n{}", word(&patch), for_each(workloads, body));
+    format!("(\n  {}\n)", script.replace('\n', "\n  "))
 }
 
 impl Scene<'_> {
-    fn caution_of_restart(&self, named: &BTreeSet<Workload>) -> Option<Sentence> {
+    fn cautions_of_restart(&self, named: &BTreeSet<Workload>) -> impl Iterator<Item = Sentence> {
         let facts = Workloads::of(self.cluster);
-        let goes_down = |alike: &&_| {
-            let replicas = workloads::of(alike).and_then(|one| facts.listed.replicas.get(one));
-            facts.is_single(alike) && replicas.is_none_or(|one| one.max_surge == 0)
-        };
-        about(
-            self.pods_of(named).into_iter().filter(goes_down),
-            "The patch restarts pods, and a single replica that cannot run twice is down meanwhile, so choose the time",
-        )
+        let singles = self.pods_of(named).into_iter().filter(|alike| facts.is_single(alike));
+        let (surging, others): (Vec<_>, Vec<_>) = singles.partition(|alike| facts.surges(alike));
+        let cautions = [
+            about(
+                others,
+                "The patch restarts pods as a deploy does. A single replica that stops first is down meanwhile, so choose the time",
+            ),
+            about(
+                surging,
+                "The patch restarts pods as a deploy does, so a single replica briefly runs twice",
+            ),
+        ];
+        cautions.into_iter().flatten()
     }
 
     pub(super) fn keep_on_demand(
         &self,
         workloads: &BTreeSet<Workload>,
         (key, value): &(SmolStr, SmolStr),
-    ) -> Step {
-        let template = |label: Value, value: Value| json!({"metadata": {"labels": {KEEP_ON_DEMAND_LABEL: label}}, "spec": {"nodeSelector": {&**key: value}}});
-        let (kept, freed) = (template("true".into(), (**value).into()), template(Value::Null, Value::Null));
-        let later = "Pods that do not run now, such as a CronJob's, can land on spot too, so also patch any of those that must not be interrupted";
-        let text = format!(
-            "Add this to the pod template of {} that cannot bear spot, such as single replicas, databases and add-ons",
-            counted(workloads.len(), "workload")
-        );
-        Step::naming(text, workloads)
-            .after(self.caution_of_restart(workloads))
-            .after([Sentence::naming(later, [].into())])
-            .showing(serde_yaml::to_string(&kept).unwrap_or_default())
-            .by(patching(workloads, &kept))
-            .undone_by(
-                Step::new("Take that patch off again, if you wish. It restarts the same pods")
-                    .by(patching(workloads, &freed)),
+    ) -> Vec<Step> {
+        let (facts, template) =
+            (Workloads::of(self.cluster), |value: Value| json!({"spec": {"nodeSelector": {&**key: value}}}));
+        let (kept, freed) = (template((**value).into()), template(Value::Null));
+        let needs_its_owner = |alike: &&AlikePods| {
+            let has_a_volume = alike.spec.has_shared_volume || facts.has_a_disk(alike);
+            workloads::of(alike).is_some_and(|one| !["Deployment", "StatefulSet"].contains(&&*one.kind))
+                || workloads::is_annotated_to_stay(&alike.spec)
+                || (facts.is_single(alike) && facts.surges(alike) && has_a_volume)
+        };
+        let by_hand = workloads::named(self.pods_of(workloads).into_iter().filter(needs_its_owner));
+        let by_script = workloads - &by_hand;
+        let text = |which: &BTreeSet<_>| {
+            format!(
+                "Add the node selector {key}={value} to {} that cannot bear spot",
+                counted(which.len(), "workload")
             )
+        };
+        let scripted = (!by_script.is_empty()).then(|| {
+            let way_back =
+                format!("Remove the node selector {key} again, if you wish. That restarts the same pods");
+            Step::naming(text(&by_script), &by_script)
+                .after(self.cautions_of_restart(&by_script))
+                .by(patching(&by_script, &kept))
+                .undone_by(Step::new(way_back).by(patching(&by_script, &freed)))
+        });
+        let careful = (!by_hand.is_empty()).then(|| {
+            let why = "No script restarts the next workloads, since an operator manages them, an annotation protects them, or two pods would write to one volume";
+            Step::naming(text(&by_hand), &by_hand).after([why.into()])
+        });
+        let mut steps = Vec::from_iter(scripted.into_iter().chain(careful));
+        let later = "Pods that do not run now, such as a CronJob's, can land on spot too, so give the selector also to any that must not be interrupted";
+        steps.first_mut().into_iter().for_each(|first| first.cautions.push(later.into()));
+        steps
     }
 
     pub(super) fn remove_selector(&self, workloads: &BTreeSet<Workload>, keys: &BTreeSet<SmolStr>) -> Step {
         let selector = serde_json::Map::from_iter(keys.iter().map(|key| (key.to_string(), Value::Null)));
-        let in_affinity = |alike: &&crate::inputs::snapshot::running::AlikePods| {
+        let in_affinity = |alike: &&AlikePods| {
             alike.spec.shape.affinity.iter().flatten().any(|one| keys.contains(&one.key))
         };
         // A patch would replace the whole of an affinity's terms, which a snapshot does not hold as they were written.
@@ -89,11 +114,8 @@ impl Scene<'_> {
             format!("Remove {} from the node selector or node affinity of these", some_of(keys, usize::MAX)),
             workloads,
         )
-        .after([Sentence::naming(
-            "Do so only where the pods need nothing that those nodes alone have",
-            [].into(),
-        )])
-        .after(self.caution_of_restart(workloads))
+        .after(["Do so only where the pods need nothing that those nodes alone have".into()])
+        .after(self.cautions_of_restart(workloads))
         .by(commands.unwrap_or_default())
         .undone_by(Step::naming("Restore the selector of these", workloads))
     }
@@ -137,8 +159,8 @@ impl Scene<'_> {
         };
         let way_back = Step::naming("Revert that change to these", workloads);
         Step::naming(text, workloads)
-            .after(caution.map(|text| Sentence::naming(text, [].into())))
-            .after(self.caution_of_restart(workloads).filter(|_| remedy.restarts_pods()))
+            .after(caution.map(|text| Sentence::from(&*text)))
+            .after(self.cautions_of_restart(workloads).filter(|_| remedy.restarts_pods()))
             .by(commands)
             .undone_by(if remedy == Remedy::AddReplica { way_back.by(scale(1)) } else { way_back })
     }

@@ -1,9 +1,9 @@
 //! The steps for the autoscaler's flags and table, and for the helper's settings.
 
-use super::{Scene, Sentence, Step, cautions::about, word};
+use super::{Scene, Step, cautions::about, word};
 use crate::{
     inputs::hints::Key,
-    model::MoveReason,
+    model::{Group, MoveReason, MoveSettings, text::some_of},
     recommendation::{
         action::{Flag, HelperSetting, rule_for_every_group},
         table::Table,
@@ -16,15 +16,12 @@ impl Scene<'_> {
         let pods = self.pods_on(|group| group.min_size < group.max_size.min(group.desired));
         let cautions = match flag {
             Flag::PriorityExpander => Vec::new(),
-            Flag::Waits(_) => vec![Sentence::naming(
-                "Load that returns within minutes then waits for a new node",
-                [].into(),
-            )],
+            Flag::Waits(_) => vec!["Load that returns within minutes then waits for a new node".into()],
             Flag::EvictLocalStorage => Vec::from_iter(about(
                 pods.into_iter().filter(|alike| alike.spec.has_local_storage),
                 "An evicted pod loses what it has in an emptyDir",
             )),
-            _ => self.cautions_for_evicting("The autoscaler", &pods),
+            _ => self.cautions_for_scale_down(&pods),
         };
         Step::new(format!("Give the autoscaler {}, in its chart's values or its Deployment", flag.as_typed()))
             .after(cautions)
@@ -44,38 +41,63 @@ impl Scene<'_> {
         )
     }
 
-    pub(super) fn set_rules(&self, text: &str) -> String {
-        self.set_key(&self.places.hints_configmap, "rules", text)
+    pub(super) fn set_hint(&self, key: Key, text: &str) -> String {
+        self.set_key(&self.places.hints_configmap, &key.to_string(), text)
+    }
+
+    /// The chart's own value wins over the ConfigMap that the commands write.
+    pub(super) fn place_of_hint(&self, key: Key) -> String {
+        format!(
+            "the helper's hint {key} (hints.{key} in the chart's values or, if you set no hints there, the ConfigMap {})",
+            self.places.hints_configmap
+        )
     }
 
     pub(super) fn set_table(&self, table: &Table) -> Step {
-        let output = &self.places.output_configmap;
-        let (place, configmap, key) = match (&self.cluster.helper, &self.today.helper) {
-            (None, _) => (format!("the key priorities of the ConfigMap {output}"), output, "priorities"),
-            (Some(_), Some(_)) => ("the hint tiers".to_owned(), &self.places.hints_configmap, "tiers"),
-            (Some(_), None) => (
-                format!("the hint tiers (without the helper, the ConfigMap {output})"),
-                &self.places.hints_configmap,
-                "tiers",
-            ),
+        let (output, tiers) = (&self.places.output_configmap, self.place_of_hint(Key::Tiers));
+        let (has_the_helper, may_have_it) = (self.cluster.helper.is_some(), self.cluster.may_have_the_helper);
+        let place = match (has_the_helper, may_have_it) {
+            (true, _) => tiers,
+            (false, false) => format!("the ConfigMap {output}"),
+            (false, true) => {
+                format!("the ConfigMap {output} or, if you have installed the helper, in {tiers}")
+            }
         };
-        let before = self.cluster.table.clone().unwrap_or_default().text();
-        Step::new(format!("Put this priority table in {place}"))
+        let commands = |table: &Table| {
+            let for_the_autoscaler =
+                (!has_the_helper).then(|| self.set_key(output, "priorities", &table.text()));
+            let for_the_helper =
+                (has_the_helper || may_have_it).then(|| self.set_hint(Key::Tiers, &table.text()));
+            Vec::from_iter(for_the_autoscaler.into_iter().chain(for_the_helper)).join("\n")
+        };
+        let before = self.cluster.table.clone().unwrap_or_default();
+        let (from, to) = (before.reading(), table.reading());
+        let changes = self.cluster.snapshot.groups.iter().filter_map(|Group { name, .. }| {
+            let priority = to.priority(name).filter(|new| from.priority(name) != Some(*new))?;
+            Some(format!("{} the priority {priority}", self.names.of(name)))
+        });
+        Step::new(format!("Give {}, with this table in {place}", some_of(changes, 3)))
             .showing(table.text())
-            .by(self.set_key(configmap, key, &table.text()))
-            .undone_by(
-                Step::new("Restore the earlier order of the groups")
-                    .by(self.set_key(configmap, key, &before)),
-            )
+            .by(commands(table))
+            .undone_by(Step::new("Restore the earlier order of the groups").by(commands(&before)))
     }
 
     pub(super) fn run_helper(&self, setting: Option<HelperSetting>) -> Vec<Step> {
-        let keeps = if self.cluster.table.is_some() { ". It keeps the order of your table" } else { "" };
-        let install = self.cluster.helper.is_none().then(|| {
-            Step::new(format!("Install ca-priority-helper, as docs/install.md says{keeps}"))
+        let (helper, commitments) = (self.cluster.helper.as_ref(), self.cluster.hint(Key::Commitments));
+        let install = helper.is_none().then(|| {
+            let unless = if self.cluster.may_have_the_helper { ", unless you have already" } else { "" };
+            let keeps = ". It keeps the order of your table, and takes over its ConfigMap, so stop whatever else applies that";
+            let keeps = if self.cluster.table.is_some() { keeps } else { "" };
+            Step::new(format!("Install ca-priority-helper as docs/install.md says{unless}{keeps}"))
                 .undone_by(Step::new("Uninstall the helper and restore your table, as docs/adopting.md says"))
         });
-        install.into_iter().chain(setting.map(|setting| self.set_value(setting))).collect()
+        // They may have come from --hints, and without them the helper would give up nodes that are paid for.
+        let state = (!commitments.is_empty() && !helper.is_some_and(MoveSettings::moves_nodes)).then(|| {
+            Step::new(format!("Check that {} has this", self.place_of_hint(Key::Commitments)))
+                .showing(commitments.to_owned())
+                .by(self.set_hint(Key::Commitments, commitments))
+        });
+        install.into_iter().chain(state).chain(setting.map(|setting| self.set_value(setting))).collect()
     }
 
     fn set_value(&self, setting: HelperSetting) -> Step {
@@ -89,6 +111,7 @@ impl Scene<'_> {
         let values = Vec::from_iter(
             (!are_moves_on || own.is_none()).then_some("returnToSpot.enabled").into_iter().chain(own),
         );
+        let moved = if setting == HelperSetting::RestartSingleReplicas { "single replicas" } else { "pods" };
         let each = |value: bool| Vec::from_iter(values.iter().map(|name| format!("{name}={value}")));
         let helm = |value| {
             let (namespace, values) = (word(&self.places.namespace), each(value).join(","));
@@ -105,19 +128,22 @@ impl Scene<'_> {
             singles,
             "Two pods then run side by side for a few minutes, so first annotate any that must not with safe-to-evict=false",
         );
-        Step::new(format!("Set the chart's {}", each(true).join(" and ")))
+        Step::new(format!("Set the chart's {}, which lets the helper move {moved}", each(true).join(" and ")))
             .after(caution)
             .by(helm(true))
-            .undone_by(Step::new("Once no move is under way, turn that off").by(helm(false)))
+            .undone_by(
+                Step::new(format!("Once the helper moves no node, set {}", each(false).join(" and ")))
+                    .by(helm(false)),
+            )
     }
 
     pub(super) fn add_rule(&self, reason: MoveReason) -> Step {
         let rule = rule_for_every_group(reason);
-        Step::new(format!("Add the rule {rule} to the hints"))
-            .by(self.set_rules(&self.cluster.rules_with(&rule)))
+        Step::new(format!("Add {rule} to {}", self.place_of_hint(Key::Rules)))
+            .by(self.set_hint(Key::Rules, &self.cluster.rules_with(&rule)))
             .undone_by(
-                Step::new("Remove the rule, which undoes any move under way")
-                    .by(self.set_rules(self.cluster.hint(Key::Rules))),
+                Step::new(format!("Remove the rule {rule}, which undoes any move under way"))
+                    .by(self.set_hint(Key::Rules, self.cluster.hint(Key::Rules))),
             )
     }
 }

@@ -14,18 +14,17 @@ const LONGEST_DRAIN: Seconds = 2 * 3600;
 
 #[derive(Clone, Copy)]
 pub struct DrainByHand<'a> {
-    pub cordoned: &'a BTreeSet<NodeName>,
-    pub drained: &'a BTreeSet<NodeName>,
+    pub nodes: &'a BTreeSet<NodeName>,
     pub evicts: &'a dyn Fn(&Pod) -> bool,
 }
 
 impl Schedule {
-    pub fn add_drain(&mut self, DrainByHand { cordoned, drained, evicts }: DrainByHand) {
-        let length = (drained.len() as Seconds * TIME_FOR_A_NODE).min(LONGEST_DRAIN);
-        let start_of = |number: Seconds| number * length / drained.len() as Seconds;
-        let starts = BTreeMap::from_iter(drained.iter().zip((0..).map(start_of)));
+    pub fn add_drain(&mut self, DrainByHand { nodes, evicts }: DrainByHand) {
+        let length = (nodes.len() as Seconds * TIME_FOR_A_NODE).min(LONGEST_DRAIN);
+        let start_of = |number: Seconds| number * length / nodes.len() as Seconds;
+        let starts = BTreeMap::from_iter(nodes.iter().zip((0..).map(start_of)));
         let cordons = |at, is_cordoned| {
-            cordoned.iter().map(move |node| (at, Change::Cordon { node: node.clone(), is_cordoned }))
+            nodes.iter().map(move |node| (at, Change::Cordon { node: node.clone(), is_cordoned }))
         };
         let evictions = self.running.iter().enumerate().filter_map(|(replica, pod)| {
             let node = pod.node.clone().filter(|_| evicts(pod))?;

@@ -58,7 +58,7 @@ pub fn ticket(recommendation: &Recommendation) -> String {
             ticket += &format!("| {number} | {} |\n", cells.join(" | "));
         }
         ticket += &format!(
-            "\n{KEY}\n\nApply the lines in this order, and let each settle. Where Terraform, Helm or Argo CD manages an object, make the change there, or it will be reverted.\n\n"
+            "\n{KEY}\n\nApply the changes in this order, and let each settle. To go back, begin with the last. Where Terraform, Helm or Argo CD manages an object, make the change there, or it will be reverted.\n\n"
         );
     }
     ticket.extend((1..).zip(changes).map(section));

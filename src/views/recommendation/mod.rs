@@ -16,8 +16,8 @@ use maud::html;
 
 pub const HEADINGS: [&str; 4] = [">SAVING/MONTH", ">RISK", ">EVICTIONS/DAY", "CHANGE"];
 const NAMES_ON_A_SCREEN: usize = 3;
-const KEY: &str = "These figures are simulated on your own pods, and each line is on top of the lines before it. \
-    Risk is the share of the capacity that is interrupted in a month, by the spot advisor's bands.";
+const KEY: &str = "These figures are simulated on your own pods, and each change is on top of those before it. \
+    Risk comes from the spot advisor's bands. Evictions a day are those by the autoscaler and by moves, without interruptions.";
 /// What a copy of the file needs from the groups that exist, and that no API which the helper reads tells.
 const COPY_THE_REST: &str =
     "Copy the node role, security groups, image and user data from your present groups.";
@@ -39,17 +39,17 @@ pub fn row(line: &Line) -> Vec<String> {
 
 /// What it takes to apply a line.
 fn effort(line: &Line) -> String {
-    format!(
-        "{}, {} drained and about {}, once.",
-        if line.new_groups == 0 { "No new group".to_owned() } else { counted(line.new_groups, "new group") },
-        counted(line.nodes_drained, "node"),
-        counted(line.evictions_once, "eviction")
-    )
+    let (nodes, pods) = (counted(line.nodes_drained, "node"), counted(line.evictions_once, "pod"));
+    format!("Applying it drains {nodes}, and evicts or restarts about {pods}.")
 }
 
 fn show_step(number: usize, step: &Step, screen: &mut Screen) {
     for caution in &step.cautions {
-        screen.paragraph("!  ", caution.with_names(NAMES_ON_A_SCREEN), Some(Style::Caution));
+        screen.paragraph(
+            "!  ",
+            format!("Before step {number}: {}", caution.with_names(NAMES_ON_A_SCREEN)),
+            Some(Style::Caution),
+        );
     }
     screen.paragraph(&format!("{number}. "), step.what.with_names(NAMES_ON_A_SCREEN), None);
     step.block
@@ -80,17 +80,18 @@ impl Recommendation {
     /// What the list costs in interruptions, and what is left of it without those.
     fn price(&self) -> Option<String> {
         let (risk, after) = (percent(self.risk), percent(self.risk_after));
+        let goes = format!(
+            "Risk, the share of capacity that AWS interrupts in a month, goes from {risk} to {after}."
+        );
         let without = match self.monthly_cost_at_the_same_risk {
             _ if self.changes.is_empty() => return None,
-            _ if self.risk_after < self.risk || risk == after => {
-                return Some(format!("That takes no more interruptions: risk goes from {risk} to {after}."));
+            _ if self.risk_after < self.risk || risk == after => return Some(goes),
+            cost if cost < self.monthly_cost => {
+                format!("--max-risk={risk} gives another list: {}", self.less(cost))
             }
-            cost if cost < self.monthly_cost => format!("the bill would be {}", self.less(cost)),
             _ => "nothing is worth changing".to_owned(),
         };
-        Some(format!(
-            "That raises risk from {risk} to {after}. With no more interruptions (--max-risk={risk}), {without}."
-        ))
+        Some(format!("{goes} With no more interruptions than today, {without}."))
     }
 
     fn further(&self) -> impl Iterator<Item = String> {
@@ -122,7 +123,7 @@ impl Recommendation {
             screen.table(&[&[">"][..], &HEADINGS].concat(), numbered);
         }
         for (number, line) in (1..).zip(&self.changes) {
-            screen.heading(format!("Line {number}: {}", line.change));
+            screen.heading(format!("Change {number}: {}", line.change));
             screen.paragraph("", effort(line), Some(Style::Faint));
             (1..).zip(&line.procedure).for_each(|(number, step)| show_step(number, step, screen));
         }
