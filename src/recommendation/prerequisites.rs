@@ -138,7 +138,7 @@ impl Actions {
         for source in sources {
             let min = least_size(set, source, !is_for_spot, &self.after);
             let Group { name, min_size, max_size, .. } = self.after.group(&source.group.name)?;
-            if min < *min_size || !source.can_grow_from_zero && *min_size == 0 {
+            if min < *min_size || (*min_size == 0 && min > 0 && !source.can_grow_from_zero) {
                 self.push(Action::Resize { group: name.clone(), min, max: *max_size });
             }
         }
@@ -173,7 +173,7 @@ pub fn least_size(set: &AlikeGroups, member: &Member, has_a_successor: bool, so_
             && (member.market() == Market::Spot || other.market() == Market::OnDemand)
             && group.zones.iter().all(|zone| other.group.zones.contains(zone))
     };
-    let is_dispensable = member.can_grow_from_zero && (has_a_successor || set.members.iter().any(stands_in));
+    let is_dispensable = has_a_successor || (member.can_grow_from_zero && set.members.iter().any(stands_in));
     // Where no other group takes its pods, a node in each zone is what keeps them up when a zone fails.
     let for_its_pods = if is_dispensable { 0 } else { group.zones.len() as u32 };
     for_its_pods.max(needed_by_commitments(set, group, so_far))

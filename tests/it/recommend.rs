@@ -131,9 +131,7 @@ async fn a_snapshot_and_the_report_give_the_same_advice() {
 
 #[tokio::test]
 async fn the_tickets_commands_for_kubectl_run_as_they_stand_and_so_does_the_way_back() {
-    let mut world = World::small();
-    world.nodegroups.insert(ON_DEMAND_GROUP.to_owned(), json!({"labels": {}}));
-    let mut rig = Rig::alone(world).await;
+    let mut rig = Rig::alone(World::small()).await;
     rig.plane().start_workers();
     rig.hints(json!({"rules": "- {match: {zone: nowhere}, malus: 1} # it's $(the owner's)"})).await;
     let machines = Machines::new(&rig);
@@ -151,7 +149,7 @@ async fn the_tickets_commands_for_kubectl_run_as_they_stand_and_so_does_the_way_
         let line = ticket
             .split("\n## ")
             .find(|section| section.contains(&format!("Move the pods of {ON_DEMAND_GROUP}")))
-            .unwrap();
+            .expect(&ticket);
         let (steps, way_back) = line.split_once("### The way back").unwrap();
         let rules = rig.kube.config_map(HINTS).await["data"]["rules"].take();
 
