@@ -135,7 +135,17 @@ impl Pods {
                 super::shifted(grace_ends, SignedDuration::ZERO.saturating_sub(pod.spec.grace)),
             );
         }
-        let pod = Arc::new(pod);
+        self.index(Arc::new(pod));
+        true
+    }
+
+    /// Takes a pod back as it was. Unlike `insert`, it makes no copy of what other holders share.
+    pub fn restore(&mut self, pod: Arc<Pod>) {
+        self.remove(&pod.uid);
+        self.index(pod);
+    }
+
+    fn index(&mut self, pod: Arc<Pod>) {
         self.by_node.entry(pod.node.clone()).or_default().push(pod.clone());
         if let Some(workload) = pod.workload() {
             self.by_workload.entry(workload.clone()).or_default().push(pod.clone());
@@ -143,7 +153,6 @@ impl Pods {
         self.isolated.extend(pod.isolation.is_some().then(|| pod.clone()));
         self.placeholders.extend(pod.spec.is_placeholder.then(|| pod.clone()));
         self.by_uid.insert(pod.uid.clone(), pod);
-        true
     }
 
     pub fn remove(&mut self, uid: &PodUid) -> bool {

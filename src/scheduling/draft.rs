@@ -140,6 +140,14 @@ impl Draft {
         self.count(&uid, 1);
     }
 
+    /// Undoes `move_pod`, given the pod as the cluster had it.
+    pub fn restore_pod(&mut self, pod: Arc<Pod>) {
+        let uid = pod.uid.clone();
+        self.count(&uid, -1);
+        Arc::make_mut(&mut self.cluster.pods).restore(pod);
+        self.count(&uid, 1);
+    }
+
     pub fn move_pod(&mut self, pod: &Pod, to: Option<NodeName>) {
         self.put_pod(Pod { node: to, ..pod.clone() });
     }

@@ -210,6 +210,8 @@ impl<'a> Planner<'a> {
             blockers.extend(self.reasons_to_wait(policy, running, &pods));
         }
         blockers.sort_by_key(Blocker::order);
+        // It has room for every kind of blocker, and a plan holds one for each node.
+        blockers.shrink_to_fit();
         Ok(Candidate {
             node: running.clone(),
             hourly_cost: self.hourly_cost(running, own).unwrap_or(0.0),

@@ -3,13 +3,13 @@
 use super::{GroupNode, candidate::Candidate, new_nodes::NewNodes, rooms::Found, waves::Waves};
 use crate::{model::*, scheduling::PlannedNode};
 use smol_str::{SmolStr, format_smolstr};
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 /// What a move has done to the draft.
 pub struct Made {
     pub new_nodes: Vec<NodeName>,
     /// Each pod as it was, with its new node.
-    pub moved: Vec<(Pod, NodeName)>,
+    pub moved: Vec<(Arc<Pod>, NodeName)>,
 }
 
 impl<'a> Waves<'a> {
@@ -22,14 +22,14 @@ impl<'a> Waves<'a> {
         let mut moved = Vec::new();
         for (pod, room) in &found.rooms {
             let node = room.as_ref().or_else(|| new_nodes.get(*numbers.next()?));
+            moved.extend(self.draft.cluster().pods.get(&pod.uid).cloned().zip(node.cloned()));
             self.draft.move_pod(pod, node.cloned());
-            moved.extend(node.map(|node| (pod.clone(), node.clone())));
         }
         Made { new_nodes, moved }
     }
 
     pub(super) fn take_back(&mut self, members: &[&Candidate<'a>], made: Made) {
-        made.moved.into_iter().for_each(|(pod, _)| self.draft.put_pod(pod));
+        made.moved.into_iter().for_each(|(pod, _)| self.draft.restore_pod(pod));
         made.new_nodes.iter().for_each(|name| self.draft.remove_node(name));
         self.set_cordons(members, false);
     }

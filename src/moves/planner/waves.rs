@@ -258,12 +258,12 @@ impl<'a> Waves<'a> {
     }
 
     /// Tries the thinnest nodes of a kind with their next neighbours, since one new node may take the pods of several.
-    fn together(&mut self, all: Left<'a>) -> Left<'a> {
+    fn together(&mut self, mut open: Left<'a>) -> Left<'a> {
         let could_join = |(_, why): &(Candidate, Blocker)| {
             use Blocker::{DestinationIsThin, FullerZone, NoCheaperRoom, Target};
             matches!(why, NoCheaperRoom | Target(..) | FullerZone(_) | DestinationIsThin)
         };
-        let (mut open, mut left): (Vec<_>, Vec<_>) = all.into_iter().partition(could_join);
+        let mut left = Vec::from_iter(open.extract_if(.., |one| !could_join(one)));
         open.sort_by(|(a, _), (b, _)| {
             b.kind().cmp(&a.kind()).then(b.load_for_a_dollar().total_cmp(&a.load_for_a_dollar()))
         });
@@ -304,6 +304,10 @@ impl<'a> Waves<'a> {
             return Ok(found);
         }
         if self.leads_to_a_thin_node(members, &found) {
+            // Where no pod found free room, another way to fill that changes nothing.
+            if found.rooms.iter().all(|(_, room)| room.is_none()) {
+                return Err(Blocker::DestinationIsThin);
+            }
             found = self.find_rooms(members, &[Pick::Fullest]).map_err(|_| Blocker::DestinationIsThin)?;
             if self.leads_to_a_thin_node(members, &found) {
                 return Err(Blocker::DestinationIsThin);
