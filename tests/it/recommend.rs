@@ -148,11 +148,17 @@ async fn the_tickets_commands_for_kubectl_run_as_they_stand_and_so_does_the_way_
         let ticket = rig.run(&["recommend", "-o", "markdown"]).await.ok();
         let line = ticket
             .split("\n## ")
+            .skip(1)
             .find(|section| section.contains(&format!("Move the pods of {ON_DEMAND_GROUP}")))
             .expect(&ticket);
         let (steps, way_back) = line.split_once("### The way back").unwrap();
         let rules = rig.kube.config_map(HINTS).await["data"]["rules"].take();
 
+        // The stand-in for the autoscaler buys nodes only for moves.
+        machines.removes_nodes.set(false);
+        for _ in 0..2 {
+            machines.add_node(SPOT_GROUP).await;
+        }
         run_kubectl_blocks(steps, &rig).await;
         assert!(
             rig.kube.config_map(OUTPUT).await["data"]["priorities"].as_str().unwrap().contains(SPOT_GROUP)

@@ -10,6 +10,7 @@ use crate::{
         workloads::Workloads,
     },
 };
+use std::collections::BTreeMap;
 
 impl Scene<'_> {
     pub(super) fn set_flag(&self, flag: Flag) -> Step {
@@ -72,11 +73,15 @@ impl Scene<'_> {
         };
         let before = self.cluster.table.clone().unwrap_or_default();
         let (from, to) = (before.reading(), table.reading());
-        let changes = self.cluster.snapshot.groups.iter().filter_map(|Group { name, .. }| {
-            let priority = to.priority(name).filter(|new| from.priority(name) != Some(*new))?;
-            Some(format!("{} the priority {priority}", self.names.of(name)))
-        });
-        Step::new(format!("Give {}, with this table in {place}", some_of(changes, 3)))
+        let mut changed = BTreeMap::<_, Vec<_>>::new();
+        for Group { name, .. } in self.cluster.snapshot.groups.iter() {
+            if let Some(priority) = to.priority(name).filter(|new| from.priority(name) != Some(*new)) {
+                changed.entry(priority).or_default().push(self.names.of(name));
+            }
+        }
+        let changes =
+            changed.iter().map(|(priority, names)| format!("{} the priority {priority}", some_of(names, 3)));
+        Step::new(format!("Give {}, with this table in {place}", some_of(changes, 2)))
             .showing(table.text())
             .by(commands(table))
             .undone_by(Step::new("Restore the earlier order of the groups").by(commands(&before)))
