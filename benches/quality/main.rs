@@ -14,7 +14,7 @@ mod support;
 use fleets::Kind;
 use periods::Period;
 use runs::{Runs, STATIC, Simulator};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const FLEETS: u64 = 40;
 const MIXES: [&str; 4] = ["compute", "general", "memory", "all"];
@@ -229,8 +229,7 @@ async fn consolidation(simulator: &Simulator) {
         "Consolidation, on 20 running clusters for three days",
         &["Bill", "Risk", "Evictions a day", "Moves finished; undone"],
     );
-    let rule =
-        simulator.save("consolidate", &serde_json::json!({"rules": [{"match": {}, "consolidate": true}]}));
+    let rule = simulator.save("consolidate", &json!({"rules": [{"match": {}, "consolidate": true}]}));
     let moving = ["--hints", &rule, "--consolidate", "--restart-single-replicas"];
     let usual = simulator.run_files(&files, &moving).await;
     let show = |name: &str, runs: &Runs, strategy: &str| {
@@ -263,16 +262,53 @@ async fn speed(simulator: &Simulator) {
     let snapshot = clusters::draw(fleet, &simulator.defaults, 1000, &[100, 250, 500, 1000], 1);
     let file = simulator.save("large", &snapshot);
 
-    heading(&format!("With {}", clusters::size(&snapshot)), &["Time"]);
+    let crowded = simulator.save("crowded", &shop_with_more_pods(300));
+
+    heading(
+        &format!("LARGE has {}, and CROWDED is the shop with 3,000 more pods", clusters::size(&snapshot)),
+        &["Time", "CPU time"],
+    );
     for args in [
         &["simulate", "--swing=30%", "--duration=24h", "--from", &file][..],
         &["recommend", "--from", &file],
         &["recommend", "--demo"],
+        &["recommend", "--demo", "--swing=40-100"],
+        &["recommend", "--from", &crowded],
     ] {
-        let started = std::time::Instant::now();
+        let (started, cpu_before) = (std::time::Instant::now(), cpu_seconds_of_children());
         support::helper::run(support::helper::isolated().args(args)).await.ok();
-        row(&format!("`{}`", args.join(" ").replace(&file, "FILE")), [format!("{:.1?}", started.elapsed())]);
+        row(
+            &format!("`{}`", args.join(" ").replace(&file, "LARGE").replace(&crowded, "CROWDED")),
+            [format!("{:.1?}", started.elapsed()), format!("{:.1}s", cpu_seconds_of_children() - cpu_before)],
+        );
     }
+}
+
+/// Linux counts these in hundredths of a second.
+fn cpu_seconds_of_children() -> f64 {
+    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
+    let after_the_name = stat.rsplit_once(')').unwrap().1.split_whitespace();
+    after_the_name.skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+}
+
+/// With further Deployments of ten tiny pods on its untainted nodes, which get the pod slots for them.
+fn shop_with_more_pods(deployments: usize) -> Value {
+    let shop = support::read_maybe_gzipped(&support::repo("src/inputs/snapshot/shop.json.gz"));
+    let mut shop: Value = serde_json::from_str(&shop.replace(r#""pods":58"#, r#""pods":250"#)).unwrap();
+    let nodes = shop["cluster"]["nodes"].as_object().unwrap().iter();
+    let untainted = Vec::from_iter(
+        nodes.filter(|(_, node)| node["offer"]["taints"] == json!([])).map(|(name, _)| name.clone()),
+    );
+    let (all, mut nodes) = (shop["cluster"]["pods"].as_array_mut().unwrap(), untainted.iter().cycle());
+    for id in 0..deployments {
+        let workload = json!({"namespace": "tiny", "kind": "Deployment", "name": format!("tiny-{id}")});
+        let controller = json!({"kind": "replicated", "id": id, "workload": workload});
+        let spec =
+            json!({"controller": controller, "shape": {"requests": {"millicpu": 2, "mib": 8, "pods": 1}}});
+        let replicas = Vec::from_iter(nodes.by_ref().take(10).map(|node| json!({"node": node})));
+        all.push(json!({"namespace": "tiny", "spec": spec, "replicas": replicas}));
+    }
+    shop
 }
 
 #[tokio::main(flavor = "current_thread")]
