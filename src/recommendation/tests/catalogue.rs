@@ -199,3 +199,18 @@ fn a_selector_that_keeps_pods_from_a_cheaper_group_has_its_price() {
     );
     assert!(line.monthly_saving > 0.5 * found.monthly_cost, "{line:?}");
 }
+
+#[test]
+fn a_flag_that_saves_only_with_a_lower_minimum_size_has_that_as_its_first_step() {
+    // Each node is too full for the default threshold, and the group may not shrink.
+    let (mut builder, web) = (Builder::new(), app("web", 500));
+    builder.only(&[ON_DEMAND]);
+    (0..6).for_each(|_| drop(builder.node(ON_DEMAND, &[&web, &web, &web, &web])));
+    builder.group(ON_DEMAND).min_size = 6;
+    let found = list(&today(&file_of(&builder)), Request::default());
+    let actions = &found.lines[0].change.actions[..];
+    assert!(
+        matches!(actions, [Action::Resize { min: 1, .. }, Action::SetFlag(Flag::Threshold(_))]),
+        "{actions:?}"
+    );
+}
