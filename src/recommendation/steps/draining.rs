@@ -135,11 +135,11 @@ impl Scene<'_> {
             false => format!("Drain {groups} by hand, since a drain rule could empty none of its nodes"),
         };
         let evicted = match emptying.is_for_spot {
-            true => "the Deployments' pods that do not select on-demand",
-            false => "the pods of Deployments and StatefulSets",
+            true => "those of Deployments that do not select on-demand",
+            false => "those of Deployments and StatefulSets",
         };
         let text = format!(
-            "{which}. The script of -o markdown cordons the nodes, evicts {evicted} a few at a time, and uncordons the nodes. \
+            "{which}. The script of -o markdown cordons the nodes, evicts a few pods at a time ({evicted}), and uncordons the nodes. \
              It stops if any workload in the cluster is not Ready for 15 minutes. The autoscaler then removes the nodes that it does not need, and the group stays as a fallback"
         );
         let way_back = format!(

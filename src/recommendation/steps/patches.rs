@@ -159,7 +159,7 @@ impl Scene<'_> {
         };
         let way_back = Step::naming("Revert that change to these", workloads);
         Step::naming(text, workloads)
-            .after(caution.map(|text| Sentence::from(&*text)))
+            .after(caution.map(Sentence::from))
             .after(self.cautions_of_restart(workloads).filter(|_| remedy.restarts_pods()))
             .by(commands)
             .undone_by(if remedy == Remedy::AddReplica { way_back.by(scale(1)) } else { way_back })
