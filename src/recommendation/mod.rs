@@ -6,6 +6,7 @@
 mod action;
 mod alike_groups;
 mod catalogue;
+mod least_size;
 mod list;
 mod new_group;
 mod notes;

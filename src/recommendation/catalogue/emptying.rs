@@ -6,7 +6,8 @@ use crate::{
     recommendation::{
         Request,
         alike_groups::{AlikeGroups, Member},
-        prerequisites::{Actions, Targets, needed_by_commitments},
+        least_size::needed_by_commitments,
+        prerequisites::{Actions, Targets},
         proposal::Proposal,
         workloads::{self, Workloads},
     },

@@ -3,10 +3,7 @@
 use super::{Change, Kind, for_each_group};
 use crate::model::Market;
 use crate::recommendation::{
-    Request,
-    action::Action,
-    prerequisites::{Actions, least_size},
-    proposal::Proposal,
+    Request, action::Action, least_size::least_size, prerequisites::Actions, proposal::Proposal,
 };
 
 pub fn changes(so_far: &Proposal, _: Request) -> Vec<Change> {

@@ -6,8 +6,9 @@ use crate::{
     recommendation::{
         Request,
         alike_groups::{AlikeGroups, Member},
+        least_size::least_size,
         new_group::NewGroup,
-        prerequisites::{Actions, Targets, least_size},
+        prerequisites::{Actions, Targets},
         proposal::Proposal,
         types,
     },
