@@ -15,7 +15,7 @@ use std::{borrow::Cow, cell::Cell, cmp::Reverse, collections::BTreeMap, sync::Ar
 /// The first is where the scheduler will put the pods. The second leaves the most room for large ones.
 pub const PICKS: [Pick; 2] = [Pick::Emptiest, Pick::Fullest];
 const MOST_NODES_TOGETHER: usize = 5;
-/// These four bound the time that a huge cluster takes. The dearest waste is judged first, and the rest in later plans.
+/// These four bound the time and memory that a huge cluster takes. The dearest waste is judged first, and the rest in later plans.
 const MOST_MOVES: usize = 500;
 const TRIES_TOGETHER: usize = 400;
 const GROUPS_RANKED_IN_ALL: usize = 40_000;
@@ -127,7 +127,7 @@ impl<'a> Planner<'a> {
         waves.end_wave();
         waves.policy = Policy::of(MoveReason::Consolidation);
         pinned.sort_by_key(|(order, _)| *order);
-        let pinned = pinned.into_iter().map(|(_, node)| node);
+        let pinned = pinned.into_iter().map(|(_, node)| node).take(MOST_MOVES);
         let pins = if extent == Extent::Everything { waves.pins(pinned) } else { Vec::new() };
         Plan { nodes: waves.planned.into_iter().chain(staying).collect(), pins }
     }
