@@ -6,13 +6,11 @@ mod owner;
 
 use crate::{
     measure::show,
-    shop::run::{fleet, scaling_deployments},
+    shop::run::{fleet, rig_for, scaling_deployments},
     support::{
         cases::{self, PUBLISHER, SHOP},
-        control_plane::ControlPlane,
         kube::OUTPUT,
         machines::Machines,
-        rig::Rig,
     },
 };
 use owner::Owner;
@@ -23,10 +21,7 @@ fn lines(advice: &Value) -> &[Value] {
 }
 
 async fn follow(case: &str) {
-    let mut world = cases::world(case);
-    cases::add_region(&mut world);
-    let mut rig = Rig::on(ControlPlane::start(false).await, "kube-system", world).await;
-    rig.plane().start_workers();
+    let rig = rig_for(case).await;
     let mut machines = Machines::for_real_autoscaler(&rig);
     machines.follows_a_watch = true;
     let story = async {

@@ -203,11 +203,17 @@ pub fn print_why_nodes_stay(nodes: &Value, is_meant: impl Fn(&str) -> bool) {
     }
 }
 
-pub async fn day_and_night(strategy: &Strategy) -> Run {
-    let mut world = cases::world(cases::SHOP);
+/// The case's AWS account with the rest of its region, and a control plane that schedules pods.
+pub async fn rig_for(case: &str) -> Rig {
+    let mut world = cases::world(case);
     cases::add_region(&mut world);
     let mut rig = Rig::on(ControlPlane::start(false).await, "kube-system", world).await;
     rig.plane().start_workers();
+    rig
+}
+
+pub async fn day_and_night(strategy: &Strategy) -> Run {
+    let rig = rig_for(cases::SHOP).await;
     let mut machines = Machines::for_real_autoscaler(&rig);
     machines.follows_a_watch = true;
     let story = async {
