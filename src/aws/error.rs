@@ -31,6 +31,20 @@ pub enum Action {
     DescribeNodegroup,
     #[strum(to_string = "pricing:GetProducts")]
     GetProducts,
+    #[strum(to_string = "ec2:DescribeInstanceTypeOfferings")]
+    DescribeInstanceTypeOfferings,
+    #[strum(to_string = "ec2:DescribeSubnets")]
+    DescribeSubnets,
+    #[strum(to_string = "eks:DescribeCluster")]
+    DescribeCluster,
+    #[strum(to_string = "iam:GetRole")]
+    GetRole,
+    #[strum(to_string = "iam:GetRolePolicy")]
+    GetRolePolicy,
+    #[strum(to_string = "iam:ListAttachedRolePolicies")]
+    ListAttachedRolePolicies,
+    #[strum(to_string = "iam:ListRolePolicies")]
+    ListRolePolicies,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -133,6 +147,10 @@ impl AwsError {
                     .map_or_else(detail, |status| format!("an unreadable reply with status {status}")),
             },
         }
+    }
+
+    pub(super) fn empty_reply(action: Action, about: impl std::fmt::Display) -> Self {
+        Self::Failed { action, detail: format!("the reply for {about} is empty") }
     }
 
     pub(super) fn kind(&self) -> &'static str {

@@ -168,7 +168,6 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
     let distribution = policy.and_then(|policy| policy.instances_distribution());
     let policy_template = policy.and_then(|policy| policy.launch_template());
     let overrides = policy_template.map(|template| template.overrides()).unwrap_or_default();
-    let template = policy_template.and_then(|t| t.launch_template_specification()).or(asg.launch_template());
     let reservations = asg.capacity_reservation_specification();
     let preference = reservations.and_then(|s| s.capacity_reservation_preference());
     let target = reservations.and_then(|s| s.capacity_reservation_target()).filter(|target| {
@@ -221,10 +220,7 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
     };
     Some(Draft {
         group,
-        launch: template
-            .and_then(LaunchRef::of_template)
-            .or_else(|| named(asg.launch_configuration_name()).map(LaunchRef::Configuration)),
-
+        launch: LaunchRef::of_group(asg),
         names_on_demand_strategy: distribution.is_some_and(|d| d.on_demand_allocation_strategy().is_some()),
         overrides: overrides
             .iter()

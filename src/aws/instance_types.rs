@@ -1,8 +1,8 @@
 //! Sizes, architectures and accelerators of instance types.
 
 use super::{Action, Aws, AwsError, count};
-use crate::model::{Accelerator, Accelerators, Arch, InstanceType, Spec, Specs};
-use aws_sdk_ec2::types::{Filter, InstanceTypeInfo};
+use crate::model::{Accelerator, Accelerators, Arch, InstanceType, Offerings, Spec, Specs, Zone};
+use aws_sdk_ec2::types::{Filter, InstanceTypeInfo, LocationType};
 
 const TYPES_PER_CALL: usize = 100;
 
@@ -24,6 +24,29 @@ impl Aws {
     pub async fn current_specs(&self) -> Result<Specs, AwsError> {
         let filter = Filter::builder().name("current-generation").values("true");
         Ok(self.described(filter.build()).await?.into_iter().collect())
+    }
+
+    pub async fn offerings(&self) -> Result<Offerings, AwsError> {
+        let request = self
+            .ec2
+            .describe_instance_type_offerings()
+            .location_type(LocationType::AvailabilityZone)
+            .max_results(1000);
+        let pages = request.into_paginator().send();
+        let pairs = self
+            .pages(Action::DescribeInstanceTypeOfferings, pages, |page| page.next_token())
+            .collect(|page| {
+                let each = page.instance_type_offerings().iter();
+                each.filter_map(|one| {
+                    Some((one.instance_type()?.as_str().into(), Zone::from(one.location()?)))
+                })
+                .collect()
+            });
+        let mut offerings = Offerings::new();
+        for (instance_type, zone) in pairs.await? {
+            offerings.entry(instance_type).or_default().insert(zone);
+        }
+        Ok(offerings)
     }
 
     async fn described(&self, filter: Filter) -> Result<Vec<(InstanceType, Spec)>, AwsError> {

@@ -5,7 +5,7 @@ use super::{
     requirements::{self, Requirements},
 };
 use crate::model::{InstanceType, Market, PlacementGroup, ReservationId};
-use aws_sdk_autoscaling::types::{LaunchConfiguration, LaunchTemplateSpecification};
+use aws_sdk_autoscaling::types::{AutoScalingGroup, LaunchConfiguration, LaunchTemplateSpecification};
 use aws_sdk_ec2::types::LaunchTemplateVersion;
 
 use std::fmt;
@@ -37,6 +37,12 @@ impl LaunchRef {
             .map(Template::Id)
             .or(named(spec.launch_template_name()).map(Template::Name))?;
         Some(Self::Template(template, named(spec.version()).unwrap_or_else(|| DEFAULT.to_owned())))
+    }
+
+    pub(super) fn of_group(group: &AutoScalingGroup) -> Option<Self> {
+        let of_policy = || group.mixed_instances_policy()?.launch_template()?.launch_template_specification();
+        let template = of_policy().or(group.launch_template()).and_then(Self::of_template);
+        template.or_else(|| named(group.launch_configuration_name()).map(Self::Configuration))
     }
 
     /// A numbered version and a launch configuration never change.
@@ -85,12 +91,30 @@ pub struct Listing {
 }
 
 impl Aws {
+    /// `None` if EC2 does not know it.
     pub(super) async fn template(
         &self,
         reference: &LaunchRef,
         image: Image,
     ) -> Result<Option<Launch>, AwsError> {
-        let LaunchRef::Template(template, version) = reference else { return Ok(None) };
+        let is_empty = || AwsError::empty_reply(Action::DescribeLaunchTemplateVersions, reference);
+        match self.template_version(reference, image).await {
+            Ok(version) => of_template(&version).map(Some).ok_or_else(is_empty),
+            Err(error) if error.is_about_the_request() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// With its user data, so it must not be kept.
+    pub(super) async fn template_version(
+        &self,
+        reference: &LaunchRef,
+        image: Image,
+    ) -> Result<LaunchTemplateVersion, AwsError> {
+        let action = Action::DescribeLaunchTemplateVersions;
+        let LaunchRef::Template(template, version) = reference else {
+            return Err(AwsError::Failed { action, detail: format!("{reference} is no launch template") });
+        };
         let request = self
             .ec2
             .describe_launch_template_versions()
@@ -100,17 +124,8 @@ impl Aws {
             Template::Id(id) => request.launch_template_id(id),
             Template::Name(name) => request.launch_template_name(name),
         };
-        let action = Action::DescribeLaunchTemplateVersions;
-        match self.call(action, request.send()).await {
-            Ok(reply) => match reply.launch_template_versions().first().and_then(of_template) {
-                None => {
-                    Err(AwsError::Failed { action, detail: format!("the reply for {reference} is empty") })
-                }
-                launch => Ok(launch),
-            },
-            Err(error) if error.is_about_the_request() => Ok(None),
-            Err(error) => Err(error),
-        }
+        let versions = self.call(action, request.send()).await?.launch_template_versions;
+        versions.into_iter().flatten().next().ok_or_else(|| AwsError::empty_reply(action, reference))
     }
 
     /// `alias` is `$Latest` or `$Default`. A failure only cuts the listing short.

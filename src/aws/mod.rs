@@ -1,6 +1,7 @@
 //! Read-only calls to AWS. SDK types stop here.
 
 mod activities;
+mod definitions;
 mod error;
 mod groups;
 mod images;
@@ -13,6 +14,7 @@ mod prices;
 mod probe;
 mod requirements;
 mod reservations;
+mod surroundings;
 
 pub use activities::{Activity, Cursor, Ending, Outcome, Pace};
 pub use error::{Action, AwsError};
@@ -52,6 +54,8 @@ pub struct Aws {
     /// Makes one short try, since a private cluster may have no route to EKS, and the ranking can do without it.
     eks: aws_sdk_eks::Client,
     pricing: Option<aws_sdk_pricing::Client>,
+    /// For the clients that only `recommend` needs.
+    config: aws_config::SdkConfig,
     pub calls: CallCounts,
 }
 
@@ -86,6 +90,7 @@ impl Aws {
             autoscaling: aws_sdk_autoscaling::Client::new(&config),
             ec2: aws_sdk_ec2::Client::new(&config),
             pricing,
+            config,
             calls: CallCounts::default(),
         })
     }

@@ -8,8 +8,14 @@ use aws_sdk_ec2::types::{
 };
 
 impl Aws {
+    /// `None` for a call that the controller would not make.
+    ///
     /// `nodegroup` names a managed node group, since a policy may allow only those of one cluster.
-    pub async fn probe(&self, action: Action, nodegroup: Option<(&str, &str)>) -> Result<(), AwsError> {
+    pub async fn probe(
+        &self,
+        action: Action,
+        nodegroup: Option<(&str, &str)>,
+    ) -> Option<Result<(), AwsError>> {
         let (ec2, autoscaling) = (&self.ec2, &self.autoscaling);
         let products = Products::from([(Os::Linux, ["m5.large".into()].into())]);
         let result = match action {
@@ -45,13 +51,17 @@ impl Aws {
                     .instance_requirements(small.build());
                 self.call(action, request.send()).await.map(drop)
             }
-            Action::DescribeNodegroup => match nodegroup {
-                Some(names) => self.managed_group(names).await.map(drop),
-                None => Ok(()),
-            },
+            Action::DescribeNodegroup => self.managed_group(nodegroup?).await.map(drop),
             Action::GetProducts => self.on_demand_prices(&products).await.map(drop),
+            Action::DescribeInstanceTypeOfferings
+            | Action::DescribeSubnets
+            | Action::DescribeCluster
+            | Action::GetRole
+            | Action::GetRolePolicy
+            | Action::ListAttachedRolePolicies
+            | Action::ListRolePolicies => return None,
         };
         // AWS checks the permission first, so a complaint about the request shows that it is granted.
-        result.or_else(|error| if error.is_about_the_request() { Ok(()) } else { Err(error) })
+        Some(result.or_else(|error| if error.is_about_the_request() { Ok(()) } else { Err(error) }))
     }
 }

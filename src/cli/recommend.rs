@@ -9,6 +9,7 @@ use crate::{
     inputs::snapshot::SnapshotFile,
     recommendation::{self, Places, Recommendation, Request},
     simulation::{DailyLoad, Swing},
+    sources,
     views::recommendation::{eksctl, markdown, terraform},
 };
 use anyhow::Context;
@@ -49,6 +50,14 @@ enum Format {
 }
 
 pub async fn recommend(flags: &RecommendFlags) -> anyhow::Result<()> {
+    let result = print_advice(flags).await;
+    if result.is_err() && matches!(flags.output, Format::Terraform) {
+        output::text(terraform::AFTER_A_FAILURE)?;
+    }
+    result
+}
+
+async fn print_advice(flags: &RecommendFlags) -> anyhow::Result<()> {
     let (file, live) = flags.origin.load_with_demo(&flags.shared, SnapshotFile::shop).await?;
     let request = Request {
         load: DailyLoad { swing: flags.swing.unwrap_or_default(), ramp_seconds: flags.ramp.as_secs() },
@@ -60,6 +69,11 @@ pub async fn recommend(flags: &RecommendFlags) -> anyhow::Result<()> {
     )?;
     if flags.origin.is_a_snapshot() {
         recommendation.warnings.insert(0, "A snapshot hides the names of workloads and nodes. Run this against the cluster before you follow any step".to_owned());
+    }
+    if let Some(live) = live.filter(|_| !matches!(flags.output, Format::Table | Format::Json)) {
+        let _progress = output::progress("reading roles and subnets");
+        recommendation.surroundings =
+            sources::definitions::surroundings(&recommendation.file_entries(), &live.live.aws).await;
     }
     match flags.output {
         Format::Table => output::shown(|screen| recommendation.show(screen)),
@@ -81,6 +95,8 @@ pub async fn advise(
     let Some(cluster) = gather::running_cluster(&mut file, live, flags).await? else { return Ok(None) };
     if let Some(live) = live {
         live.add_region(flags, &mut file).await;
+        let _progress = output::progress("reading node groups");
+        file.definitions = sources::definitions::read(&file.inputs.groups, &live.live.aws).await;
     }
     let places = Places {
         namespace: live

@@ -84,6 +84,8 @@ pub type SpotPrices = ByProduct<BTreeMap<Zone, Price>>;
 pub type OnDemandPrices = ByProduct<Price>;
 /// By the area of a Local Zone.
 pub type LocalPrices = BTreeMap<Region, OnDemandPrices>;
+/// The zones in which EC2 offers each type.
+pub type Offerings = BTreeMap<InstanceType, BTreeSet<Zone>>;
 /// The operating systems and types that are in use.
 pub type Products = BTreeMap<Os, BTreeSet<InstanceType>>;
 
@@ -104,6 +106,9 @@ pub struct Catalog {
     pub on_demand_prices: Arc<OnDemandPrices>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub local_prices: Arc<LocalPrices>,
+    /// Only for the types that a new group could have, and only where they could be read.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub offerings: Arc<Offerings>,
 }
 
 impl Catalog {
@@ -135,6 +140,14 @@ impl Catalog {
         self.local_prices.get(&zone.local_area()?)?.get(&os)?.get(instance_type).copied()
     }
 
+    /// Without the offerings this goes by spot prices, which EC2 has only where it offers a type, or once did.
+    pub fn is_offered(&self, os: Os, instance_type: &InstanceType, zone: &Zone) -> bool {
+        match self.offerings.get(instance_type) {
+            Some(zones) => zones.contains(zone),
+            None => self.spot(os, instance_type).is_some_and(|prices| prices.contains_key(zone)),
+        }
+    }
+
     /// The price that AWS gave for a pool, or for its region; nothing is derived.
     pub fn price(&self, os: Os, market: Market, instance_type: &InstanceType, zone: &Zone) -> Option<Price> {
         match market {
@@ -159,6 +172,7 @@ impl Catalog {
             spot_prices: Arc::new(only(&self.spot_prices, products)),
             on_demand_prices: Arc::new(only(&self.on_demand_prices, products)),
             local_prices: self.local_prices.clone(),
+            offerings: Arc::default(),
         }
     }
 }

@@ -41,6 +41,9 @@ name_type! {
     /// One install of the helper: the namespace and name of the ConfigMap that it writes.
     Install,
     NodeName, PodUid, InstanceType, InstanceId,
+    /// What EKS calls `amiType`.
+    ImageType,
+    ClusterName, LaunchTemplateId, PolicyArn, RoleArn, SecurityGroupId, VpcId,
     PlacementGroup,
     Region,
     ReservationId,

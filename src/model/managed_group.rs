@@ -19,22 +19,29 @@ pub struct ManagedGroup {
     /// With its own image, a group sets its own number of pod slots.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_custom_image: bool,
+    /// From the node group's own `resources/` tags, which the autoscaler prefers to those of the Auto Scaling group.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub resources: BTreeMap<SmolStr, f64>,
+}
+
+/// Whether it follows from a node's type, zone or image, or from EKS.
+pub fn is_automatic_label(key: &str) -> bool {
+    const STARTS: [&str; 7] = [
+        "kubernetes.io/os",
+        "kubernetes.io/arch",
+        "beta.kubernetes.io/",
+        "failure-domain.",
+        "topology.",
+        "eks.amazonaws.com/",
+        "k8s.io/cloud-provider-aws",
+    ];
+    STARTS.iter().any(|start| key.starts_with(start))
 }
 
 impl ManagedGroup {
-    /// Labels that follow from a node's type, zone or image are left out, since this is stored with each write.
+    /// Automatic labels are left out, since this is stored with each write.
     pub fn shown_by(nodes: &SharedTraits) -> Self {
-        const AUTOMATIC: [&str; 7] = [
-            "kubernetes.io/os",
-            "kubernetes.io/arch",
-            "beta.kubernetes.io/",
-            "failure-domain.",
-            "topology.",
-            "eks.amazonaws.com/",
-            "k8s.io/cloud-provider-aws",
-        ];
-        let labels =
-            nodes.labels.iter().filter(|label| !AUTOMATIC.iter().any(|start| label.0.starts_with(start)));
+        let labels = nodes.labels.iter().filter(|label| !is_automatic_label(&label.0));
         let disks =
             nodes.allocatable.values().filter_map(|room| room.other.get(super::EPHEMERAL_STORAGE).copied());
         let pod_slots = BTreeSet::from_iter(nodes.allocatable.values().map(|room| room.pods));
@@ -45,6 +52,7 @@ impl ManagedGroup {
             disk_bytes: disks.min(),
             // With an image of EKS's own, all types of a group have the same number.
             has_custom_image: pod_slots.len() > 1,
+            resources: BTreeMap::new(),
         }
     }
 }
@@ -52,9 +60,4 @@ impl ManagedGroup {
 /// The kubelet keeps a tenth of the root disk free, and EKS reserves 1 GiB of it.
 pub fn allocatable_disk_bytes(disk_gib: u32) -> u64 {
     ((u64::from(disk_gib) << 30) / 10 * 9).saturating_sub(1 << 30)
-}
-
-/// The smallest root disk that leaves pods that much.
-pub fn disk_gib_for(allocatable_bytes: u64) -> u64 {
-    (allocatable_bytes.saturating_add(1 << 30) / 9).saturating_mul(10).div_ceil(1 << 30)
 }

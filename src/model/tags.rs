@@ -8,8 +8,10 @@ use std::collections::BTreeMap;
 pub const TAG_PREFIX: &str = "ca-priority-helper/";
 pub const TEMPLATE_PREFIX: &str = "k8s.io/cluster-autoscaler/node-template/";
 pub const EKS_NODEGROUP_TAG: &str = "eks:nodegroup-name";
-const NODEGROUP_TAGS: [&str; 3] =
-    [EKS_NODEGROUP_TAG, "alpha.eksctl.io/nodegroup-name", "kops.k8s.io/instancegroup"];
+/// eksctl sets these two both as tags and as labels.
+pub const EKSCTL_NODEGROUP_KEY: &str = "alpha.eksctl.io/nodegroup-name";
+pub const EKSCTL_CLUSTER_KEY: &str = "alpha.eksctl.io/cluster-name";
+const NODEGROUP_TAGS: [&str; 3] = [EKS_NODEGROUP_TAG, EKSCTL_NODEGROUP_KEY, "kops.k8s.io/instancegroup"];
 
 /// Read once, when they are made, and not at each scoring.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -105,7 +107,7 @@ pub struct TemplateTags {
 }
 
 impl TemplateTags {
-    fn of(tags: &BTreeMap<String, String>) -> Self {
+    pub fn of(tags: &BTreeMap<String, String>) -> Self {
         let named = |kind: &'static str| {
             tags.iter().filter_map(move |(key, value)| {
                 Some((SmolStr::from(key.strip_prefix(TEMPLATE_PREFIX)?.strip_prefix(kind)?), value.as_str()))

@@ -1,6 +1,7 @@
 //! One thing that an owner does, and what it does to a copy of the cluster. A line is a list of these.
 
 use super::{
+    from_zero::GroupTags,
     new_group::NewGroup,
     proposal::{Emptying, Proposal},
     remedy::Remedy,
@@ -9,7 +10,10 @@ use super::{
 use crate::{inputs::hints::Key, model::*};
 use jiff::SignedDuration;
 use smol_str::SmolStr;
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
@@ -25,6 +29,8 @@ pub enum Action {
     /// For every group.
     AddRule(MoveReason),
     AddGroup(Box<NewGroup>),
+    /// Those by which the autoscaler grows each group from zero.
+    AddTags(BTreeMap<GroupName, GroupTags>),
     /// By a node selector for that label.
     KeepOnDemand {
         workloads: BTreeSet<Workload>,
@@ -43,7 +49,7 @@ pub enum Action {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Flag {
     ScaleDown,
     Threshold(f64),
@@ -53,6 +59,7 @@ pub enum Flag {
     EvictSystemPods,
     IgnoreDaemonSets,
     PriorityExpander,
+    StartupTaint(SmolStr),
 }
 
 /// Each is named as its flag is.
@@ -66,7 +73,7 @@ pub enum HelperSetting {
 
 impl Flag {
     /// The names of the flags, without dashes in front, and their values.
-    pub fn words(self) -> Vec<(&'static str, String)> {
+    pub fn words(&self) -> Vec<(&'static str, String)> {
         let one = |name, value: &dyn ToString| vec![(name, value.to_string())];
         match self {
             Self::ScaleDown => one("scale-down-enabled", &true),
@@ -78,15 +85,16 @@ impl Flag {
             Self::EvictSystemPods => one("skip-nodes-with-system-pods", &false),
             Self::IgnoreDaemonSets => one("ignore-daemonsets-utilization", &true),
             Self::PriorityExpander => one("expander", &"priority,least-waste"),
+            Self::StartupTaint(key) => one("startup-taint", key),
         }
     }
 
-    pub fn as_typed(self) -> String {
+    pub fn as_typed(&self) -> String {
         Vec::from_iter(self.words().into_iter().map(|(name, value)| format!("--{name}={value}"))).join(" ")
     }
 
-    fn apply(self, autoscaler: &mut AutoscalerSettings) {
-        match self {
+    fn apply(&self, autoscaler: &mut AutoscalerSettings) {
+        match *self {
             Self::ScaleDown => autoscaler.removes_nodes = true,
             Self::Threshold(share) => autoscaler.utilization_threshold = share,
             Self::Waits(wait) => (autoscaler.unneeded_time, autoscaler.delay_after_add) = (wait, wait),
@@ -94,6 +102,7 @@ impl Flag {
             Self::EvictSystemPods => autoscaler.skips_system_pods = false,
             Self::IgnoreDaemonSets => autoscaler.ignores_daemonsets = true,
             Self::PriorityExpander => autoscaler.follows_priorities = Some(true),
+            Self::StartupTaint(ref key) => autoscaler.ignored_taints.push(key.clone()),
         }
     }
 }
@@ -129,6 +138,13 @@ impl Action {
                 Arc::make_mut(&mut proposal.snapshot.groups).push(new.as_group());
                 proposal.added_groups.push((**new).clone());
             }
+            Self::AddTags(tags) => {
+                for group in Arc::make_mut(&mut proposal.snapshot.groups) {
+                    if let Some(added) = tags.get(&group.name) {
+                        group.tags = (*group.tags).clone().into_iter().chain(added.clone()).collect();
+                    }
+                }
+            }
             Self::KeepOnDemand { workloads, label } => keep_on_demand(workloads, label, proposal),
             Self::AddDrainRule(_) => proposal.may_have_the_helper = true,
             Self::Drain(emptying) => proposal.emptying = Some(emptying.clone()),
@@ -146,6 +162,22 @@ impl Action {
         }
         if let Some(patched) = self.patched_workloads() {
             proposal.restarts += proposal.pods_of(patched).map(|alike| alike.replicas.len()).sum::<usize>();
+        }
+    }
+
+    /// Whether the group could be left without a node because of it, if its minimum size allows that.
+    pub fn may_empty(&self, name: &GroupName) -> bool {
+        match self {
+            Self::Resize { group, .. } => group == name,
+            Self::Drain(emptying) => emptying.groups.contains(name),
+            Self::SetFlag(flag) => !matches!(flag, Flag::PriorityExpander | Flag::StartupTaint(_)),
+            Self::RunHelper(_) | Self::AddRule(_) | Self::Free { .. } => true,
+            Self::SetTable(_)
+            | Self::AddGroup(_)
+            | Self::AddTags(_)
+            | Self::KeepOnDemand { .. }
+            | Self::AddDrainRule(_)
+            | Self::RemoveSelector { .. } => false,
         }
     }
 

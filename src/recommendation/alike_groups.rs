@@ -1,6 +1,6 @@
 //! Groups whose nodes take the same pods: the same system, architecture and taints, and the same labels that pods ask for.
 
-use super::proposal::Proposal;
+use super::{from_zero, new_group::names_one_group, proposal::Proposal};
 use crate::{
     inputs::snapshot::Snapshot,
     model::*,
@@ -21,11 +21,10 @@ pub struct AlikeGroups<'a> {
 pub struct Member<'a> {
     pub group: &'a Group,
     pub labels: BTreeMap<SmolStr, SmolStr>,
-    pub disk_bytes: Option<u64>,
+    /// What each of its nodes has beyond CPU, memory and pod slots.
+    pub resources: OtherResources,
     /// Those by which a pod can tell its market.
     market_labels: Vec<(SmolStr, SmolStr)>,
-    /// Without a node to copy, the autoscaler knows only the labels that tags and EKS tell it.
-    pub can_grow_from_zero: bool,
     /// No hint or reservation is tied to this very group, so another one could take its place.
     pub is_replaceable: bool,
     /// Its part of what all groups cost, before commitments.
@@ -40,10 +39,7 @@ impl Member<'_> {
     }
 
     pub fn can_grow(&self) -> bool {
-        let group = self.group;
-        group.stopped.is_none()
-            && group.desired < group.max_size
-            && (self.can_grow_from_zero || group.desired > 0)
+        self.group.stopped.is_none() && self.group.desired < self.group.max_size
     }
 
     /// Whether the other's nodes could stand in for its own, also for a pod that does not run now, such as a nightly Job's.
@@ -56,7 +52,7 @@ impl Member<'_> {
     }
 }
 
-/// EKS and the kubelet set these, and refuse them from a user.
+/// Nearly all labels under these domains are set by EKS, the kubelet or an add-on.
 fn is_reserved(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
     ["kubernetes.io", "k8s.io", "eks.amazonaws.com", "eksctl.io", "k8s.aws", "csi.aws.com"]
@@ -68,14 +64,31 @@ pub fn is_market_label(key: &str) -> bool {
     MARKET_LABELS.contains(&key)
 }
 
-fn own_labels(group: &Group, proposal: &Proposal) -> BTreeMap<SmolStr, SmolStr> {
+/// The keys of the node labels that any pod goes by.
+pub fn selected_labels(proposal: &Proposal) -> BTreeSet<&SmolStr> {
+    proposal.cluster.pods.iter().flat_map(|alike| alike.spec.node_label_keys()).collect()
+}
+
+/// Those that its owner gave its nodes, through EKS or user data.
+pub fn own_labels(
+    group: &Group,
+    selected: &BTreeSet<&SmolStr>,
+    proposal: &Proposal,
+) -> BTreeMap<SmolStr, SmolStr> {
     let snapshot = &proposal.snapshot;
-    let shown = snapshot.node_traits.get(&group.name).map(|nodes| ManagedGroup::shown_by(nodes).labels);
-    let mut labels = shown.unwrap_or_else(|| {
-        let managed = snapshot.managed_groups.get(&group.name).map(|managed| managed.labels.clone());
-        group.tags.template().labels.clone().into_iter().chain(managed.unwrap_or_default()).collect()
+    let mut labels: BTreeMap<_, _> = match snapshot.node_traits.get(&group.name) {
+        Some(nodes) => nodes.labels.iter().map(|label| (**label).clone()).collect(),
+        None => {
+            let managed = snapshot.managed_groups.get(&group.name).map(|managed| managed.labels.clone());
+            group.tags.template().labels.clone().into_iter().chain(managed.unwrap_or_default()).collect()
+        }
+    };
+    labels.retain(|key, _| match &**key {
+        CAPACITY_TYPE_LABEL => !group.tags.is_managed(),
+        HOSTNAME_LABEL | INSTANCE_TYPE_LABEL => false,
+        _ if is_automatic_label(key) || names_one_group(key) => false,
+        _ => !is_reserved(key) || is_market_label(key) || selected.contains(key),
     });
-    labels.retain(|key, _| !is_reserved(key));
     labels
 }
 
@@ -127,39 +140,29 @@ fn prices(template: &NodeTemplate, snapshot: &Snapshot) -> (f64, f64) {
 impl<'a> AlikeGroups<'a> {
     /// The ones with the most nodes come first. A group whose labels and taints are unknown is in none.
     pub fn of(proposal: &'a Proposal) -> Vec<Self> {
-        let asked =
-            BTreeSet::from_iter(proposal.cluster.pods.iter().flat_map(|alike| alike.spec.node_label_keys()));
-        let mut sets = BTreeMap::<_, Vec<_>>::new();
-        let without_nodes = Snapshot { node_traits: Default::default(), ..proposal.snapshot.clone() };
-        let when_empty = NodeTemplate::of_all(&without_nodes, Preset::Balanced);
-        let pods = proposal.cluster.pods.iter().map(|alike| &alike.spec).filter(|spec| !spec.is_daemon);
-        let selecting = BTreeSet::from_iter(
-            pods.map(|spec| &*spec.shape)
-                .filter(|shape| !(shape.selector.is_empty() && shape.affinity.is_empty())),
-        );
+        let (selected, mut sets) = (selected_labels(proposal), BTreeMap::<_, Vec<_>>::new());
         let templates = || NodeTemplate::of_all(&proposal.snapshot, Preset::Balanced);
         let bill = numbers::sum(templates().map(|template| prices(&template, &proposal.snapshot).0));
-        for (mut template, when_empty) in templates().zip(when_empty) {
+        for mut template in templates() {
             let (cost, unit_price) = prices(&template, &proposal.snapshot);
             let Some(class) = template.class.filter(|_| !template.is_incomplete()) else { continue };
             template.ignored_taints = &proposal.cluster.autoscaler.ignored_taints;
             let member = Member {
                 group: template.group,
-                labels: own_labels(template.group, proposal),
-                disk_bytes: template
-                    .other_resource(EPHEMERAL_STORAGE)
-                    .filter(|bytes| *bytes > 0.0)
-                    .map(|bytes| bytes as u64),
+                labels: own_labels(template.group, &selected, proposal),
+                resources: proposal
+                    .snapshot
+                    .node_traits
+                    .get(&template.group.name)
+                    .map(from_zero::resources_of)
+                    .unwrap_or_default(),
                 market_labels: market_labels(&template),
                 share_of_the_bill: numbers::ratio(cost, bill).unwrap_or(0.0),
                 unit_price,
-                can_grow_from_zero: selecting
-                    .iter()
-                    .all(|shape| !template.fit(shape).is_possible() || when_empty.fit(shape).is_possible()),
                 is_replaceable: is_replaceable(&template, proposal),
             };
             let mut labels = member.labels.clone();
-            labels.retain(|key, _| asked.contains(key) && !is_market_label(key));
+            labels.retain(|key, _| selected.contains(key) && !is_market_label(key));
             // A Local Zone has types and prices of its own.
             let area = template.group.zones.iter().find_map(Zone::local_area);
             let taints = BTreeSet::from_iter(template.lasting_taints().cloned());

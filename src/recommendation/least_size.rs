@@ -3,8 +3,9 @@
 use super::{
     alike_groups::{AlikeGroups, Member},
     proposal::Proposal,
+    workloads,
 };
-use crate::{model::*, pricing::Bill};
+use crate::{model::*, pricing::Bill, scheduling::node_template::NodeTemplate};
 use std::sync::Arc;
 
 /// The smallest minimum size that costs the group no pod its place, and wastes no commitment.
@@ -16,10 +17,28 @@ pub fn least_size(set: &AlikeGroups, member: &Member, has_a_successor: bool, so_
             && (member.market() == Market::Spot || other.market() == Market::OnDemand)
             && group.zones.iter().all(|zone| other.group.zones.contains(zone))
     };
-    let is_dispensable = has_a_successor || (member.can_grow_from_zero && set.members.iter().any(stands_in));
+    let is_dispensable = has_a_successor || set.members.iter().any(stands_in);
     // Where no other group takes its pods, a node in each zone is what keeps them up when a zone fails.
     let for_its_pods = if is_dispensable { 0 } else { group.zones.len() as u32 };
-    for_its_pods.max(needed_by_commitments(set, group, so_far))
+    let for_the_autoscaler = u32::from(is_needed_by_the_autoscaler(group, so_far));
+    for_its_pods.max(for_the_autoscaler).max(needed_by_commitments(set, group, so_far))
+}
+
+/// Nothing adds a node for the autoscaler's own pod, so one that can take it must always be there, and on demand if possible.
+pub fn is_needed_by_the_autoscaler(group: &Group, so_far: &Proposal) -> bool {
+    let mut pods = so_far.cluster.pods.iter();
+    let Some(own) = pods.find(|alike| workloads::of(alike).is_some_and(workloads::is_the_autoscaler)) else {
+        return false;
+    };
+    let suiting = NodeTemplate::of_all(&so_far.snapshot, Preset::Balanced)
+        .filter(|template| template.fit(&own.spec.shape).is_possible())
+        .map(|template| template.group);
+    let (this, others): (Vec<_>, Vec<_>) = suiting.partition(|one| one.name == group.name);
+    let is_as_safe = |other: &&Group| {
+        other.min_size > 0
+            && (other.usual_market() == Market::OnDemand || group.usual_market() == Market::Spot)
+    };
+    !this.is_empty() && !others.iter().any(is_as_safe)
 }
 
 /// The fewest of its nodes with which no more of a commitment goes unused, even if the groups beside it shrink to nothing.

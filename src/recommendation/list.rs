@@ -3,6 +3,7 @@
 use super::{
     Request,
     catalogue::{self, Change},
+    from_zero,
     proposal::Proposal,
 };
 use crate::{
@@ -145,11 +146,12 @@ impl List {
     }
 
     /// With the cluster that it leaves on each seed. `None` unless it saves enough, and places every pod, on all of them.
-    pub fn price(&self, change: Change) -> Option<(Priced, Vec<Proposal>)> {
+    pub fn price(&self, mut change: Change) -> Option<(Priced, Vec<Proposal>)> {
         let (new_groups, before) = (change.new_groups().count(), self.afterwards()?);
         if new_groups > 0 && before.added_groups.len() + new_groups > MOST_NEW_GROUPS {
             return None;
         }
+        change.actions.splice(..0, from_zero::first_steps(&change.actions, before));
         let share = (LEAST_SAVING_FOR_A_GROUP * new_groups as f64).max(LEAST_SAVING);
         let least = (self.today.monthly_cost * share).max(LEAST_DOLLARS);
         let on_one_seed = |Course { seed, cluster, unchanged }: &Course| {

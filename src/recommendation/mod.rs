@@ -6,6 +6,7 @@
 mod action;
 mod alike_groups;
 mod catalogue;
+mod from_zero;
 mod least_size;
 mod list;
 mod new_group;
@@ -21,7 +22,7 @@ mod tests;
 mod types;
 mod workloads;
 
-pub use new_group::NewGroup;
+pub use new_group::{MADE_WITH_TAG, NewGroup, is_automatic_tag};
 pub use result::{Line, Recommendation};
 pub use steps::{Places, Step};
 

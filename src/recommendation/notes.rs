@@ -1,6 +1,6 @@
 //! What the figures leave out or assume.
 
-use super::{Request, list::List, proposal::Proposal};
+use super::{MADE_WITH_TAG, Request, list::List, proposal::Proposal};
 use crate::{
     model::{text::counted, *},
     simulation,
@@ -26,6 +26,17 @@ pub fn warnings(today: &Proposal, request: Request, list: &List) -> Vec<String> 
         _ => format!("The source {source} could not be read: {why}"),
     });
     let percent = |share: f64| format!("{:.1}%", share * 100.0);
+    let names = ShortNames::new(&snapshot.groups);
+    let on_trial = snapshot
+        .groups
+        .iter()
+        .filter(|group| group.tags.contains_key(MADE_WITH_TAG) && (group.min_size, group.max_size) == (1, 1));
+    let on_trial = on_trial.map(|group| {
+        format!(
+            "{} still has the size 1 that it was made with, so it cannot grow. Once its node is Ready, raise its maximum size",
+            names.of(&group.name)
+        )
+    });
     let warnings = [
         request.max_risk.filter(|most| list.is_riskier_than(*most)).map(|most| {
             format!(
@@ -47,7 +58,7 @@ pub fn warnings(today: &Proposal, request: Request, list: &List) -> Vec<String> 
         cluster.autoscaler.assumption().map(|text| text.replacen("the", "The", 1)),
         (types < TYPES_OF_A_REGION).then(|| format!("New groups were chosen from only {} with spot prices", counted(types, "instance type"))),
     ];
-    warnings.into_iter().flatten().chain(unread).collect()
+    warnings.into_iter().flatten().chain(on_trial).chain(unread).collect()
 }
 
 pub fn notes(today: &Proposal, request: Request, list: &List) -> Vec<String> {

@@ -50,13 +50,25 @@ impl Actions {
 
     /// For the pods that could run on the set's nodes, wherever they are now. `None` if no label could keep them on demand.
     pub fn keep_on_demand(&mut self, set: &AlikeGroups) -> Option<()> {
+        self.keep_off(set, None)
+    }
+
+    /// The same, and also for the pods that avoid spot by a label which a new spot group will not have.
+    fn keep_off(&mut self, set: &AlikeGroups, new: Option<&NewGroup>) -> Option<()> {
         let (cluster, facts) = (&self.after, Workloads::of(&self.after));
         let is_of_the_set = |template: &NodeTemplate| set.groups().any(|own| own.name == template.group.name);
         let templates =
             Vec::from_iter(NodeTemplate::of_all(&cluster.snapshot, Preset::Balanced).filter(is_of_the_set));
+        let with_the_new = new.map(|new| cluster.with(&[Action::AddGroup(new.clone().into())]).snapshot);
+        let new =
+            with_the_new.iter().flat_map(|snapshot| NodeTemplate::of_all(snapshot, Preset::Balanced)).last();
         let workloads = workloads::named(cluster.cluster.pods.iter().filter(|alike| {
-            facts.needs_keeping_on_demand(alike)
-                && templates.iter().any(|one| one.fit(&alike.spec.shape).is_possible())
+            let fits = |one: &NodeTemplate| one.fit(&alike.spec.shape).is_possible();
+            let avoids_it_in_vain = workloads::is_replicated(alike)
+                && workloads::avoids_a_spot_label(&alike.spec)
+                && !facts.runs_on_spot_today(alike)
+                && new.iter().any(fits);
+            avoids_it_in_vain || (facts.needs_keeping_on_demand(alike) && templates.iter().any(fits))
         }));
         if !workloads.is_empty() {
             self.push(Action::KeepOnDemand { workloads, label: set.on_demand_label()? });
@@ -74,8 +86,7 @@ impl Actions {
     fn put_above(&mut self, upper: &[&Group], lower: &[&Group]) {
         let (cluster, followed_one) = (&self.after, self.after.follows_priorities());
         if cluster.table.is_some() || cluster.helper.is_none() {
-            let table =
-                cluster.table.clone().unwrap_or_default().with_above(upper, lower, &cluster.snapshot.groups);
+            let table = cluster.table.clone().unwrap_or_default().with_above(upper, lower, cluster);
             if cluster.table.as_ref() != Some(&table) {
                 self.push(Action::SetTable(table));
             }
@@ -98,12 +109,17 @@ impl Actions {
                 max: desired + zones.len() as u32,
             });
         }
-        let mut zones = set.zones();
-        zones.retain(|zone| !on_demand().any(|one| one.group.zones.contains(zone)));
-        if !zones.is_empty() {
-            let new =
-                NewGroup::copy(like, set, (Market::OnDemand, like.group.types.to_vec(), zones), &self.after)?;
-            let table = self.after.table.as_ref().map(|table| table.with_beside(&new.as_group(), like.group));
+        let zones = set.zones();
+        if zones.iter().any(|zone| !on_demand().any(|one| one.group.zones.contains(zone))) {
+            let catalog = &self.after.snapshot.catalog;
+            let mut types = like.group.types.to_vec();
+            types.retain(|name| {
+                zones
+                    .iter()
+                    .all(|zone| like.group.zones.contains(zone) || catalog.is_offered(set.os, name, zone))
+            });
+            let new = NewGroup::copy(like, set, (Market::OnDemand, types, zones), &self.after)?;
+            let table = self.after.table.as_ref().map(|table| table.with_beside(&new, like.group));
             self.push(Action::AddGroup(new.into()));
             table
                 .filter(|table| self.after.table.as_ref() != Some(table))
@@ -126,7 +142,7 @@ impl Actions {
         if let Some(source) = leaving_on_demand.first().filter(|_| is_for_spot) {
             self.have_a_fallback(set, source)?;
             // This comes before a new spot group exists, since the autoscaler could grow that at once.
-            self.keep_on_demand(set)?;
+            self.keep_off(set, new.as_ref().map(|(_, new)| &**new))?;
         } else if !leaving_on_demand.is_empty() && set.in_market(Market::Spot).next().is_some() {
             self.keep_on_demand(set);
         }
@@ -136,7 +152,7 @@ impl Actions {
         for source in sources {
             let min = least_size(set, source, !is_for_spot, &self.after);
             let Group { name, min_size, max_size, .. } = self.after.group(&source.group.name)?;
-            if min < *min_size || (*min_size == 0 && min > 0 && !source.can_grow_from_zero) {
+            if min < *min_size {
                 self.push(Action::Resize { group: name.clone(), min, max: *max_size });
             }
         }

@@ -28,6 +28,7 @@ pub struct Proposal {
     pub helper: Option<MoveSettings>,
     /// What the autoscaler follows or, with the helper, the hint `tiers`.
     pub table: Option<Table>,
+    pub definitions: Arc<Definitions>,
     pub added_groups: Vec<NewGroup>,
     /// Their owners have accepted spot for these, since some of their pods run there today.
     pub on_spot_today: Arc<BTreeSet<Workload>>,
@@ -56,6 +57,7 @@ impl Proposal {
             settings: file.settings.clone(),
             helper: file.controller.clone(),
             table: None,
+            definitions: file.definitions.clone().into(),
             added_groups: Vec::new(),
             on_spot_today: Arc::default(),
             may_have_the_helper: false,
@@ -83,7 +85,7 @@ impl Proposal {
             Some(Stays::Job) => true,
             why => why.is_none(),
         };
-        let new_spot_groups = self.added_groups.iter().filter(|new| new.is_spot);
+        let new_spot_groups = self.added_groups.iter().filter(|new| new.market == Market::Spot);
         let premise = Premise {
             snapshot: &self.snapshot,
             cluster: &self.cluster,
@@ -144,6 +146,15 @@ impl Proposal {
 
     pub fn group(&self, name: &GroupName) -> Option<&Group> {
         self.snapshot.groups.iter().find(|group| group.name == *name)
+    }
+
+    pub fn definition(&self, name: &GroupName) -> Option<&NodeGroupDefinition> {
+        self.definitions.get(name)?.as_ref().ok()
+    }
+
+    /// Whether an earlier line adds that group.
+    pub fn is_added(&self, name: &GroupName) -> bool {
+        self.added_groups.iter().any(|new| new.group_name() == *name)
     }
 
     pub fn nodes_of(&self, is_meant: impl Fn(&Group) -> bool) -> BTreeSet<NodeName> {

@@ -5,7 +5,7 @@ use super::{
     action::{Action, HelperSetting},
     catalogue::{self, Kind},
     list::{List, Priced},
-    new_group::NewGroup,
+    new_group::{MADE_WITH_TAG, NewGroup},
     notes,
     proposal::Proposal,
     steps::{self, Places, Step},
@@ -42,8 +42,14 @@ pub struct Recommendation {
     /// What could not be read or priced.
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
+    /// Each with the number of its line.
     #[serde(skip)]
-    pub new_groups: Vec<NewGroup>,
+    pub new_groups: Vec<(usize, NewGroup)>,
+    /// The present groups that an earlier file made.
+    #[serde(skip)]
+    pub earlier_copies: Vec<(Group, NodeGroupDefinition)>,
+    #[serde(skip)]
+    pub surroundings: Surroundings,
     #[serde(skip)]
     pub cluster_name: Option<String>,
     #[serde(skip)]
@@ -122,6 +128,13 @@ impl Line {
 }
 
 impl Recommendation {
+    /// What the files will hold, each with the present group that it was read from.
+    pub fn file_entries(&self) -> Vec<(&GroupName, &NodeGroupDefinition)> {
+        let new =
+            self.new_groups.iter().filter_map(|(_, new)| Some((&new.copy_of, new.definition.as_ref().ok()?)));
+        new.chain(self.earlier_copies.iter().map(|(group, definition)| (&group.name, definition))).collect()
+    }
+
     pub(super) fn new(
         today: &Proposal,
         request: Request,
@@ -153,7 +166,7 @@ impl Recommendation {
                 .max(0.0),
             changes: list.lines.iter().map(|line| Line::of(line, today, places)).collect(),
             further_savings: further_savings(list, request),
-            autoscaler_flags: actions().flat_map(flags).collect(),
+            autoscaler_flags: joined(actions().flat_map(flags)),
             helper_flags: actions()
                 .flat_map(helper_flags)
                 .map(|flag| (flag.into(), true.to_string()))
@@ -168,7 +181,18 @@ impl Recommendation {
                 .collect(),
             warnings: notes::warnings(today, request, list),
             notes: notes::notes(today, request, list),
-            new_groups: after.added_groups.clone(),
+            new_groups: (1..)
+                .zip(&list.lines)
+                .flat_map(|(number, line)| line.change.new_groups().map(move |new| (number, new.clone())))
+                .collect(),
+            earlier_copies: today
+                .snapshot
+                .groups
+                .iter()
+                .filter_map(|group| Some((group.clone(), today.definition(&group.name)?.clone())))
+                .filter(|(_, definition)| definition.tags.contains_key(MADE_WITH_TAG))
+                .collect(),
+            surroundings: Surroundings::default(),
             cluster_name: today
                 .snapshot
                 .groups
@@ -178,6 +202,13 @@ impl Recommendation {
             names: ShortNames::new(&today.snapshot.groups),
         }
     }
+}
+
+/// The values of a flag that is given more than once have commas between them.
+fn joined(flags: impl Iterator<Item = (&'static str, String)>) -> BTreeMap<&'static str, String> {
+    let mut values = BTreeMap::<_, Vec<_>>::new();
+    flags.for_each(|(name, value)| values.entry(name).or_default().push(value));
+    values.into_iter().map(|(name, all)| (name, all.join(","))).collect()
 }
 
 /// The largest change that each of `--graviton` and `--max-risk` holds back.

@@ -1,5 +1,9 @@
 //! The user's priority table, in a form that a change can edit.
 
+use super::{
+    new_group::{EKS_ID_PATTERN, NewGroup},
+    proposal::Proposal,
+};
 use crate::{
     inputs::hints::Hints,
     model::Group,
@@ -20,11 +24,19 @@ impl Default for Table {
     }
 }
 
-/// EKS puts `eks-` before a node group's name, and an id after it that changes whenever the group is made anew.
-fn pattern_for(group: &Group) -> String {
-    let start =
-        group.nodegroup().map(|name| format!("eks-{name}-")).filter(|start| group.name.starts_with(start));
-    start.map_or_else(|| document::pattern("^", &group.name, "$"), |start| document::pattern("^", &start, ""))
+/// It matches no other group. The id that EKS appends is left open, since it changes whenever the group is made anew.
+fn pattern_for(group: &Group, cluster: &Proposal) -> String {
+    if let Some(new) = cluster.added_groups.iter().find(|new| new.group_name() == group.name) {
+        return new.pattern();
+    }
+    let of_eks = group.nodegroup().map(|name| document::pattern("^eks-", name, EKS_ID_PATTERN));
+    of_eks
+        .filter(|pattern| matches(pattern, group))
+        .unwrap_or_else(|| document::pattern("^", &group.name, "$"))
+}
+
+fn matches(pattern: &str, group: &Group) -> bool {
+    Table([(Reverse(0), vec![pattern.to_owned()])].into()).reading().priority(&group.name).is_some()
 }
 
 impl Table {
@@ -49,28 +61,29 @@ impl Table {
     }
 
     /// With one of `upper` above all of `lower`. It lowers the entries that match only those, or else adds some for `upper`.
-    pub fn with_above(&self, upper: &[&Group], lower: &[&Group], all: &[Group]) -> Self {
+    pub fn with_above(&self, upper: &[&Group], lower: &[&Group], cluster: &Proposal) -> Self {
         let highest = |table: &Self, groups: &[&Group]| {
             let reading = table.reading();
             groups.iter().filter_map(|group| reading.priority(&group.name)).max()
         };
         let is_in_order = |table: &Self| highest(table, upper) > highest(table, lower);
-        let lowered = highest(self, upper).map(|limit| self.with_below(limit, lower, all));
+        let lowered =
+            highest(self, upper).map(|limit| self.with_below(limit, lower, &cluster.snapshot.groups));
         if let Some(table) = [self.clone()].into_iter().chain(lowered).find(is_in_order) {
             return table;
         }
         let (mut table, priority) = (self.clone(), highest(self, lower).unwrap_or(0).saturating_add(1));
-        upper.iter().for_each(|group| table.add(priority, pattern_for(group)));
+        upper.iter().for_each(|group| table.add(priority, pattern_for(group, cluster)));
         table
     }
 
-    /// With an entry for `group` at the priority of `like`.
-    pub fn with_beside(&self, group: &Group, like: &Group) -> Self {
+    /// With an entry for `new` at the priority of `like`.
+    pub fn with_beside(&self, new: &NewGroup, like: &Group) -> Self {
         let (mut table, reading) = (self.clone(), self.reading());
         if let Some(priority) =
-            reading.priority(&like.name).filter(|own| reading.priority(&group.name) < Some(*own))
+            reading.priority(&like.name).filter(|own| reading.priority(&new.group_name()) < Some(*own))
         {
-            table.add(priority, pattern_for(group));
+            table.add(priority, new.pattern());
         }
         table
     }

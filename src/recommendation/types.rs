@@ -36,13 +36,13 @@ fn stand_ins<'c>(
         first.extras().chars().filter(|c| group.types.iter().all(|own| own.extras().contains(*c))),
     );
     let suits = |(name, spec): &(&InstanceType, &Spec)| {
-        // EC2 has a spot price for a type only in the zones that offer it.
-        let is_offered =
-            catalog.spot(os, name).is_some_and(|prices| zones.iter().all(|zone| prices.contains_key(zone)));
+        let is_offered_in = |zone: &Zone| {
+            catalog.is_offered(os, name, zone) && catalog.price(os, Market::Spot, name, zone).is_some()
+        };
         catalog.spec(first).is_some_and(|own| own.vcpus == spec.vcpus)
             && spec.suits_any_pod(name)
             && needs.iter().all(|letter| name.extras().contains(*letter))
-            && is_offered
+            && zones.iter().all(is_offered_in)
     };
     catalog.specs.iter().filter(suits).collect()
 }

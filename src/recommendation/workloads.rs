@@ -16,6 +16,10 @@ pub fn named<'p>(pods: impl IntoIterator<Item = &'p AlikePods>) -> BTreeSet<Work
     pods.into_iter().filter_map(of).cloned().collect()
 }
 
+pub fn is_the_autoscaler(workload: &Workload) -> bool {
+    workload.name.contains("cluster-autoscaler")
+}
+
 pub fn is_replicated(alike: &AlikePods) -> bool {
     let spec = &alike.spec;
     !spec.is_daemon && spec.controller.as_ref().is_some_and(|one| one.kind == ControllerKind::Replicated)
@@ -29,6 +33,12 @@ pub fn is_annotated_to_stay(spec: &PodSpec) -> bool {
 pub fn market_keys(spec: &PodSpec) -> impl Iterator<Item = &str> {
     let conditions = spec.shape.affinity.iter().flatten().chain(&spec.shape.selector);
     conditions.map(|one| &*one.key).filter(|key| MARKET_LABELS.contains(key) || *key == KOPS_SPOT_LABEL)
+}
+
+/// Whether it asks for nodes without one of the labels of spot.
+pub fn avoids_a_spot_label(spec: &PodSpec) -> bool {
+    let conditions = spec.shape.affinity.iter().flatten().chain(&spec.shape.selector);
+    conditions.filter(|one| MARKET_LABELS.contains(&&*one.key)).any(|one| one.accepts(None) == Some(true))
 }
 
 /// Why the drain by hand leaves a pod where it is. Its script in `steps/drain.sh` decides the same at the time.
@@ -58,7 +68,7 @@ pub fn why_not_evicted_by_hand(pod: &Pod, is_for_spot: bool, listed: &ClusterSta
             is_for_spot && (market_keys(spec).next().is_some() || workload.kind == "StatefulSet"),
         ),
         (Stays::Annotated, is_annotated_to_stay(spec)),
-        (Stays::Autoscaler, workload.name.contains("cluster-autoscaler")),
+        (Stays::Autoscaler, is_the_autoscaler(workload)),
         (Stays::NoBudgetLeft, listed.budgets_of(pod).any(|budget| !budget.allows_an_eviction)),
     ];
     reasons.into_iter().find_map(|(why, holds)| holds.then_some(why))
@@ -135,6 +145,7 @@ impl<'p> Workloads<'p> {
             && !is_annotated_to_stay(&alike.spec)
             && alike.spec.grace <= SPOT_NOTICE
             && alike.namespace != "kube-system"
+            && !of(alike).is_some_and(is_the_autoscaler)
             && !alike.spec.market_preferences.iter().any(favours_on_demand)
     }
 }

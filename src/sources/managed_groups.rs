@@ -12,7 +12,7 @@ use tokio::time::Instant;
 /// About as long as the autoscaler keeps an answer.
 const INTERVAL: Duration = Duration::from_secs(300);
 /// EKS publishes no rate limit, and the autoscaler makes the same calls.
-const CONCURRENT_CALLS: usize = 4;
+pub const CONCURRENT_CALLS: usize = 4;
 
 pub struct ManagedGroups {
     aws: Aws,

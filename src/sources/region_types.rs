@@ -17,10 +17,16 @@ pub async fn add_to(
     let mut specs = aws.current_specs().await?;
     specs.retain(|name, spec| spec.suits_any_pod(name));
     let products = Products::from_iter(systems.into_iter().map(|os| (os, specs.keys().cloned().collect())));
-    Arc::make_mut(&mut catalog.specs).extend(specs);
-
     let unpriced = if has_price_file { Products::new() } else { products.clone() };
-    let (spot, on_demand) = tokio::join!(aws.spot_prices(&products), aws.on_demand_prices(&unpriced));
+    let (spot, on_demand, offerings) =
+        tokio::join!(aws.spot_prices(&products), aws.on_demand_prices(&unpriced), aws.offerings());
+    // The permission is optional, since spot prices also tell nearly always where a type is offered.
+    if let Ok(mut offered) = offerings {
+        let names = specs.keys().chain(catalog.specs.keys()).collect::<BTreeSet<_>>().into_iter();
+        let each = names.map(|name| (name.clone(), offered.remove(name).unwrap_or_default()));
+        catalog.offerings = Arc::new(each.collect());
+    }
+    Arc::make_mut(&mut catalog.specs).extend(specs);
     merge(&mut catalog.spot_prices, spot?);
     merge(&mut catalog.on_demand_prices, on_demand?);
     Ok(())

@@ -98,3 +98,28 @@ async fn doctor_asks_for_no_taint_that_an_empty_group_has() {
     );
     assert!(!said.contains("add one"), "{said}");
 }
+
+#[tokio::test]
+async fn doctor_names_the_tag_for_a_taint_that_the_autoscaler_would_skip() {
+    let mut world = world();
+    world
+        .nodegroups
+        .insert("batch".to_owned(), json!({"taints": [{"key": "batch", "effect": "NoSchedule"}]}));
+    let rig = Rig::new(world).await;
+    let said = rig.run(&["doctor"]).await.out;
+    assert!(said.contains("k8s.io/cluster-autoscaler/node-template/taint/batch=:NoSchedule"), "{said}");
+
+    rig.aws.world().tag("batch", "k8s.io/cluster-autoscaler/node-template/taint/batch", ":NoSchedule");
+    let said = rig.run(&["doctor"]).await.out;
+    assert!(!said.contains("without a value"), "{said}");
+}
+
+#[tokio::test]
+async fn a_node_groups_own_resource_tags_win_over_those_of_its_auto_scaling_group() {
+    const CPU: &str = "k8s.io/cluster-autoscaler/node-template/resources/cpu";
+    let mut world = world();
+    world.tag("batch", CPU, "3");
+    world.nodegroups.get_mut("batch").unwrap()["tags"] = json!({CPU: "1700m"});
+    let said = Rig::new(world).await.run(&["plan", "--group", "batch"]).await.ok();
+    assert!(said.contains("1.50 vCPU"), "{said}");
+}

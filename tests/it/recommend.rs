@@ -26,6 +26,8 @@ fn world() -> World {
     cases::add_region(&mut world);
     world.add("spot-old", Market::Spot, &["m5.xlarge"], "abc");
     world.tag("spot-old", "note", ODD_TAG);
+    world.tag("spot-old", "eks:cluster-name", "prod");
+    world.tag("spot-old", "eks:nodegroup-name", "spot-old");
     let taints = json!([{"key": "team", "value": "no", "effect": "NoSchedule"}]);
     world.nodegroups.insert("spot-old".to_owned(), json!({"labels": {"team": "no"}, "taints": taints}));
     world
@@ -81,10 +83,8 @@ async fn it_reads_prices_in_bulk_writes_nothing_and_gives_groups_that_are_ready_
     assert_eq!(groups.len(), 1);
     for group in groups {
         let listed = fleet.iter().find(|one| one["name"] == group["name"]).unwrap();
-        assert_eq!(
-            (&group["instanceTypes"], &group["availabilityZones"]),
-            (&listed["instance_types"], &listed["zones"])
-        );
+        assert_eq!(group["instanceTypes"], listed["instance_types"]);
+        assert_eq!(group["subnets"], json!(["subnet-0a", "subnet-0b", "subnet-0c"]));
         assert_eq!((&group["labels"], &group["tags"]["note"]), (&json!({"team": "no"}), &json!(ODD_TAG)));
         assert_eq!(group["taints"], json!([{"key": "team", "value": "no", "effect": "NoSchedule"}]));
         assert_eq!(group["tags"]["k8s.io/cluster-autoscaler/node-template/taint/team"], "no:NoSchedule");
@@ -93,9 +93,13 @@ async fn it_reads_prices_in_bulk_writes_nothing_and_gives_groups_that_are_ready_
 
     let terraform = rig.run(&["recommend", "-o", "terraform"]).await.ok();
     assert_eq!(tofu(&rig, &["fmt", "-"], &terraform).await, terraform);
+    assert!(
+        terraform.contains("CAUTION: arn:aws:iam::123456789012:role/spot-old could not be read"),
+        "{terraform}"
+    );
     // The rest of the file needs the AWS provider.
-    rig.file("groups.tf", terraform.split("\ndata ").next().unwrap());
-    let encoded = tofu(&rig, &["console"], "jsonencode(local.recommended_groups)").await;
+    rig.file("groups.tf", terraform.split("\nresource ").next().unwrap());
+    let encoded = tofu(&rig, &["console"], "jsonencode(local.copies)").await;
     let read: Value = serde_json::from_str(
         &serde_json::from_str::<String>(&encoded.replace("$${", "${").replace("%%{", "%{")).unwrap(),
     )
@@ -103,11 +107,26 @@ async fn it_reads_prices_in_bulk_writes_nothing_and_gives_groups_that_are_ready_
     for group in groups {
         let same = &read[group["name"].as_str().unwrap()];
         assert_eq!(
-            (&same["tags"], &same["labels"], &same["instance_types"]),
-            (&group["tags"], &group["labels"], &group["instanceTypes"])
+            (&same["auto_scaling_group_tags"]["note"], &same["labels"], &same["instance_types"]),
+            (&group["tags"]["note"], &group["labels"], &group["instanceTypes"])
         );
     }
     assert_eq!(rig.writes(), []);
+
+    let user_data = "LS1ub2RlLWxhYmVscz1la3MuYW1hem9uYXdzLmNvbS9jYXBhY2l0eVR5cGU9U1BPVA==";
+    for (data, why) in [
+        (json!({"InstanceType": "m5.xlarge"}), "sets the instance type"),
+        (json!({"UserData": user_data}), "of that one group"),
+    ] {
+        let template = rig.aws.world().template("own", data);
+        rig.aws.world().nodegroups.get_mut("spot-old").unwrap()["launchTemplate"] =
+            json!({"id": template["LaunchTemplateId"], "version": template["Version"]});
+        let file = rig.run(&["recommend", "-o", "eksctl"]).await.ok().replace("\n# ", " ");
+        assert!(
+            file.contains("managedNodeGroups: []") && file.contains("Copy spot-old as") && file.contains(why),
+            "{file}"
+        );
+    }
 }
 
 #[tokio::test]

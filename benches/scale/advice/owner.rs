@@ -3,7 +3,9 @@
 use crate::{
     moves::prepare_for_placeholders,
     shop::run::settle,
-    support::{autoscaler::Real, cases, ensure, helper::Helper, machines::Machines, rig::Rig, within},
+    support::{
+        autoscaler::Real, cases, ensure, eventually, helper::Helper, machines::Machines, rig::Rig, within,
+    },
 };
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -77,6 +79,21 @@ impl<'a> Owner<'a> {
             None if step.contains("Install ca-priority-helper") => self.restart_helper().await,
             None if step.starts_with("Add the node selector") => self.add_node_selector(step).await,
             None => panic!("this benchmark cannot do that: {step}"),
+            Some("tag()") => self.tag(commands),
+            // The eksctl file has the same tags.
+            _ if step.starts_with("Give the Auto Scaling group") => {}
+            _ if step.starts_with("Wait until the node") => {
+                let name = commands.split(['=', ' ']).nth(1).unwrap();
+                let (whole, sizes) = (cases::nodegroup_name(name), commands.rsplit("aws ").next().unwrap());
+                let wait = commands.replacen(name, &whole, 1).replace(&format!("aws {sizes}"), "true");
+                let tried = async || self.rig.shell(&wait).output().await.unwrap();
+                eventually("its node", async || {
+                    Some(tried().await).filter(|ran| ran.status.success()).ok_or(wait.clone())
+                })
+                .await;
+                self.resize(&sizes.replace("\"$nodegroup\"", name));
+                self.restart_autoscaler(&[]).await;
+            }
             Some("aws") => {
                 self.resize(commands);
                 self.restart_autoscaler(&[]).await;
@@ -115,6 +132,20 @@ impl<'a> Owner<'a> {
         for name in step.split_once(": ").unwrap().1.trim_end_matches('.').split(", ") {
             let path = format!("/apis/apps/v1/namespaces/{}", name.replace('/', "/deployments/"));
             assert!(!self.rig.kube.patch(&path, &patch).await.is_null(), "{path}");
+        }
+    }
+
+    fn tag(&self, commands: &str) {
+        let calls = commands.split_once("\n}\n").unwrap().1.replace("\\\n", "");
+        for call in calls.split("&&") {
+            let words = shlex::split(call).unwrap();
+            for (key, value) in words[2..].iter().map(|pair| pair.split_once('=').unwrap()) {
+                self.rig.aws.world().tag(
+                    &words[1],
+                    &format!("k8s.io/cluster-autoscaler/node-template/{key}"),
+                    value,
+                );
+            }
         }
     }
 

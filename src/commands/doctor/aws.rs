@@ -23,10 +23,8 @@ pub async fn examine(subject: &Subject<'_>) -> (Vec<Check>, Option<Vec<Group>>) 
     };
     let (advisor, (discovery, groups)) = tokio::join!(advisor(aws, subject), discovery(aws, subject));
     let nodegroup = groups.iter().flatten().find_map(|group| group.tags.eks_names());
-    let actions =
-        Action::VARIANTS.iter().filter(|action| **action != Action::DescribeNodegroup || nodegroup.is_some());
-    let permissions =
-        futures::future::join_all(actions.map(|action| permission(aws, subject, *action, nodegroup))).await;
+    let each = Action::VARIANTS.iter().map(|action| permission(aws, subject, *action, nodegroup));
+    let permissions = futures::future::join_all(each).await.into_iter().flatten();
     let region = Verdict::Pass.on("AWS region", &aws.region);
     ([region].into_iter().chain(permissions).chain([advisor, discovery]).collect(), groups)
 }
@@ -36,23 +34,27 @@ async fn permission(
     subject: &Subject<'_>,
     action: Action,
     nodegroup: Option<(&str, &str)>,
-) -> Check {
+) -> Option<Check> {
     if let (Action::GetProducts, Some(prices)) = (action, subject.on_demand_prices) {
-        return match prices.read(&aws.region) {
+        return Some(match prices.read(&aws.region) {
             Ok(prices) => Verdict::Pass
                 .on("on-demand prices", counted(prices.values().map(|types| types.len()).sum(), "price")),
             Err(why) => Verdict::Fail.on("on-demand prices", why),
-        };
+        });
     } else if action == Action::DescribeScalingActivities && !subject.settings.learns_from_failures() {
-        return Verdict::NotRun.on(action, "it is not used while --failure-hold is 0s");
+        return Some(Verdict::NotRun.on(action, "it is not used while --failure-hold is 0s"));
     }
-    match aws.probe(action, nodegroup).await { Ok(()) => Verdict::Pass.on(action, "allowed"),
-Err(error) if action == Action::DescribeNodegroup => Verdict::Warn.on(action, format!("{error}. Until then, the labels and taints of a managed node group are known only from its nodes")),
+    Some(match aws.probe(action, nodegroup).await? {
+        Ok(()) => Verdict::Pass.on(action, "allowed"),
+        Err(error) if action == Action::DescribeNodegroup => {
+            let meanwhile = "the labels and taints of a managed node group are known only from its nodes";
+            Verdict::Warn.on(action, format!("{error}. Until then, {meanwhile}"))
+        }
         Err(error @ (AwsError::Denied { .. } | AwsError::Credentials { .. })) => {
             Verdict::Fail.on(action, error)
         }
         Err(error) => Verdict::NotRun.on(action, error),
-    }
+    })
 }
 
 async fn advisor(aws: &Aws, subject: &Subject<'_>) -> Check {

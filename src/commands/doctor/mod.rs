@@ -8,6 +8,7 @@ mod config_maps;
 mod moves;
 mod permissions;
 mod scale_down;
+mod unseen_taints;
 
 use crate::{
     aws::{Aws, AwsError},
@@ -96,6 +97,7 @@ pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
             checks.extend(autoscaler::examine(cluster, &subject, groups.as_deref()).await);
             if let (Ok(aws), Some(groups)) = (&subject.aws, &groups) {
                 checks.extend(accelerators::taints(aws, cluster, groups).await);
+                checks.extend(unseen_taints::examine(aws, groups).await);
             }
         }
     }

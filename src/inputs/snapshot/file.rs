@@ -18,6 +18,9 @@ pub struct SnapshotFile {
     /// Set where a controller was ranking the groups: its settings for moves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub controller: Option<crate::model::MoveSettings>,
+    /// Never stored, since a copy that is made from old or redacted facts would not be a true one.
+    #[serde(skip)]
+    pub definitions: crate::model::Definitions,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +41,14 @@ impl SnapshotFile {
     pub const MAX_MIB: u64 = 64;
 
     pub fn new(settings: Settings, inputs: Snapshot) -> Self {
-        Self { version: VERSION, settings, inputs, cluster: None, controller: None }
+        Self {
+            version: VERSION,
+            settings,
+            inputs,
+            cluster: None,
+            controller: None,
+            definitions: Default::default(),
+        }
     }
 
     pub fn demo() -> Result<Self, SnapshotError> {

@@ -50,7 +50,7 @@ pub fn changes(so_far: &Proposal, request: Request) -> Vec<Change> {
     };
     let both_ways = |flag: Flag| {
         let frees_nodes = !matches!(flag, Flag::Waits(_) | Flag::IgnoreDaemonSets);
-        [change(flag, &[])]
+        [change(flag.clone(), &[])]
             .into_iter()
             .chain((frees_nodes && !lowering.is_empty()).then(|| change(flag, &lowering)))
     };

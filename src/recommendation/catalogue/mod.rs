@@ -82,14 +82,10 @@ fn for_each_group(
     let (sets, names) = (AlikeGroups::of(so_far), ShortNames::new(&so_far.snapshot.groups));
     let mut members =
         Vec::from_iter(sets.iter().flat_map(|set| set.members.iter().map(move |one| (set, one))));
-    members.retain(|(_, one)| one.share_of_the_bill >= LEAST_SAVING && is_present(one, so_far));
+    // No line changes a group that an earlier one adds.
+    members.retain(|(_, one)| one.share_of_the_bill >= LEAST_SAVING && !so_far.is_added(&one.group.name));
     members.sort_by(|a, b| b.1.share_of_the_bill.total_cmp(&a.1.share_of_the_bill));
     members.into_iter().filter_map(|(set, one)| change(set, one, names.of(&one.group.name))).collect()
-}
-
-/// No line changes a group that an earlier one adds.
-fn is_present(member: &Member, so_far: &Proposal) -> bool {
-    so_far.added_groups.iter().all(|new| new.group_name() != member.group.name)
 }
 
 /// Whether its nodes would go once they are empty.

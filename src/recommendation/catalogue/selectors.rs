@@ -8,6 +8,7 @@ use crate::{
         Request,
         action::Action,
         alike_groups::{AlikeGroups, Member},
+        new_group::names_one_group,
         prerequisites::{Actions, Targets},
         proposal::Proposal,
         workloads,
@@ -17,10 +18,9 @@ use smol_str::SmolStr;
 use std::collections::BTreeSet;
 
 fn particular_keys(alike: &AlikePods) -> impl Iterator<Item = &SmolStr> {
-    const ENDINGS: [&str; 4] = ["/instance-type", "/nodegroup", "/nodegroup-name", "/instancegroup"];
     let conditions = alike.spec.shape.affinity.iter().flatten().chain(&alike.spec.shape.selector);
     let requiring = conditions.filter(|one| one.accepts(None) != Some(true));
-    requiring.map(|one| &one.key).filter(|key| ENDINGS.iter().any(|ending| key.ends_with(ending)))
+    requiring.map(|one| &one.key).filter(|key| key.ends_with("/instance-type") || names_one_group(key))
 }
 
 fn to_a_cheaper_group(set: &AlikeGroups, member: &Member, freed: &Proposal) -> Option<Vec<Action>> {

@@ -1,6 +1,6 @@
 //! One more spot group: the first for pods that run on demand, or one of cheaper types.
 
-use super::{Change, Kind, can_be_emptied, emptying::could_go_to_spot, is_present};
+use super::{Change, Kind, can_be_emptied, emptying::could_go_to_spot};
 use crate::{
     model::{text::some_of, *},
     recommendation::{
@@ -43,7 +43,7 @@ fn best_shape(set: &AlikeGroups, like: &Group, so_far: &Proposal, request: Reque
 pub fn for_set(set: &AlikeGroups, names: &ShortNames, so_far: &Proposal, request: Request) -> Option<Change> {
     let has_spot = set.in_market(Market::Spot).next().is_some();
     let is_for_the_system = set.taints.iter().any(|taint| taint.key == SYSTEM_TAINT);
-    let is_new = |one: &Member| !is_present(one, so_far);
+    let is_new = |one: &Member| so_far.is_added(&one.group.name);
     // Another family has another model of accelerator.
     if set.class.accelerator.is_some() || is_for_the_system || set.in_market(Market::Spot).any(is_new) {
         return None;
@@ -53,7 +53,8 @@ pub fn for_set(set: &AlikeGroups, names: &ShortNames, so_far: &Proposal, request
         Market::OnDemand => !has_spot && could_go_to_spot(set, one, so_far),
     };
     let mut sources = Vec::from_iter(set.members.iter().filter(could_go));
-    let original = *sources.iter().max_by(|a, b| a.share_of_the_bill.total_cmp(&b.share_of_the_bill))?;
+    let present = sources.iter().filter(|one| !is_new(one));
+    let original = *present.max_by(|a, b| a.share_of_the_bill.total_cmp(&b.share_of_the_bill))?;
     let shape = best_shape(set, original.group, so_far, request)?;
     sources.retain(|one| shape.hourly_price / shape.spec.capacity() < one.unit_price * (1.0 - LEAST_GAIN));
     if numbers::sum(sources.iter().map(|one| one.share_of_the_bill)) < LEAST_SAVING {

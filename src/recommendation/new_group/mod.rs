@@ -1,161 +1,279 @@
-//! An EKS managed node group that does not exist yet: a copy of a present group, with other types or another market.
+//! A group that does not exist yet: a copy of a present one, with a few fields changed.
+
+mod definition;
+mod labels;
+
+pub use definition::Obstacle;
+pub use labels::names_one_group;
 
 use super::{
-    alike_groups::{AlikeGroups, Member, is_market_label},
+    alike_groups::{AlikeGroups, Member},
+    from_zero,
     proposal::Proposal,
 };
-use crate::model::*;
-use std::collections::BTreeMap;
+use crate::{
+    model::{text::some_of, *},
+    ranking::document,
+};
+use labels::Labels;
+use std::collections::{BTreeMap, BTreeSet};
 
+/// On each group that a file makes, with the tool's name as its value.
+pub const MADE_WITH_TAG: &str = "made-with-ca-priority-helper";
 /// EKS's default quota.
 const MOST_GROUPS: usize = 30;
 /// Terraform takes a name of 36 characters as the start of a longer one. The rest is for what is appended here.
 const LONGEST_STEM: usize = 24;
+/// What EKS appends to the name of an Auto Scaling group, and what Terraform may append to any name.
+pub const EKS_ID_PATTERN: &str = "-[0-9a-f-]{36}$";
+const TERRAFORM_SUFFIX_PATTERN: &str = "(-?[0-9a-f]{26})?";
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct NewGroup {
     pub name: NodeGroupName,
     pub copy_of: GroupName,
-    pub is_spot: bool,
+    /// The name by which people know the original.
+    pub original: String,
+    pub maker: Maker,
+    pub market: Market,
     pub types: Vec<InstanceType>,
     pub is_arm: bool,
     pub zones: Vec<Zone>,
-    /// Those of the groups that it stands beside, in any zone.
-    pub subnets: Vec<SubnetId>,
     pub min_size: u32,
     pub max_size: u32,
     pub nodes: ManagedGroup,
-    /// Those of the original that are not about that one group, such as the ones by which it is discovered.
-    pub inherited_tags: BTreeMap<String, String>,
+    /// Of its Auto Scaling group.
+    pub tags: BTreeMap<String, String>,
+    /// In words, without the name and the sizes.
+    pub changed_fields: Vec<String>,
+    /// What a file says of it, or why no file can.
+    pub definition: Result<NodeGroupDefinition, Obstacle>,
 }
 
-/// Tags that AWS, a tool or the helper reads as being about that one group.
-fn is_particular_tag(key: &str) -> bool {
-    let prefixes =
-        ["aws:", "eks:", "alpha.eksctl.io/", "eksctl.", "kops.k8s.io/", "kubernetes.io/cluster/", TAG_PREFIX];
-    key == "Name"
-        || prefixes.iter().any(|prefix| key.starts_with(prefix))
-        || (key.starts_with(TEMPLATE_PREFIX) && !key.starts_with(AUTOSCALING_OPTION))
+/// What makes a group's Auto Scaling group, and so decides its name. A copy is made as its original was.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Maker {
+    Eks(ClusterName),
+    Eksctl(ClusterName),
+    Owner,
 }
 
-/// `None` if the table's pattern for that name would match a present group.
+impl Maker {
+    fn of(group: &Group) -> Self {
+        match (group.tags.eks_names(), group.tags.get(EKSCTL_CLUSTER_KEY)) {
+            (Some((cluster, _)), _) => Self::Eks(cluster.into()),
+            (None, Some(cluster)) => Self::Eksctl((**cluster).into()),
+            (None, None) => Self::Owner,
+        }
+    }
+}
+
+/// Whether AWS or a tool sets that tag by itself.
+pub fn is_automatic_tag(key: &str) -> bool {
+    ["aws:", "eks:", "alpha.eksctl.io/", "eksctl.", "kops.k8s.io/", "kubernetes.io/cluster/"]
+        .iter()
+        .any(|start| key.starts_with(start))
+}
+
+/// `None` if a present group goes by that name.
 fn name_for(original: &Group, suffix: &str, so_far: &Proposal) -> Option<NodeGroupName> {
     let [shortest, ..] = aliases(original);
     let stem = shortest.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(LONGEST_STEM);
     let name = format!("{}-{suffix}", String::from_iter(stem)).trim_matches('-').to_owned();
-    let is_taken =
-        |other: &Group| other.name.starts_with(&format!("eks-{name}-")) || aliases(other).contains(&&*name);
+    let is_taken = |other: &Group| aliases(other).contains(&&*name);
     (!so_far.snapshot.groups.iter().any(is_taken)).then(|| (*name).into())
 }
 
+/// The original's subnets, and for each zone that it lacks, those of a group beside it.
+fn subnets_for(zones: &[Zone], original: &Group, set: &AlikeGroups) -> Vec<SubnetId> {
+    let (mut missing, mut subnets) = (BTreeSet::from_iter(zones), BTreeSet::new());
+    let mut others = Vec::from_iter(set.groups());
+    // One with fewer zones brings fewer subnets for zones that have one already.
+    others.sort_by_key(|group| group.zones.len());
+    for group in [original].into_iter().chain(others) {
+        if group.zones.iter().filter(|zone| missing.remove(zone)).count() > 0 {
+            subnets.extend(group.subnets.iter().cloned());
+        }
+    }
+    Vec::from_iter(subnets)
+}
+
+fn repeats_a_group(set: &AlikeGroups, (market, types, zones): &Choice, so_far: &Proposal) -> bool {
+    let is_the_same = |other: &Group| {
+        // An on-demand group launches its first type.
+        let own = other.types.iter().take(if *market == Market::Spot { usize::MAX } else { 1 });
+        other.usual_market() == *market
+            && types.iter().all(|name| own.clone().any(|one| one == name))
+            && zones.iter().all(|zone| other.zones.contains(zone))
+    };
+    let mut added = so_far.added_groups.iter().filter(|new| new.nodes.taints == set.taints);
+    set.groups().any(is_the_same) || added.any(|new| is_the_same(&new.as_group()))
+}
+
+/// The zones are the original's, or all of its set.
+type Choice = (Market, Vec<InstanceType>, Vec<Zone>);
+
 impl NewGroup {
     /// `None` where it would repeat a present group, or the cluster has no room for another.
-    pub fn copy(
-        original: &Member,
-        set: &AlikeGroups,
-        (market, types, zones): (Market, Vec<InstanceType>, Vec<Zone>),
-        so_far: &Proposal,
-    ) -> Option<Self> {
-        let (group, first) = (original.group, types.first()?);
-        let is_the_same = |other: &Group| {
-            // An on-demand group launches its first type.
-            let own = if market == Market::Spot {
-                &other.types[..]
-            } else {
-                other.types.get(..1).unwrap_or_default()
-            };
-            other.usual_market() == market
-                && types.iter().all(|name| own.contains(name))
-                && zones.iter().all(|zone| other.zones.contains(zone))
-        };
-        let groups = || so_far.snapshot.groups.iter();
-        let added =
-            so_far.added_groups.iter().filter(|new| new.nodes.taints == set.taints).map(Self::as_group);
-        if set.groups().cloned().chain(added).any(|other| is_the_same(&other))
-            || groups().filter(|group| group.tags.is_managed()).count() >= MOST_GROUPS
+    pub fn copy(original: &Member, set: &AlikeGroups, choice: Choice, so_far: &Proposal) -> Option<Self> {
+        let (group, snapshot) = (original.group, &so_far.snapshot);
+        if so_far.is_added(&group.name)
+            || repeats_a_group(set, &choice, so_far)
+            || snapshot.groups.iter().filter(|group| group.tags.is_managed()).count() >= MOST_GROUPS
         {
             return None;
         }
-        let is_other_market = market != group.usual_market();
+        let (market, types, zones) = choice;
+        let first = types.first()?;
         let suffix = match market {
-            Market::Spot if is_other_market => "spot",
-            Market::OnDemand if group.types.first() == Some(first) => "fallback",
+            Market::Spot if market != group.usual_market() => "spot",
+            Market::OnDemand if group.types.contains(first) => "fallback",
             _ => first.family(),
         };
-        let (mut labels, mut inherited_tags) = (original.labels.clone(), (*group.tags).clone());
-        // A pod that selects such a label means to stay in the original's market.
-        labels.retain(|key, value| {
-            !is_other_market || !(is_market_label(key) || Market::parse(value).is_some())
+        let (name, arch) = (name_for(group, suffix, so_far)?, snapshot.catalog.class(first).arch);
+        let (labels, subnets) =
+            (Labels::of_a_copy(original, market, so_far), subnets_for(&zones, group, set));
+        let has_other_types = *types != *group.types;
+        let has_other_zones = zones.iter().any(|zone| !group.zones.contains(zone));
+        let changed_fields = [
+            (market != group.usual_market())
+                .then(|| format!("the capacity type to {}", market.capacity_type())),
+            has_other_types.then(|| format!("the instance types to {}", some_of(&types, usize::MAX))),
+            (arch != set.class.arch).then(|| format!("the image to one for {arch}")),
+            has_other_zones.then(|| format!("the subnets to {}", some_of(&subnets, usize::MAX))),
+        ];
+        let changed_labels = labels.changed.iter().map(|(key, value)| format!("the label {key} to {value}"));
+
+        let nodes = ManagedGroup {
+            labels: labels.all.clone(),
+            taints: set.taints.clone(),
+            os: Some(set.os),
+            disk_bytes: original.resources.get(EPHEMERAL_STORAGE).copied(),
+            ..ManagedGroup::default()
+        };
+        let carried = |tags: &BTreeMap<String, String>| {
+            carried_tags(tags, &name, &labels, has_other_types, has_other_zones)
+        };
+        let mut tags = from_zero::tags_for(&nodes, &original.resources);
+        tags.extend(carried(&group.tags));
+        if group.tags.is_managed() {
+            tags.insert(
+                format!("{TEMPLATE_PREFIX}label/{CAPACITY_TYPE_LABEL}"),
+                market.capacity_type().to_owned(),
+            );
+        }
+        let definition = definition::of_the_original(group, so_far).and_then(|own| {
+            let copy = NodeGroupDefinition {
+                name: name.clone(),
+                market,
+                types: if has_other_types { types.clone() } else { own.types.clone() },
+                subnets: if has_other_zones { subnets } else { own.subnets.clone() },
+                tags: carried(&own.tags),
+                ..own.clone()
+            };
+            definition::completed(copy, own, (arch != set.class.arch).then_some(arch), &labels)
         });
-        inherited_tags.retain(|key, _| !is_particular_tag(key));
-        let subnets = set.groups().flat_map(|group| group.subnets.iter().cloned());
         Some(Self {
-            name: name_for(group, suffix, so_far)?,
             copy_of: group.name.clone(),
-            is_spot: market == Market::Spot,
-            is_arm: so_far.snapshot.catalog.class(first).arch == Arch::Arm64,
-            subnets: Vec::from_iter(std::collections::BTreeSet::from_iter(subnets)),
+            original: ShortNames::new(&snapshot.groups).of(&group.name).to_owned(),
+            maker: Maker::of(group),
+            is_arm: arch == Arch::Arm64,
             min_size: 0,
             max_size: group.max_size,
-            nodes: ManagedGroup {
-                labels,
-                taints: set.taints.clone(),
-                os: Some(set.os),
-                disk_bytes: original.disk_bytes,
-                has_custom_image: false,
-            },
-            inherited_tags,
+            changed_fields: changed_fields.into_iter().flatten().chain(changed_labels).collect(),
+            name,
+            market,
             types,
             zones,
+            nodes,
+            tags,
+            definition,
         })
     }
 
-    pub fn market(&self) -> Market {
-        if self.is_spot { Market::Spot } else { Market::OnDemand }
+    /// With one node and no room for more, the autoscaler cannot pick it, whatever priority its name gives it.
+    pub fn instruction(&self) -> String {
+        let size = "the minimum, desired and maximum size to 1, until its node is Ready".to_owned();
+        let fields = Vec::from_iter(self.changed_fields.iter().cloned().chain([size]));
+        format!(
+            "Copy {} as {}, and change these {} fields: {}",
+            self.original,
+            self.name,
+            fields.len(),
+            fields.join("; ")
+        )
     }
 
-    /// EKS puts `eks-` before a node group's name, and an id after it.
+    /// Of its Auto Scaling group, with zeros for the id that is not known yet.
     pub fn group_name(&self) -> GroupName {
-        (*format!("eks-{}-id", self.name)).into()
+        let name = &self.name;
+        (*match &self.maker {
+            Maker::Eks(_) => format!("eks-{name}-00000000-0000-0000-0000-000000000000"),
+            Maker::Eksctl(cluster) => format!("eksctl-{cluster}-nodegroup-{name}-NodeGroup-0"),
+            Maker::Owner => name.to_string(),
+        })
+        .into()
     }
 
-    /// With those that tell the autoscaler what its nodes are like while it has none.
-    pub fn tags(&self) -> BTreeMap<String, String> {
-        let labels = self.nodes.labels.iter().map(|(key, value)| (format!("label/{key}"), value.to_string()));
-        let market = (format!("label/{CAPACITY_TYPE_LABEL}"), self.market().capacity_type().to_owned());
-        let taints = self
-            .nodes
-            .taints
-            .iter()
-            .map(|one| (format!("taint/{}", one.key), format!("{}:{}", one.value, one.effect)));
-        let disk = self
-            .nodes
-            .disk_bytes
-            .map(|bytes| (format!("resources/{EPHEMERAL_STORAGE}"), format!("{}Mi", bytes >> 20)));
-        let template = labels
-            .chain([market])
-            .chain(taints)
-            .chain(disk)
-            .map(|(key, value)| (format!("{TEMPLATE_PREFIX}{key}"), value));
-        self.inherited_tags.clone().into_iter().chain(template).collect()
+    /// For a priority table. It matches the name that its Auto Scaling group will get, and that of no other group.
+    pub fn pattern(&self) -> String {
+        let (name, suffix) = (&self.name, TERRAFORM_SUFFIX_PATTERN);
+        match &self.maker {
+            Maker::Eks(_) => document::pattern("^eks-", name, &format!("{suffix}{EKS_ID_PATTERN}")),
+            Maker::Eksctl(cluster) => document::pattern(
+                "^eksctl-",
+                &format!("{cluster}-nodegroup-{name}"),
+                "-NodeGroup-[0-9A-Za-z]+$",
+            ),
+            Maker::Owner => document::pattern("^", name, &format!("{suffix}$")),
+        }
     }
 
     pub fn as_group(&self) -> Group {
+        let name_tag = match self.maker {
+            Maker::Eks(_) => Some(EKS_NODEGROUP_TAG),
+            Maker::Eksctl(_) => Some(EKSCTL_NODEGROUP_KEY),
+            Maker::Owner => None,
+        };
+        let name_tag = name_tag.map(|key| (key.to_owned(), self.name.to_string()));
         Group {
             name: self.group_name(),
             zones: self.zones.clone().into(),
             types: self.types.clone().into(),
-            purchase: Purchase { on_demand_choice: PoolChoice::First, ..Purchase::only(self.market()) },
+            purchase: Purchase { on_demand_choice: PoolChoice::First, ..Purchase::only(self.market) },
             min_size: self.min_size,
             max_size: self.max_size,
-            tags: self
-                .tags()
-                .into_iter()
-                .chain([(EKS_NODEGROUP_TAG.to_owned(), self.name.to_string())])
-                .collect(),
+            tags: self.tags.clone().into_iter().chain(name_tag).collect(),
             is_mixed: true,
-            rebalances: self.is_spot,
+            rebalances: self.market == Market::Spot,
             ..Group::default()
         }
     }
+}
+
+/// All but those that would be untrue of the copy.
+fn carried_tags(
+    tags: &BTreeMap<String, String>,
+    name: &NodeGroupName,
+    labels: &Labels,
+    has_other_types: bool,
+    has_other_zones: bool,
+) -> BTreeMap<String, String> {
+    let is_untrue = |key: &str| match key.strip_prefix(TEMPLATE_PREFIX).and_then(|rest| rest.split_once('/'))
+    {
+        Some(("label", label)) => {
+            let is_about_the_type = label.ends_with("/instance-type") || label.ends_with(ARCH_LABEL);
+            names_one_group(label)
+                || label == CAPACITY_TYPE_LABEL
+                || labels.changed.contains_key(label)
+                || (has_other_types && is_about_the_type)
+                || (has_other_zones && crate::scheduling::node_template::is_zone_label(label))
+        }
+        Some(("resources", resource)) => has_other_types && ["cpu", "memory", "pods"].contains(&resource),
+        _ => is_automatic_tag(key) || key == MADE_WITH_TAG,
+    };
+    let renamed = |(key, value): (&String, &String)| {
+        (key.clone(), if key == "Name" { name.to_string() } else { value.clone() })
+    };
+    tags.iter().filter(|(key, _)| !is_untrue(key)).map(renamed).collect()
 }

@@ -1,12 +1,45 @@
-//! The steps that add a group, or change its sizes.
+//! The steps that change a present group's sizes or tags.
 
-use super::{Scene, Sentence, Step, word};
+use super::{Scene, Step, word};
 use crate::{
     model::{text::some_of, *},
-    recommendation::{action::Action, new_group::NewGroup},
+    recommendation::{action::Action, from_zero::GroupTags},
 };
+use std::collections::BTreeMap;
+
+/// A shell function that takes an Auto Scaling group, and then the ends of `node-template` tags as KEY=VALUE.
+const TAG_FUNCTION: &str = r#"tag() {
+  group=$1; shift
+  for pair; do
+    aws autoscaling create-or-update-tags --region @REGION@ --tags \
+      "ResourceId=\"$group\",ResourceType=auto-scaling-group,PropagateAtLaunch=false,Key=@PREFIX@${pair%%=*},Value=\"${pair#*=}\"" || return
+  done
+}"#;
 
 impl Scene<'_> {
+    /// Each group is a word for the shell.
+    pub(super) fn tag_commands<'t>(&self, groups: impl Iterator<Item = (String, &'t GroupTags)>) -> String {
+        let call = |(group, tags): (String, &GroupTags)| {
+            let ends =
+                tags.iter().filter_map(|(key, value)| Some((key.strip_prefix(TEMPLATE_PREFIX)?, value)));
+            let pairs = ends.map(|(key, value)| format!(" \\\n  {}", word(&format!("{key}={value}"))));
+            format!("tag {group}{}", String::from_iter(pairs))
+        };
+        let function = TAG_FUNCTION
+            .replace("@PREFIX@", TEMPLATE_PREFIX)
+            .replace("@REGION@", &word(&self.cluster.snapshot.region));
+        format!("{function}\n{}", Vec::from_iter(groups.map(call)).join(" &&\n"))
+    }
+
+    pub(super) fn add_tags(&self, tags: &BTreeMap<GroupName, GroupTags>) -> Step {
+        let names = some_of(tags.keys().map(|name| self.names.of(name)), 4);
+        Step::new(format!(
+            "Tag the Auto Scaling group of {names} with what its nodes have, such as labels and disk, as -o markdown lists. \
+             Without that, the autoscaler may not grow a group again once it is empty"
+        ))
+        .by(self.tag_commands(tags.iter().map(|(name, tags)| (word(name).into_owned(), tags))))
+    }
+
     fn resize_command(&self, group: &Group, min: u32, max: u32, raises_minimum: bool) -> String {
         let region = word(&self.cluster.snapshot.region);
         match group.tags.eks_names() {
@@ -43,7 +76,7 @@ impl Scene<'_> {
             ),
             std::cmp::Ordering::Greater => {
                 format!(
-                    "Set the minimum size of {short} to {min}, since the autoscaler could not grow it from zero for the pods that select it"
+                    "Set the minimum size of {short} to {min}, so that the autoscaler's own pod has a node when spot runs out"
                 )
             }
             std::cmp::Ordering::Equal => {
@@ -53,60 +86,12 @@ impl Scene<'_> {
         // A later step of the line has the same cautions.
         let is_drained = self.actions.iter().any(|action| matches!(action, Action::Drain(_)));
         let pods = self.pods_on(|one| one.name == *name && min < group.min_size && !is_drained);
-        let needs_eks = (min == 0 && group.min_size > 0 && group.tags.is_managed()).then(|| {
-            let text = format!("The autoscaler needs eks:DescribeNodegroup to grow {short} from zero for pods that select its labels");
-            Sentence::from(&*text)
-        });
         let (old_min, old_max) = (group.min_size, group.max_size);
         let way_back = Step::new(format!(
             "Give {short} the minimum size {old_min} and the maximum size {old_max} again"
         ))
         .by(self.resize_command(group, old_min, old_max, old_min > min));
-        let step = Step::new(text).after(self.cautions_for_scale_down(&pods)).after(needs_eks);
+        let step = Step::new(text).after(self.cautions_for_scale_down(&pods));
         Some(step.by(self.resize_command(group, min, max, min > old_min)).undone_by(way_back))
-    }
-
-    pub(super) fn add_group(&self, new: &NewGroup) -> Option<Step> {
-        let (original, catalog) = (self.cluster.group(&new.copy_of)?, &self.cluster.snapshot.catalog);
-        let changed = [
-            (new.market() != original.usual_market())
-                .then(|| format!("the capacity type {}", new.market().capacity_type())),
-            (*new.types != *original.types).then(|| match &new.types[..] {
-                [only] => format!("the type {only}"),
-                all => format!("the types {}", some_of(all, usize::MAX)),
-            }),
-            (!new
-                .zones
-                .iter()
-                .eq(Vec::from_iter(std::collections::BTreeSet::from_iter(original.zones.iter()))))
-            .then(|| format!("the zones {}", some_of(&new.zones, usize::MAX))),
-            Some(format!("a size from {} to {}", new.min_size, new.max_size)),
-        ];
-        let oldest = original.types.iter().filter_map(InstanceType::generation).min();
-        let older = Vec::from_iter(new.types.iter().filter(|one| one.generation() < oldest));
-        let short = self.names.of(&original.name);
-        let cautions = [
-            (!older.is_empty()).then(|| {
-                format!(
-                    "Pods may run slower on {}, of the generation before that of {short}",
-                    some_of(older, usize::MAX)
-                )
-            }),
-            (new.is_arm && original.types.first().is_some_and(|own| catalog.class(own).arch != Arch::Arm64))
-                .then(|| "Every image, those of DaemonSets too, must be built for arm64".to_owned()),
-        ];
-        let changes = Vec::from_iter(changed.into_iter().flatten()).join("; ");
-        let name = word(&new.name);
-        let delete = format!(
-            "eksctl delete nodegroup --region {} --cluster {} --name {name}",
-            word(&self.cluster.snapshot.region),
-            word(original.tags.cluster_name().unwrap_or("CLUSTER"))
-        );
-        Some(
-            Step::new(format!("Add the group {}, as a copy of {short} with {changes}. It needs the same node role, security groups, image and user data", new.name))
-                .after(cautions.into_iter().flatten().map(|text| Sentence::from(&*text)))
-                .by(format!("# Save groups.yaml from the end of this ticket, and complete it first.\neksctl create nodegroup -f groups.yaml --include {name}"))
-                .undone_by(Step::new(format!("Drain and delete {}", new.name)).by(delete)),
-        )
     }
 }

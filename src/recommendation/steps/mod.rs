@@ -1,6 +1,7 @@
 //! Each action in words and as commands: how to do it, what to watch for, and the way back.
 
 mod cautions;
+mod copies;
 mod draining;
 mod groups;
 mod patches;
@@ -112,12 +113,13 @@ pub fn of(actions: &[Action], before: &Proposal, today: &Proposal, places: &Plac
     for action in actions {
         let scene = Scene { cluster: &cluster, today, names, places, actions };
         steps.extend(match action {
-            Action::SetFlag(flag) => vec![scene.set_flag(*flag)],
+            Action::SetFlag(flag) => vec![scene.set_flag(flag)],
             Action::SetTable(table) => vec![scene.set_table(table)],
             Action::RunHelper(setting) => scene.run_helper(*setting),
             Action::AddRule(reason) => vec![scene.add_rule(*reason)],
             Action::Resize { group, min, max } => Vec::from_iter(scene.resize(group, *min, *max)),
-            Action::AddGroup(new) => Vec::from_iter(scene.add_group(new)),
+            Action::AddGroup(new) => scene.add_group(new),
+            Action::AddTags(tags) => vec![scene.add_tags(tags)],
             Action::AddDrainRule(groups) => scene.drain_by_rule(groups),
             Action::Drain(emptying) => vec![scene.drain_by_hand(emptying)],
             Action::KeepOnDemand { workloads, label } => scene.keep_on_demand(workloads, label),

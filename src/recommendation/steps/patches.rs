@@ -16,6 +16,9 @@ use serde_json::{Value, json};
 use smol_str::SmolStr;
 use std::collections::BTreeSet;
 
+const FOR_THE_AUTOSCALER: &str = "First give the autoscaler's Deployment the strategy RollingUpdate with maxSurge: 1. \
+    Otherwise it stops before its new pod has a node, and nothing would add one";
+
 /// A loop for each namespace and kind. `body` is given the start of a kubectl command, and the object.
 fn for_each(workloads: &BTreeSet<Workload>, body: impl Fn(&str, &str) -> String) -> String {
     let all = Vec::from_iter(workloads);
@@ -45,11 +48,24 @@ fn patching(workloads: &BTreeSet<Workload>, template: &Value) -> String {
 }
 
 impl Scene<'_> {
+    /// Whether a patch would stop the autoscaler before its new pod has a node, when nothing could add one.
+    fn stops_the_autoscaler(&self, named: &BTreeSet<Workload>) -> bool {
+        let facts = Workloads::of(self.cluster);
+        let is_it = |alike: &&AlikePods| workloads::of(alike).is_some_and(workloads::is_the_autoscaler);
+        self.pods_of(named).into_iter().filter(is_it).any(|alike| !facts.surges(alike))
+    }
+
+    /// Empty where the owner must do something else first.
+    fn patch_commands(&self, named: &BTreeSet<Workload>, template: &Value) -> String {
+        if self.stops_the_autoscaler(named) { String::new() } else { patching(named, template) }
+    }
+
     fn cautions_of_restart(&self, named: &BTreeSet<Workload>) -> impl Iterator<Item = Sentence> {
         let facts = Workloads::of(self.cluster);
         let singles = self.pods_of(named).into_iter().filter(|alike| facts.is_single(alike));
         let (surging, others): (Vec<_>, Vec<_>) = singles.partition(|alike| facts.surges(alike));
         let cautions = [
+            self.stops_the_autoscaler(named).then(|| FOR_THE_AUTOSCALER.into()),
             about(
                 others,
                 "The patch restarts pods as a deploy does. A single replica that stops first is down meanwhile, so choose the time",
@@ -75,6 +91,7 @@ impl Scene<'_> {
             workloads::of(alike).is_some_and(|one| !["Deployment", "StatefulSet"].contains(&&*one.kind))
                 || workloads::is_annotated_to_stay(&alike.spec)
                 || (facts.is_single(alike) && facts.surges(alike) && has_a_volume)
+                || (workloads::of(alike).is_some_and(workloads::is_the_autoscaler) && !facts.surges(alike))
         };
         let by_hand = workloads::named(self.pods_of(workloads).into_iter().filter(needs_its_owner));
         let by_script = workloads - &by_hand;
@@ -93,8 +110,10 @@ impl Scene<'_> {
                 .undone_by(Step::new(way_back).by(patching(&by_script, &freed)))
         });
         let careful = (!by_hand.is_empty()).then(|| {
-            let why = "No script restarts the next workloads, since an operator manages them, an annotation protects them, or two pods would write to one volume";
-            Step::naming(text(&by_hand), &by_hand).after([why.into()])
+            let why = "No script restarts the next workloads, since an operator manages them, an annotation protects them, two pods would write to one volume, or the autoscaler would stop";
+            Step::naming(text(&by_hand), &by_hand)
+                .after([why.into()])
+                .after(self.stops_the_autoscaler(&by_hand).then(|| FOR_THE_AUTOSCALER.into()))
         });
         let mut steps = Vec::from_iter(scripted.into_iter().chain(careful));
         let later = "Pods that do not run now, such as a CronJob's, can land on spot too, so give the selector also to any that must not be interrupted";
@@ -109,7 +128,7 @@ impl Scene<'_> {
         };
         // A patch would replace the whole of an affinity's terms, which a snapshot does not hold as they were written.
         let commands = (!self.pods_of(workloads).iter().any(in_affinity))
-            .then(|| patching(workloads, &json!({"spec": {"nodeSelector": selector}})));
+            .then(|| self.patch_commands(workloads, &json!({"spec": {"nodeSelector": selector}})));
         Step::naming(
             format!("Remove {} from the node selector or node affinity of these", some_of(keys, usize::MAX)),
             workloads,
@@ -129,7 +148,7 @@ impl Scene<'_> {
             Remedy::RemoveAnnotation => (
                 "Remove the annotation safe-to-evict or do-not-disrupt from these",
                 Some("Do so only where a pod loses no work when it is evicted"),
-                patching(workloads, &json!({"metadata": {"annotations": annotations}})),
+                self.patch_commands(workloads, &json!({"metadata": {"annotations": annotations}})),
             ),
             Remedy::ListLocalVolumes => (
                 "List their local volumes in the pod annotation cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes of these",

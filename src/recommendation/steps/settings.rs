@@ -13,10 +13,10 @@ use crate::{
 use std::collections::BTreeMap;
 
 impl Scene<'_> {
-    pub(super) fn set_flag(&self, flag: Flag) -> Step {
+    pub(super) fn set_flag(&self, flag: &Flag) -> Step {
         let pods = self.pods_on(|group| group.min_size < group.max_size.min(group.desired));
         let cautions = match flag {
-            Flag::PriorityExpander => Vec::new(),
+            Flag::PriorityExpander | Flag::StartupTaint(_) => Vec::new(),
             Flag::Waits(_) => vec!["Load that returns within minutes then waits for a new node".into()],
             Flag::EvictLocalStorage => Vec::from_iter(about(
                 pods.into_iter().filter(|alike| alike.spec.has_local_storage),
@@ -24,12 +24,21 @@ impl Scene<'_> {
             )),
             _ => self.cautions_for_scale_down(&pods),
         };
-        Step::new(format!("Give the autoscaler {}, in its chart's values or its Deployment", flag.as_typed()))
-            .after(cautions)
-            .undone_by(Step::new(format!(
-                "Take {} from the autoscaler, or give it the value that it had",
-                flag.as_typed()
-            )))
+        let why = match flag {
+            Flag::StartupTaint(_) => {
+                ". Otherwise it takes that taint to stay, and grows no empty group that has it"
+            }
+            _ => "",
+        };
+        Step::new(format!(
+            "Give the autoscaler {}, in its chart's values or its Deployment{why}",
+            flag.as_typed()
+        ))
+        .after(cautions)
+        .undone_by(Step::new(format!(
+            "Take {} from the autoscaler, or give it the value that it had",
+            flag.as_typed()
+        )))
     }
 
     /// It leaves the ConfigMap's other keys alone, and creates the ConfigMap if need be.

@@ -134,19 +134,16 @@ fn on_demand_can_grow_in_each_zone_before_pods_go_to_spot() {
 }
 
 #[test]
-fn a_group_that_could_not_grow_from_zero_for_its_pods_keeps_a_node_in_each_zone() {
-    // The shop's ledger selects on-demand nodes by a label that only EKS tells of.
+fn a_self_managed_group_is_tagged_with_the_labels_that_pods_select_before_it_is_emptied() {
+    // The shop's ledger selects on-demand nodes by a label that only the group's nodes now tell of.
     let mut file = shop();
     let fallback = group(&mut file, "od-fallback");
     fallback.tags = Default::default();
-    let name = fallback.name.clone();
-    Arc::make_mut(&mut file.inputs.managed_groups).remove(&name);
-    let before = today(&file);
-    let change = offered(&before, Kind::DrainGroup)
-        .into_iter()
-        .find(|one| one.summary.contains("od-fallback"))
-        .unwrap();
-    assert_eq!(before.with(&change.actions).group(&name).unwrap().min_size, 3);
+    let (name, before) = (fallback.name.clone(), today(&file));
+    let drain =
+        offered(&before, Kind::DrainGroup).into_iter().find(|one| one.summary.contains("od-fallback"));
+    let after = before.with(&from_zero::first_steps(&drain.unwrap().actions, &before));
+    assert_eq!(after.group(&name).unwrap().tags.template().labels[CAPACITY_TYPE_LABEL], "ON_DEMAND");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 mod cases;
 mod catalogue;
+mod copies;
 mod steps;
 
 use super::{catalogue::Kind, *};

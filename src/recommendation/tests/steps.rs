@@ -25,9 +25,16 @@ fn the_publishers_databases_are_named_and_kept_on_demand_before_spot_exists() {
 
     assert!(spot.workloads.contains(&Workload::new("apps", "Deployment", "app-2")));
     assert!(!spot.workloads.contains(&Workload::new("apps", "Deployment", "app-4")), "its volume is shared");
-    let order = ["cannot bear spot", "Add the group", "with this table", "--expander", "by hand"];
-    assert_eq!(order.map(|words| position(spot, words)), [0, 2, 3, 4, 5]);
-    assert!(cautions(spot, "Add the group").contains("m7g.4xlarge"), "it goes back a generation");
+    let order = [
+        "cannot bear spot",
+        "Copy arm-green",
+        "Wait until the node",
+        "with this table",
+        "--expander",
+        "by hand",
+    ];
+    assert_eq!(order.map(|words| position(spot, words)), [0, 2, 4, 5, 6, 7]);
+    assert!(cautions(spot, "Copy arm-green").contains("m7g.4xlarge"), "it goes back a generation");
     // A deploy would have two pods of this single replica write to its shared volume.
     assert!(
         spot.procedure[1].what.with_names(9).ends_with(": apps/app-52.")
@@ -69,7 +76,7 @@ fn a_name_stays_one_word_in_a_command() {
 fn a_flag_that_evicts_more_comes_after_the_patch_for_what_cannot_bear_spot() {
     let found = advice(&shop(), Request::default());
     let first = &found.changes[0];
-    assert_eq!([position(first, "cannot bear spot"), position(first, "threshold")], [0, 1]);
+    assert_eq!(["Tag the", "cannot bear spot", "threshold"].map(|words| position(first, words)), [0, 1, 2]);
     assert!(found.changes[1..].iter().all(|line| line.workloads.is_empty()), "{found:#?}");
     assert!(
         position(&found.changes[1], "hint commitments") < position(&found.changes[1], "returnToSpot.enabled")
@@ -95,9 +102,8 @@ fn the_drain_evicts_neither_the_autoscaler_nor_the_pods_of_an_operator_or_with_a
         assert_eq!((forecast.evictions_at_first, after.pods_on(&["node-00".into()].into()).len()), (12.0, 3));
     }
     let found = advice(&file_of(&builder), Request::default());
-    let by_hand = found.changes[0]
-        .procedure
-        .iter()
-        .find(|step| step.what.with_names(9).ends_with("apps/postgres, apps/cache."));
+    let by_hand = found.changes[0].procedure.iter().find(|step| {
+        step.what.with_names(9).ends_with("apps/postgres, apps/cache, apps/cluster-autoscaler.")
+    });
     assert_eq!(by_hand.unwrap().commands, "");
 }

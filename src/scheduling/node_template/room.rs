@@ -39,7 +39,7 @@ impl NodeTemplate<'_> {
     pub fn allocatable(&self, instance_type: &InstanceType) -> Option<Resources> {
         let by_size = self.catalog.spec(instance_type).map(eks_allocatable);
         let Some(reported) = self.nodes.and_then(|nodes| nodes.allocatable.get(instance_type)) else {
-            let tagged = |name| self.group.tags.template().resources.get(name).copied();
+            let tagged = |name| self.tagged_resource(name);
             return by_size.map(|room| Resources {
                 millicpu: tagged("cpu").map_or(room.millicpu, |cores| cores * 1000.0),
                 memory_bytes: tagged("memory").unwrap_or(room.memory_bytes),
@@ -53,6 +53,12 @@ impl NodeTemplate<'_> {
             accelerators: room.accelerators.max(by_size.map_or(0.0, |room| room.accelerators)),
             ..room
         })
+    }
+
+    /// As for the autoscaler, a managed node group's own tags win over those of its Auto Scaling group.
+    fn tagged_resource(&self, name: &str) -> Option<f64> {
+        let own = self.managed.and_then(|managed| managed.resources.get(name));
+        own.or(self.group.tags.template().resources.get(name)).copied()
     }
 
     /// EKS gives every node of a managed node group the fewest pod slots of any of its types.
@@ -76,7 +82,7 @@ impl NodeTemplate<'_> {
             reported.map(|room| room.other.get(name).copied().unwrap_or(0) as f64).reduce(f64::max);
         let known = reported
             .filter(|amount| *amount > 0.0)
-            .or_else(|| self.group.tags.template().resources.get(name).copied())
+            .or_else(|| self.tagged_resource(name))
             .or_else(|| Some(self.managed.filter(|_| name == EPHEMERAL_STORAGE)?.disk_bytes? as f64));
         let kind = match name.split('/').next() {
             Some("nvidia.com" | "amd.com" | "habana.ai") => Some(Accelerator::Gpu),

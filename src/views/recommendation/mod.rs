@@ -1,6 +1,7 @@
 //! What to change, for a terminal and as a page. The new groups also come as eksctl and Terraform files.
 
 pub mod eksctl;
+mod files;
 pub mod markdown;
 pub mod terraform;
 
@@ -18,9 +19,6 @@ pub const HEADINGS: [&str; 4] = [">SAVING/MONTH", ">RISK", ">EVICTIONS/DAY", "CH
 const NAMES_ON_A_SCREEN: usize = 3;
 const KEY: &str = "These figures are simulated on your own pods, and each change is on top of those before it. \
     Risk comes from the spot advisor's bands. Evictions a day are those by the autoscaler and by moves, without interruptions.";
-/// What a copy of the file needs from the groups that exist, and that no API which the helper reads tells.
-const COPY_THE_REST: &str =
-    "Copy the node role, security groups, image and user data from your present groups.";
 
 /// Never `-0.0`.
 fn signed(amount: f64, places: usize) -> String {

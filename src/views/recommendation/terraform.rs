@@ -1,50 +1,22 @@
-//! The new groups for terraform-aws-modules/eks.
+//! The new groups as resources of Terraform's AWS provider, with those that an earlier file made.
 
-use super::COPY_THE_REST;
+use super::files::{comment, heading, left_out, sizes_to_come, with_mark};
 use crate::{
     model::*,
-    recommendation::{NewGroup, Recommendation},
+    recommendation::{MADE_WITH_TAG, Recommendation, is_automatic_tag},
 };
+use std::collections::BTreeMap;
 
-/// Tags on a managed node group do not reach its Auto Scaling group, where the autoscaler reads them.
-const TAGS_AND_SUBNETS: &str = r#"
-data "aws_subnets" "recommended" {
-  for_each = local.recommended_placement
-
-  filter {
-    name   = "subnet-id"
-    values = each.value.subnets
-  }
-  filter {
-    name   = "availability-zone"
-    values = each.value.zones
-  }
-}
-
-locals {
-  recommended_node_groups = {
-    for name, group in local.recommended_groups : name => merge(group, {
-      subnet_ids = data.aws_subnets.recommended[name].ids
-    })
-  }
-}
-
-# Tags on a managed node group do not reach its Auto Scaling group, where the autoscaler reads them.
-resource "aws_autoscaling_group_tag" "recommended" {
-  for_each = merge([
-    for name, group in local.recommended_groups : {
-      for key, value in group.tags : "${name} ${key}" => { group = name, key = key, value = value }
-    }
-  ]...)
-
-  autoscaling_group_name = module.eks.eks_managed_node_groups[each.value.group].node_group_autoscaling_group_names[0]
-  tag {
-    key                 = each.value.key
-    value               = each.value.value
-    propagate_at_launch = false
-  }
-}
-"#;
+const TOOL: &str = "terraform";
+/// Saved over an earlier file, an empty one would destroy that file's groups. Terraform refuses this one.
+pub const AFTER_A_FAILURE: &str =
+    "recommend failed, so this is no Terraform file. Run it again, or restore the file that you had.\n";
+const HEAD: [&str; 3] = [
+    "Copies of EKS managed node groups, by ca-priority-helper recommend. Save this in the folder that has your AWS provider. \
+     It also holds the groups that an earlier file made, so save it over that one.",
+    "A copy uses the launch template of its original. Before you delete an original that owns its template, give the copy one of its own.",
+    "To remove a group, drain it, delete its entry, and apply once with prevent_destroy = false.",
+];
 
 /// HCL would read `${` and `%{` as the start of a template. An escaped `$` or `%` starts none.
 fn quoted(text: &str) -> String {
@@ -74,59 +46,111 @@ fn texts<K: AsRef<str>, V: AsRef<str>>(entries: impl IntoIterator<Item = (K, V)>
     object(entries.into_iter().map(|(key, value)| (quoted(key.as_ref()), quoted(value.as_ref()))))
 }
 
-fn group(group: &NewGroup) -> String {
-    let nodes = &group.nodes;
-    let (image, device) = match (nodes.os, group.is_arm) {
-        (Some(Os::Windows), _) => ("WINDOWS_CORE_2022_x86_64", "/dev/sda1"),
-        (_, true) => ("AL2023_ARM_64_STANDARD", "/dev/xvda"),
-        _ => ("AL2023_x86_64_STANDARD", "/dev/xvda"),
+fn or_null<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
+    value.map_or_else(|| "null".to_owned(), show)
+}
+
+fn on_lines(items: impl IntoIterator<Item = String>) -> String {
+    let lines = String::from_iter(items.into_iter().map(|item| format!("\n  {item},")));
+    if lines.is_empty() { "[]".to_owned() } else { format!("[{lines}\n]") }
+}
+
+struct Entry<'r> {
+    /// 0 for a group that exists.
+    change: usize,
+    definition: &'r NodeGroupDefinition,
+    group_tags: BTreeMap<String, String>,
+    /// The present group that it was read from.
+    source: &'r GroupName,
+}
+
+fn entry(Entry { change, definition, group_tags, source }: Entry, recommendation: &Recommendation) -> String {
+    let (role, caution) = recommendation.role_like(&definition.role, "");
+    let details = recommendation.surroundings.groups.get(source).cloned().unwrap_or_default();
+    let taint = |one: &DefinedTaint| {
+        let (key, value) = (quoted(&one.key), or_null(one.value.as_deref(), quoted));
+        format!("{{ key = {key}, value = {value}, effect = {} }}", quoted(one.effect.as_eks_spells_it()))
     };
-    let taint = |(number, one): (usize, &Taint)| {
-        let effect = if one.effect == TaintEffect::NoExecute { "NO_EXECUTE" } else { "NO_SCHEDULE" };
-        (
-            format!("taint_{number}"),
-            object([("key", quoted(&one.key)), ("value", quoted(&one.value)), ("effect", quoted(effect))]),
-        )
+    let template =
+        |one: &LaunchTemplate| format!("{{ id = {}, version = {} }}", quoted(&one.id), one.version);
+    let access = |one: &RemoteAccess| {
+        let (key, sources) = (quoted(&one.ssh_key), list(&one.source_security_groups));
+        format!("{{ ec2_ssh_key = {key}, source_security_group_ids = {sources} }}")
     };
-    let disk = nodes.disk_bytes.map(|bytes| {
-        let volume =
-            object([("volume_size", disk_gib_for(bytes).to_string()), ("volume_type", quoted("gp3"))]);
+    let update = |most| match most {
+        MaxUnavailable::Nodes(nodes) => format!("{{ max_unavailable = {nodes} }}"),
+        MaxUnavailable::Percent(percent) => format!("{{ max_unavailable_percentage = {percent} }}"),
+    };
+    let propagated =
+        Vec::from_iter(details.propagated_tags.iter().filter(|key| group_tags.contains_key(*key)));
+    let fields = object([
+        ("change", change.to_string()),
+        ("cluster_name", quoted(&definition.cluster)),
+        ("capacity_type", quoted(definition.market.capacity_type())),
+        ("instance_types", or_null(Some(&definition.types[..]).filter(|all| !all.is_empty()), list)),
+        // EKS refuses an image type beside a launch template's own image.
+        ("ami_type", or_null(Some(&definition.image_type).filter(|one| !one.is_custom()), |one| quoted(one))),
+        ("subnet_ids", list(&definition.subnets)),
+        ("launch_template", or_null(definition.launch_template.as_ref(), template)),
+        ("disk_size", or_null(definition.disk_gib, |gib| gib.to_string())),
+        ("remote_access", or_null(definition.remote_access.as_ref(), access)),
+        ("update_config", or_null(definition.max_unavailable, update)),
+        ("node_repair", or_null(definition.repairs_nodes, |is_on| is_on.to_string())),
+        ("labels", texts(&definition.labels)),
+        ("taints", on_lines(definition.taints.iter().map(taint))),
+        ("tags", texts(with_mark(&definition.tags, TOOL))),
+        ("auto_scaling_group_tags", texts(with_mark(&group_tags, TOOL))),
+        ("propagated_tags", list(&propagated)),
+        ("role_path", or_null(role.path.as_deref(), quoted)),
+        ("role_permissions_boundary", or_null(role.permissions_boundary.as_deref(), quoted)),
+        ("role_policy_arns", on_lines(role.attached_policies.iter().map(|arn| quoted(arn)))),
         (
-            "block_device_mappings",
-            object([("root", object([("device_name", quoted(device)), ("ebs", volume)]))]),
-        )
-    });
-    let entries = [
-        ("capacity_type", quoted(group.market().capacity_type())),
-        ("instance_types", list(&group.types)),
-        ("ami_type", quoted(image)),
-        ("min_size", group.min_size.to_string()),
-        ("desired_size", group.min_size.to_string()),
-        ("max_size", group.max_size.to_string()),
-        // A prefix of a role's name may have 38 characters, and the module adds 16 to the group's name.
-        ("iam_role_use_name_prefix", false.to_string()),
-        ("labels", texts(&nodes.labels)),
-        ("taints", object((1..).zip(&nodes.taints).map(taint))),
-        ("tags", texts(group.tags())),
-    ];
-    object(entries.into_iter().chain(disk))
+            "role_inline_policies",
+            texts(role.inline_policies.iter().map(|(name, json)| (name, json.to_string()))),
+        ),
+    ]);
+    format!("{caution}{} = {fields}\n", quoted(&definition.name))
 }
 
 pub fn config(recommendation: &Recommendation) -> String {
-    if recommendation.new_groups.is_empty() {
-        return "# No new group is recommended.\n".to_owned();
-    }
-    let each = |of: fn(&NewGroup) -> String| {
-        object(recommendation.new_groups.iter().map(|one| (quoted(&one.name), of(one))))
+    let Recommendation { new_groups, earlier_copies, region, .. } = recommendation;
+    let is_of_this_file = |(_, one): &&(Group, NodeGroupDefinition)| {
+        one.tags.get(MADE_WITH_TAG).is_some_and(|tool| tool == TOOL)
     };
-    let placement =
-        |group: &NewGroup| object([("zones", list(&group.zones)), ("subnets", list(&group.subnets))]);
-    let locals = object([("recommended_groups", each(group)), ("recommended_placement", each(placement))]);
+    let earlier = earlier_copies.iter().filter(is_of_this_file).map(|(group, definition)| {
+        let mut group_tags = (*group.tags).clone();
+        group_tags.retain(|key, _| !is_automatic_tag(key));
+        let mut definition = definition.clone();
+        definition.tags.retain(|key, _| !key.starts_with("aws:"));
+        let made = Entry { change: 0, definition: &definition, group_tags, source: &group.name };
+        comment("An earlier file made this group. It is as EKS describes it now.", "")
+            + &entry(made, recommendation)
+    });
+    let new = new_groups.iter().map(|&(change, ref new)| match &new.definition {
+        Ok(definition) => {
+            let fields = Entry { change, definition, group_tags: new.tags.clone(), source: &new.copy_of };
+            let sizes = sizes_to_come(new, definition, region, "");
+            comment(&heading(change, new), "") + &sizes + &entry(fields, recommendation)
+        }
+        Err(why) => comment(&left_out(change, new, why), ""),
+    });
+    let mut entries = Vec::from_iter(earlier.chain(new));
+    entries.extend(new_groups.is_empty().then(|| comment("No new group is recommended.", "")));
+    let first = new_groups.iter().find(|(_, new)| new.definition.is_ok()).map_or(0, |(change, _)| *change);
     format!(
-        "# Save this beside your module \"eks\" (terraform-aws-modules/eks), and give that module:
-#   eks_managed_node_groups = merge({{ ...your groups... }}, local.recommended_node_groups)
-# {COPY_THE_REST}
-locals {locals}
-{TAGS_AND_SUBNETS}"
+        "{}{}
+locals {{
+  # Apply this only when you reach that change's step \"Copy\", since earlier steps keep some pods off the new nodes.
+  # Raise the number when you reach the step of a later change.
+  copies_up_to_change = {first}
+
+  copies = {{
+{}  }}
+}}
+{}",
+        HEAD.map(|paragraph| comment(paragraph, "")).join("#\n"),
+        recommendation.unread(),
+        textwrap::indent(&entries.join("\n"), "    "),
+        include_str!("copies.tf")
     )
 }

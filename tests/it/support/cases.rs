@@ -35,9 +35,14 @@ fn texts(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().into_iter().flatten().map(|text| text.as_str().unwrap())
 }
 
-/// Terraform adds 26 digits to a node group's name, and EKS adds an id to that for the Auto Scaling group.
+/// Terraform adds 26 digits to it.
+pub fn nodegroup_name(short: &str) -> String {
+    format!("{short}-20250611452795162000000016")
+}
+
+/// Of the Auto Scaling group, to which EKS adds an id, and of the node group.
 fn names(group: &Value) -> (String, String) {
-    let nodegroup = format!("{}-20250611452795162000000016", group["name"].as_str().unwrap());
+    let nodegroup = nodegroup_name(group["name"].as_str().unwrap());
     (format!("eks-{nodegroup}-13deef86-ab10-31d0-f646-e1f40a097c97"), nodegroup)
 }
 
@@ -158,7 +163,7 @@ pub fn add_region(world: &mut World) {
 /// Makes a group of an eksctl file's `managedNodeGroups`, as EKS would.
 pub fn add_node_group(world: &mut World, group: &Value) {
     let (name, nodegroup) = names(group);
-    let zones: String = texts(&group["availabilityZones"]).filter_map(|zone| zone.chars().last()).collect();
+    let zones: String = texts(&group["subnets"]).filter_map(|subnet| subnet.chars().last()).collect();
     let market = if group["spot"] == true { Market::Spot } else { Market::OnDemand };
     let added = world.add(&name, market, &Vec::from_iter(texts(&group["instanceTypes"])), &zones);
     let least = json!(group["minSize"].as_u64().unwrap_or(0));

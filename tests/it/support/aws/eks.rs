@@ -50,5 +50,14 @@ pub(super) async fn describe_nodegroup(
     let is_spot =
         group["MixedInstancesPolicy"]["InstancesDistribution"]["OnDemandPercentageAboveBaseCapacity"] == 0;
     let capacity_type = if is_spot { "SPOT" } else { "ON_DEMAND" };
-    Json(json!({"nodegroup": {"nodegroupName": name, "capacityType": capacity_type, "amiType": "AL2023_x86_64_STANDARD", "diskSize": null, "labels": labels, "taints": taints}})).into_response()
+    let overrides =
+        group["MixedInstancesPolicy"]["LaunchTemplate"]["Overrides"].as_array().into_iter().flatten();
+    let nodegroup = json!({
+        "nodegroupName": name, "capacityType": capacity_type, "amiType": "AL2023_x86_64_STANDARD",
+        "instanceTypes": Vec::from_iter(overrides.map(|one| &one["InstanceType"])),
+        "subnets": Vec::from_iter(group["VPCZoneIdentifier"].as_str().unwrap_or_default().split(',')),
+        "nodeRole": format!("arn:aws:iam::123456789012:role/{name}"),
+        "launchTemplate": nodes["launchTemplate"], "tags": nodes["tags"], "labels": labels, "taints": taints,
+    });
+    Json(json!({"nodegroup": nodegroup})).into_response()
 }

@@ -22,7 +22,7 @@ pub struct World {
     pub advisor: Value,
     /// The image in each SSM parameter.
     pub parameters: BTreeMap<String, String>,
-    /// The `labels` and `taints` that EKS gives the nodes of a managed group, by its Auto Scaling group's name.
+    /// The `labels`, `taints`, `tags` and `launchTemplate` of a managed node group, by its Auto Scaling group's name.
     pub nodegroups: BTreeMap<String, Value>,
     /// Instances that the autoscaler has terminated, and whose nodes are still there.
     pub terminated: Vec<String>,

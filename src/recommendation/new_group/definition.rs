@@ -1,0 +1,71 @@
+//! Whether a file can hold a true copy of a group, and its last fields if so.
+
+use super::labels::{Labels, names_one_group};
+use crate::{model::*, recommendation::proposal::Proposal};
+use smol_str::SmolStr;
+
+/// Each reads on from "No file can hold this copy, since".
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Obstacle {
+    #[error(
+        "the original is self-managed, so its own user data joins the node and sets its labels and taints"
+    )]
+    SelfManaged,
+    #[error("a snapshot does not say how the original was made; run recommend against the cluster")]
+    Snapshot,
+    #[error("the original could not be read: {0}")]
+    Unread(String),
+    #[error("the original's launch template sets the {0}, so the copy needs a launch template without that")]
+    TemplateIsForItsTypes(&'static str),
+    #[error(
+        "the original's user data sets the labels of that one group, so the copy needs user data of its own"
+    )]
+    UserDataIsForOneGroup,
+    #[error("only user data can set the label {0} here, so the copy needs user data of its own")]
+    LabelNeedsUserData(SmolStr),
+    #[error("the original has an image that EKS does not offer for {0}")]
+    NoImageFor(Arch),
+}
+
+pub fn of_the_original<'p>(group: &Group, so_far: &'p Proposal) -> Result<&'p NodeGroupDefinition, Obstacle> {
+    match so_far.definitions.get(&group.name) {
+        Some(read) => read.as_ref().map_err(|why| Obstacle::Unread(why.clone())),
+        None if group.tags.is_managed() => Err(Obstacle::Snapshot),
+        None => Err(Obstacle::SelfManaged),
+    }
+}
+
+/// The kubelet takes more labels than EKS does.
+fn is_refused_by_eks(key: &str, value: &str) -> bool {
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    value.is_empty() || key.len() > 63 || domain.ends_with("kubernetes.io") || domain.ends_with("k8s.io")
+}
+
+/// `copy` has the original's image type and labels so far. `arch` is set where that changes.
+pub fn completed(
+    mut copy: NodeGroupDefinition,
+    original: &NodeGroupDefinition,
+    arch: Option<Arch>,
+    labels: &Labels,
+) -> Result<NodeGroupDefinition, Obstacle> {
+    if let Some(template) = &original.launch_template {
+        if let Some(setting) = template.setting_for_its_types.filter(|_| copy.types != original.types) {
+            return Err(Obstacle::TemplateIsForItsTypes(setting));
+        } else if template.sets_the_labels_of_eks {
+            return Err(Obstacle::UserDataIsForOneGroup);
+        }
+    }
+    if let Some(arch) = arch {
+        copy.image_type = original.image_type.for_arch(arch).ok_or(Obstacle::NoImageFor(arch))?;
+    }
+    for (key, value) in &labels.changed {
+        // A key that EKS has taken for the original is one that it takes.
+        let is_from_eks = original.labels.contains_key(key);
+        if !is_from_eks && (labels.replaced.contains(key) || is_refused_by_eks(key, value)) {
+            return Err(Obstacle::LabelNeedsUserData(key.clone()));
+        }
+        copy.labels.insert(key.clone(), value.clone());
+    }
+    copy.labels.retain(|key, _| !names_one_group(key));
+    Ok(copy)
+}
