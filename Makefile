@@ -6,6 +6,7 @@ TEST_THREADS ?= 6
 RECORDED_DATA ?= ../shared/data
 export RECORDED_DATA
 # AUTOSCALER may name a cluster-autoscaler binary. The tests that run it are ignored without one.
+# EKS_MODULES may name a folder with checkouts of terraform-aws-eks and terraform-aws-kms, for one more test.
 
 demo: toolchain
 	cargo build --locked --bins --example demo
@@ -17,13 +18,15 @@ demo: toolchain
 	fi
 
 test: toolchain
-	scripts/tools.sh kube-apiserver kube-scheduler kube-controller-manager etcd kubectl helm promtool chromium actionlint tofu
+	scripts/tools.sh kube-apiserver kube-scheduler kube-controller-manager etcd kubectl helm promtool chromium actionlint \
+		tofu terraform-providers moto_server aws
 	.tools/bin/actionlint .github/workflows/*.yaml
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo test --locked -- --test-threads=$(TEST_THREADS)
 	$(if $(wildcard $(RECORDED_DATA)/.),cargo test --locked --test it -- --ignored recorded::)
 	$(if $(AUTOSCALER),cargo test --locked --test it -- --ignored real_autoscaler::)
+	$(if $(EKS_MODULES),cargo test --locked --test it -- --ignored moto::)
 
 bench: toolchain
 	scripts/tools.sh kube-apiserver kube-scheduler kube-controller-manager etcd

@@ -13,6 +13,9 @@ conda_package() {
     kubectl) echo kubernetes-client ;;
     helm) echo kubernetes-helm ;;
     tofu) echo opentofu ;;
+    moto_server) echo moto ;;
+    aws) echo awscli ;;
+    terraform-providers) echo terraform-provider-{aws,cloudinit,null,time,tls} ;;
     etcd | actionlint) echo "$1" ;;
     *) echo "tools.sh does not know $1" >&2 && exit 2 ;;
   esac
@@ -28,6 +31,9 @@ find_installed() {
     echo "$(cd "$KUBEBUILDER_ASSETS" && pwd)/$1"
   elif [ "$1" = chromium ]; then
     first_on_path "${CHROMIUM:-chromium}" chromium-browser google-chrome "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+  elif [[ $1 = moto_server || $1 = aws ]] && first_on_path micromamba mamba conda >/dev/null; then
+    # On PATH these are often wrappers, which need the environment that the tests clear.
+    return 1
   else
     command -v "$1"
   fi
@@ -35,10 +41,13 @@ find_installed() {
 
 # Each package has a prefix of its own, so that adding one never disturbs another.
 from_conda() {
-  local package installer
-  package=$(conda_package "$1")
-  if [ -x "$tools/$package/bin/$1" ]; then
-    ln -sf "$tools/$package/bin/$1" "$tools/bin/$1"
+  local packages package installer target
+  packages=$(conda_package "$1")
+  package=${packages%% *}
+  # The providers are a folder, in the layout of a filesystem_mirror.
+  if [ "$1" = terraform-providers ]; then target=$tools/$package/plugins; else target=$tools/$package/bin/$1; fi
+  if [ -x "$target" ]; then
+    ln -sf "$target" "$tools/bin/$1"
     return
   fi
   installer=$(first_on_path micromamba mamba conda) || {
@@ -48,13 +57,15 @@ from_conda() {
   echo "Fetching $1 (package $package) into .tools" >&2
   rm -rf "${tools:?}/$package"
   if ! MAMBA_ROOT_PREFIX=$tools/mamba CONDA_PKGS_DIRS=$tools/packages \
-    "$installer" create -y -q -p "$tools/$package" --override-channels -c conda-forge "$package" >"$tools/install.log" 2>&1 ||
-    [ ! -x "$tools/$package/bin/$1" ]; then
+    "$installer" create -y -q -p "$tools/$package" --override-channels -c conda-forge $packages >"$tools/install.log" 2>&1 ||
+    [ ! -x "$target" ]; then
     tail -n 20 "$tools/install.log" >&2
     echo "Could not fetch $package. Put $1 on PATH or in KUBEBUILDER_ASSETS." >&2
     return 1
   fi
-  ln -sf "$tools/$package/bin/$1" "$tools/bin/$1"
+  # OpenTofu looks for them under the name of its own registry, and follows no link to that.
+  if [ "$1" = terraform-providers ]; then mv "$target"/registry.* "$target/registry.opentofu.org"; fi
+  ln -sf "$target" "$tools/bin/$1"
 }
 
 # Unpacks Debian packages into a folder, with those of their dependencies that this machine lacks.

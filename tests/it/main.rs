@@ -20,6 +20,7 @@ mod journal;
 mod limits;
 mod managed_groups;
 mod metrics;
+mod moto;
 mod move_permissions;
 mod parity;
 mod publishing;

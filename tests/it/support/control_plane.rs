@@ -18,7 +18,7 @@ pub const ADMIN_TOKEN: &str = "admin";
 const HELPER_USERS: usize = 500;
 
 /// A shell that runs `stop` once this value is dropped or this process ends, however it ends.
-struct Guard(Child);
+pub(super) struct Guard(Child);
 
 impl Guard {
     fn spawn(start: &str, stop: &str, args: &[String], log: Stdio) -> Self {
@@ -37,8 +37,11 @@ impl Guard {
 
     fn server(dir: &Path, program: &str, flags: &[String]) -> Self {
         let log = fs::File::create(dir.join(format!("{program}.log"))).unwrap();
-        let command = [&[tool(program).display().to_string()], flags].concat();
-        Self::spawn(r#""$@" &"#, "kill -9 $!; wait", &command, log.into())
+        Self::running(&[&[tool(program).display().to_string()], flags].concat(), log)
+    }
+
+    pub(super) fn running(command: &[String], log: fs::File) -> Self {
+        Self::spawn(r#""$@" &"#, "kill -9 $!; wait", command, log.into())
     }
 }
 
@@ -64,7 +67,7 @@ fn helper_user(number: usize) -> String {
 }
 
 /// From below the ephemeral range, where no outgoing connection can take it first.
-fn free_port() -> u16 {
+pub(super) fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(fastrand::u16(15_000..30_000)));
     std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
         .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())

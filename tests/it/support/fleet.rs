@@ -216,20 +216,26 @@ impl World {
         let instances_in =
             |zone: &&Value| others.iter().filter(|one| one["AvailabilityZone"] == **zone).count();
         let zone = zones.iter().min_by_key(instances_in).unwrap().as_str().unwrap();
-        let (id, instance_type) =
-            (new["InstanceId"].as_str().unwrap().to_owned(), new["InstanceType"].clone());
+        let id = new["InstanceId"].as_str().unwrap().to_owned();
         new["AvailabilityZone"] = json!(zone);
         node["spec"]["providerID"] = json!(format!("aws:///{zone}/{id}"));
+        node["metadata"]["labels"]["topology.kubernetes.io/zone"] = json!(zone);
+        self.as_registered(node, &self.nodegroups.get(name).cloned().unwrap_or_default())
+    }
 
-        let info = self.instance_types.iter().find(|info| info["InstanceType"] == instance_type).unwrap();
+    /// With its room, the kubelet's labels, and the `labels` and `taints` of `of_eks`.
+    pub fn as_registered(&self, mut node: Value, of_eks: &Value) -> Value {
+        let (id, instance_type) = (
+            node["metadata"]["name"].clone(),
+            &node["metadata"]["labels"]["node.kubernetes.io/instance-type"].clone(),
+        );
+        let info = self.instance_types.iter().find(|info| info["InstanceType"] == *instance_type).unwrap();
         let is_arm = info["ProcessorInfo"]["SupportedArchitectures"][0] == "arm64";
-        let of_eks = self.nodegroups.get(name).cloned().unwrap_or_default();
         node["spec"]["taints"] = of_eks["taints"].clone();
         let labels = &mut node["metadata"]["labels"];
         labels.as_object_mut().unwrap().extend(of_eks["labels"].as_object().cloned().unwrap_or_default());
-        labels["topology.kubernetes.io/zone"] = json!(zone);
         labels["kubernetes.io/arch"] = json!(if is_arm { "arm64" } else { "amd64" });
-        (labels["kubernetes.io/os"], labels["kubernetes.io/hostname"]) = (json!("linux"), json!(id));
+        (labels["kubernetes.io/os"], labels["kubernetes.io/hostname"]) = (json!("linux"), id);
         let room = json!({
             "cpu": format!("{}m", info["VCpuInfo"]["DefaultVCpus"].as_u64().unwrap() * 1000 - 80),
             "memory": format!("{}Mi", info["MemoryInfo"]["SizeInMiB"].as_u64().unwrap() * 9 / 10),

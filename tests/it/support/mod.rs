@@ -12,6 +12,7 @@ pub mod helper;
 pub mod kube;
 pub mod kubelet;
 pub mod machines;
+pub mod moto;
 pub mod ranking;
 pub mod rig;
 
