@@ -81,7 +81,9 @@ async fn print_advice(flags: &RecommendFlags) -> anyhow::Result<()> {
         Format::Markdown => output::text(&markdown::ticket(&recommendation)),
         Format::Html => output::text(&recommendation.page()),
         Format::Eksctl => output::text(&eksctl::config(&recommendation)),
-        Format::Terraform => output::text(&terraform::config(&recommendation)),
+        Format::Terraform => {
+            output::text(&terraform::complete_config(&recommendation).map_err(anyhow::Error::msg)?)
+        }
     }
 }
 

@@ -14,9 +14,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub type GroupTags = BTreeMap<String, String>;
 
+/// A group may have 50 tags in all. These labels are for pods that do not run now, such as a nightly Job's.
+const MOST_UNSELECTED_LABELS: usize = 10;
+
+/// eksctl writes a taint's tag without its effect, and the autoscaler passes over such a tag.
+pub fn is_ignored(key: &str, value: &str) -> bool {
+    key.strip_prefix(TEMPLATE_PREFIX).is_some_and(|end| end.starts_with("taint/")) && !value.contains(':')
+}
+
 /// The autoscaler also asks EKS for labels and taints. But it may lack the permission, and it skips a taint without a value.
-pub fn tags_for(nodes: &ManagedGroup, resources: &OtherResources) -> GroupTags {
-    let labels = nodes.labels.iter().map(|(key, value)| (format!("label/{key}"), value.to_string()));
+pub fn tags_for(
+    nodes: &ManagedGroup,
+    resources: &OtherResources,
+    selected: &BTreeSet<&SmolStr>,
+) -> GroupTags {
+    let (needed, others): (Vec<_>, Vec<_>) = nodes.labels.iter().partition(|(key, _)| selected.contains(key));
+    let labels = needed.into_iter().chain(others.into_iter().take(MOST_UNSELECTED_LABELS));
+    let labels = labels.map(|(key, value)| (format!("label/{key}"), value.to_string()));
     let os = nodes.os.filter(|os| *os != Os::Linux).map(|os| (format!("label/{OS_LABEL}"), os.to_string()));
     let taints = nodes
         .taints
@@ -58,11 +72,11 @@ fn missing_tags(template: &NodeTemplate, selected: &BTreeSet<&SmolStr>, cluster:
 
     let on_the_node_group = cluster.definition(&group.name).map(|own| &own.tags);
     let is_there = |key: &str| {
-        group.tags.contains_key(key)
+        group.tags.get(key).is_some_and(|value| !is_ignored(key, value))
             || (key.starts_with(&format!("{TEMPLATE_PREFIX}resources/"))
                 && on_the_node_group.is_some_and(|tags| tags.contains_key(key)))
     };
-    tags_for(&nodes, &resources_of(shown)).into_iter().filter(|(key, _)| !is_there(key)).collect()
+    tags_for(&nodes, &resources_of(shown), selected).into_iter().filter(|(key, _)| !is_there(key)).collect()
 }
 
 /// EKS tells the autoscaler of a taint such as Cilium's, but not that it passes, so no pod would seem to fit the group.

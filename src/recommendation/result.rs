@@ -5,7 +5,7 @@ use super::{
     action::{Action, HelperSetting},
     catalogue::{self, Kind},
     list::{List, Priced},
-    new_group::{MADE_WITH_TAG, NewGroup},
+    new_group::{MADE_WITH_TAG, NewGroup, Obstacle, definition_of},
     notes,
     proposal::Proposal,
     steps::{self, Places, Step},
@@ -48,6 +48,9 @@ pub struct Recommendation {
     /// The present groups that an earlier file made.
     #[serde(skip)]
     pub earlier_copies: Vec<(Group, NodeGroupDefinition)>,
+    /// Those of them that could not be read.
+    #[serde(skip)]
+    pub unread_copies: Vec<(Group, Obstacle)>,
     #[serde(skip)]
     pub surroundings: Surroundings,
     #[serde(skip)]
@@ -191,6 +194,13 @@ impl Recommendation {
                 .iter()
                 .filter_map(|group| Some((group.clone(), today.definition(&group.name)?.clone())))
                 .filter(|(_, definition)| definition.tags.contains_key(MADE_WITH_TAG))
+                .collect(),
+            unread_copies: today
+                .snapshot
+                .groups
+                .iter()
+                .filter(|group| group.tags.contains_key(MADE_WITH_TAG))
+                .filter_map(|group| Some((group.clone(), definition_of(group, today).err()?)))
                 .collect(),
             surroundings: Surroundings::default(),
             cluster_name: today

@@ -1,7 +1,7 @@
 //! `recommend` on a live cluster, and the files that it writes.
 
 use crate::support::{
-    aws::World,
+    aws::{Fault, NODEGROUP, World},
     cases,
     fleet::{self, Market},
     helper,
@@ -112,6 +112,11 @@ async fn it_reads_prices_in_bulk_writes_nothing_and_gives_groups_that_are_ready_
         );
     }
     assert_eq!(rig.writes(), []);
+
+    rig.aws.world().tag("spot-old", "made-with-ca-priority-helper", "terraform");
+    rig.aws.fail(NODEGROUP, Fault::Deny);
+    rig.run(&["recommend", "-o", "terraform"]).await.fails(1, "a new file would lose that group");
+    rig.aws.mend();
 
     let user_data = "LS1ub2RlLWxhYmVscz1la3MuYW1hem9uYXdzLmNvbS9jYXBhY2l0eVR5cGU9U1BPVA==";
     for (data, why) in [

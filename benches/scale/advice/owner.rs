@@ -81,11 +81,11 @@ impl<'a> Owner<'a> {
             None => panic!("this benchmark cannot do that: {step}"),
             Some("tag()") => self.tag(commands),
             // The eksctl file has the same tags.
-            _ if step.starts_with("Give the Auto Scaling group") => {}
+            _ if step.starts_with("See that the Auto Scaling group") => {}
             _ if step.starts_with("Wait until the node") => {
                 let name = commands.split(['=', ' ']).nth(1).unwrap();
-                let (whole, sizes) = (cases::nodegroup_name(name), commands.rsplit("aws ").next().unwrap());
-                let wait = commands.replacen(name, &whole, 1).replace(&format!("aws {sizes}"), "true");
+                let (wait, sizes) = commands.split_once("&&").unwrap();
+                let wait = wait.replacen(name, &cases::nodegroup_name(name), 1);
                 let tried = async || self.rig.shell(&wait).output().await.unwrap();
                 eventually("its node", async || {
                     Some(tried().await).filter(|ran| ran.status.success()).ok_or(wait.clone())

@@ -11,9 +11,9 @@ pub enum Obstacle {
         "the original is self-managed, so its own user data joins the node and sets its labels and taints"
     )]
     SelfManaged,
-    #[error("a snapshot does not say how the original was made; run recommend against the cluster")]
+    #[error("a snapshot does not say how a group was made; run recommend against the cluster")]
     Snapshot,
-    #[error("the original could not be read: {0}")]
+    #[error("EKS did not describe the group: {0}")]
     Unread(String),
     #[error("the original's launch template sets the {0}, so the copy needs a launch template without that")]
     TemplateIsForItsTypes(&'static str),
@@ -27,7 +27,7 @@ pub enum Obstacle {
     NoImageFor(Arch),
 }
 
-pub fn of_the_original<'p>(group: &Group, so_far: &'p Proposal) -> Result<&'p NodeGroupDefinition, Obstacle> {
+pub fn definition_of<'p>(group: &Group, so_far: &'p Proposal) -> Result<&'p NodeGroupDefinition, Obstacle> {
     match so_far.definitions.get(&group.name) {
         Some(read) => read.as_ref().map_err(|why| Obstacle::Unread(why.clone())),
         None if group.tags.is_managed() => Err(Obstacle::Snapshot),

@@ -3,11 +3,11 @@
 mod definition;
 mod labels;
 
-pub use definition::Obstacle;
+pub use definition::{Obstacle, definition_of};
 pub use labels::names_one_group;
 
 use super::{
-    alike_groups::{AlikeGroups, Member},
+    alike_groups::{AlikeGroups, Member, selected_labels},
     from_zero,
     proposal::Proposal,
 };
@@ -154,7 +154,7 @@ impl NewGroup {
         let carried = |tags: &BTreeMap<String, String>| {
             carried_tags(tags, &name, &labels, has_other_types, has_other_zones)
         };
-        let mut tags = from_zero::tags_for(&nodes, &original.resources);
+        let mut tags = from_zero::tags_for(&nodes, &original.resources, &selected_labels(so_far));
         tags.extend(carried(&group.tags));
         if group.tags.is_managed() {
             tags.insert(
@@ -162,7 +162,7 @@ impl NewGroup {
                 market.capacity_type().to_owned(),
             );
         }
-        let definition = definition::of_the_original(group, so_far).and_then(|own| {
+        let definition = definition_of(group, so_far).and_then(|own| {
             let copy = NodeGroupDefinition {
                 name: name.clone(),
                 market,
@@ -275,5 +275,8 @@ fn carried_tags(
     let renamed = |(key, value): (&String, &String)| {
         (key.clone(), if key == "Name" { name.to_string() } else { value.clone() })
     };
-    tags.iter().filter(|(key, _)| !is_untrue(key)).map(renamed).collect()
+    tags.iter()
+        .filter(|(key, value)| !is_untrue(key) && !from_zero::is_ignored(key, value))
+        .map(renamed)
+        .collect()
 }

@@ -1,6 +1,6 @@
 //! The steps that add a group: make it with one node, see that node Ready, and only then let it grow.
 
-use super::{Scene, Sentence, Step, word};
+use super::{Scene, Sentence, Step, groups::set_sizes, word};
 use crate::{
     model::{text::some_of, *},
     recommendation::{
@@ -38,7 +38,8 @@ impl Scene<'_> {
                 .then(|| "Every image, those of DaemonSets too, must be built for arm64".to_owned()),
             Some(format!(
                 "Give the copy a node role of its own with the same policies, since deleting {short} would delete a role that it owns. \
-                 Any policy that names the old role, such as that of an ECR repository or a KMS key, must name the new one too"
+                 Whatever names the old role must name the new one too: an aws-auth ConfigMap or access entry that you manage, or the policy of an ECR repository or a KMS key. \
+                 If the copy shares the launch template of {short}, keep that for as long as the copy exists"
             )),
             new.definition.as_ref().err().map(|why| format!("No file can hold this copy, since {why}")),
         ];
@@ -55,8 +56,9 @@ impl Scene<'_> {
         let Ok(definition) = &new.definition else { return step.undone_by(way_back) };
         let (name, region) = (word(&new.name), word(&self.cluster.snapshot.region));
         step.by(format!(
-            "# In your own code, or with the file of recommend -o terraform, or with groups.yaml from the end of this ticket:\n\
-             eksctl create nodegroup -f groups.yaml --include {name}"
+            "# Do it in your own code. Or run recommend -o terraform > copies.tf, check copies_to_make in it, and apply.\n\
+             # Or save groups.yaml from the end of this ticket, and run:\n\
+            eksctl create nodegroup -f groups.yaml --include {name}"
         ))
         .undone_by(way_back.by(format!(
             "# The head of the Terraform file says how it is done there.\n\
@@ -66,19 +68,18 @@ impl Scene<'_> {
     }
 
     fn tag(&self, new: &NewGroup) -> Step {
-        let unless = if new.definition.is_ok() { " (both files do this)" } else { "" };
         let text = format!(
-            "Give the Auto Scaling group of {} the tags of the original's, and these under {TEMPLATE_PREFIX}, so that it can grow from zero{unless}",
+            "See that the Auto Scaling group of {} has these tags, so that the autoscaler finds it and can grow it from zero",
             new.name
         );
-        let ends =
-            new.tags.iter().filter_map(|(key, value)| Some((key.strip_prefix(TEMPLATE_PREFIX)?, value)));
-        let block = String::from_iter(ends.map(|(key, value)| format!("{key}: {}\n", text::quoted(value))));
+        let block = String::from_iter(
+            new.tags.iter().map(|(key, value)| format!("{}: {}\n", text::quoted(key), text::quoted(value))),
+        );
         let commands = self.options_for(new).map(|(variable, options)| {
             let group = format!(
                 r#""$(aws eks describe-nodegroup {options} --query 'nodegroup.resources.autoScalingGroups[0].name' --output text)""#
             );
-            format!("{variable}\n{}", self.tag_commands([(group, &new.tags)].into_iter()))
+            format!("# A file has set the others. In your own code, set them too.\n{variable}\n{}", self.tag_commands([(group, &new.tags)].into_iter()))
         });
         Step::new(text).showing(block).by(commands.unwrap_or_default())
     }
@@ -93,7 +94,7 @@ impl Scene<'_> {
             format!(", with {}", some_of(&labels, usize::MAX))
         };
         let text = format!(
-            "Wait until the node of {name} is Ready{with}. Then set the group's minimum size to {min_size} and its maximum to {max_size}. \
+            "Wait until the node of {name} is Ready{with}. Then set the group's minimum size to {min_size} and its maximum to {max_size}, in your own code too if you made it there. \
              If no such node comes within 15 minutes, delete the group and stop"
         );
         let commands = self.options_for(new).map(|(variable, options)| {
@@ -101,9 +102,8 @@ impl Scene<'_> {
             let others = word(&[&[market][..], &labels].concat().join(",")).into_owned();
             format!(
                 "{variable}\n\
-                 kubectl wait node -l \"{NODEGROUP_LABEL}=$nodegroup\",{others} --for condition=Ready --timeout 15m &&\n  \
-                 aws eks update-nodegroup-config {options} --scaling-config minSize={min_size},maxSize={max_size},desiredSize={}",
-                min_size.max(&1)
+                 kubectl wait node -l \"{NODEGROUP_LABEL}=$nodegroup\",{others} --for condition=Ready --timeout 15m &&\n  {}",
+                set_sizes(&options, *min_size, *max_size, *min_size > 1)
             )
         });
         Step::new(text).by(commands.unwrap_or_default())

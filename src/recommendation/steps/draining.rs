@@ -139,7 +139,7 @@ impl Scene<'_> {
             false => "those of Deployments and StatefulSets",
         };
         let text = format!(
-            "{which}. The script of -o markdown cordons the nodes, evicts a few pods at a time ({evicted}), and uncordons the nodes. \
+            "{which}. The ticket's script cordons the nodes, evicts a few pods at a time ({evicted}), and uncordons the nodes. \
              It stops if any workload in the cluster is not Ready for 15 minutes. The autoscaler then removes the nodes that it does not need, and the group stays as a fallback"
         );
         let way_back = format!(

@@ -16,6 +16,20 @@ const TAG_FUNCTION: &str = r#"tag() {
   done
 }"#;
 
+/// `which` are the options that name a managed node group. It never lowers the desired size, since AWS would end nodes without a drain.
+pub(super) fn set_sizes(which: &str, min: u32, max: u32, raises_minimum: bool) -> String {
+    let update =
+        format!("aws eks update-nodegroup-config {which} --scaling-config minSize={min},maxSize={max}");
+    if !raises_minimum {
+        return update;
+    }
+    // EKS refuses a minimum above the desired size.
+    format!(
+        "desired=$(aws eks describe-nodegroup {which} --query nodegroup.scalingConfig.desiredSize --output text) &&\n  \
+         {update},desiredSize=$((desired > {min} ? desired : {min}))"
+    )
+}
+
 impl Scene<'_> {
     /// Each group is a word for the shell.
     pub(super) fn tag_commands<'t>(&self, groups: impl Iterator<Item = (String, &'t GroupTags)>) -> String {
@@ -34,8 +48,8 @@ impl Scene<'_> {
     pub(super) fn add_tags(&self, tags: &BTreeMap<GroupName, GroupTags>) -> Step {
         let names = some_of(tags.keys().map(|name| self.names.of(name)), 4);
         Step::new(format!(
-            "Tag the Auto Scaling group of {names} with what its nodes have, such as labels and disk, as -o markdown lists. \
-             Without that, the autoscaler may not grow a group again once it is empty"
+            "Tag the Auto Scaling group of {names} with what its nodes have, such as labels and disk. \
+             Without that, the autoscaler may not grow a group again once it is empty. The ticket has the tags"
         ))
         .by(self.tag_commands(tags.iter().map(|(name, tags)| (word(name).into_owned(), tags))))
     }
@@ -49,17 +63,7 @@ impl Scene<'_> {
                     word(cluster),
                     word(nodegroup)
                 );
-                let update = format!(
-                    "aws eks update-nodegroup-config {which} --scaling-config minSize={min},maxSize={max}"
-                );
-                if !raises_minimum {
-                    return update;
-                }
-                // EKS refuses a minimum above the desired size.
-                format!(
-                    "desired=$(aws eks describe-nodegroup {which} --query nodegroup.scalingConfig.desiredSize --output text) &&\n  \
-                     {update},desiredSize=$((desired > {min} ? desired : {min}))"
-                )
+                set_sizes(&which, min, max, raises_minimum)
             }
             None => format!(
                 "aws autoscaling update-auto-scaling-group --region {region} --auto-scaling-group-name {} --min-size {min} --max-size {max}",

@@ -26,7 +26,7 @@ impl Scene<'_> {
         };
         let why = match flag {
             Flag::StartupTaint(_) => {
-                ". Otherwise it takes that taint to stay, and grows no empty group that has it"
+                ". Otherwise it thinks that no pod fits an empty group with that taint, and never grows it"
             }
             _ => "",
         };

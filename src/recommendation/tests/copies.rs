@@ -178,7 +178,8 @@ fn a_type_that_a_zone_does_not_offer_is_left_out_even_if_it_has_a_price_there() 
 fn windows_and_a_taint_without_a_value_are_told_by_tags() {
     let taints = vec![Taint { key: "batch".into(), value: "".into(), effect: TaintEffect::NoSchedule }];
     let nodes = ManagedGroup { taints, os: Some(Os::Windows), ..ManagedGroup::default() };
-    let tags = from_zero::tags_for(&nodes, &[("vpc.amazonaws.com/pod-eni".into(), 18)].into());
+    let tags =
+        from_zero::tags_for(&nodes, &[("vpc.amazonaws.com/pod-eni".into(), 18)].into(), &Default::default());
     let read = TemplateTags::of(&tags);
     assert_eq!((&read.taints, &*read.labels[OS_LABEL]), (&nodes.taints, "windows"));
     assert_eq!(read.resources["vpc.amazonaws.com/pod-eni"], 18.0);
@@ -222,4 +223,30 @@ fn no_script_restarts_an_autoscaler_that_stops_before_its_new_pod_runs() {
         patch.commands.is_empty()
             && patch.cautions.iter().any(|one| one.with_names(0).contains("maxSurge: 1"))
     );
+}
+
+#[test]
+fn a_label_that_an_owner_made_up_for_the_market_changes_with_it() {
+    let labels = [("spot", "false"), ("is-on-demand", "true"), ("capacity", "ON_DEMAND"), ("tier", "normal")];
+    let mut file = publisher();
+    labels.iter().for_each(|(key, value)| label_nodes(&mut file, "arm-green", key, value));
+    let copied = spot_copy(&file).nodes.labels;
+    assert_eq!(labels.map(|(key, _)| copied[key].as_str()), ["true", "false", "SPOT", "normal"]);
+}
+
+#[test]
+fn a_taint_tag_as_eksctl_writes_it_is_mended_and_many_labels_leave_room_for_the_rest() {
+    let mut file = publisher();
+    let (key, own) = (format!("{TEMPLATE_PREFIX}taint/team"), group(&mut file, "arm-green"));
+    own.tags = (*own.tags).clone().into_iter().chain([(key.clone(), "a".to_owned())]).collect();
+    let name = own.name.clone();
+    (0..60).for_each(|number| label_nodes(&mut file, "arm-green", &format!("example.com/{number}"), "x"));
+    let taint = Taint { key: "team".into(), value: "a".into(), effect: TaintEffect::NoSchedule };
+    Arc::make_mut(&mut file.inputs.node_traits).get_mut(&name).unwrap().taints = vec![taint];
+    let before = today(&file);
+    let lower = [Action::Resize { group: name.clone(), min: 0, max: 24 }];
+    let after = before.with(&from_zero::first_steps(&lower, &before));
+    for tags in [&*after.group(&name).unwrap().tags, &spot_copy(&file).tags] {
+        assert!(tags[&key] == "a:NoSchedule" && tags.len() < 25, "{tags:#?}");
+    }
 }

@@ -1,6 +1,6 @@
 
 locals {
-  due_copies = { for name, copy in local.copies : name => copy if copy.change <= local.copies_up_to_change }
+  due_copies = { for name, copy in local.copies : name => copy if copy.exists || contains(local.copies_to_make, name) }
 }
 
 # Each group has a role of its own, since the original's may be deleted with the original.

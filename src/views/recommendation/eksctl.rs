@@ -125,8 +125,11 @@ fn entry(change: usize, new: &NewGroup, recommendation: &Recommendation) -> Resu
         let value = one.value.as_ref().map(|value| format!(", value: {}", quoted(value))).unwrap_or_default();
         format!("      - {{key: {}{value}, effect: {}}}\n", quoted(&one.key), one.effect)
     }));
-    // eksctl gives the node group and its Auto Scaling group the same tags, and takes none back to the instances.
-    let tags = with_mark(&new.tags.clone().into_iter().chain(definition.tags.clone()).collect(), "eksctl");
+    // eksctl gives the node group and its Auto Scaling group the same tags, and propagates none to the instances.
+    let mut tags =
+        with_mark(&new.tags.clone().into_iter().chain(definition.tags.clone()).collect(), "eksctl");
+    // They also become tags of its stack, where CloudFormation refuses an empty value. The ticket's next step sets those.
+    tags.retain(|_, value| !value.is_empty());
     let propagated = Vec::from_iter(
         details
             .propagated_tags

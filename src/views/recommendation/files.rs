@@ -39,12 +39,13 @@ pub fn sizes_to_come(
 ) -> String {
     let NewGroup { name, min_size, max_size, .. } = new;
     let command = format!(
-        "aws eks update-nodegroup-config --region {region} --cluster-name {} --nodegroup-name {name} \
-         --scaling-config minSize={min_size},maxSize={max_size},desiredSize={}",
-        definition.cluster,
-        min_size.max(&1)
+        "aws eks update-nodegroup-config --region {region} --cluster-name {} --nodegroup-name {name} --scaling-config maxSize={max_size}",
+        definition.cluster
     );
-    format!("{indent}# Once its node is Ready, let it grow:\n{indent}#   {}\n", one_line(&command))
+    format!(
+        "{indent}# Once its node is Ready, set its minimum size to {min_size}, and let it grow:\n{indent}#   {}\n",
+        one_line(&command)
+    )
 }
 
 impl Recommendation {

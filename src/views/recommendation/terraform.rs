@@ -14,7 +14,8 @@ pub const AFTER_A_FAILURE: &str =
 const HEAD: [&str; 3] = [
     "Copies of EKS managed node groups, by ca-priority-helper recommend. Save this in the folder that has your AWS provider. \
      It also holds the groups that an earlier file made, so save it over that one.",
-    "A copy uses the launch template of its original. Before you delete an original that owns its template, give the copy one of its own.",
+    "A copy uses the launch template of its original, and EKS cannot change that. \
+     Before you delete an original that owns its template, move the template to code of its own.",
     "To remove a group, drain it, delete its entry, and apply once with prevent_destroy = false.",
 ];
 
@@ -56,15 +57,14 @@ fn on_lines(items: impl IntoIterator<Item = String>) -> String {
 }
 
 struct Entry<'r> {
-    /// 0 for a group that exists.
-    change: usize,
+    exists: bool,
     definition: &'r NodeGroupDefinition,
     group_tags: BTreeMap<String, String>,
     /// The present group that it was read from.
     source: &'r GroupName,
 }
 
-fn entry(Entry { change, definition, group_tags, source }: Entry, recommendation: &Recommendation) -> String {
+fn entry(Entry { exists, definition, group_tags, source }: Entry, recommendation: &Recommendation) -> String {
     let (role, caution) = recommendation.role_like(&definition.role, "");
     let details = recommendation.surroundings.groups.get(source).cloned().unwrap_or_default();
     let taint = |one: &DefinedTaint| {
@@ -84,7 +84,7 @@ fn entry(Entry { change, definition, group_tags, source }: Entry, recommendation
     let propagated =
         Vec::from_iter(details.propagated_tags.iter().filter(|key| group_tags.contains_key(*key)));
     let fields = object([
-        ("change", change.to_string()),
+        ("exists", exists.to_string()),
         ("cluster_name", quoted(&definition.cluster)),
         ("capacity_type", quoted(definition.market.capacity_type())),
         ("instance_types", or_null(Some(&definition.types[..]).filter(|all| !all.is_empty()), list)),
@@ -112,6 +112,19 @@ fn entry(Entry { change, definition, group_tags, source }: Entry, recommendation
     format!("{caution}{} = {fields}\n", quoted(&definition.name))
 }
 
+/// Fails where the file would lack a group that an earlier one made.
+pub fn complete_config(recommendation: &Recommendation) -> Result<String, String> {
+    let is_of_this_file =
+        |(group, _): &&(Group, _)| group.tags.get(MADE_WITH_TAG).is_some_and(|tool| tool == TOOL);
+    match recommendation.unread_copies.iter().find(is_of_this_file) {
+        Some((group, why)) => Err(format!(
+            "an earlier Terraform file made {}, and a new file would lose that group, since {why}",
+            recommendation.names.of(&group.name)
+        )),
+        None => Ok(config(recommendation)),
+    }
+}
+
 pub fn config(recommendation: &Recommendation) -> String {
     let Recommendation { new_groups, earlier_copies, region, .. } = recommendation;
     let is_of_this_file = |(_, one): &&(Group, NodeGroupDefinition)| {
@@ -122,13 +135,14 @@ pub fn config(recommendation: &Recommendation) -> String {
         group_tags.retain(|key, _| !is_automatic_tag(key));
         let mut definition = definition.clone();
         definition.tags.retain(|key, _| !key.starts_with("aws:"));
-        let made = Entry { change: 0, definition: &definition, group_tags, source: &group.name };
+        let made = Entry { exists: true, definition: &definition, group_tags, source: &group.name };
         comment("An earlier file made this group. It is as EKS describes it now.", "")
             + &entry(made, recommendation)
     });
     let new = new_groups.iter().map(|&(change, ref new)| match &new.definition {
         Ok(definition) => {
-            let fields = Entry { change, definition, group_tags: new.tags.clone(), source: &new.copy_of };
+            let fields =
+                Entry { exists: false, definition, group_tags: new.tags.clone(), source: &new.copy_of };
             let sizes = sizes_to_come(new, definition, region, "");
             comment(&heading(change, new), "") + &sizes + &entry(fields, recommendation)
         }
@@ -136,13 +150,16 @@ pub fn config(recommendation: &Recommendation) -> String {
     });
     let mut entries = Vec::from_iter(earlier.chain(new));
     entries.extend(new_groups.is_empty().then(|| comment("No new group is recommended.", "")));
-    let first = new_groups.iter().find(|(_, new)| new.definition.is_ok()).map_or(0, |(change, _)| *change);
+    let first = Vec::from_iter(
+        new_groups.iter().filter(|(_, new)| new.definition.is_ok()).map(|(_, new)| &new.name).take(1),
+    );
+    let first = list(&first);
     format!(
         "{}{}
 locals {{
-  # Apply this only when you reach that change's step \"Copy\", since earlier steps keep some pods off the new nodes.
-  # Raise the number when you reach the step of a later change.
-  copies_up_to_change = {first}
+  # Save this file only when you reach the step that copies this group, since earlier steps keep some pods off its nodes.
+  # Add the name of each further group when you reach its step.
+  copies_to_make = {first}
 
   copies = {{
 {}  }}
