@@ -7,7 +7,12 @@ use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    borrow::Borrow,
+    collections::VecDeque,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 /// A move looks every two seconds, so this is many times what can be deleted between two looks.
 const DELETIONS_KEPT: usize = 4096;
@@ -98,10 +103,34 @@ impl ClusterState {
     }
 }
 
+/// A key that takes one pointer. A plan copies the index of all pods, so its size counts several times.
+#[derive(Clone)]
+struct ByUid(Arc<Pod>);
+
+impl Borrow<PodUid> for ByUid {
+    fn borrow(&self) -> &PodUid {
+        &self.0.uid
+    }
+}
+
+impl Hash for ByUid {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.uid.hash(state);
+    }
+}
+
+impl PartialEq for ByUid {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.uid == other.0.uid
+    }
+}
+
+impl Eq for ByUid {}
+
 /// The pods that have not finished, by uid, by node and by workload.
 #[derive(Clone, Default)]
 pub struct Pods {
-    by_uid: HashMap<PodUid, Arc<Pod>>,
+    by_uid: foldhash::HashSet<ByUid>,
     by_node: HashMap<Option<NodeName>, Vec<Arc<Pod>>>,
     by_workload: HashMap<Arc<Workload>, Vec<Arc<Pod>>>,
     /// The few that a move has taken out of their ReplicaSets, also while they terminate.
@@ -116,7 +145,7 @@ pub struct Pods {
 impl Pods {
     /// Says whether that changed anything.
     pub fn insert(&mut self, mut pod: Pod) -> bool {
-        let known = self.by_uid.get(&pod.uid);
+        let known = self.get(&pod.uid);
         if known.is_some_and(|known| **known == pod) {
             return false;
         }
@@ -124,6 +153,10 @@ impl Pods {
         let siblings = pod.workload().map_or(&[][..], |workload| self.of(workload)).iter().rev().take(8);
         if let Some(twin) = known.into_iter().chain(siblings).find(|other| other.spec == pod.spec) {
             (pod.spec, pod.labels) = (twin.spec.clone(), pod.labels.shared_with(&twin.labels));
+        }
+        // A node's name is too long to be stored inline, so its pods share one copy.
+        if let Some((node, _)) = self.by_node.get_key_value(&pod.node) {
+            pod.node.clone_from(node);
         }
         self.remove(&pod.uid);
         if let (Some(node), super::PodState::Terminating { grace_ends }) = (&pod.node, pod.state)
@@ -152,11 +185,11 @@ impl Pods {
         }
         self.isolated.extend(pod.isolation.is_some().then(|| pod.clone()));
         self.placeholders.extend(pod.spec.is_placeholder.then(|| pod.clone()));
-        self.by_uid.insert(pod.uid.clone(), pod);
+        self.by_uid.insert(ByUid(pod));
     }
 
     pub fn remove(&mut self, uid: &PodUid) -> bool {
-        let Some(pod) = self.by_uid.remove(uid) else { return false };
+        let Some(ByUid(pod)) = self.by_uid.take(uid) else { return false };
         remove_from(&mut self.by_node, &pod.node, &pod);
         if pod.isolation.is_some() {
             self.isolated.retain(|other| !Arc::ptr_eq(other, &pod));
@@ -192,11 +225,11 @@ impl Pods {
     }
 
     pub fn get(&self, uid: &PodUid) -> Option<&Arc<Pod>> {
-        self.by_uid.get(uid)
+        self.by_uid.get(uid).map(|one| &one.0)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.by_uid.values()
+        self.by_uid.iter().map(|one| &one.0)
     }
 
     pub fn on(&self, node: &str) -> &[Arc<Pod>] {

@@ -76,7 +76,7 @@ impl Situation {
     /// Those of the controller's plan that are to begin now.
     pub fn moves_to_begin(&self) -> Vec<(NodeName, Relocation)> {
         let planned = self.plan_of_what_is_on(Extent::NextMoves).nodes.into_iter();
-        let movable = planned.filter_map(|(_, one)| Some((one.node, one.verdict.ok()?)));
+        let movable = planned.filter_map(|(_, one)| Some((one.node, *one.verdict.ok()?)));
         movable.filter(|(_, relocation)| relocation.is_next).collect()
     }
 
@@ -151,7 +151,7 @@ impl Outlook {
     }
 
     pub fn to_begin(&self) -> Vec<(NodeOutlook, Relocation)> {
-        let movable = self.all_nodes().filter_map(|one| Some((one, one.verdict.as_ref().ok()?)));
+        let movable = self.all_nodes().filter_map(|one| Some((one, one.verdict.as_deref().ok()?)));
         movable.filter(|(_, to)| to.is_next).map(|(one, to)| (one.clone(), to.clone())).collect()
     }
 }
@@ -189,7 +189,7 @@ impl Relocation {
 /// The texts are made only when they are asked for, since the controller keeps thousands of these.
 impl Serialize for NodeOutlook {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (relocation, blockers) = (self.verdict.as_ref().ok(), Vec::from_iter(self.blockers()));
+        let (relocation, blockers) = (self.verdict.as_deref().ok(), Vec::from_iter(self.blockers()));
         let mut fields = serializer.serialize_struct("NodeOutlook", 8)?;
         fields.serialize_field("node", &self.node)?;
         fields.serialize_field("group", &self.group)?;

@@ -54,7 +54,7 @@ pub fn advice(situation: &Situation) -> (Vec<Advice>, Vec<NodeOutlook>) {
 
     // Of those that stay, the on-demand ones come first, and among them those with a reason that the user could act on.
     let interest = |one: &NodeOutlook| (!one.is_on_demand, has_nowhere_to_go(one));
-    let saving = |one: &NodeOutlook| Some(one.verdict.as_ref().map_or(0.0, Relocation::hourly_saving));
+    let saving = |one: &NodeOutlook| Some(one.verdict.as_deref().map_or(0.0, Relocation::hourly_saving));
     verdicts.sort_by(|a, b| {
         dearest_first(saving(a), saving(b))
             .then(interest(a).cmp(&interest(b)))

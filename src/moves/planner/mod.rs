@@ -37,7 +37,8 @@ use std::cmp::Reverse;
 use target::{Load, Target};
 
 /// Where a node's pods can go, or everything that keeps it, with the lasting blockers first.
-pub type Verdict = Result<Relocation, Vec<Blocker>>;
+/// Boxed, since nearly all of the thousands of nodes in a plan stay.
+pub type Verdict = Result<Box<Relocation>, Vec<Blocker>>;
 
 pub struct Planner<'a> {
     situation: &'a Situation,

@@ -415,7 +415,7 @@ impl<'a> Waves<'a> {
                 *room = node.filter(|node| !self.new_nodes.contains_key(node));
                 self.staying.extend(room.clone());
             }
-            self.planned.push((relocation.reason, NodeOutlook::new(&node, Ok(relocation))));
+            self.planned.push((relocation.reason, NodeOutlook::new(&node, Ok(relocation.into()))));
         }
         self.planner.bookings.settle();
         self.open_nodes.extend(self.new_nodes.drain());

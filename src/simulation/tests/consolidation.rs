@@ -29,7 +29,7 @@ fn consolidating() -> Builder {
 }
 
 fn moves(plan: &Consolidation) -> Vec<(&str, &Relocation)> {
-    plan.nodes.iter().filter_map(|one| Some((&*one.node, one.verdict.as_ref().ok()?))).collect()
+    plan.nodes.iter().filter_map(|one| Some((&*one.node, one.verdict.as_deref().ok()?))).collect()
 }
 
 #[track_caller]

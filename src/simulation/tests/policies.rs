@@ -51,7 +51,7 @@ fn judged(builder: &Builder, reason: MoveReason) -> Vec<NodeOutlook> {
 
 fn first_node(builder: &Builder, reason: MoveReason) -> Result<Relocation, String> {
     let one = judged(builder, reason).into_iter().find(|one| &*one.node == FIRST).unwrap();
-    one.verdict.clone().map_err(|_| Vec::from_iter(one.blockers()).join("; "))
+    one.verdict.as_deref().cloned().map_err(|_| Vec::from_iter(one.blockers()).join("; "))
 }
 
 fn run(builder: &Builder, length: u64) -> Outcome {
