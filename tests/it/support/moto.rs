@@ -140,7 +140,7 @@ pub struct Moto<'r> {
 }
 
 impl<'r> Moto<'r> {
-    /// The rig's own stand-in gives what moto lacks: on-demand prices and the spot advisor.
+    /// The rig's own stand-in gives what moto lacks: on-demand prices, Savings Plans and the spot advisor.
     pub async fn start(rig: &'r Rig) -> Self {
         let (port, log) = (free_port().to_string(), std::fs::File::create(rig.file("moto.log", "")).unwrap());
         let server = tool("moto_server").display().to_string();
@@ -169,7 +169,12 @@ impl<'r> Moto<'r> {
 
     pub fn helper(&self, args: &[&str]) -> Command {
         let mut command = self.rig.command(args);
-        self.proxy.point(command.env("AWS_ENDPOINT_URL_PRICING", &self.rig.aws.url));
+        self.proxy.point(
+            command.envs(
+                ["PRICING", "SAVINGSPLANS"]
+                    .map(|service| (format!("AWS_ENDPOINT_URL_{service}"), &self.rig.aws.url)),
+            ),
+        );
         command
     }
 
