@@ -45,6 +45,14 @@ pub enum Action {
     ListAttachedRolePolicies,
     #[strum(to_string = "iam:ListRolePolicies")]
     ListRolePolicies,
+    #[strum(to_string = "ec2:DescribeReservedInstances")]
+    DescribeReservedInstances,
+    #[strum(to_string = "savingsplans:DescribeSavingsPlans")]
+    DescribeSavingsPlans,
+    #[strum(to_string = "savingsplans:DescribeSavingsPlanRates")]
+    DescribeSavingsPlanRates,
+    #[strum(to_string = "savingsplans:DescribeSavingsPlansOfferingRates")]
+    DescribeSavingsPlansOfferingRates,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -159,6 +167,14 @@ impl AwsError {
             Self::Throttled { .. } => "throttled",
             Self::TimedOut { .. } => "timeout",
             _ => "error",
+        }
+    }
+
+    /// Without the remedy and AWS's own words, for a permission that is optional.
+    pub fn in_brief(&self) -> String {
+        match self {
+            Self::Denied { action, .. } => format!("AWS denied {action}"),
+            other => other.to_string(),
         }
     }
 

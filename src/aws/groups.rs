@@ -208,6 +208,7 @@ fn draft(asg: &AutoScalingGroup) -> Option<Draft> {
             .map(|target| target.capacity_reservation_ids().iter().map(|id| id.as_str().into()).collect()),
         placement_group: named(asg.placement_group()),
         capacity_unit: asg.desired_capacity_type().and_then(|unit| unit.parse().ok()),
+        created: asg.created_time().and_then(|time| jiff::Timestamp::from_second(time.secs()).ok()),
         is_mixed: policy.is_some(),
         rebalances: asg.capacity_rebalance() == Some(true),
         is_zone_balancing_suspended: is_suspended("AZRebalance"),

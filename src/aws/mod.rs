@@ -1,6 +1,7 @@
 //! Read-only calls to AWS. SDK types stop here.
 
 mod activities;
+mod commitments;
 mod definitions;
 mod error;
 mod groups;

@@ -8,7 +8,7 @@ use aws_sdk_ec2::types::{
 };
 
 impl Aws {
-    /// `None` for a call that the controller would not make.
+    /// `None` for a call that the controller would not make, or can do without unnoticed.
     ///
     /// `nodegroup` names a managed node group, since a policy may allow only those of one cluster.
     pub async fn probe(
@@ -53,7 +53,11 @@ impl Aws {
             }
             Action::DescribeNodegroup => self.managed_group(nodegroup?).await.map(drop),
             Action::GetProducts => self.on_demand_prices(&products).await.map(drop),
-            Action::DescribeInstanceTypeOfferings
+            Action::DescribeReservedInstances => self.reserved_instances(&products).await.map(drop),
+            Action::DescribeSavingsPlans => self.savings_plans().await.map(drop),
+            Action::DescribeSavingsPlanRates
+            | Action::DescribeSavingsPlansOfferingRates
+            | Action::DescribeInstanceTypeOfferings
             | Action::DescribeSubnets
             | Action::DescribeCluster
             | Action::GetRole

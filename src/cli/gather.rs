@@ -123,24 +123,30 @@ impl LiveNodes {
                 return output::remark(format!("warning: the running workloads are left out: {error}"));
             }
         };
-        let ((listed, error), autoscaler, bounds) = tokio::join!(
+        let ((listed, error), autoscaler, bounds, oversized) = tokio::join!(
             cluster.listed_state(),
             autoscaler_flags::settings(cluster, &settings),
-            cluster.replica_bounds()
+            cluster.replica_bounds(),
+            cluster.oversized()
         );
         let (catalog, has_price_file) = (&mut file.inputs.catalog, flags.on_demand_prices.is_some());
         let failed =
             sources::node_prices::add_to(catalog, nodes.values().map(|node| &**node), aws, has_price_file)
                 .await;
-        let of_kubernetes = error.iter().chain(bounds.as_ref().err()).map(ToString::to_string);
+        let of_kubernetes = error
+            .iter()
+            .chain(bounds.as_ref().err())
+            .chain(oversized.as_ref().err())
+            .map(ToString::to_string);
         for why in of_kubernetes.chain(failed.iter().map(|(_, error)| error.to_string())) {
             output::remark(format!("warning: a part of the running cluster is left out: {why}"));
         }
         let state = crate::model::ClusterState { nodes: nodes.into(), pods: pods.into(), ..listed };
-        file.cluster = Some(RunningCluster::of(&state, autoscaler, &bounds.unwrap_or_default()));
+        let running = RunningCluster::of(&state, autoscaler, &bounds.unwrap_or_default());
+        file.cluster = Some(RunningCluster { oversized: oversized.unwrap_or_default(), ..running });
     }
 
-    /// Adds what `recommend` needs beyond the running cluster: the region's other types, and the reservations.
+    /// Adds what `recommend` needs beyond the running cluster: the region's other types, reservations, rates and past sizes.
     pub async fn add_region(&self, flags: &Shared, file: &mut SnapshotFile) {
         let (snapshot, _progress) = (&mut file.inputs, output::progress("reading the region's prices"));
         let systems = crate::scheduling::node_template::products(snapshot, crate::model::Preset::Balanced)
@@ -153,6 +159,17 @@ impl LiveNodes {
             output::remark(format!("warning: some of the region's types or prices are left out: {error}"));
         }
         self.live.add_reservations(snapshot).await;
+        // A new group's type has a rate of its own.
+        if !snapshot.owned_commitments.found.is_empty() {
+            self.live.add_commitments(snapshot).await;
+        }
+        if let Ok(rates) = aws.one_year_rates(&sources::commitments::priced_products(&snapshot.catalog)).await
+        {
+            Arc::make_mut(&mut snapshot.owned_commitments).one_year_rates = rates;
+        }
+        if snapshot.past_sizes.is_empty() {
+            self.live.add_past_sizes(snapshot).await;
+        }
     }
 
     pub async fn outlook(&self, flags: &Shared, decision: &Decision) -> Outlook {
@@ -232,6 +249,20 @@ impl Live {
         }
     }
 
+    async fn add_commitments(&self, snapshot: &mut Snapshot) {
+        let (read, _) =
+            sources::commitments::read(&self.aws, &snapshot.catalog, &snapshot.owned_commitments).await;
+        snapshot.owned_commitments = read.into();
+    }
+
+    pub async fn add_past_sizes(&self, snapshot: &mut Snapshot) {
+        let _progress = output::progress("reading the last weeks' launches");
+        match sources::past_sizes::read(snapshot, &self.aws).await {
+            Ok(sizes) => snapshot.past_sizes = sizes.into(),
+            Err(error) => output::remark(format!("warning: the groups' usual sizes are unknown: {error}")),
+        }
+    }
+
     fn no_tags(&self) -> String {
         format!(
             "no controller's settings were found in namespace {}, nor the autoscaler's tags; {NO_TAGS}",
@@ -266,6 +297,8 @@ impl Live {
             snapshot.gaps.insert(Source::Groups, self.no_tags());
         }
         use_price_file(flags, &mut snapshot)?;
+        progress.set_message("reading Savings Plans");
+        self.add_commitments(&mut snapshot).await;
         let mut file = SnapshotFile::new(settings, snapshot);
         file.controller =
             running.filter(|running| !running.is_dry_run).map(|running| running.discovery.moves.clone());

@@ -6,8 +6,8 @@ use crate::{
         hints::{Hints, Key, Problem},
         snapshot::Snapshot,
     },
-    model::{Market, Preset, ShortNames, text::counted},
-    scheduling::node_template::{self, NodeTemplate},
+    model::{Preset, ShortNames, text::counted},
+    scheduling::node_template::NodeTemplate,
     sources::file,
     views::terminal::Style,
 };
@@ -35,10 +35,12 @@ pub fn lint(flags: &LintFlags) -> anyhow::Result<()> {
         .map(|file| Snapshot { hints: Arc::new(hints.clone()), ..file.inputs });
     let warnings = warnings(&hints, snapshot.as_ref(), jiff::Timestamp::now());
 
+    let errors = snapshot.as_ref().map_or_else(|| hints.problems.clone(), Snapshot::hint_problems);
+
     let name = file::name(&flags.file);
     output::shown(|screen| {
         for (problems, kind, style) in
-            [(&hints.problems, "error", Style::Bad), (&warnings, "warning", Style::Caution)]
+            [(&errors, "error", Style::Bad), (&warnings, "warning", Style::Caution)]
         {
             problems
                 .iter()
@@ -47,38 +49,19 @@ pub fn lint(flags: &LintFlags) -> anyhow::Result<()> {
         let counts = [
             (hints.pattern_count(), "pattern"),
             (hints.rules.len(), "rule"),
-            (hints.problems.len(), "error"),
+            (errors.len(), "error"),
             (warnings.len(), "warning"),
         ];
         screen.line(format!("{name}: {}", counts.map(|(count, noun)| counted(count, noun)).join(", ")), None);
     })?;
-    if hints.problems.is_empty() { Ok(()) } else { Err(Findings.into()) }
+    if errors.is_empty() { Ok(()) } else { Err(Findings.into()) }
 }
 
 fn warnings(hints: &Hints, snapshot: Option<&Snapshot>, now: jiff::Timestamp) -> Vec<Problem> {
     let mut warnings = Vec::new();
     let mut warn = |key, line, message| warnings.push(Problem { key: Some(key), line: Some(line), message });
-    for one in &hints.commitments {
-        let covers_any = |snapshot: &Snapshot| {
-            let products = node_template::products(snapshot, Preset::Balanced);
-            let zones = || snapshot.groups.iter().flat_map(|group| group.zones.iter());
-            products
-                .iter()
-                .filter(|(os, _)| one.conditions.allow_traits(None, **os))
-                .flat_map(|(_, types)| types)
-                .any(|instance_type| {
-                    zones().any(|zone| one.conditions.allow_pool(Market::OnDemand, instance_type, zone))
-                })
-        };
-        if !one.is_in_force(now) {
-            warn(Key::Commitments, one.line, format!("{} has ended; remove it", one.summary));
-        } else if !snapshot.is_none_or(covers_any) {
-            warn(
-                Key::Commitments,
-                one.line,
-                format!("{} matches no instance type of any group", one.summary),
-            );
-        }
+    for one in hints.commitments.iter().filter(|one| !one.is_in_force(now)) {
+        warn(Key::Commitments, one.line, format!("{} has ended; remove it", one.summary));
     }
     for rule in &hints.rules {
         let matches_any = |snapshot: &Snapshot| {

@@ -90,8 +90,7 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
             });
             decision
                 .snapshot
-                .hints
-                .problems
+                .hint_problems()
                 .iter()
                 .for_each(|problem| output::remark(format!("warning: hints: {problem}")));
             decision
@@ -127,7 +126,7 @@ pub async fn snapshot(flags: &Shared) -> anyhow::Result<()> {
     let (mut file, nodes) = gather::live(flags).await?;
     nodes.add_cluster(flags, &mut file).await;
     nodes.add_region(flags, &mut file).await;
-    let mut file = file.redacted();
+    let mut file = file.redacted()?;
     if serde_json::to_vec_pretty(&file)?.len() as u64 > SnapshotFile::MAX_MIB << 20
         && file.cluster.take().is_some()
     {

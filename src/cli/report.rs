@@ -68,6 +68,7 @@ pub async fn report(flags: &ReportFlags) -> anyhow::Result<()> {
     let (mut file, board) = live.read(&flags.shared).await?;
     flags.hints.apply_to(&mut file.inputs);
     live.add_reservations(&mut file.inputs).await;
+    live.add_past_sizes(&mut file.inputs).await;
     let (for_recommend, progress) = (file.clone(), output::progress("reading"));
     let (decision, has_price_file) =
         (Decision::new(file.inputs, file.settings), flags.shared.on_demand_prices.is_some());

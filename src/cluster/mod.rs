@@ -12,6 +12,7 @@ mod lease_store;
 mod listing;
 mod node;
 pub mod objects;
+mod oversized;
 mod permission;
 mod placeholder;
 mod pod;

@@ -133,4 +133,5 @@ pub struct VpaRecommendation {
 pub struct ContainerRecommendation {
     pub container_name: String,
     pub target: ResourceList,
+    pub upper_bound: ResourceList,
 }

@@ -42,14 +42,14 @@ struct HpaSpec {
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-struct DaemonSetSpec {
-    template: PodTemplate,
+pub(super) struct WithTemplate {
+    pub template: PodTemplate,
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
-struct PodTemplate {
-    spec: PodObjectSpec,
+pub(super) struct PodTemplate {
+    pub spec: PodObjectSpec,
 }
 
 /// For a permission that is optional.
@@ -133,7 +133,7 @@ impl Cluster {
     /// The permission is optional, so a denial gives none.
     async fn daemon_sets(&self) -> Result<Vec<PodShape>, KubeError> {
         let mut all = Vec::new();
-        let add = |one: Slim<DaemonSetSpec>| all.push(one.spec.template.spec.shape());
+        let add = |one: Slim<WithTemplate>| all.push(one.spec.template.spec.shape());
         unless_denied(objects::list(self, objects::DAEMON_SETS, add).await)?;
         Ok(all)
     }

@@ -99,7 +99,7 @@ impl<Clock: Fn() -> Timestamp> Decider<Clock> {
             .filter(|(source, health)| self.revisions.get(source) != Some(&health.revision));
         changed
             .map(|(source, _)| *source)
-            .filter(|source| *source != Source::Output && source.bears_on_the_ranking())
+            .filter(|source| !matches!(source, Source::Output | Source::RunningPods))
             .collect()
     }
 

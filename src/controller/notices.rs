@@ -6,7 +6,12 @@ use super::{
     overview::Overview,
     publication::Publication,
 };
-use crate::{model::text::some_of, ranking::decision::Decision, sources::Inputs};
+use crate::{
+    model::{CommitmentsReading, text::some_of},
+    pricing::CommitmentNotice,
+    ranking::decision::Decision,
+    sources::Inputs,
+};
 use std::{
     collections::{BTreeMap, BTreeSet},
     time::Duration,
@@ -82,7 +87,9 @@ fn current(inputs: &Inputs, decision: Option<&Decision>, publication: &Publicati
     let mut say = |reason, subject: Option<String>, message: String| {
         notices.insert((reason, subject.unwrap_or_else(|| message.clone())), message);
     };
-    for problem in &inputs.facts.hints.problems {
+    for problem in
+        decision.map_or_else(|| inputs.facts.hints.problems.clone(), |one| one.snapshot.hint_problems())
+    {
         say(Some(EventReason::InvalidHint), None, format!("hints: {problem}"));
     }
     for (source, health) in inputs.health.iter().filter(|(_, health)| health.is_stale()) {
@@ -107,6 +114,16 @@ fn current(inputs: &Inputs, decision: Option<&Decision>, publication: &Publicati
     }
     for warning in ranking.warnings() {
         say(Some(EventReason::GroupWarning), None, warning);
+    }
+    let has_answered = !matches!(
+        decision.snapshot.owned_commitments.reading,
+        CommitmentsReading::NotAsked | CommitmentsReading::Awaited
+    );
+    if let Some(CommitmentNotice { text, hint, keeps_nodes }) =
+        CommitmentNotice::of(&decision.snapshot).filter(|_| has_answered)
+    {
+        let hint = hint.map(|hint| format!(": {}", hint.replace('\n', " "))).unwrap_or_default();
+        say(None, Some(format!("commitments keep nodes: {keeps_nodes}")), format!("{text}{hint}"));
     }
     for (source, why) in &decision.snapshot.gaps {
         say(None, Some(source.to_string()), format!("ranking without {source}: {why}"));

@@ -1,6 +1,6 @@
 //! How much of a Savings Plan or of Reserved Instances the cluster uses.
 
-use super::HOURS_PER_MONTH;
+use super::{CommitmentKind, HOURS_PER_MONTH};
 use serde::Serialize;
 use std::{fmt, sync::Arc};
 
@@ -10,11 +10,16 @@ pub struct CommitmentUse {
     /// Its place in the hint `commitments`, from 1.
     pub number: usize,
     pub summary: Arc<str>,
+    pub kind: Option<CommitmentKind>,
     pub hourly: f64,
     pub hourly_used: f64,
 }
 
 impl CommitmentUse {
+    pub fn name(&self) -> String {
+        self.kind.map_or_else(|| self.summary.to_string(), |kind| format!("{kind} ({})", self.summary))
+    }
+
     pub fn hourly_unused(&self) -> f64 {
         self.hourly - self.hourly_used
     }
@@ -22,7 +27,9 @@ impl CommitmentUse {
 
 impl fmt::Display for CommitmentUse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: ${:.2} of ${:.2} an hour is used", self.summary, self.hourly_used, self.hourly)?;
+        let Self { hourly, hourly_used, .. } = self;
+        let percent = hourly_used / hourly * 100.0;
+        write!(f, "{}: ${hourly_used:.2} of ${hourly:.2} an hour is used ({percent:.0}%)", self.name())?;
         match self.hourly_unused() * HOURS_PER_MONTH {
             ..0.5 => Ok(()),
             unused => write!(f, ", so ${unused:.0} a month is paid for nothing"),

@@ -57,6 +57,8 @@ pub struct Group {
     /// Set for a group that selects its types by their attributes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub price_protection: Option<PriceProtection>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<jiff::Timestamp>,
     #[serde(default)]
     pub stopped: Option<Stopped>,
     /// Why its instance types could not be found out.

@@ -188,6 +188,15 @@ impl InstanceType {
         self.generation() >= other.generation() && speed(self) >= speed(other)
     }
 
+    /// By which a regional Reserved Instance covers other sizes of its family. `None` for metal.
+    pub fn normalized_size(&self) -> Option<f64> {
+        let size = self.split_once('.')?.1;
+        let smaller =
+            ["nano", "micro", "small", "medium", "large", "xlarge"].iter().position(|one| *one == size);
+        let larger = || Some(8.0 * size.strip_suffix("xlarge")?.parse::<f64>().ok()?);
+        smaller.map(|place| 0.25 * f64::from(1 << place)).or_else(larger)
+    }
+
     pub fn is_burstable(&self) -> bool {
         self.name_parts().0 == "t"
     }

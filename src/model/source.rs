@@ -28,6 +28,8 @@ pub enum Source {
     OnDemandPrices,
     InstanceTypes,
     Reservations,
+    /// Savings Plans and Reserved Instances, for moves.
+    Commitments,
     Activities,
     /// What EKS says of managed node groups that have no nodes.
     Eks,
@@ -45,13 +47,13 @@ impl Source {
         matches!(self, Self::Groups | Self::Nodes | Self::Hints | Self::Output)
     }
 
-    pub fn bears_on_the_ranking(self) -> bool {
-        self != Self::RunningPods
+    pub fn is_awaited_by_the_ranking(self) -> bool {
+        !matches!(self, Self::RunningPods | Self::Commitments)
     }
 
     /// Whether a release before this one had no permission for it, so that a denial must raise no alarm.
     pub fn may_be_denied(self) -> bool {
-        matches!(self, Self::Pods | Self::Eks)
+        matches!(self, Self::Pods | Self::Eks | Self::Commitments)
     }
 
     /// The sources that must have loaded or failed before this one starts.
@@ -60,6 +62,8 @@ impl Source {
             // Nodes and rules can say that a group runs Windows, or that it uses reservations.
             Self::SpotPrices | Self::OnDemandPrices | Self::Reservations => &[Self::Nodes, Self::Hints],
             Self::Eks => &[Self::Nodes],
+            // Rates are read for the types that have a price.
+            Self::Commitments => &[Self::OnDemandPrices],
             // The memory of earlier demand is in the output's annotation.
             Self::Pods => &[Self::Output],
             _ => &[],

@@ -3,8 +3,12 @@
 pub mod allocation;
 mod bill;
 pub mod list_price;
+mod moment;
+mod unstated;
 
 pub use bill::{Bill, Coverage};
+pub use moment::{HourlyBill, UsualCost, hourly_for_a_node};
+pub use unstated::{CommitmentNotice, Unstated};
 
 use bill::CoveredBy;
 
@@ -36,6 +40,8 @@ pub struct NodePrice<'a> {
     /// The largest that covers it. Discounts do not add up.
     pub discount: Option<(f64, &'a Rule)>,
     pub covered_by: CoveredBy,
+    /// Set where a commitment covers it, since a plan's rates differ by type.
+    pub product: Option<(Os, &'a InstanceType)>,
 }
 
 impl NodePrice<'_> {
@@ -91,7 +97,11 @@ impl<'a> Prices<'a> {
         let discount = discounts.max_by(|a, b| a.0.total_cmp(&b.0));
         let covering =
             self.commitments.iter().filter(|one| market == Market::OnDemand && covers(&one.conditions));
-        Some(NodePrice { list, assumed_saving, discount, covered_by: CoveredBy::all(covering) })
+        let covered_by = CoveredBy::all(covering);
+        let product =
+            || Some((self.os, self.catalog.on_demand_prices.get(&self.os)?.get_key_value(instance_type)?.0));
+        let product = (covered_by != CoveredBy::default()).then(product).flatten();
+        Some(NodePrice { list, assumed_saving, discount, covered_by, product })
     }
 
     /// Only a price that AWS gave, as a bill that is reported must have.

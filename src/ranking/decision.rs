@@ -8,6 +8,7 @@ use super::{
 use crate::{
     inputs::{hints::Problem, snapshot::Snapshot},
     model::{Ranking, Region, Settings, ShortNames, Source},
+    pricing::CommitmentNotice,
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -53,7 +54,8 @@ pub struct Explanation<'a> {
     next: Vec<FirstChoice>,
     #[serde(flatten)]
     ranking: &'a Ranking,
-    hint_problems: &'a [Problem],
+    hint_problems: Vec<Problem>,
+    commitment_notice: Option<CommitmentNotice>,
     gaps: &'a BTreeMap<Source, String>,
 }
 
@@ -81,7 +83,8 @@ impl Decision {
             sha256: self.sha256().map(|sha256| sha256.to_string()),
             next: next::first_choices(&self.ranking),
             ranking: &self.ranking,
-            hint_problems: &self.snapshot.hints.problems,
+            hint_problems: self.snapshot.hint_problems(),
+            commitment_notice: CommitmentNotice::of(&self.snapshot),
             gaps: &self.snapshot.gaps,
         }
     }

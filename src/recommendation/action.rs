@@ -47,6 +47,7 @@ pub enum Action {
         workloads: BTreeSet<Workload>,
         keys: BTreeSet<SmolStr>,
     },
+    LowerRequests(Oversized),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -148,6 +149,18 @@ impl Action {
             Self::KeepOnDemand { workloads, label } => keep_on_demand(workloads, label, proposal),
             Self::AddDrainRule(_) => proposal.may_have_the_helper = true,
             Self::Drain(emptying) => proposal.emptying = Some(emptying.clone()),
+            Self::LowerRequests(oversized) => {
+                let freed = oversized.freed();
+                for alike in proposal
+                    .pods_of(&self.workloads())
+                    .filter(|alike| oversized.holds_for(&alike.spec.shape.requests))
+                {
+                    let requests = &mut Arc::make_mut(&mut Arc::make_mut(&mut alike.spec).shape).requests;
+                    requests.millicpu = requests.millicpu.saturating_sub(freed.millicpu);
+                    requests.mib = requests.mib.saturating_sub(freed.mib);
+                }
+                proposal.oversized.retain(|one| one != oversized);
+            }
             Self::Free { remedy, workloads } => remedy.apply(workloads, proposal),
             Self::RemoveSelector { workloads, keys } => {
                 for alike in proposal.pods_of(workloads) {
@@ -160,8 +173,10 @@ impl Action {
                 }
             }
         }
-        if let Some(patched) = self.patched_workloads() {
-            proposal.restarts += proposal.pods_of(patched).map(|alike| alike.replicas.len()).sum::<usize>();
+        if !matches!(self, Self::Free { remedy, .. } if !remedy.restarts_pods()) {
+            let restarted =
+                proposal.pods_of(&self.workloads()).map(|alike| alike.replicas.len()).sum::<usize>();
+            proposal.restarts += restarted;
         }
     }
 
@@ -171,7 +186,7 @@ impl Action {
             Self::Resize { group, .. } => group == name,
             Self::Drain(emptying) => emptying.groups.contains(name),
             Self::SetFlag(flag) => !matches!(flag, Flag::PriorityExpander | Flag::StartupTaint(_)),
-            Self::RunHelper(_) | Self::AddRule(_) | Self::Free { .. } => true,
+            Self::RunHelper(_) | Self::AddRule(_) | Self::Free { .. } | Self::LowerRequests(_) => true,
             Self::SetTable(_)
             | Self::AddGroup(_)
             | Self::AddTags(_)
@@ -181,17 +196,14 @@ impl Action {
         }
     }
 
-    /// Those whose pod template it changes, which restarts their pods.
-    fn patched_workloads(&self) -> Option<&BTreeSet<Workload>> {
-        self.workloads().filter(|_| !matches!(self, Self::Free { remedy, .. } if !remedy.restarts_pods()))
-    }
-
-    pub fn workloads(&self) -> Option<&BTreeSet<Workload>> {
+    /// Those that it changes.
+    pub fn workloads(&self) -> BTreeSet<Workload> {
         match self {
             Self::KeepOnDemand { workloads, .. }
             | Self::Free { workloads, .. }
-            | Self::RemoveSelector { workloads, .. } => Some(workloads),
-            _ => None,
+            | Self::RemoveSelector { workloads, .. } => workloads.clone(),
+            Self::LowerRequests(oversized) => [oversized.workload.clone()].into(),
+            _ => BTreeSet::new(),
         }
     }
 }

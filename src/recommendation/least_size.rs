@@ -5,7 +5,11 @@ use super::{
     proposal::Proposal,
     workloads,
 };
-use crate::{model::*, pricing::Bill, scheduling::node_template::NodeTemplate};
+use crate::{
+    model::*,
+    pricing::{Bill, Unstated},
+    scheduling::node_template::NodeTemplate,
+};
 use std::sync::Arc;
 
 /// The smallest minimum size that costs the group no pod its place, and wastes no commitment.
@@ -58,7 +62,10 @@ pub fn needed_by_commitments(set: &AlikeGroups, group: &Group, so_far: &Proposal
         }
         Bill::of_cluster(&snapshot).coverage().hourly_unused()
     };
-    let most = group.instances.len() as u32;
+    let (most, unstated) = (group.instances.len() as u32, Unstated::of(&so_far.snapshot));
+    if unstated.nodes(&so_far.snapshot).any(|(.., alike)| alike.group.as_ref() == Some(&group.name)) {
+        return most;
+    }
     let least_unused = unused_with(most);
     (0..most).find(|size| unused_with(*size) <= least_unused + 1e-6).unwrap_or(most)
 }

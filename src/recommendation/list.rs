@@ -2,7 +2,7 @@
 
 use super::{
     Request,
-    catalogue::{self, Change},
+    catalogue::{self, Change, Kind},
     from_zero,
     proposal::Proposal,
 };
@@ -114,6 +114,15 @@ impl List {
         self.courses.first().map(|course| &course.cluster)
     }
 
+    /// At list prices, in the quietest simulated hour after the lines so far.
+    pub fn least_hourly_on_demand(&self) -> f64 {
+        self.courses
+            .iter()
+            .map(|course| course.unchanged.least_hourly_on_demand)
+            .reduce(f64::min)
+            .unwrap_or(0.0)
+    }
+
     pub fn total(&self, of: impl Fn(&Effect) -> f64) -> f64 {
         numbers::sum(self.lines.iter().map(|line| of(&line.effect)))
     }
@@ -166,7 +175,12 @@ impl List {
                 evictions_once: (forecast.evictions_at_first - unchanged.evictions_at_first).max(0.0)
                     + changed.restarts as f64,
             };
-            (effect.monthly_saving >= least && forecast.places_the_pods_of(unchanged))
+            let keeps_what_may_be_paid_for =
+                forecast.hourly_maybe_committed >= unchanged.hourly_maybe_committed - 1e-6;
+            (effect.monthly_saving >= least
+                && forecast.places_the_pods_of(unchanged)
+                && (change.kind == Kind::LowerRequests || forecast.serves_the_requests_of(unchanged))
+                && keeps_what_may_be_paid_for)
                 .then_some((effect, settled))
         };
         // Most changes fail on the first seed already.

@@ -22,6 +22,7 @@ mod tests;
 mod types;
 mod workloads;
 
+pub use catalogue::savings_plan::PlanToBuy;
 pub use new_group::{MADE_WITH_TAG, NewGroup, is_automatic_tag};
 pub use result::{Line, Recommendation};
 pub use steps::{Places, Step};

@@ -1,6 +1,6 @@
 //! What the figures leave out or assume.
 
-use super::{MADE_WITH_TAG, Request, list::List, proposal::Proposal};
+use super::{MADE_WITH_TAG, Request, catalogue::savings_plan::Unpriced, list::List, proposal::Proposal};
 use crate::{
     model::{text::counted, *},
     simulation,
@@ -13,7 +13,6 @@ const TYPES_OF_A_REGION: usize = 100;
 /// These could make the bill or a saving wrong, so they stand at the top.
 pub fn warnings(today: &Proposal, request: Request, list: &List) -> Vec<String> {
     let (snapshot, cluster) = (&today.snapshot, &today.cluster);
-    let has_on_demand = snapshot.nodes.iter().any(|alike| alike.market != Some(Market::Spot));
     let (unpriced, ungrouped) = (
         simulation::present_bill(snapshot, cluster).1,
         cluster.nodes.values().filter(|node| node.never_grouped).count(),
@@ -45,9 +44,6 @@ pub fn warnings(today: &Proposal, request: Request, list: &List) -> Vec<String> 
                 percent(list.today.risk)
             )
         }),
-        (snapshot.hints.commitments.is_empty() && has_on_demand && !list.lines.is_empty()).then(|| {
-            "No Savings Plan or Reserved Instances are stated. Removing a node that they pay for saves nothing, so state any with --hints".to_owned()
-        }),
         (unpriced > 0).then(|| format!("The bill leaves out {} for which AWS gave no price", counted(unpriced, "node"))),
         (cluster.pods_elsewhere > 0)
             .then(|| format!("The bill leaves out {} on Fargate or hybrid nodes", counted(cluster.pods_elsewhere, "pod"))),
@@ -58,18 +54,30 @@ pub fn warnings(today: &Proposal, request: Request, list: &List) -> Vec<String> 
         cluster.autoscaler.assumption().map(|text| text.replacen("the", "The", 1)),
         (types < TYPES_OF_A_REGION).then(|| format!("New groups were chosen from only {} with spot prices", counted(types, "instance type"))),
     ];
-    warnings.into_iter().flatten().chain(on_trial).chain(unread).collect()
+    let problems =
+        snapshot.hint_problems().into_iter().map(|problem| format!("The hints have a problem: {problem}"));
+    problems.chain(warnings.into_iter().flatten()).chain(on_trial).chain(unread).collect()
 }
 
-pub fn notes(today: &Proposal, request: Request, list: &List) -> Vec<String> {
+pub fn notes(
+    today: &Proposal,
+    request: Request,
+    list: &List,
+    unpriced_plan: Option<&Unpriced>,
+) -> Vec<String> {
     let ranked_by = match (&today.helper, &today.table) {
         _ if !today.follows_priorities() => "an autoscaler that reads no priorities",
         (Some(_), _) => "the helper as it runs",
         (None, Some(_)) => "your priority table",
         (None, None) => "an autoscaler without a priority table",
     };
-    vec![format!(
-        "Savings are against {ranked_by}, with {}",
-        request.load.swing.describe(list.today.swinging_workloads)
-    )]
+    let load = request.load.swing.describe(list.today.swinging_workloads);
+    let notes = [
+        Some(format!("Savings are against {ranked_by}, with {load}")),
+        unpriced_plan.map(|why| format!("A Savings Plan for the on-demand nodes that stay may save more. It is not priced, since {why}")),
+        today.cluster.oversized.is_none().then(|| {
+            "Lower requests are not priced, since no VerticalPodAutoscaler has a recommendation. report --emit-vpas gives some that only watch; let them run for a week".to_owned()
+        }),
+    ];
+    notes.into_iter().flatten().collect()
 }

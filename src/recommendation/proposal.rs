@@ -30,6 +30,8 @@ pub struct Proposal {
     pub table: Option<Table>,
     pub definitions: Arc<Definitions>,
     pub added_groups: Vec<NewGroup>,
+    /// Those whose requests no earlier line has lowered.
+    pub oversized: Vec<Oversized>,
     /// Their owners have accepted spot for these, since some of their pods run there today.
     pub on_spot_today: Arc<BTreeSet<Workload>>,
     /// An earlier line has offered the helper as one way to do its work.
@@ -59,6 +61,7 @@ impl Proposal {
             table: None,
             definitions: file.definitions.clone().into(),
             added_groups: Vec::new(),
+            oversized: cluster.oversized.clone().unwrap_or_default(),
             on_spot_today: Arc::default(),
             may_have_the_helper: false,
             emptying: None,

@@ -3,16 +3,22 @@
 use super::{
     Request,
     action::{Action, HelperSetting},
-    catalogue::{self, Kind},
+    catalogue::{
+        self, Kind,
+        savings_plan::{self, PlanToBuy},
+    },
     list::{List, Priced},
     new_group::{MADE_WITH_TAG, NewGroup, Obstacle, definition_of},
     notes,
     proposal::Proposal,
     steps::{self, Places, Step},
 };
-use crate::model::*;
+use crate::{
+    model::*,
+    pricing::{CommitmentNotice, UsualCost},
+};
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, Serialize)]
 pub struct Recommendation {
@@ -29,6 +35,8 @@ pub struct Recommendation {
     pub evictions_a_day_after: f64,
     /// The least work first.
     pub changes: Vec<Line>,
+    /// For after the changes. It is in none of the totals.
+    pub savings_plan: Option<PlanToBuy>,
     /// What a flag of `recommend` would add to the list.
     pub further_savings: Vec<FurtherSaving>,
     pub autoscaler_flags: BTreeMap<&'static str, String>,
@@ -39,6 +47,8 @@ pub struct Recommendation {
     pub drained_groups: Vec<GroupName>,
     /// Every group afterwards.
     pub fleet: Vec<FleetGroup>,
+    pub commitment_notice: Option<CommitmentNotice>,
+    pub usual_costs: Vec<UsualCost>,
     /// What could not be read or priced.
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
@@ -124,7 +134,13 @@ impl Line {
             steps: procedure.iter().map(in_full).collect(),
             commands: procedure.iter().map(|step| step.commands.clone()).collect(),
             cautions: cautions.collect(),
-            workloads: change.actions.iter().filter_map(Action::workloads).flatten().cloned().collect(),
+            workloads: change
+                .actions
+                .iter()
+                .flat_map(Action::workloads)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .collect(),
             procedure,
         }
     }
@@ -156,6 +172,7 @@ impl Recommendation {
         };
         let drained =
             |action: &Action| if let Action::Drain(one) = action { one.groups.clone() } else { Vec::new() };
+        let plan = savings_plan::to_buy(today, list);
         Self {
             version: 1,
             region: today.snapshot.region.clone(),
@@ -182,8 +199,11 @@ impl Recommendation {
                 .iter()
                 .map(|group| FleetGroup::of(group, &after.added_groups))
                 .collect(),
+            commitment_notice: CommitmentNotice::of(&today.snapshot),
+            usual_costs: UsualCost::of_all(&today.snapshot),
             warnings: notes::warnings(today, request, list),
-            notes: notes::notes(today, request, list),
+            notes: notes::notes(today, request, list, plan.as_ref().err()),
+            savings_plan: plan.unwrap_or_default(),
             new_groups: (1..)
                 .zip(&list.lines)
                 .flat_map(|(number, line)| line.change.new_groups().map(move |new| (number, new.clone())))

@@ -40,6 +40,10 @@ pub struct Forecast {
     pub nodes_removed: f64,
     /// How many workloads change their size.
     pub swinging_workloads: usize,
+    /// The least that its on-demand nodes cost in any hour, at list prices.
+    pub least_hourly_on_demand: f64,
+    /// The list price of the nodes at the end that an unstated commitment could cover.
+    pub hourly_maybe_committed: f64,
     pods_without_a_node: usize,
     requested_units: f64,
 }
@@ -48,7 +52,11 @@ impl Forecast {
     /// A cluster that leaves pods without a node is not cheaper for it.
     pub fn places_the_pods_of(&self, other: &Self) -> bool {
         self.pods_without_a_node <= other.pods_without_a_node
-            && self.requested_units >= other.requested_units * (1.0 - SAME_SERVICE)
+    }
+
+    /// Nor is one whose pods spend more of the day waiting.
+    pub fn serves_the_requests_of(&self, other: &Self) -> bool {
+        self.requested_units >= other.requested_units * (1.0 - SAME_SERVICE)
     }
 }
 
@@ -127,6 +135,11 @@ impl Premise<'_> {
             nodes_removed: cluster.nodes.keys().filter(|name| !fleet.machines.contains_key(*name)).count()
                 as f64,
             swinging_workloads: schedule.kinds.len(),
+            least_hourly_on_demand: settled()
+                .map(|sample| sample.hourly_on_demand)
+                .reduce(f64::min)
+                .unwrap_or(0.0),
+            hourly_maybe_committed: 0.0,
             pods_without_a_node: outcome.pods_stuck + schedule.left_out,
             requested_units: numbers::sum(settled().map(|sample| sample.requested_units))
                 / settled().count().max(1) as f64,
@@ -135,6 +148,8 @@ impl Premise<'_> {
         let cluster = RunningCluster::of(state, cluster.autoscaler.clone(), &BTreeMap::from_iter(bounds));
         let Snapshot { now, groups, .. } = cloud.snapshot;
         let nodes = count_nodes(cluster.nodes.values(), &groups).into();
-        Some((forecast, Snapshot { now, groups, nodes, ..snapshot.clone() }, cluster))
+        let snapshot = Snapshot { now, groups, nodes, ..snapshot.clone() };
+        let hourly_maybe_committed = crate::pricing::Unstated::of(&snapshot).hourly_list_price(&snapshot);
+        Some((Forecast { hourly_maybe_committed, ..forecast }, snapshot, cluster))
     }
 }

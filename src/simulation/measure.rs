@@ -79,6 +79,9 @@ pub struct Sample {
     pub requested_units: f64,
     pub largest_pool: f64,
     pub largest_zone: f64,
+    /// At list prices.
+    #[serde(skip)]
+    pub hourly_on_demand: f64,
     #[serde(skip)]
     spot_units: f64,
     #[serde(skip)]
@@ -145,6 +148,7 @@ fn of_nodes(fleet: &Fleet, cloud: &Cloud) -> Sample {
         sample.units += units;
         if let Some(price) = nodes::price(key, snapshot) {
             sample.hourly_cost += count * coverage.cost_of(price);
+            sample.hourly_on_demand += if pool.market == Market::OnDemand { count * price.list } else { 0.0 };
             paid.insert(key, price.paid());
         }
         if pool.market == Market::Spot {

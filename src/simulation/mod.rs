@@ -104,6 +104,7 @@ pub struct Comparison {
     version: u32,
     /// The bill of the running cluster, as `report` gives it. `None` where the pods are made up.
     pub starting_monthly_cost: Option<f64>,
+    pub commitment_notice: Option<crate::pricing::CommitmentNotice>,
     /// Nodes that it leaves out, since AWS gave no price for them.
     pub unpriced_nodes: usize,
     pub scenario: Scenario,
@@ -150,6 +151,7 @@ pub fn compare(
     Ok(Comparison {
         version: 1,
         starting_monthly_cost,
+        commitment_notice: cluster.and_then(|_| crate::pricing::CommitmentNotice::of(setup.snapshot)),
         unpriced_nodes: unpriced_nodes.unwrap_or(0),
         groups: snapshot.groups.len() - left_out.len(),
         pods: schedule.pod_count(),

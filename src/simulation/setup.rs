@@ -37,7 +37,11 @@ pub struct Setup<'a> {
 /// The snapshot for a run with made-up pods.
 pub fn without_its_cluster(snapshot: &Snapshot) -> Snapshot {
     // The nodes that use the commitments today are not in the run, so those would seem to have room.
-    let mut snapshot = Snapshot { hints: snapshot.hints.without_commitments().into(), ..snapshot.clone() };
+    let mut snapshot = Snapshot {
+        hints: snapshot.hints.without_commitments().into(),
+        owned_commitments: Arc::default(),
+        ..snapshot.clone()
+    };
     // A real run would learn a group's labels and taints from its first node. Here that tells only its market.
     for group in Arc::make_mut(&mut snapshot.groups) {
         if group.tags.is_managed() {

@@ -101,7 +101,7 @@ impl Inputs {
     pub fn unloaded(&self) -> impl Iterator<Item = (Source, Option<&FetchError>)> {
         self.health
             .iter()
-            .filter(|(source, health)| !health.has_loaded && source.bears_on_the_ranking())
+            .filter(|(source, health)| !health.has_loaded && source.is_awaited_by_the_ranking())
             .map(|(source, health)| (*source, health.error.as_ref()))
     }
 }

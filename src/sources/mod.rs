@@ -10,6 +10,7 @@ mod assemble;
 pub mod autoscaler_flags;
 pub mod autoscaler_status;
 mod board;
+pub mod commitments;
 mod config_maps;
 pub mod definitions;
 mod derived;
@@ -19,6 +20,7 @@ mod health;
 pub mod managed_groups;
 pub mod node_prices;
 mod nodes;
+pub mod past_sizes;
 mod pods;
 mod poll;
 pub mod price_file;
@@ -117,6 +119,9 @@ fn task(
         Source::Eks if settings.preset == Preset::Classic => return None,
         Source::Eks => poll::task(board, source, managed_groups::ManagedGroups::new(aws)),
         Source::Reservations => poll::task(board, source, reservations::Reservations::new(aws)),
+        // A command reads them by itself, and a controller that moves no node does without them.
+        Source::Commitments if config.running_pods_mib.is_none() => return None,
+        Source::Commitments => poll::task(board, source, commitments::Commitments::new(aws, board)),
         Source::Advisor => {
             poll::task(board, source, advisor::Feed::new(&config.advisor, &aws.region, intervals.advisor))
         }

@@ -1,6 +1,7 @@
 //! What people read: terminal output, pages, and their wording. No I/O.
 
 mod badges;
+pub mod caveats;
 mod changes;
 pub mod history;
 pub mod html;

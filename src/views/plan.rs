@@ -1,7 +1,7 @@
 //! `plan` for a terminal: the ranking, and one group's account.
 
 use super::{
-    badges, moves, next,
+    badges, caveats, moves, next,
     terminal::{Screen, Style, WIDTH, or_dash},
 };
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
         text::{clipped, counted, one_line, rough, some_of},
     },
     moves::Outlook,
+    pricing::CommitmentNotice,
     ranking::decision::Decision,
     scheduling::{fit::Fit, node_template::NodeTemplate},
 };
@@ -33,6 +34,9 @@ pub enum Detail {
 
 pub fn ranking(screen: &mut Screen, decision: &Decision, outlook: Option<&Outlook>, detail: Detail) {
     let Decision { snapshot, settings, ranking, .. } = decision;
+    // The ranking does not rest on a commitment that nobody has stated, but what moves would save does.
+    let notice = CommitmentNotice::of(snapshot).filter(|notice| notice.keeps_nodes || outlook.is_some());
+    caveats::show_notice(screen, notice.as_ref());
     for sentence in next::sentences(decision, snapshot.now) {
         screen.hanging(sentence.text, sentence.is_unusual.then_some(Style::Caution));
     }
@@ -273,7 +277,7 @@ pub(super) fn problems(screen: &mut Screen, decision: &Decision) {
 fn gaps(screen: &mut Screen, decision: &Decision) {
     let gaps = decision.snapshot.gaps.iter().map(|(source, why)| format!("{source}: {why}"));
     screen.list("Sources that could not be read", gaps, Some(Style::Caution));
-    screen.list("Hint problems", &decision.snapshot.hints.problems, Some(Style::Bad));
+    screen.list("Hint problems", decision.snapshot.hint_problems(), Some(Style::Bad));
     screen.list("It cannot be published", decision.document.as_ref().err(), Some(Style::Bad));
 }
 

@@ -118,7 +118,7 @@ async fn cluster() -> Rig {
 }
 
 /// Serves a kind that the real API server lacks, as a custom resource.
-async fn define(kube: &Kube, group: &str, version: &str, kind: &str, plural: &str, scope: &str) {
+pub async fn define(kube: &Kube, group: &str, version: &str, kind: &str, plural: &str, scope: &str) {
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let spec = json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [{"name": version, "served": true, "storage": true, "schema": schema}]});
     let metadata = json!({"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}});

@@ -44,10 +44,20 @@ async fn permission(
     } else if action == Action::DescribeScalingActivities && !subject.settings.learns_from_failures() {
         return Some(Verdict::NotRun.on(action, "it is not used while --failure-hold is 0s"));
     }
+    let is_about_commitments =
+        matches!(action, Action::DescribeSavingsPlans | Action::DescribeReservedInstances);
+    if is_about_commitments && !subject.moves.moves_nodes() {
+        return None;
+    }
     Some(match aws.probe(action, nodegroup).await? {
         Ok(()) => Verdict::Pass.on(action, "allowed"),
         Err(error) if action == Action::DescribeNodegroup => {
             let meanwhile = "the labels and taints of a managed node group are known only from its nodes";
+            Verdict::Warn.on(action, format!("{error}. Until then, {meanwhile}"))
+        }
+        Err(error) if is_about_commitments => {
+            let meanwhile =
+                "a move may give up a node that is paid for, unless the hint commitments states that";
             Verdict::Warn.on(action, format!("{error}. Until then, {meanwhile}"))
         }
         Err(error @ (AwsError::Denied { .. } | AwsError::Credentials { .. })) => {

@@ -3,12 +3,15 @@
 use super::{Check, Verdict};
 use crate::{
     cluster::{ConfigMap, KubeError, MANAGER},
-    inputs::hints::Hints,
-    model::text::{counted, some_of},
+    inputs::{hints::Hints, snapshot::Snapshot},
+    model::{
+        Group,
+        text::{counted, some_of},
+    },
     ranking::record::PRIORITIES_KEY,
     sources::stored_journal,
 };
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 /// Labels and annotations by which a tool marks what it will put back.
 const OWNER_MARKS: [(&str, &str); 5] = [
@@ -19,16 +22,21 @@ const OWNER_MARKS: [(&str, &str); 5] = [
     ("kustomize.toolkit.fluxcd.io/name", "Flux kustomization"),
 ];
 
-pub fn hints(config_map: Result<Option<ConfigMap>, KubeError>) -> Check {
+pub fn hints(config_map: Result<Option<ConfigMap>, KubeError>, groups: Option<&[Group]>) -> Check {
     const NAME: &str = "hints";
     let data = match config_map {
         Ok(config_map) => config_map.unwrap_or_default().data,
         Err(error) => return Verdict::NotRun.on(NAME, error),
     };
-    let hints = Hints::from_data(&data, &Default::default());
-    if let Some(problem) = hints.table_under_the_floor().filter(|_| hints.problems.is_empty()) {
+    let hints = Arc::new(Hints::from_data(&data, &Default::default()));
+    let beside = |groups: &[Group]| {
+        let (hints, groups, now) = (hints.clone(), groups.to_vec().into(), jiff::Timestamp::now());
+        Snapshot { hints, groups, now, ..Snapshot::default() }.hint_problems()
+    };
+    let problems = groups.map_or_else(|| hints.problems.clone(), beside);
+    if let Some(problem) = hints.table_under_the_floor().filter(|_| problems.is_empty()) {
         Verdict::Warn.on(NAME, problem)
-    } else if hints.problems.is_empty() {
+    } else if problems.is_empty() {
         Verdict::Pass.on(
             NAME,
             format!(
@@ -38,7 +46,7 @@ pub fn hints(config_map: Result<Option<ConfigMap>, KubeError>) -> Check {
             ),
         )
     } else {
-        Verdict::Fail.on(NAME, some_of(&hints.problems, 2))
+        Verdict::Fail.on(NAME, some_of(&problems, 2))
     }
 }
 

@@ -79,7 +79,7 @@ pub async fn examine(subject: Subject<'_>) -> Vec<Check> {
             let hints = cluster.config_map(subject.hints_configmap).await;
             checks.extend(permissions::examine(cluster, &subject, matches!(hints, Ok(Some(_)))).await);
             checks.extend([
-                config_maps::hints(hints),
+                config_maps::hints(hints, groups.as_deref()),
                 config_maps::other_writers(&subject.output, subject.is_dry_run),
             ]);
             checks.extend(config_maps::journal(

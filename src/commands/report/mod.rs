@@ -22,7 +22,7 @@ use crate::{
         numbers::{ratio, sum},
     },
     moves::{NodeOutlook, Outlook},
-    pricing::Bill,
+    pricing::{Bill, CommitmentNotice, UsualCost},
 };
 use facts::Facts;
 use serde::Serialize;
@@ -50,6 +50,9 @@ pub struct Report {
     zones: Vec<nodes::Named>,
     markets: Vec<nodes::Named>,
     commitments: Vec<CommitmentUse>,
+    commitment_notice: Option<CommitmentNotice>,
+    hint_problems: Vec<crate::inputs::hints::Problem>,
+    usual_costs: Vec<UsualCost>,
     #[serde(flatten)]
     allocation: allocation::Allocation,
     health: health::Health,
@@ -78,7 +81,8 @@ struct Totals {
 
 impl Report {
     pub fn new(facts: &Facts, options: &Options) -> Self {
-        let coverage = Bill::of_cluster(&facts.situation.decision.snapshot).coverage();
+        let snapshot = &facts.situation.decision.snapshot;
+        let coverage = Bill::of_cluster(snapshot).coverage();
         let mut nodes = nodes::rows(facts, &coverage);
         let placed = allocation::place(facts, &nodes);
         let allocation = allocation::allocate(&placed, options);
@@ -110,18 +114,21 @@ impl Report {
         });
         Self {
             version: 1,
-            time: facts.situation.decision.snapshot.now,
-            region: facts.situation.decision.snapshot.region.clone(),
+            time: snapshot.now,
+            region: snapshot.region.clone(),
             missing: facts.missing.clone(),
             totals,
             groups: nodes::by_group(&nodes, facts, options),
             zones: nodes::by(&nodes, |node| node.zone.as_ref().map(ToString::to_string)),
             markets: nodes::by(&nodes, |node| node.market.map(|market| market.to_string())),
             commitments: if facts.nodes.is_some() { coverage.commitments } else { Vec::new() },
+            commitment_notice: CommitmentNotice::of(snapshot),
+            hint_problems: snapshot.hint_problems(),
+            usual_costs: UsualCost::of_all(snapshot),
             allocation,
             health: health::health(facts, options),
             right_sizing,
-            names: ShortNames::new(&facts.situation.decision.snapshot.groups),
+            names: ShortNames::new(&snapshot.groups),
             changes: None,
             advice,
             drain,

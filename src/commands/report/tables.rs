@@ -297,7 +297,7 @@ impl Report {
                 &self.commitments,
                 |one| {
                     vec![
-                        one.summary.to_string(),
+                        one.name(),
                         format!("${:.4}", one.hourly),
                         monthly(one.hourly),
                         percent(one.hourly_used / one.hourly),

@@ -6,6 +6,7 @@ use super::{
     tables::{Table, monthly},
 };
 use crate::views::{
+    caveats,
     html::{self, card, figure, notes},
     terminal::{Screen, Style},
 };
@@ -29,9 +30,12 @@ impl Report {
 
     pub fn show(&self, screen: &mut Screen) {
         screen.heading(self.title());
+        caveats::show_notice(screen, self.commitment_notice.as_ref());
+        screen.paragraph("", caveats::one_moment(&self.usual_costs, &self.names), None);
         for (label, value) in self.figures() {
             screen.paragraph("", format!("{value:>22}  {label}"), None);
         }
+        screen.list("Hint problems", &self.hint_problems, Some(Style::Bad));
         screen.list("Missing", self.missing_parts(), Some(Style::Caution));
         for table in self.tables() {
             screen.heading(&table.title);
@@ -64,7 +68,10 @@ impl Report {
         let tiles = |figures: Vec<(&str, String)>| html! { div.figures { @for (label, value) in figures { (figure(label, &value)) } } };
         let cards = |tables: Vec<Table>| html! { @for table in tables { (card(&table.title, html::table(&table.headings, table.rows))) } };
         let body = html! {
-            header { h1 { (self.title()) } span.faint { "EC2 list prices; a month is 730 hours" } }
+            header { h1 { (self.title()) } span.faint { "EC2 list prices" } }
+            (caveats::notice(self.commitment_notice.as_ref()))
+            p { (caveats::one_moment(&self.usual_costs, &self.names)) }
+            (notes("Hint problems", &self.hint_problems))
             (tiles(totals))
             (cards(leading))
             (notes("Missing", self.missing_parts()))

@@ -1,4 +1,4 @@
-//! The `commitments` key: this cluster's share of Savings Plans and Reserved Instances. No API tells what is free this hour.
+//! The `commitments` key: this cluster's share of Savings Plans and Reserved Instances. No API tells that share.
 
 use super::{
     rules::{Conditions, known_entries, read_conditions, read_discount, read_time, word},
@@ -86,6 +86,11 @@ fn read_one(node: &Node, number: usize) -> Result<Commitment, Fault> {
         node.fault("it needs a discount under 100%: how far its rates are below on-demand, such as 28%")
     })?;
     let matched = node.get("match");
+    matched
+        .and_then(|one| one.get("instanceType"))
+        .into_iter()
+        .flat_map(Node::items)
+        .try_for_each(check_type)?;
     let has = |key| matched.is_some_and(|conditions| conditions.get(key).is_some());
     let scope = match (has("zone"), has("instanceType")) {
         (true, _) => Scope::Zone,
@@ -95,6 +100,17 @@ fn read_one(node: &Node, number: usize) -> Result<Commitment, Fault> {
     let described = matched.map(|one| format!(" {}", clipped(&one.to_flow().replace('"', ""), 120)));
     let summary = format!("commitment {number}{}", described.unwrap_or_default()).into();
     Ok(Commitment { number, hourly, discount, conditions, scope, until, summary, line: node.line })
+}
+
+/// A family alone matches no type, which would leave the commitment's nodes looking free to go.
+fn check_type(node: &Node) -> Result<(), Fault> {
+    match node.text().map(str::trim) {
+        Some(family) if !family.contains(['.', '*', '?']) => Err(node.fault(format!(
+            "{family:?} matches no instance type; for the whole family, write '{}.*'",
+            clipped(&family.to_ascii_lowercase(), 40)
+        ))),
+        _ => Ok(()),
+    }
 }
 
 fn dollars(text: &str) -> Option<f64> {
@@ -126,7 +142,10 @@ mod tests {
     #[test]
     fn a_bad_entry_is_named_and_the_last_good_list_stays() {
         for (entry, says) in [
-            ("{hourly: '3,32', discount: 28%}", "expected dollars an hour"),
+            ("{hourly: '3,32', discount: 28%}", "has a comma"),
+            ("{hourly: 3,32, discount: 28%}", "a comma ends a value"),
+            ("{hourly: 3, discount: 28,5%}", "a comma ends a value"),
+            ("{hourly: 3, discount: 28%, match: {instanceType: m6i}}", "write 'm6i.*'"),
             ("{hourly: -1, discount: 28%}", "expected dollars an hour"),
             ("{hourly: NaN, discount: 28%}", "expected dollars an hour"),
             ("{discount: 28%}", "hourly is missing"),

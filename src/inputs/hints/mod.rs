@@ -11,7 +11,7 @@ mod table;
 mod tests;
 mod yaml;
 
-pub use commitments::Commitment;
+pub use commitments::{Commitment, Scope};
 pub use file::chart_flags;
 pub use matches::Matches;
 pub use pattern::Pattern;
@@ -118,6 +118,8 @@ pub struct Hints {
     declines_tiers: bool,
     pub rules: Vec<Rule>,
     pub commitments: Vec<Commitment>,
+    /// `commitments: []`, with which a user says that none applies.
+    declines_commitments: bool,
     pub texts: HintTexts,
     pub problems: Vec<Problem>,
     budget: pattern::Budget,
@@ -166,6 +168,11 @@ impl Hints {
     pub fn without_commitments(&self) -> Self {
         let others = self.texts.iter().filter(|(key, _)| **key != Key::Commitments);
         Self::from_texts(&others.map(|(key, text)| (*key, text.clone())).collect())
+    }
+
+    /// Whether the user has said which commitments apply, or that none does.
+    pub fn states_commitments(&self) -> bool {
+        self.declines_commitments || !self.commitments.is_empty()
     }
 
     /// Whether the user has said which tiers they want, or that they want none.
@@ -227,7 +234,11 @@ impl Hints {
             }
             Key::Tiers => self.tiers = PatternTable::read(documents, room, &mut budget, &mut skipped)?,
             Key::Rules => self.rules = rules::read(documents, &mut budget, &mut skipped)?,
-            Key::Commitments => self.commitments = commitments::read(documents)?,
+            Key::Commitments => {
+                self.commitments = commitments::read(documents)?;
+                self.declines_commitments =
+                    self.commitments.is_empty() && !documents.iter().all(Node::is_empty);
+            }
         }
         if let Some(first_unlisted) = skipped.get(MAX_PROBLEMS) {
             let message =

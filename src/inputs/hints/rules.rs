@@ -261,7 +261,10 @@ fn read_tags(node: &Node) -> Result<Vec<(String, Option<String>)>, Fault> {
 
 pub(super) fn word<T>(node: &Node, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<T, Fault> {
     let parsed = node.text().and_then(|text| parse(text.trim_matches(is_blank)));
-    parsed.ok_or_else(|| node.fault(format!("expected {expected}, not {}", node.to_flow())))
+    let is_a_number_with_a_comma =
+        node.text().is_some_and(|text| text.contains(',') && text.contains(|c: char| c.is_ascii_digit()));
+    let why = if is_a_number_with_a_comma { ", which has a comma" } else { "" };
+    parsed.ok_or_else(|| node.fault(format!("expected {expected}, not {}{why}", node.to_flow())))
 }
 
 fn words<T>(node: &Node, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>, Fault> {
@@ -292,12 +295,17 @@ pub(super) fn known_entries<'a>(
     expected: &str,
 ) -> Result<Vec<(&'a str, &'a Node)>, Fault> {
     let mut seen = BTreeSet::new();
-    let check = |(key, value): &'a (Node, Node)| match key.text().unwrap_or_default() {
+    let check = |(key, value): &'a (Node, Node)| {
+        match key.text().unwrap_or_default() {
+        name if name.starts_with(|c: char| c.is_ascii_digit()) && value.is_empty() => Err(key.fault(format!(
+            "a comma ends a value, so {name:?} stands alone; write a number with a point and no commas, such as 1234.56"
+        ))),
         name if !known.contains(&name) => Err(key.fault(unknown_key(name, known))),
         name if !seen.insert(name) => {
             Err(key.fault(format!("{name} is given twice; start a new entry with \"- \"")))
         }
         name => Ok((name, value)),
+    }
     };
     node.entries(expected)?.iter().map(check).collect()
 }

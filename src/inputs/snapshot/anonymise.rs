@@ -221,8 +221,17 @@ impl super::SnapshotFile {
 impl RunningCluster {
     fn anonymised(self, words: &mut StandIns) -> Self {
         // Every field is named, so that one which is added later cannot slip through.
-        let Self { mut autoscaler, nodes, pods, workloads, budgets, volumes, namespaces, pods_elsewhere } =
-            self;
+        let Self {
+            mut autoscaler,
+            nodes,
+            pods,
+            workloads,
+            budgets,
+            volumes,
+            namespaces,
+            pods_elsewhere,
+            mut oversized,
+        } = self;
         let nodes = nodes
             .into_iter()
             .map(|(name, node)| ((*words.name("node", &name)).into(), words.node(node)))
@@ -250,6 +259,10 @@ impl RunningCluster {
             namespaces.iter().map(|(name, labels)| (words.namespace(name), words.labels(labels))).collect();
         autoscaler.ignored_taints.iter_mut().for_each(|key| *key = words.of_nodes(key));
         autoscaler.assumed_because = autoscaler.assumed_because.map(|_| "the snapshot lacks them".to_owned());
-        Self { autoscaler, nodes, pods, workloads, budgets, volumes, namespaces, pods_elsewhere }
+        for Oversized { workload, requests } in oversized.iter_mut().flatten() {
+            *workload = words.workload(workload);
+            requests.iter_mut().for_each(|one| one.container = words.name("container", &one.container));
+        }
+        Self { autoscaler, nodes, pods, workloads, budgets, volumes, namespaces, pods_elsewhere, oversized }
     }
 }

@@ -8,12 +8,10 @@ pub mod running;
 
 pub use file::{SnapshotError, SnapshotFile};
 
-use super::hints::Hints;
-use crate::model::ManagedGroup;
-use crate::model::Preset;
+use super::hints::{Commitment, Hints, Key, Problem};
 use crate::model::{
-    Activities, Backoff, Catalog, Demand, Group, GroupName, InstanceEvent, NodeCount, Region, Reservation,
-    SharedTraits, Source,
+    Activities, Backoff, Catalog, Demand, Group, GroupName, InstanceEvent, ManagedGroup, Market, NodeCount,
+    OwnedCommitments, PastSizes, Preset, Region, Reservation, SharedTraits, Source,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -30,6 +28,11 @@ pub struct Snapshot {
     pub hints: Arc<Hints>,
     #[serde(default)]
     pub reservations: Arc<Vec<Reservation>>,
+    #[serde(default)]
+    pub owned_commitments: Arc<OwnedCommitments>,
+    /// Only commands read these.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub past_sizes: Arc<BTreeMap<GroupName, PastSizes>>,
     #[serde(default)]
     pub activities: Arc<Activities>,
     #[serde(default)]
@@ -54,6 +57,40 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Whether some group or node has a type and a zone that it matches.
+    pub fn could_use(&self, commitment: &Commitment) -> bool {
+        let conditions = &commitment.conditions;
+        let matches = |alike: &NodeCount| {
+            let pool = alike.instance_type.as_ref().zip(alike.zone.as_ref());
+            pool.is_some_and(|(name, zone)| conditions.allow_pool(Market::OnDemand, name, zone))
+        };
+        self.groups.iter().any(|group| conditions.describe(group)) || self.nodes.iter().any(matches)
+    }
+
+    fn unusable_commitments(&self) -> impl Iterator<Item = &Commitment> {
+        self.hints.commitments.iter().filter(|one| one.is_in_force(self.now) && !self.could_use(one))
+    }
+
+    /// Then nothing tells which nodes are paid for.
+    pub fn has_faulty_commitments(&self) -> bool {
+        let is_ignored = !self.hints.states_commitments()
+            && self.hints.problems.iter().any(|problem| problem.key == Some(Key::Commitments));
+        is_ignored || self.unusable_commitments().next().is_some()
+    }
+
+    /// Those in the hints' own text, and those that show only beside the cluster.
+    pub fn hint_problems(&self) -> Vec<Problem> {
+        let problem = |one: &Commitment| Problem {
+            key: Some(Key::Commitments),
+            line: Some(one.line),
+            message: format!(
+                "{} matches no instance type and zone of any group or node; correct or remove it",
+                one.summary
+            ),
+        };
+        self.hints.problems.iter().cloned().chain(self.unusable_commitments().map(problem)).collect()
+    }
+
     /// What is known of every managed node group, to remember for when it has no nodes and EKS does not answer.
     pub fn last_shown(&self) -> BTreeMap<GroupName, ManagedGroup> {
         let shown = |group: &Group| {

@@ -23,6 +23,9 @@ pub struct RunningCluster {
     pub namespaces: BTreeMap<SmolStr, Labels>,
     /// How many more pods run on nodes that are not billed as EC2 instances, such as Fargate's.
     pub pods_elsewhere: usize,
+    /// `None` where no VerticalPodAutoscaler has a recommendation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oversized: Option<Vec<Oversized>>,
 }
 
 /// Pods that differ only in where they run, since when, and with which volumes.
@@ -127,6 +130,7 @@ impl RunningCluster {
         };
         Self {
             autoscaler,
+            oversized: None,
             pods_elsewhere: cluster.pods.iter().filter(is_elsewhere).count(),
             nodes: cluster.nodes.iter().map(|(name, one)| node((name, one))).collect(),
             pods: alike_pods(cluster, &keys.of_pods),

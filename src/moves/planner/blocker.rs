@@ -65,6 +65,10 @@ pub enum Blocker {
     Reserved,
     #[error("a commitment pays for it, and would go unused")]
     Committed,
+    #[error(
+        "a Savings Plan or Reserved Instances may pay for it (state this cluster's share in the hint commitments)"
+    )]
+    MayBeCommitted,
     #[error("no cheaper group of its kind ranks above its own")]
     NothingBetter,
     #[error("its pods cannot be read")]

@@ -8,7 +8,7 @@ use crate::{
     inputs::snapshot::Snapshot,
     model::*,
     moves::{Move, Step},
-    pricing::{Bill, NodePrice, Prices},
+    pricing::{Bill, NodePrice, Prices, Unstated},
 };
 use foldhash::{HashMap, HashSet};
 
@@ -23,6 +23,7 @@ pub struct Bookings<'a> {
     unneeded: HashSet<NodeName>,
     /// Without the nodes that are leaving.
     bill: Bill<'a>,
+    unstated: Unstated<'a>,
 }
 
 impl<'a> Bookings<'a> {
@@ -39,6 +40,7 @@ impl<'a> Bookings<'a> {
             zones,
             unneeded: HashSet::default(),
             bill,
+            unstated: Unstated::of(snapshot),
         };
         for one in nodes {
             bookings.zone_of(one).into_iter().for_each(|zone| zone.nodes += 1);
@@ -126,6 +128,12 @@ impl<'a> Bookings<'a> {
             if is_leaving(source) { self.bill.with(price, 1.0).needs(price) } else { self.bill.needs(price) }
         };
         self.bill.has_commitments() && source.price(self.snapshot).is_some_and(needs)
+    }
+
+    /// Of an on-demand node.
+    pub fn may_be_committed(&self, node: &Node) -> bool {
+        let instance_type = node.instance_type.clone().unwrap_or_default();
+        self.unstated.could_cover(node.os.unwrap_or_default(), &instance_type, node.zone.as_ref())
     }
 
     fn weight(&self, source: &GroupNode) -> u32 {

@@ -94,6 +94,7 @@ impl<'a> Planner<'a> {
                 (Blocker::OnDemandBase, is_on_demand && would_be_replaced),
                 (Blocker::Reserved, is_on_demand && self.may_be_reserved(node, own)),
                 (Blocker::Committed, bookings.is_committed(running)),
+                (Blocker::MayBeCommitted, is_on_demand && bookings.may_be_committed(node)),
             ]);
         }
         blockers.into_iter().filter_map(|(blocker, holds)| holds.then_some(blocker)).collect()

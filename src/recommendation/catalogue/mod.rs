@@ -7,6 +7,8 @@ mod moves;
 mod on_demand_group;
 mod pins;
 mod ranking;
+mod requests;
+pub mod savings_plan;
 mod selectors;
 mod spot_group;
 
@@ -23,7 +25,7 @@ use super::{
 use crate::model::ShortNames;
 
 /// In the order in which they are tried: the least work first.
-pub const KINDS: [fn(&Proposal, Request) -> Vec<Change>; 9] = [
+pub const KINDS: [fn(&Proposal, Request) -> Vec<Change>; 10] = [
     minimum_sizes::changes,
     flags::changes,
     ranking::changes,
@@ -33,6 +35,7 @@ pub const KINDS: [fn(&Proposal, Request) -> Vec<Change>; 9] = [
     on_demand_group::changes,
     pins::changes,
     selectors::changes,
+    requests::changes,
 ];
 
 /// Its names are part of the JSON.
@@ -50,6 +53,7 @@ pub enum Kind {
     AddOnDemandGroup,
     FreeWorkloads,
     RemoveSelector,
+    LowerRequests,
 }
 
 #[derive(Clone, Debug)]

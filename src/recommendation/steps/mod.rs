@@ -124,6 +124,7 @@ pub fn of(actions: &[Action], before: &Proposal, today: &Proposal, places: &Plac
             Action::Drain(emptying) => vec![scene.drain_by_hand(emptying)],
             Action::KeepOnDemand { workloads, label } => scene.keep_on_demand(workloads, label),
             Action::Free { remedy, workloads } => vec![scene.free(*remedy, workloads)],
+            Action::LowerRequests(oversized) => vec![scene.lower_requests(oversized)],
             Action::RemoveSelector { workloads, keys } => vec![scene.remove_selector(workloads, keys)],
         });
         action.apply(&mut cluster);

@@ -38,9 +38,11 @@ fn for_each(workloads: &BTreeSet<Workload>, body: impl Fn(&str, &str) -> String)
 fn patching(workloads: &BTreeSet<Workload>, template: &Value) -> String {
     const START: &str = "set -e\ntrap '[ $? = 0 ] || echo A patch failed, so do not go on >&2' EXIT";
     let patch = json!({"spec": {"template": template}}).to_string();
+    // Any other type of patch would replace the whole list of containers.
+    let merge = if template.pointer("/spec/containers").is_some() { "strategic" } else { "merge" };
     let body = |kubectl: &str, object: &str| {
         format!(
-            "{kubectl} patch {object} --type merge -p \"$patch\"\n  {kubectl} rollout status {object} --timeout 10m"
+            "{kubectl} patch {object} --type {merge} -p \"$patch\"\n  {kubectl} rollout status {object} --timeout 10m"
         )
     };
     let script = format!("{START}\npatch={}\n{}", word(&patch), for_each(workloads, body));
@@ -137,6 +139,39 @@ impl Scene<'_> {
         .after(self.cautions_of_restart(workloads))
         .by(commands.unwrap_or_default())
         .undone_by(Step::naming("Restore the selector of these", workloads))
+    }
+
+    pub(super) fn lower_requests(&self, Oversized { workload, requests }: &Oversized) -> Step {
+        let named = BTreeSet::from([workload.clone()]);
+        let template = |amount: fn(&LowerRequest) -> u64| {
+            let container = |own: &[LowerRequest]| {
+                let each = own
+                    .iter()
+                    .map(|one| (one.resource.to_string(), one.resource.quantity(amount(one)).into()));
+                json!({"name": own.first().map(|one| &one.container), "resources": {"requests": serde_json::Map::from_iter(each)}})
+            };
+            json!({"spec": {"containers": Vec::from_iter(requests.chunk_by(|a, b| a.container == b.container).map(container))}})
+        };
+        let each = requests.iter().map(|LowerRequest { container, resource, from, to }| {
+            format!(
+                "{resource} of {container} from {} to {}",
+                resource.quantity(*from),
+                resource.quantity(*to)
+            )
+        });
+        let name = format!("{}/{}", workload.namespace, workload.name);
+        let has_less_memory = requests.iter().any(|one| one.resource == Requested::Memory);
+        let caution = has_less_memory.then(|| {
+            format!("A pod that uses more memory than it requests is the first to be evicted from a full node, so check that {name} has no rare peak")
+        });
+        Step::new(format!("In {name}, lower the request for {}", some_of(each, usize::MAX)))
+            .after(caution.as_deref().map(Sentence::from))
+            .after(self.cautions_of_restart(&named))
+            .by(self.patch_commands(&named, &template(|one| one.to)))
+            .undone_by(
+                Step::new(format!("Give {name} its requests back"))
+                    .by(self.patch_commands(&named, &template(|one| one.from))),
+            )
     }
 
     pub(super) fn free(&self, remedy: Remedy, workloads: &BTreeSet<Workload>) -> Step {

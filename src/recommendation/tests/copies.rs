@@ -134,7 +134,7 @@ fn a_pod_that_avoids_spot_by_a_label_which_the_copy_lacks_is_kept_on_demand() {
     let mut file = publisher();
     let is_kept = |file: &SnapshotFile, workload: &Workload| {
         let actions = offered(&today(file), Kind::AddSpotGroup).remove(0).actions;
-        actions.iter().filter_map(Action::workloads).any(|all| all.contains(workload))
+        actions.iter().map(Action::workloads).any(|all| all.contains(workload))
     };
     let app = Workload::new("apps", "Deployment", "app-4");
     assert!(!is_kept(&file, &app));

@@ -1,6 +1,7 @@
 mod cases;
 mod catalogue;
 mod copies;
+mod savings_plan;
 mod steps;
 
 use super::{catalogue::Kind, *};
@@ -164,8 +165,7 @@ fn what_could_not_be_read_or_priced_is_a_warning() {
     cluster.pods_elsewhere = 3;
     cluster.nodes.values_mut().next().unwrap().never_grouped = true;
     let warnings = advice(&file, Request::default()).warnings.join("\n");
-    for words in ["reservations could not be read", "3 pods on Fargate", "Auto Mode's fee", "No Savings Plan"]
-    {
+    for words in ["reservations could not be read", "3 pods on Fargate", "Auto Mode's fee"] {
         assert!(warnings.contains(words), "{warnings}");
     }
 }

@@ -16,8 +16,8 @@ use crate::{
         snapshot::Snapshot,
     },
     model::{
-        Catalog, Class, Group, Market, OS_LABEL, Os, Preset, Products, Region, Resources, SharedTraits,
-        SpotClass, Taint, Zone,
+        Catalog, Class, Group, OS_LABEL, Os, Preset, Products, Region, Resources, SharedTraits, SpotClass,
+        Taint, Zone,
     },
 };
 use std::{
@@ -139,12 +139,8 @@ pub fn products(snapshot: &Snapshot, preset: Preset) -> Products {
             products.entry(os).or_default().extend(group.types.iter().cloned());
         }
     }
-    // A commitment is also used by nodes that are in no ranked group.
-    for alike in snapshot
-        .nodes
-        .iter()
-        .filter(|alike| !snapshot.hints.commitments.is_empty() && alike.market != Some(Market::Spot))
-    {
+    // Nodes that are in no ranked group are on the bill too, and use commitments.
+    for alike in snapshot.nodes.iter().filter(|alike| alike.group.is_none()) {
         if let Some(instance_type) = &alike.instance_type {
             products.entry(alike.os.unwrap_or_default()).or_default().insert(instance_type.clone());
         }

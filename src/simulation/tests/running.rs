@@ -140,7 +140,7 @@ fn an_anonymised_snapshot_names_nothing_and_gives_the_same_run() {
     }
     let mut file = SnapshotFile::new(Settings::default(), builder.snapshot.clone());
     file.cluster = Some(builder.cluster());
-    let text = serde_json::to_string(&file.redacted()).unwrap();
+    let text = serde_json::to_string(&file.redacted().unwrap()).unwrap();
     assert!(!text.contains("secret") && !text.contains("\"apps\"") && !text.contains("\"app\""), "{text}");
 
     let read = SnapshotFile::parse(&text).unwrap();

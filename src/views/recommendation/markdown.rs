@@ -1,9 +1,10 @@
 //! What to change as a ticket: the steps as commands, and the way back.
 
-use super::{HEADINGS, KEY, effort, eksctl, row};
+use super::{HEADINGS, KEY, effort, eksctl, plan_to_buy, row};
 use crate::{
     model::text::one_line,
     recommendation::{Line, Recommendation, Step},
+    views::caveats,
 };
 
 /// Names from the cluster stay text, whatever they hold.
@@ -48,6 +49,12 @@ fn section((number, line): (usize, &Line)) -> String {
 pub fn ticket(recommendation: &Recommendation) -> String {
     let Recommendation { changes, warnings, notes, new_groups, .. } = recommendation;
     let mut ticket = format!("# {}\n\n", text(&recommendation.headline()));
+    if let Some(notice) = &recommendation.commitment_notice {
+        ticket += &format!("**Caution:** {}.\n\n", text(&notice.text));
+        ticket.extend(notice.hint.as_ref().map(|hint| code("yaml", hint, "")));
+    }
+    ticket +=
+        &format!("{}\n\n", text(&caveats::one_moment(&recommendation.usual_costs, &recommendation.names)));
     ticket.extend(recommendation.price().map(|price| format!("{}\n\n", text(&price))));
     ticket.extend(warnings.iter().map(|warning| format!("**Caution:** {}.\n\n", text(warning))));
     if !changes.is_empty() {
@@ -62,6 +69,9 @@ pub fn ticket(recommendation: &Recommendation) -> String {
         );
     }
     ticket.extend((1..).zip(changes).map(section));
+    if let Some((heading, terms)) = recommendation.savings_plan.as_ref().map(plan_to_buy) {
+        ticket += &format!("## {}\n\n{}\n\n", text(&heading), text(&terms));
+    }
     if !new_groups.is_empty() {
         ticket += &format!("## groups.yaml\n\n{}", code("yaml", &eksctl::config(recommendation), ""));
     }

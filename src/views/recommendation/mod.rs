@@ -6,12 +6,13 @@ pub mod markdown;
 pub mod terraform;
 
 use super::{
+    caveats,
     html::{self, card, figure, notes},
-    terminal::{Screen, Style, percent, whole_dollars},
+    terminal::{Screen, Style, dollars, percent, whole_dollars},
 };
 use crate::{
     model::text::counted,
-    recommendation::{Line, Recommendation, Step},
+    recommendation::{Line, PlanToBuy, Recommendation, Step},
 };
 use maud::html;
 
@@ -33,6 +34,29 @@ pub fn row(line: &Line) -> Vec<String> {
         signed(line.added_evictions_a_day, 0),
         line.change.clone(),
     ]
+}
+
+/// Its heading, and what it binds the owner to.
+fn plan_to_buy(plan: &PlanToBuy) -> (String, String) {
+    let hourly = dollars(plan.hourly_commitment);
+    let owned = if plan.hourly_owned > 0.0 {
+        format!(", beyond the {} an hour that you have committed already", dollars(plan.hourly_owned))
+    } else {
+        String::new()
+    };
+    (
+        format!(
+            "Last, and not in the totals: a Savings Plan of {hourly} an hour would save {} a month more",
+            whole_dollars(plan.monthly_saving)
+        ),
+        format!(
+            "That is a Compute Savings Plan for one year with nothing upfront, at {:.0}% under on-demand. By the last {} and the changes above, on-demand use does not fall below it{owned}. \
+             It binds you to pay {} over the year, whether you use it or not. So buy it only once the changes have settled, and then state it in the hint commitments.",
+            plan.discount * 100.0,
+            counted(plan.days_seen, "day"),
+            whole_dollars(plan.yearly_commitment)
+        ),
+    )
 }
 
 /// What it takes to apply a line.
@@ -63,7 +87,10 @@ impl Recommendation {
 
     fn headline(&self) -> String {
         let now = whole_dollars(self.monthly_cost);
-        if self.changes.is_empty() {
+        if self.changes.is_empty() && self.commitment_notice.as_ref().is_some_and(|one| one.keeps_nodes) {
+            return "Nothing can be advised until you say which of your nodes are paid for already."
+                .to_owned();
+        } else if self.changes.is_empty() {
             return format!(
                 "Nothing is worth changing: no change that was tried saves 2% of your {now} a month."
             );
@@ -109,7 +136,9 @@ impl Recommendation {
 
     pub fn show(&self, screen: &mut Screen) {
         screen.heading(self.headline());
+        caveats::show_notice(screen, self.commitment_notice.as_ref());
         self.price().iter().for_each(|price| screen.paragraph("", price, None));
+        screen.paragraph("", caveats::one_moment(&self.usual_costs, &self.names), None);
         self.warnings
             .iter()
             .for_each(|warning| screen.paragraph("!  ", format!("{warning}."), Some(Style::Caution)));
@@ -124,6 +153,10 @@ impl Recommendation {
             screen.heading(format!("Change {number}: {}", line.change));
             screen.paragraph("", effort(line), Some(Style::Faint));
             (1..).zip(&line.procedure).for_each(|(number, step)| show_step(number, step, screen));
+        }
+        if let Some((heading, text)) = self.savings_plan.as_ref().map(plan_to_buy) {
+            screen.heading(heading);
+            screen.paragraph("", text, None);
         }
         screen.list("Further savings, which you would have to allow", self.further(), None);
         screen.list("Notes", self.all_notes(), None);
@@ -146,7 +179,9 @@ impl Recommendation {
         let text = |title: &str, text: &str| card(title, html! { pre.scroll { (text) } });
         let body = html! {
             header { h1 { (self.headline()) } span.faint { (self.region) } }
+            (caveats::notice(self.commitment_notice.as_ref()))
             @if let Some(price) = self.price() { p { (price) } }
+            p { (caveats::one_moment(&self.usual_costs, &self.names)) }
             @for warning in &self.warnings { p.warn { (warning) "." } }
             div.figures {
                 (figure("a month now", &whole_dollars(self.monthly_cost)))
@@ -166,6 +201,7 @@ impl Recommendation {
                     } }
                 } }))
             }
+            @if let Some((heading, text)) = self.savings_plan.as_ref().map(plan_to_buy) { (card(&heading, html! { (text) })) }
             (notes("Further savings, which you would have to allow", self.further()))
             (notes("Notes", &self.notes))
             @if let Some(table) = &self.priorities { (text("Your priority table afterwards", table)) }

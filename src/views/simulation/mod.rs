@@ -69,7 +69,7 @@ impl Comparison {
 
     fn starting_point(&self) -> Option<String> {
         Some(format!(
-            "As it runs now, it costs {} a month, after discounts and commitments.",
+            "As it runs at this one moment, it costs {} a month, after discounts and commitments.",
             whole_dollars(self.starting_monthly_cost?)
         ))
     }
@@ -224,6 +224,7 @@ impl Comparison {
     pub fn show(&self, screen: &mut Screen) {
         screen.heading(self.title());
         self.starting_point().iter().for_each(|text| screen.paragraph("", text, None));
+        super::caveats::show_notice(screen, self.commitment_notice.as_ref());
         screen.paragraph("", self.verdict(), Some(Style::Good));
         screen.blank();
         screen.table(&self.headings(), self.rows());
@@ -247,6 +248,7 @@ impl Comparison {
         let body = html! {
             header { h1 { (self.title()) } }
             @if let Some(text) = self.starting_point() { p { (text) } }
+            (super::caveats::notice(self.commitment_notice.as_ref()))
             (card(&self.verdict(), html! { (html::table(&self.headings(), self.rows())) small { (KEY) } }))
             (notes("Strategies", self.legend()))
             (notes("Notes", self.remarks()))

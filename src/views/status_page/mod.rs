@@ -10,7 +10,7 @@ pub use sources::{Freshness, SourceView};
 pub use timeline::{Timeline, timeline};
 
 use super::{
-    Change,
+    Change, caveats,
     html::{self, card, figure, notes},
     next,
     reorder::other_choice,
@@ -20,6 +20,7 @@ use crate::{
     journal::Balance,
     model::text::counted,
     model::{HOURS_PER_MONTH, Market, NodeCount, Source, State, numbers::sum, text::rough},
+    pricing::CommitmentNotice,
     ranking::{decision::Decision, reorder::OtherChoice},
     views::terminal::whole_dollars,
 };
@@ -56,7 +57,7 @@ pub struct ControllerView {
 pub fn page(
     decision: Option<&Decision>,
     controller: &ControllerView,
-    Timeline { card: timeline, balance }: Timeline,
+    Timeline { bill, card: timeline, balance }: Timeline,
     filter: &str,
     now: Timestamp,
 ) -> String {
@@ -75,6 +76,10 @@ pub fn page(
             main {
             // Whoever types a filter wants to see its matches at once, whatever else is going on.
             @if !filter.is_empty() { (ranking) }
+            @if let Some(decision) = decision {
+                (bill)
+                (caveats::notice(CommitmentNotice::of(&decision.snapshot).as_ref()))
+            }
             (summary(decision, controller, &balance))
                 @if let Some(decision) = decision {
                 (card("What grows next", html! { @for sentence in next::sentences(decision, now) { div.warn[sentence.is_unusual] { (sentence.text) } } }))
@@ -85,7 +90,7 @@ pub fn page(
                             (shadow(decision, controller))
     (holds(decision, now))
                         (moves::card(&controller.return_to_spot, controller.leader.as_ref() == Some(&controller.identity), decision.names()))
-                            (notes("Hint problems", &decision.snapshot.hints.problems))
+                            (notes("Hint problems", decision.snapshot.hint_problems()))
                             (notes("Warnings", decision.ranking.warnings().map(|text| decision.names().within(text))))
                             (notes("Commitments", &decision.ranking.commitments))
                             @if filter.is_empty() { (ranking) }

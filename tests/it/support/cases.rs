@@ -74,17 +74,24 @@ pub fn world(case: &str) -> World {
     world
 }
 
+/// Gives the nodes' names.
+pub async fn launch(case: &str, machines: &Machines<'_>) -> Vec<String> {
+    let mut nodes = Vec::new();
+    for group in fleet(case)["groups"].as_array().unwrap() {
+        for _ in 0..group["nodes"].as_u64().unwrap() {
+            nodes.push(machines.add_node(&names(group).0).await);
+        }
+    }
+    nodes
+}
+
 /// Launches its nodes and applies its workloads. Returns once every pod is Ready.
 pub async fn open(case: &str, rig: &Rig, machines: &Machines<'_>) {
     open_edited(case, rig, machines, |_| {}).await;
 }
 
 pub async fn open_edited(case: &str, rig: &Rig, machines: &Machines<'_>, edit: impl Fn(&mut Value)) {
-    for group in fleet(case)["groups"].as_array().unwrap() {
-        for _ in 0..group["nodes"].as_u64().unwrap() {
-            machines.add_node(&names(group).0).await;
-        }
-    }
+    launch(case, machines).await;
     let mut all = objects(&read(case, "workloads"));
     all.iter_mut().for_each(edit);
     // The scheduler can miss a claim being bound, and would then try its pod again only after five minutes.

@@ -1,7 +1,8 @@
-//! A local stand-in for EC2, Auto Scaling, Pricing, STS, the container credentials endpoint and
+//! A local stand-in for EC2, Auto Scaling, Pricing, Savings Plans, STS, the container credentials endpoint and
 //! the advisor feed. It speaks their wire formats, counts calls, and can be told to misbehave.
 
 mod eks;
+mod savings_plans;
 mod wire;
 mod world;
 
@@ -82,6 +83,7 @@ impl StandIn {
         let routes = Router::new()
             .route("/", post(api))
             .route("/clusters/{cluster}/node-groups/{name}", get(eks::describe_nodegroup))
+            .route("/{action}", post(savings_plans::answer))
             .route("/advisor.json", get(advisor))
             .route("/credentials", get(container_credentials));
         tokio::spawn(axum::serve(listener, routes.with_state(shared.clone())).into_future());

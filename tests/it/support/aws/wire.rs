@@ -73,6 +73,7 @@ impl Protocol {
         match name {
             _ if self != Self::Ec2 => name.to_owned(),
             "CapacityReservations" => "capacityReservationSet".to_owned(),
+            "ReservedInstances" => "reservedInstancesSet".to_owned(),
             "Images" => "imagesSet".to_owned(),
             "InstanceTypes" => "instanceTypeSet".to_owned(),
             "LaunchTemplateVersions" => "launchTemplateVersionSet".to_owned(),

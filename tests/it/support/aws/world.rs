@@ -19,6 +19,10 @@ pub struct World {
     pub products: Vec<Value>,
     pub activities: Vec<Value>,
     pub reservations: Vec<Value>,
+    pub savings_plans: Vec<Value>,
+    /// By family, where a plan's is not the usual one.
+    pub plan_discounts: BTreeMap<String, f64>,
+    pub reserved_instances: Vec<Value>,
     pub advisor: Value,
     /// The image in each SSM parameter.
     pub parameters: BTreeMap<String, String>,
@@ -114,6 +118,7 @@ impl World {
             "DescribeCapacityReservations" => {
                 ("CapacityReservations", 1000, self.reservations.iter().collect())
             }
+            "DescribeReservedInstances" => return Ok(json!({"ReservedInstances": self.reserved_instances})),
             "DescribeImages" => {
                 let image = |id: &str| json!({"ImageId": id, "Architecture": if id == "ami-arm" { "arm64" } else { "x86_64" }, "Platform": (id == "ami-windows").then_some("windows")});
                 return Ok(
