@@ -20,6 +20,7 @@ mod notices;
 mod overview;
 mod publication;
 mod publish;
+mod requests;
 mod shadow;
 mod shared_journal;
 #[cfg(test)]
@@ -121,7 +122,11 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
             election.run(&role).await;
         });
     }
-    let SourceConfig { output_configmap, discovery, .. } = config.sources;
+    let SourceConfig { output_configmap, discovery, running_pods_mib, .. } = config.sources;
+    if running_pods_mib.is_some() || discovery.watches_pods(&config.settings) {
+        tasks
+            .spawn("requests", requests::keep(overview.clone(), cluster.clone(), running_pods_mib.is_some()));
+    }
     let pacing =
         Pacing { rescore_interval: config.rescore_interval, min_write_interval: config.min_write_interval };
     let decider = Decider::new(board, &aws.region, config.settings, pacing, jiff::Timestamp::now);
@@ -139,7 +144,8 @@ pub async fn run(aws: Aws, cluster: Cluster, config: Config) -> anyhow::Result<(
     tasks.spawn("mover", mover.run(stopping));
     let output = KubeOutput { cluster: cluster.clone(), name: output_configmap };
     let journal = KubeJournal { cluster: cluster.clone(), name: discovery.journal_configmap.clone() };
-    let mut keeper = Keeper::new(journal, overview.clone(), senders.journal_stored.clone());
+    let mut keeper =
+        Keeper::new(journal, overview.clone(), senders.journal_stored.clone(), discovery.moves.moves_nodes());
     tasks.spawn("decider", decider.run(senders.decided.clone()));
     tasks.spawn(
         "hints creator",

@@ -22,6 +22,8 @@ pub struct Shared {
     /// This process leads, and has tried to take over what is stored.
     pub is_current: bool,
     pub(super) moments: Moments,
+    /// By the running pods, when they were last counted.
+    pub(super) requested_units: Option<f64>,
     /// Entries from other tasks that are not stored yet. No later look could find them again.
     pub(super) unsaved: Vec<Entry>,
     pub(super) has_unsaved_backoffs: bool,
@@ -40,6 +42,7 @@ impl SharedJournal {
             not_stored,
             is_current: false,
             moments: Moments::default(),
+            requested_units: None,
             unsaved: Vec::new(),
             has_unsaved_backoffs: false,
             is_dirty: false,

@@ -1,6 +1,7 @@
 //! What happened, and what it cost. The journal also holds what it has already seen, so that a process
 //! which takes it over records nothing twice.
 
+mod bill;
 mod entry;
 pub mod estimate;
 mod interruptions;
@@ -14,6 +15,7 @@ pub mod story;
 #[cfg(test)]
 mod tests;
 
+pub use bill::{BillFigures, BillHistory, BillPeriod};
 pub use entry::*;
 pub use launches::NodeChanges;
 pub use moments::Moments;
@@ -63,6 +65,8 @@ pub struct Journal {
     /// Kept apart from the entries, so that a busy hour cannot push it out. `None` until a move has needed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backoffs: Option<Backoffs>,
+    #[serde(default)]
+    bill: bill::BillRecord,
     seen: observe::Seen,
 }
 
@@ -85,13 +89,14 @@ pub struct Day {
     pub failures: u64,
     pub interruptions: u64,
     pub holds: u64,
-    /// Those that finished, and what they took off the hourly bill.
+    /// Those that finished.
     pub moves: u64,
-    pub moves_hourly_saving: f64,
     pub estimated_saving: f64,
     pub fallback_extra_cost: f64,
+    pub bill: bill::BillSums,
 }
 
+/// The bill is left out, since it is compared day by day.
 impl std::ops::AddAssign for Day {
     fn add_assign(&mut self, other: Self) {
         self.launches += other.launches;
@@ -100,7 +105,6 @@ impl std::ops::AddAssign for Day {
         self.interruptions += other.interruptions;
         self.holds += other.holds;
         self.moves += other.moves;
-        self.moves_hourly_saving += other.moves_hourly_saving;
         self.estimated_saving += other.estimated_saving;
         self.fallback_extra_cost += other.fallback_extra_cost;
     }
@@ -135,8 +139,6 @@ pub struct Balance {
     pub fallback_nodes: usize,
     pub fallback_hourly_extra_cost: f64,
     pub moves: u64,
-    pub moves_hourly_saving: f64,
-    pub estimated_saving_by_moves: f64,
     pub fallback_extra_cost: f64,
 }
 
@@ -146,6 +148,17 @@ fn date(time: Timestamp) -> Date {
 
 pub fn hours(from: Timestamp, to: Timestamp) -> f64 {
     to.duration_since(from).as_secs_f64().max(0.0) / 3600.0
+}
+
+/// Cuts a time at each midnight. It goes back no further than days are kept.
+fn hours_by_day(from: Timestamp, to: Timestamp) -> impl Iterator<Item = (Date, f64)> {
+    let mut from = from.max(shifted(to, -SignedDuration::from_hours(24 * DAYS_KEPT as i64)));
+    std::iter::from_fn(move || {
+        let midnight =
+            date(from).tomorrow().and_then(|next| TimeZone::UTC.to_timestamp(next.into())).unwrap_or(to);
+        let start = std::mem::replace(&mut from, midnight);
+        (start < to).then(|| (date(start), hours(start, midnight.min(to))))
+    })
 }
 
 impl Journal {
@@ -161,6 +174,7 @@ impl Journal {
             baseline: Baseline::default(),
             names: ShortNames::default(),
             backoffs: None,
+            bill: Default::default(),
             seen: Default::default(),
         }
     }
@@ -171,9 +185,7 @@ impl Journal {
             Event::Failure { .. } => day.failures += 1,
             Event::Interruption { .. } => day.interruptions += 1,
             Event::Hold { .. } => day.holds += 1,
-            Event::Move(told) if let Some(saving) = told.saving_once_finished() => {
-                *day += Day { moves: 1, moves_hourly_saving: saving, ..Day::default() }
-            }
+            Event::Move(told) if told.is_the_last() => day.moves += 1,
             Event::Launch(launch) => {
                 *day += Day {
                     launches: 1,
@@ -234,24 +246,20 @@ impl Journal {
     }
 
     /// Adds hourly rates to each day from `from` to `to`.
-    fn accrue(&mut self, mut from: Timestamp, to: Timestamp, saving: f64, extra: f64) {
-        from = from.max(shifted(to, -SignedDuration::from_hours(24 * DAYS_KEPT as i64)));
-        while from < to && (saving != 0.0 || extra != 0.0) {
-            let midnight =
-                date(from).tomorrow().and_then(|next| TimeZone::UTC.to_timestamp(next.into())).unwrap_or(to);
-            let length = hours(from, midnight.min(to));
-            *self.days.entry(date(from)).or_default() += Day {
-                estimated_saving: saving * length,
-                fallback_extra_cost: extra * length,
+    fn accrue(&mut self, from: Timestamp, to: Timestamp, saving: f64, extra: f64) {
+        for (date, hours) in hours_by_day(from, to).take_while(|_| saving != 0.0 || extra != 0.0) {
+            *self.days.entry(date).or_default() += Day {
+                estimated_saving: saving * hours,
+                fallback_extra_cost: extra * hours,
                 ..Day::default()
             };
-            from = midnight;
         }
     }
 
     pub fn settle(&mut self, now: Timestamp) {
         let Balance { estimated_hourly_saving, fallback_hourly_extra_cost, .. } = self.balance();
         self.accrue(self.settled_at, now, estimated_hourly_saving, fallback_hourly_extra_cost);
+        self.accrue_bill(self.settled_at, now);
         self.settled_at = self.settled_at.max(now);
     }
 
@@ -269,8 +277,6 @@ impl Journal {
                 .values()
                 .map(|account| account.hourly_saving))),
             moves: self.days.values().map(|day| day.moves).sum(),
-            moves_hourly_saving: rounded(sum(self.days.values().map(|day| day.moves_hourly_saving))),
-            estimated_saving_by_moves: rounded(self.saved_by_moves()),
             fallback_nodes: extras().count(),
             fallback_hourly_extra_cost: rounded(sum(extras())),
             fallback_extra_cost: rounded(sum(self.days.values().map(|day| day.fallback_extra_cost))),

@@ -1,6 +1,6 @@
 //! Cuts the journal into incidents, each from what led to a first failure to the end of its last hold.
 
-use super::{Balance, Day, Entry, Event, Journal, hours};
+use super::{Balance, BillHistory, Day, Entry, Event, Journal, hours};
 use crate::inputs::demand::STUCK_AFTER;
 use crate::model::{GroupName, NodeName, numbers::rounded, shifted};
 use jiff::{SignedDuration, Timestamp, civil::Date};
@@ -39,6 +39,7 @@ pub struct History<'a> {
     pub since: Timestamp,
     pub as_of: Timestamp,
     pub folded_until: Option<Timestamp>,
+    pub bill: Option<BillHistory>,
     pub balance: Balance,
     /// Each is whole, also where it began before `since`.
     pub incidents: Vec<Incident<'a>>,
@@ -55,6 +56,7 @@ impl Journal {
             since,
             as_of: self.settled_at,
             folded_until: self.folded_until.filter(|until| *until >= since),
+            bill: self.bill_history(),
             balance: self.balance(),
             incidents,
             events: self

@@ -54,7 +54,7 @@ async fn a_node_is_emptied_onto_free_room_and_nothing_is_bought() {
         assert!(!outlook.contains("being moved") && helper.get("/").await.1.contains("Consolidation"));
         let balance =
             serde_json::from_str::<Value>(&helper.get("/api/history").await.1).unwrap()["balance"].take();
-        assert_eq!((&balance["moves"], &balance["moves_hourly_saving"]), (&json!(1), &json!(0.192)));
+        assert_eq!(balance["moves"], 1);
         machines.settled(6).await;
     };
     machines.during(story).await;

@@ -4,6 +4,7 @@ mod adoption;
 mod chart;
 mod cli;
 mod commands;
+mod commitments;
 mod consolidation;
 mod credentials;
 mod demand;

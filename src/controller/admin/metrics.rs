@@ -127,7 +127,10 @@ impl Scrape {
         self.one(
             "hint_problems",
             "Problems in the hints ConfigMap.",
-            inputs.facts.hints.problems.len() as f64,
+            overview
+                .decision()
+                .map_or(inputs.facts.hints.problems.len(), |one| one.snapshot.hint_problems().len())
+                as f64,
         );
     }
 
@@ -182,11 +185,6 @@ impl Scrape {
             "estimated_hourly_saving_dollars",
             "The same for an hour, with the nodes that run now.",
             balance.estimated_hourly_saving,
-        );
-        self.one(
-            "return_estimated_saving_dollars",
-            "What finished moves have saved, as an estimate.",
-            balance.estimated_saving_by_moves,
         );
         self.one(
             "fallback_nodes",

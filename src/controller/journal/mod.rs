@@ -62,6 +62,7 @@ pub struct Keeper<S> {
     store: S,
     overview: Overview,
     stored: watch::Sender<Option<Result<(), String>>>,
+    are_moves_on: bool,
     has_just_failed: bool,
     /// Of the ConfigMap that the journal in memory continues.
     version: Option<String>,
@@ -74,11 +75,17 @@ pub struct Keeper<S> {
 }
 
 impl<S: JournalStore> Keeper<S> {
-    pub fn new(store: S, overview: Overview, stored: watch::Sender<Option<Result<(), String>>>) -> Self {
+    pub fn new(
+        store: S,
+        overview: Overview,
+        stored: watch::Sender<Option<Result<(), String>>>,
+        are_moves_on: bool,
+    ) -> Self {
         Self {
             store,
             overview,
             stored,
+            are_moves_on,
             has_just_failed: false,
             version: None,
             has_taken_over: false,
@@ -147,6 +154,7 @@ impl<S: JournalStore> Keeper<S> {
     async fn observe(&self) {
         let (decision, board, is_current) =
             (self.overview.decision(), self.overview.board.clone(), self.has_taken_over);
+        let are_moves_on = self.are_moves_on;
         let observe = move |shared: &mut Shared| {
             let inputs = board.read();
             let (service, all) =
@@ -158,6 +166,8 @@ impl<S: JournalStore> Keeper<S> {
                 shared.is_current = is_current;
                 shared.moments.add(decision);
                 shared.is_dirty |= shared.journal.observe(decision, &shared.moments, nodes, now);
+                shared.is_dirty |=
+                    shared.journal.measure(&decision.snapshot, shared.requested_units, are_moves_on);
             }
             shared.is_dirty |= shared.journal.observe_service(
                 service,
@@ -176,7 +186,7 @@ impl<S: JournalStore> Keeper<S> {
                 shared.is_dirty
                     || shared.has_unsaved_backoffs
                     || !shared.unsaved.is_empty()
-                    || (is_old && !shared.journal.accounts.is_empty())
+                    || (is_old && (shared.journal.is_measuring() || !shared.journal.accounts.is_empty()))
             })
             .await
             == Some(true)

@@ -34,7 +34,7 @@ async fn only_a_leader_writes_at_most_every_ten_seconds_and_once_more_at_the_end
             Overview::new(String::new(), role, Board::default(), Default::default()),
         );
         let (mut keeper, started) =
-            (Keeper::new(store.clone(), overview.clone(), Default::default()), Instant::now());
+            (Keeper::new(store.clone(), overview.clone(), Default::default(), false), Instant::now());
         let record = || {
             overview.journal.lock().record(Entry {
                 time: Timestamp::UNIX_EPOCH,

@@ -1,6 +1,9 @@
 //! The journal in words: `history` for a terminal, and the lines of the status page's timeline.
 
+mod bill;
 mod lines;
+
+pub use bill::bill_card;
 
 use super::terminal::{Screen, Style, dollars};
 use crate::{
@@ -74,7 +77,7 @@ pub fn balance(balance: &Balance) -> Vec<String> {
     "It covers {}, and leaves out {} that joined before then, for no waiting pod, or without a price.",
     counted(balance.estimated_nodes, "running node"), balance.nodes_left_out));
     let estimate = format!(
-        "Estimate: since {}, the helper {would} {outcome} {}; now {rate}.",
+        "Estimate, for the ranking alone: since {}, it {would} {outcome} {}; now {rate}.",
         clock(balance.since),
         against(balance.against)
     );
@@ -89,14 +92,8 @@ pub fn balance(balance: &Balance) -> Vec<String> {
     "The estimate counts such a node as a loss where that table had spot left to try, even spot that would have failed. \
      Where that table would have bought on-demand too, it counts as no difference.".to_owned()
 });
-    let moves = (balance.moves > 0).then(|| {
-        format!(
-            "Beside that, {} took {} off the bill in all, and saved an estimated {} so far.",
-            counted(balance.moves as usize, "move"),
-            an_hour(balance.moves_hourly_saving),
-            dollars(balance.estimated_saving_by_moves)
-        )
-    });
+    let moves = (balance.moves > 0)
+        .then(|| format!("Moves have emptied {}.", counted(balance.moves as usize, "node")));
     [estimate]
         .into_iter()
         .chain(left_out)
@@ -171,6 +168,7 @@ pub fn chapters(history: &History, names: &ShortNames) -> Vec<Chapter> {
 }
 
 pub fn show(screen: &mut Screen, history: &History, names: &ShortNames) {
+    bill::show(screen, history.bill.as_ref());
     screen.heading(format!("From {} to {} (UTC)", clock(history.since), clock(history.as_of)));
     balance(&history.balance).into_iter().for_each(|line| screen.hanging(line, None));
     if let Some(until) = history.folded_until {

@@ -17,6 +17,7 @@ const CHAPTERS_SHOWN: usize = 20;
 const LINES_IN_A_CHAPTER: usize = 30;
 
 pub struct Timeline {
+    pub bill: Markup,
     pub card: Markup,
     pub balance: Balance,
 }
@@ -41,5 +42,5 @@ pub fn timeline(journal: &Journal, not_stored: Option<&str>, now: Timestamp) -> 
             small { "Newest first, in UTC." }
         },
     );
-    Timeline { card, balance: history.balance }
+    Timeline { bill: history::bill_card(history.bill.as_ref()), card, balance: history.balance }
 }
