@@ -14,6 +14,7 @@ use crate::{
     },
 };
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 const PLANS: &str = "DescribeSavingsPlans";
 const MAY_BE_PAID: &str = "may pay for it";
@@ -60,6 +61,13 @@ async fn a_plan_that_is_not_stated_only_holds_nodes_back_until_its_hint_is_paste
     assert_eq!(plan["return_to_spot"]["nodes"].to_string().matches(MAY_BE_PAID).count(), 8, "{plan:#}");
     let braked = advice(&rig, &[]).await;
     assert_eq!(braked["changes"], json!([]));
+    let policy: Value = serde_json::from_str(include_str!("../../config/iam-policy.json")).unwrap();
+    let allowed = policy["Statement"][1]["Action"].as_array().unwrap().iter();
+    let allowed = allowed.map(|action| action.as_str().unwrap().split_once(':').unwrap().1.to_owned());
+    let called = rig.aws.calls().into_iter().map(|call| call.action);
+    let called =
+        called.filter(|action| action.contains("SavingsPlan") || action.contains("ReservedInstances"));
+    assert_eq!(BTreeSet::from_iter(called), BTreeSet::from_iter(allowed));
 
     let snapshot = rig.file("snapshot.json", rig.run(&["snapshot"]).await.ok());
     let stored =
