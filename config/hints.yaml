@@ -15,7 +15,7 @@ data:
     # Prefer Graviton.
     - match: {arch: arm64}
       bonus: 50
-    # A Savings Plan covers these.
+    # A private price agreement covers these. A Savings Plan belongs under commitments.
     - match: {market: on-demand, instanceType: 'm5.*'}
       discount: 28%
     # Avoid a zone for a while. A group that spans three zones loses a third of this.
