@@ -11,6 +11,9 @@ const TYPES_PER_CALL: usize = 50;
 const MAX_PAGES: usize = 50;
 const SECONDS_IN_A_YEAR: i64 = 365 * 24 * 3600;
 
+/// A name and its values.
+type RateFilter = (&'static str, Vec<String>);
+
 /// What asks for a plan's rates. It is not stored, since it names one account's plan.
 pub struct PlanId(String);
 
@@ -49,8 +52,8 @@ impl Aws {
         all_pages(action, page).await
     }
 
-    /// Each is a name and its values, for instances without a host or licence of their own.
-    fn rate_filters(&self, products: &Products) -> Vec<(Os, [(&'static str, Vec<String>); 4])> {
+    /// The filters of each call, for instances without a host or licence of their own.
+    fn rate_filters(&self, products: &Products) -> Vec<(Os, [RateFilter; 4])> {
         let batches = |(os, types): (&Os, &std::collections::BTreeSet<InstanceType>)| {
             let (names, system) =
                 (Vec::from_iter(types.iter().map(ToString::to_string)), description_of(*os));

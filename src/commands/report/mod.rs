@@ -1,7 +1,7 @@
 //! `report`: what the cluster costs, what is wasted, and what to change.
 //!
-//! Nothing here is used by the controller, which never reads running pods. `collect` does the I/O; the
-//! rest is pure. The JSON form of `Report` is public: fields may be added, and none may change.
+//! Nothing here is used by the controller. `collect` does the I/O; the rest is pure.
+//! The JSON form of `Report` is public: fields may be added, and none may change.
 
 mod advice;
 mod allocation;

@@ -47,8 +47,9 @@ impl Scene<'_> {
 
     pub(super) fn add_tags(&self, tags: &BTreeMap<GroupName, GroupTags>) -> Step {
         let names = some_of(tags.keys().map(|name| self.names.of(name)), 4);
+        let (groups, their) = if tags.len() == 1 { ("group", "its") } else { ("groups", "their") };
         Step::new(format!(
-            "Tag the Auto Scaling group of {names} with what its nodes have, such as labels and disk. \
+            "Tag the Auto Scaling {groups} of {names} with what {their} nodes have, such as labels and disk. \
              Without that, the autoscaler may not grow a group again once it is empty. The ticket has the tags"
         ))
         .by(self.tag_commands(tags.iter().map(|(name, tags)| (word(name).into_owned(), tags))))

@@ -13,8 +13,8 @@ use maud::{Markup, html};
 
 const HEADINGS: [&str; 6] =
     ["WHEN", ">A MONTH", ">REQUESTED UNITS", ">A MONTH/UNIT", ">ON SPOT", ">UNUSED COMMITMENT"];
-const KEY: &str = "A month is 730 hours at that rate, for all nodes, after discounts and commitments. A unit is one vCPU or 8 GiB.";
-const NOT_MEASURED: &str = "The bill has not been measured: the controller is older than that, or over a tenth of the nodes have no price.";
+const KEY: &str = "A month is 730 hours at that rate, for all nodes, after the discounts and commitments that your hints state. A unit is one vCPU or 8 GiB.";
+const NOT_MEASURED: &str = "The bill has not been measured: that takes a controller of 0.3.0 or later, and a price for nine nodes in ten.";
 const DAYS_IN_A_TERMINAL: usize = 14;
 const DAYS_ON_A_PAGE: usize = 60;
 const BAR_WIDTH: f64 = 24.0;
