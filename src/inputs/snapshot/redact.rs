@@ -7,6 +7,7 @@ use serde_json::Value;
 use std::sync::Arc;
 
 const HIDDEN: &str = "[hidden]";
+const QUOTES: [char; 2] = ['\'', '"'];
 
 impl SnapshotFile {
     /// Fit to be shared: without account ids, and without the names of anything that runs in the cluster.
@@ -106,13 +107,17 @@ fn hide_names_in_messages(snapshot: &mut Snapshot) {
     let (region, groups) = (&snapshot.region, &snapshot.groups);
     // The cause and the reach of a failure are read from these.
     let is_read = |bare: &str| {
-        bare.starts_with(&**region)
+        bare.strip_prefix(&**region).is_some_and(|zone| zone.len() <= 1)
+            || groups.iter().any(|group| group.zones.iter().any(|zone| &**zone == bare))
             || bare.starts_with("subnet-")
             || groups.iter().any(|group| group.types.iter().any(|name| &**name == bare))
     };
     for failure in &mut Arc::make_mut(&mut snapshot.activities).failures {
+        let mut is_in_quotes = false;
         failure.message = with_words_hidden(&failure.message, |previous, word| {
-            may_be_a_name(previous, word) && !is_read(bare(word))
+            let is_quoted = is_in_quotes || word.starts_with(QUOTES);
+            is_in_quotes = is_quoted && !word.trim_end_matches(['.', ',', ':', ';', ')']).ends_with(QUOTES);
+            (is_quoted || may_be_a_name(previous, word)) && !is_read(bare(word))
         });
     }
 }
@@ -129,20 +134,18 @@ fn may_be_a_name(previous: &str, word: &str) -> bool {
         "pair", "provided",
     ];
     let (lower, core) = (bare(word).to_ascii_lowercase(), word.trim_end_matches(['.', ',', ':', ';']));
-    let is_enclosed = core.starts_with(['\'', '"'])
-        || core.ends_with(['\'', '"'])
-        || (core.starts_with(['(', '[']) && core.ends_with([')', ']']));
+    let is_enclosed = core.ends_with(QUOTES) || (core.starts_with(['(', '[']) && core.ends_with([')', ']']));
     let is_code = bare(word).starts_with(char::is_uppercase)
         && lower.chars().all(|c| c.is_ascii_alphabetic() || c == '.');
     let is_plain = lower.chars().all(|c| c.is_ascii_alphabetic())
         || lower.parse::<f64>().is_ok()
         || ["on-demand", "instance(s", "ec2"].contains(&&*lower);
-    let follows_its_kind =
-        NAMED.contains(&&*previous.to_ascii_lowercase()) && !AFTER_THOSE.contains(&&*lower);
+    let follows_its_kind = NAMED.contains(&&*previous.trim_end_matches(':').to_ascii_lowercase())
+        && !AFTER_THOSE.contains(&&*lower);
     is_enclosed || follows_its_kind || !(is_plain || is_code)
 }
 
-fn with_words_hidden(text: &str, is_hidden: impl Fn(&str, &str) -> bool) -> String {
+fn with_words_hidden(text: &str, mut is_hidden: impl FnMut(&str, &str) -> bool) -> String {
     let previous = [""].into_iter().chain(text.split(' '));
     Vec::from_iter(
         previous
@@ -184,6 +187,7 @@ mod tests {
             "User: arn:aws:sts::111122223333:assumed-role/secret-role/x is not authorized",
             "The key pair 'secretkey' does not exist. Launching EC2 instance failed.",
             "Value (secretprofile) for parameter iamInstanceProfile.name is invalid. Invalid IAM Instance Profile name secrets",
+            "The key pair 'us-east-1-secret' does not exist, nor does 'my secret key'. Role: secretAdmin",
             "Client.InvalidKMSKey.InvalidState: The KMS key alias/secret-disks is in an incorrect state",
         ];
         let first = failures[0].clone();
