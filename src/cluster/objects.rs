@@ -18,6 +18,7 @@ pub const DAEMON_SETS: Collection = ("apps/v1", "daemonsets");
 pub const SERVICES: Collection = ("v1", "services");
 pub const REPLICATION_CONTROLLERS: Collection = ("v1", "replicationcontrollers");
 pub const QUOTAS: Collection = ("v1", "resourcequotas");
+pub const LIMIT_RANGES: Collection = ("v1", "limitranges");
 pub const HPAS: Collection = ("autoscaling/v1", "horizontalpodautoscalers");
 pub const NAMESPACES: Collection = ("v1", "namespaces");
 pub const CSI_NODES: Collection = ("storage.k8s.io/v1", "csinodes");
@@ -133,5 +134,7 @@ pub struct VpaRecommendation {
 pub struct ContainerRecommendation {
     pub container_name: String,
     pub target: ResourceList,
+    /// The target before the VerticalPodAutoscaler's own `minAllowed` and `maxAllowed`.
+    pub uncapped_target: ResourceList,
     pub upper_bound: ResourceList,
 }

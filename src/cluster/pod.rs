@@ -157,6 +157,10 @@ impl Container {
         self.resources.requests.or_zero()
     }
 
+    pub fn limit(&self, resource: &str) -> Option<f64> {
+        self.resources.limits.get(resource)
+    }
+
     pub fn is_sidecar(&self) -> bool {
         self.restart_policy.as_deref() == Some("Always")
     }

@@ -76,7 +76,7 @@ pub fn notes(
         Some(format!("Savings are against {ranked_by}, with {load}")),
         unpriced_plan.map(|why| format!("A Savings Plan for the on-demand nodes that stay may save more. It is not priced, since {why}")),
         today.cluster.oversized.is_none().then(|| {
-            "Lower requests are not priced, since no VerticalPodAutoscaler has a recommendation. report --emit-vpas gives some that only watch; let them run for a week".to_owned()
+            "Lower requests are not priced, since no recommendation of a VerticalPodAutoscaler could be read. If you have none, report --emit-vpas gives some that only watch; let them run for a week".to_owned()
         }),
     ];
     notes.into_iter().flatten().collect()

@@ -3,7 +3,7 @@
   resources: [nodes]
   verbs: [list, watch]
 - apiGroups: [""]
-  resources: [pods, persistentvolumes, namespaces, services, resourcequotas, replicationcontrollers]
+  resources: [pods, persistentvolumes, namespaces, services, resourcequotas, limitranges, replicationcontrollers]
   verbs: [list]
 - apiGroups: [storage.k8s.io]
   resources: [csinodes]

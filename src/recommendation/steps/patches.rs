@@ -80,14 +80,9 @@ impl Scene<'_> {
         cautions.into_iter().flatten()
     }
 
-    pub(super) fn keep_on_demand(
-        &self,
-        workloads: &BTreeSet<Workload>,
-        (key, value): &(SmolStr, SmolStr),
-    ) -> Vec<Step> {
-        let (facts, template) =
-            (Workloads::of(self.cluster), |value: Value| json!({"spec": {"nodeSelector": {&**key: value}}}));
-        let (kept, freed) = (template((**value).into()), template(Value::Null));
+    /// Those that no script should restart.
+    fn needing_their_owners(&self, named: &BTreeSet<Workload>) -> BTreeSet<Workload> {
+        let facts = Workloads::of(self.cluster);
         let needs_its_owner = |alike: &&AlikePods| {
             let has_a_volume = alike.spec.has_shared_volume || facts.has_a_disk(alike);
             workloads::of(alike).is_some_and(|one| !["Deployment", "StatefulSet"].contains(&&*one.kind))
@@ -95,7 +90,17 @@ impl Scene<'_> {
                 || (facts.is_single(alike) && facts.surges(alike) && has_a_volume)
                 || (workloads::of(alike).is_some_and(workloads::is_the_autoscaler) && !facts.surges(alike))
         };
-        let by_hand = workloads::named(self.pods_of(workloads).into_iter().filter(needs_its_owner));
+        workloads::named(self.pods_of(named).into_iter().filter(needs_its_owner))
+    }
+
+    pub(super) fn keep_on_demand(
+        &self,
+        workloads: &BTreeSet<Workload>,
+        (key, value): &(SmolStr, SmolStr),
+    ) -> Vec<Step> {
+        let template = |value: Value| json!({"spec": {"nodeSelector": {&**key: value}}});
+        let (kept, freed) = (template((**value).into()), template(Value::Null));
+        let by_hand = self.needing_their_owners(workloads);
         let by_script = workloads - &by_hand;
         let text = |which: &BTreeSet<_>| {
             format!(
@@ -164,14 +169,19 @@ impl Scene<'_> {
         let caution = has_less_memory.then(|| {
             format!("A pod that uses more memory than it requests is the first to be evicted from a full node, so check that {name} has no rare peak")
         });
-        Step::new(format!("In {name}, lower the request for {}", some_of(each, usize::MAX)))
+        let step = Step::new(format!("In {name}, lower the request for {}", some_of(each, usize::MAX)))
             .after(caution.as_deref().map(Sentence::from))
-            .after(self.cautions_of_restart(&named))
-            .by(self.patch_commands(&named, &template(|one| one.to)))
-            .undone_by(
-                Step::new(format!("Give {name} its requests back"))
-                    .by(self.patch_commands(&named, &template(|one| one.from))),
-            )
+            .after(self.cautions_of_restart(&named));
+        let way_back = Step::new(format!("Give {name} its requests back"));
+        if self.needing_their_owners(&named).is_empty() {
+            step.by(patching(&named, &template(|one| one.to)))
+                .undone_by(way_back.by(patching(&named, &template(|one| one.from))))
+        } else {
+            let why = format!(
+                "No script restarts {name}, since an annotation protects it, two pods would write to one volume, or the autoscaler would stop"
+            );
+            step.after([why.as_str().into()]).undone_by(way_back)
+        }
     }
 
     pub(super) fn free(&self, remedy: Remedy, workloads: &BTreeSet<Workload>) -> Step {
