@@ -69,7 +69,9 @@ pub async fn history(flags: &HistoryFlags) -> anyhow::Result<()> {
     let history = journal.history(shifted(Timestamp::now(), -flags.since));
     match flags.output {
         Format::Json => output::json(&history),
-        Format::Table => output::shown(|screen| views::history::show(screen, &history, &journal.names)),
+        Format::Table => {
+            output::shown(|screen| views::history::show(screen, &history, &journal.names, Timestamp::now()))
+        }
     }
 }
 

@@ -25,6 +25,9 @@ pub struct BillRecord {
     now: Option<HourlyBill>,
     /// By the running pods, without those of DaemonSets. `None` where they cannot be read.
     requested_units: Option<f64>,
+    /// The first 24 hours that were measured, since the first date may have had only minutes.
+    first_day: BillSums,
+    first_date: Option<Date>,
     marks: Vec<Mark>,
     setup: Option<Setup>,
 }
@@ -121,12 +124,32 @@ pub struct BillHistory {
     #[serde(flatten)]
     pub now: BillFigures,
     pub unpriced_nodes: u32,
+    /// The first 24 hours, or as many as there have been.
     pub first_day: Option<BillPeriod>,
     /// The seven days before today.
     pub last_week: Option<BillPeriod>,
     /// Oldest first, however far back `--since` goes.
     pub days: Vec<BillPeriod>,
     pub marks: Vec<Mark>,
+}
+
+impl BillHistory {
+    /// A part of a day is no comparison, since the load has its day and night.
+    pub fn whole_first_day(&self) -> Option<BillPeriod> {
+        self.first_day.filter(BillPeriod::is_a_whole_day)
+    }
+
+    pub fn last_whole_day(&self) -> Option<BillPeriod> {
+        let first = self.whole_first_day()?.date;
+        self.days.iter().rfind(|day| day.date > first && day.is_a_whole_day()).copied()
+    }
+}
+
+impl BillPeriod {
+    /// A restart of the controller leaves a small gap.
+    fn is_a_whole_day(&self) -> bool {
+        self.measured_hours >= 23.0
+    }
 }
 
 impl BillSums {
@@ -203,8 +226,10 @@ impl Setup {
 impl Journal {
     /// From `settled_at` on, the bill runs at this rate. Says whether there is something new to store.
     pub fn measure(&mut self, snapshot: &Snapshot, requested_units: Option<f64>, are_moves_on: bool) -> bool {
+        // A plan's real rates are read only with moves on, so they would make a step in the bill where moves begin.
+        let as_stated = Snapshot { owned_commitments: Default::default(), ..snapshot.clone() };
         let (bill, setup, record) =
-            (HourlyBill::of(snapshot), Setup::of(snapshot, are_moves_on), &mut self.bill);
+            (HourlyBill::of(&as_stated), Setup::of(snapshot, are_moves_on), &mut self.bill);
         let now =
             Some(bill).filter(|one| f64::from(one.unpriced_nodes) <= f64::from(one.nodes) * MOST_UNPRICED);
         let is_news = record.now != now
@@ -226,7 +251,11 @@ impl Journal {
         let Some(bill) = self.bill.now else { return };
         for (date, hours) in hours_by_day(from, to.min(shifted(from, HEARTBEAT * 2))) {
             let day = self.days.entry(date).or_default();
-            day.bill = day.bill + BillSums::of(bill, self.bill.requested_units, hours);
+            let BillRecord { first_day, requested_units, .. } = self.bill;
+            day.bill = day.bill + BillSums::of(bill, requested_units, hours);
+            let still_first = hours.min(24.0 - first_day.hours).max(0.0);
+            self.bill.first_day = first_day + BillSums::of(bill, requested_units, still_first);
+            self.bill.first_date.get_or_insert(date);
         }
     }
 
@@ -240,7 +269,7 @@ impl Journal {
         Some(BillHistory {
             now: BillSums::of(now, self.bill.requested_units, 1.0).figures()?,
             unpriced_nodes: now.unpriced_nodes,
-            first_day: days.first().copied(),
+            first_day: self.bill.first_date.and_then(|date| self.bill.first_day.period(date)),
             last_week: week().next().and_then(|(first, _)| sums.period(*first)),
             days,
             marks: self.bill.marks.clone(),
@@ -284,10 +313,29 @@ mod tests {
     }
 
     #[test]
+    fn the_first_day_is_24_hours_whenever_it_begins_and_only_whole_days_are_compared() {
+        let shop = SnapshotFile::shop().unwrap().inputs;
+        let start: Timestamp = "2027-01-01T23:50:00Z".parse().unwrap();
+        let mut journal = Journal::new(start);
+        let mut run = |minutes: std::ops::RangeInclusive<i64>, units| {
+            for minute in minutes.step_by(10) {
+                journal.settle(start + SignedDuration::from_mins(minute));
+                journal.measure(&shop, Some(units), false);
+            }
+            journal.bill_history().unwrap()
+        };
+        assert_eq!(run(0..=710, 100.0).whole_first_day(), None);
+        let bill = run(720..=36 * 60, 200.0);
+        assert_eq!(bill.whole_first_day().unwrap().figures.requested_units, Some(150.0));
+        assert_eq!(bill.last_whole_day().unwrap().date, jiff::civil::date(2027, 1, 2));
+    }
+
+    #[test]
     fn nothing_is_measured_while_prices_are_missing() {
         let (mut journal, mut snapshot) =
             (Journal::new(Timestamp::UNIX_EPOCH), SnapshotFile::shop().unwrap().inputs);
-        snapshot.catalog = Default::default();
+        // The ranking derives these from the spot prices, but that is a guess.
+        Arc::make_mut(&mut snapshot.catalog.on_demand_prices).clear();
         journal.measure(&snapshot, None, false);
         journal.settle(Timestamp::UNIX_EPOCH + SignedDuration::from_mins(5));
         assert!(journal.bill_history().is_none() && journal.days.is_empty());

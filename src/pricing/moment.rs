@@ -31,7 +31,7 @@ impl HourlyBill {
             let capacity = count * snapshot.catalog.spec(&pool.instance_type).map_or(0.0, Spec::capacity);
             (nodes, units) = (nodes + count, units + capacity);
             on_spot += if pool.market == Market::Spot { capacity } else { 0.0 };
-            match price {
+            match price.filter(|price| price.assumed_saving.is_none()) {
                 Some(price) => cost += count * coverage.cost_of(price),
                 None => unpriced += count,
             }

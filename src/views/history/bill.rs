@@ -8,7 +8,7 @@ use crate::{
         terminal::{Screen, dollars, or_dash, percent, whole_dollars},
     },
 };
-use jiff::{civil::Date, tz::TimeZone};
+use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use maud::{Markup, html};
 
 const HEADINGS: [&str; 6] =
@@ -27,41 +27,46 @@ fn for_a_unit(figures: &BillFigures) -> Option<f64> {
     Some(figures.hourly_cost_per_unit? * HOURS_PER_MONTH)
 }
 
-/// The first day is no comparison until it has ended.
 fn earlier(bill: &BillHistory) -> impl Iterator<Item = (String, BillFigures)> {
-    let first = bill.first_day.filter(|_| bill.days.len() > 1);
-    let first = first.map(|first| (format!("First day, {}", day(first.date)), first.figures));
-    bill.last_week.map(|week| ("Last week".to_owned(), week.figures)).into_iter().chain(first)
+    let first =
+        bill.whole_first_day().map(|first| (format!("First day, {}", day(first.date)), first.figures));
+    bill.last_week.map(|week| ("Last 7 days".to_owned(), week.figures)).into_iter().chain(first)
 }
 
-fn headline(bill: &BillHistory) -> String {
+fn headline(bill: &BillHistory, stopped_at: Option<Timestamp>) -> String {
     let change = |now: f64, then: f64| match (now / then - 1.0) * 100.0 {
         ..=-0.5 => format!("{:.0}% less", (1.0 - now / then) * 100.0),
         more @ 0.5..f64::INFINITY => format!("{more:.0}% more"),
         _ => "the same".to_owned(),
     };
-    let against =
-        bill.first_day.filter(|_| bill.days.len() > 1).map(|BillPeriod { figures: then, .. }| {
-            let each = for_a_unit(&bill.now).zip(for_a_unit(&then));
-            let each = each.map(|(now, then)| format!(", and {} for each requested unit", change(now, then)));
-            format!(
-                " Against the first day, that is {}{}.",
-                change(bill.now.hourly_cost, then.hourly_cost),
-                each.unwrap_or_default()
-            )
-        });
+    let against = bill.whole_first_day().zip(bill.last_whole_day()).map(|(first, last)| {
+        let each = for_a_unit(&last.figures).zip(for_a_unit(&first.figures));
+        let each = each.map(|(last, first)| format!(", and {} for each requested unit", change(last, first)));
+        format!(
+            " Against the first day, {} cost {}{}.",
+            day(last.date),
+            change(last.figures.hourly_cost, first.figures.hourly_cost),
+            each.unwrap_or_default()
+        )
+    });
+    let subject = match stopped_at {
+        Some(time) => {
+            format!("No controller has measured the bill since {} UTC. It was then", super::clock(time))
+        }
+        None => "The bill is now".to_owned(),
+    };
     let unpriced = (bill.unpriced_nodes > 0).then(|| {
         format!(" It leaves out {} without a price.", counted(bill.unpriced_nodes as usize, "node"))
     });
     let (hour, month) = (dollars(bill.now.hourly_cost), whole_dollars(bill.now.monthly_cost));
     format!(
-        "The bill is now {hour} an hour, or {month} a month.{}",
+        "{subject} {hour} an hour, or {month} a month.{}",
         String::from_iter(against.into_iter().chain(unpriced))
     )
 }
 
 fn rows(bill: &BillHistory) -> impl Iterator<Item = Vec<String>> {
-    [("Now".to_owned(), bill.now)].into_iter().chain(earlier(bill)).map(|(when, figures)| {
+    [("Latest".to_owned(), bill.now)].into_iter().chain(earlier(bill)).map(|(when, figures)| {
         vec![
             when,
             whole_dollars(figures.monthly_cost),
@@ -86,9 +91,9 @@ fn latest(bill: &BillHistory, most: usize) -> Vec<(&BillPeriod, f64)> {
     days().map(|one| (one, one.figures.hourly_cost / highest)).collect()
 }
 
-pub fn show(screen: &mut Screen, bill: Option<&BillHistory>) {
+pub fn show(screen: &mut Screen, bill: Option<&BillHistory>, stopped_at: Option<Timestamp>) {
     let Some(bill) = bill else { return screen.heading(NOT_MEASURED) };
-    screen.heading(headline(bill));
+    screen.heading(headline(bill, stopped_at));
     screen.blank();
     screen.table(&HEADINGS, rows(bill));
     screen.blank();
@@ -145,7 +150,7 @@ fn plot(bill: &BillHistory) -> Markup {
 pub fn bill_card(bill: Option<&BillHistory>) -> Markup {
     let content = bill.map(|bill| {
         html! {
-            p { b { (headline(bill)) } }
+            p { b { (headline(bill, None)) } }
             (html::table(&HEADINGS, rows(bill)))
             @if bill.days.len() > 1 { (plot(bill)) }
             small { (KEY) }

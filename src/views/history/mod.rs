@@ -8,7 +8,7 @@ pub use bill::bill_card;
 use super::terminal::{Screen, Style, dollars};
 use crate::{
     journal::{
-        Balance, Baseline,
+        Balance, Baseline, HEARTBEAT,
         story::{History, Incident},
     },
     model::{
@@ -167,8 +167,12 @@ pub fn chapters(history: &History, names: &ShortNames) -> Vec<Chapter> {
     chapters
 }
 
-pub fn show(screen: &mut Screen, history: &History, names: &ShortNames) {
-    bill::show(screen, history.bill.as_ref());
+pub fn show(screen: &mut Screen, history: &History, names: &ShortNames, now: Timestamp) {
+    bill::show(
+        screen,
+        history.bill.as_ref(),
+        (now.duration_since(history.as_of) > HEARTBEAT).then_some(history.as_of),
+    );
     screen.heading(format!("From {} to {} (UTC)", clock(history.since), clock(history.as_of)));
     balance(&history.balance).into_iter().for_each(|line| screen.hanging(line, None));
     if let Some(until) = history.folded_until {
