@@ -34,7 +34,7 @@ impl<'a> Unstated<'a> {
         let owned = &snapshot.owned_commitments;
         if snapshot.has_faulty_commitments() {
             Self::Unknown
-        } else if snapshot.hints.states_commitments() {
+        } else if snapshot.hints.settles_commitments(snapshot.now) {
             Self::Found(Vec::new())
         } else if owned.is_awaited() {
             Self::Unknown
@@ -68,14 +68,19 @@ impl<'a> Unstated<'a> {
     }
 }
 
+/// What it spends on each dollar of the list price of the nodes that it could cover. `None` without its rates.
+pub fn share_of_list_price(owned: &Owned, snapshot: &Snapshot) -> Option<f64> {
+    let share =
+        |(os, name, _)| Some(owned.rate(os, name)?.hourly() / snapshot.catalog.on_demand(os, name)?.hourly());
+    let shares = Vec::from_iter(Unstated::Found(vec![owned]).nodes(snapshot).filter_map(share));
+    numbers::ratio(numbers::sum(shares.iter().copied()), shares.len() as f64)
+}
+
 /// One entry for all that have the same terms. Its share is no more than this cluster's nodes could use.
 fn entry(alike: &[&Owned], snapshot: &Snapshot) -> Option<String> {
     let (first, ends) = (alike.first()?, alike.iter().map(|one| one.ends).max()?);
     let those = Unstated::Found(alike.to_vec());
-    let share_of_list =
-        |(os, name, _)| Some(first.rate(os, name)?.hourly() / snapshot.catalog.on_demand(os, name)?.hourly());
-    let shares = Vec::from_iter(those.nodes(snapshot).filter_map(share_of_list));
-    let share = numbers::ratio(numbers::sum(shares.iter().copied()), shares.len() as f64);
+    let share = share_of_list_price(first, snapshot);
     let discount = share.map_or(USUAL_DISCOUNT, |share| 1.0 - share).clamp(0.0, 0.99);
     let usable = Some(those.hourly_list_price(snapshot) * (1.0 - discount)).filter(|usable| *usable > 0.0);
     let hourly = numbers::sum(alike.iter().map(|one| one.hourly)).min(usable.unwrap_or(f64::MAX)).max(0.01);
@@ -111,8 +116,12 @@ fn about_found(found: &[&Owned], snapshot: &Snapshot, kept: &str) -> CommitmentN
         CommitmentKind::SavingsPlan => format!("${hourly:.2} an hour of Savings Plans"),
         CommitmentKind::ReservedInstances => format!("${hourly:.2} an hour of Reserved Instances"),
     });
+    let unknown = match snapshot.hints.commitments.iter().find(|one| !one.is_in_force(snapshot.now)) {
+        Some(ended) => format!("In your hints, {} has ended, so", ended.summary),
+        None => "AWS does not tell this cluster's share, so costs here are without that, and".to_owned(),
+    };
     let text = format!(
-        "This account has {}. AWS does not tell this cluster's share, so costs here are without that, and {kept}. \
+        "This account has {}. {unknown} {kept}. \
          State the share with this hint, lowered by what other workloads use, or give commitments: [] if none applies",
         Vec::from_iter(owned).join(" and ")
     );
@@ -140,7 +149,7 @@ impl CommitmentNotice {
             _ if snapshot.has_faulty_commitments() => {
                 plain(format!("Until the hint commitments is mended, {kept}"))
             }
-            _ if snapshot.hints.states_commitments() => None,
+            _ if snapshot.hints.settles_commitments(snapshot.now) => None,
             (Unstated::Unknown, _) => {
                 plain(format!("Until AWS has said whether there is a Savings Plan, {kept}"))
             }
@@ -148,6 +157,7 @@ impl CommitmentNotice {
                 found.retain(|one| Unstated::Found(vec![one]).nodes(snapshot).next().is_some());
                 Some(about_found(&found, snapshot, &kept))
             }
+            _ if snapshot.hints.commitments.iter().any(|one| one.is_in_force(snapshot.now)) => None,
             (_, CommitmentsReading::Failed(why)) => assumes_none(why),
             (_, CommitmentsReading::Whole) => assumes_none(
                 "this account has none for these nodes, and those of another account in your organisation cannot be seen",

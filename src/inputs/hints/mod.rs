@@ -175,6 +175,11 @@ impl Hints {
         self.declines_commitments || !self.commitments.is_empty()
     }
 
+    /// A commitment that has ended may have been renewed, so the list no longer tells what applies.
+    pub fn settles_commitments(&self, now: jiff::Timestamp) -> bool {
+        self.states_commitments() && self.commitments.iter().all(|one| one.is_in_force(now))
+    }
+
     /// Whether the user has said which tiers they want, or that they want none.
     pub fn settles_tiers(&self) -> bool {
         self.declines_tiers || self.has_tiers()

@@ -14,6 +14,10 @@ use serde::Serialize;
 /// A year's commitment must not rest on less than a week, with its weekend.
 const FEWEST_HOURS: usize = 7 * 24;
 const HOURS_IN_A_YEAR: f64 = 8760.0;
+/// AWS's deepest discount is 72%. An owned commitment whose rates are unknown is taken to cover that much.
+const LOWEST_SHARE_OF_LIST_PRICE: f64 = 0.28;
+/// No one-year plan takes off as much.
+const BEYOND_ANY_DISCOUNT: f64 = 0.5;
 
 /// For one year, with nothing upfront.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -34,10 +38,40 @@ pub enum Unpriced {
     NoRates,
     #[error("the groups' sizes are not known for a whole week")]
     TooLittlePast,
+    #[error("the commitments that you own could not be read, and the hint commitments does not state them")]
+    OwnedUnknown,
 }
 
-/// The lowest hour's on-demand cost as a share of the present hour's, and how many hours that goes back.
-fn lowest_share(today: &Snapshot) -> Option<(f64, usize)> {
+/// An hour of some alike on-demand nodes, after the changes.
+struct OnDemand<'a> {
+    group: Option<&'a GroupName>,
+    list: f64,
+    /// After `discount` rules.
+    paid: f64,
+    at_a_new_plans_rate: Option<f64>,
+}
+
+fn on_demand(after: &Snapshot) -> Vec<OnDemand<'_>> {
+    let all = after.nodes.iter().filter(|alike| alike.market == Some(Market::OnDemand)).filter_map(|alike| {
+        let (instance_type, zone) = alike.instance_type.clone().zip(alike.zone.clone())?;
+        let (os, count) = (alike.os.unwrap_or_default(), f64::from(alike.count));
+        let rate =
+            after.owned_commitments.one_year_rates.get(&os).and_then(|rates| rates.get(&instance_type));
+        let group = after.groups.iter().find(|group| Some(&group.name) == alike.group.as_ref());
+        let pool = Pool { market: Market::OnDemand, instance_type, zone };
+        let price = Prices::of_node(after, group, &pool, os).of_pool(&pool)?;
+        Some(OnDemand {
+            group: alike.group.as_ref(),
+            list: price.list * count,
+            paid: price.paid() * count,
+            at_a_new_plans_rate: rate.map(|rate| rate.hourly() * count),
+        })
+    });
+    all.collect()
+}
+
+/// For each past hour, newest first, what the on-demand groups cost as a share of what they cost now.
+fn past_shares(today: &Snapshot) -> Vec<f64> {
     let mut hourly = Vec::<f64>::new();
     for group in today.groups.iter().filter(|group| group.usual_market() == Market::OnDemand) {
         let (past, price) = (today.past_sizes.get(&group.name), pricing::hourly_for_a_node(group, today));
@@ -46,56 +80,71 @@ fn lowest_share(today: &Snapshot) -> Option<(f64, usize)> {
             hourly.iter_mut().zip(past.each_hour()).for_each(|(cost, size)| *cost += price * f64::from(size));
         }
     }
-    let share = numbers::ratio(hourly.iter().copied().reduce(f64::min)?, *hourly.first()?)?;
-    Some((share, hourly.len())).filter(|_| hourly.len() >= FEWEST_HOURS)
+    let now = hourly.first().copied().unwrap_or(0.0);
+    hourly.into_iter().filter_map(|cost| numbers::ratio(cost, now)).collect()
 }
 
-/// An hour of the on-demand nodes: at list prices, after `discount` rules, and at a new plan's rates if those are known.
-fn on_demand_costs(after: &Snapshot) -> (f64, f64, Option<f64>) {
-    let (mut list, mut paid, mut planned) = (0.0, 0.0, Some(0.0));
-    for alike in after.nodes.iter().filter(|alike| alike.market == Some(Market::OnDemand)) {
-        let Some((instance_type, zone)) = alike.instance_type.clone().zip(alike.zone.clone()) else {
-            continue;
+/// The list price of those nodes in the quietest past hour, had each shrunk as its own group did.
+///
+/// They have also taken pods from the other groups, so they shrink at least as much as all groups together.
+fn lowest_hour(nodes: &[OnDemand], today: &Snapshot, shares_of_all: &[f64]) -> f64 {
+    let mut hourly = vec![0.0; shares_of_all.len()];
+    for alike in nodes {
+        let present = today.groups.iter().find(|group| Some(&group.name) == alike.group);
+        let own = alike.group.and_then(|name| today.past_sizes.get(name));
+        let shares = match (present.map(|group| group.instances.len()), own) {
+            (Some(now @ 1..), Some(own)) => {
+                Vec::from_iter(own.each_hour().map(|then| f64::from(then) / now as f64))
+            }
+            // A group that is new or empty today has no past of its own.
+            (None | Some(0), _) if alike.group.is_some() => shares_of_all.to_vec(),
+            // Nothing shows that these nodes are always there.
+            _ => Vec::new(),
         };
-        let (os, count) = (alike.os.unwrap_or_default(), f64::from(alike.count));
-        let rate =
-            after.owned_commitments.one_year_rates.get(&os).and_then(|rates| rates.get(&instance_type));
-        let group = after.groups.iter().find(|group| Some(&group.name) == alike.group.as_ref());
-        let pool = Pool { market: Market::OnDemand, instance_type, zone };
-        if let Some(price) = Prices::of_node(after, group, &pool, os).of_pool(&pool) {
-            (list, paid) = (list + price.list * count, paid + price.paid() * count);
-            planned = planned.zip(rate).map(|(sum, rate)| sum + rate.hourly() * count);
-        }
+        hourly.iter_mut().zip(shares).for_each(|(cost, share)| *cost += alike.list * share.min(1.0));
     }
-    (list, paid, planned)
+    let all = numbers::sum(nodes.iter().map(|alike| alike.list));
+    hourly.iter().zip(shares_of_all).map(|(cost, share)| cost.min(all * share)).fold(all, f64::min)
 }
 
-/// Each as its dollars an hour, and the share of the list price that its rates are, if that is stated.
-fn owned(after: &Snapshot) -> Option<Vec<(f64, Option<f64>)>> {
+/// Each as its dollars an hour, and the list price that those cover. `None` while the hint is faulty.
+fn owned(after: &Snapshot) -> Option<Vec<(f64, f64)>> {
     let Unstated::Found(unstated) = Unstated::of(after) else { return None };
     let applies = |one: &&Owned| Unstated::Found(vec![one]).nodes(after).next().is_some();
+    let unstated = unstated.into_iter().filter(applies).map(|one| {
+        (
+            one.hourly,
+            one.hourly / pricing::share_of_list_price(one, after).unwrap_or(LOWEST_SHARE_OF_LIST_PRICE),
+        )
+    });
     let stated = after.hints.commitments.iter().filter(|one| one.is_in_force(after.now));
-    let unstated = unstated.into_iter().filter(applies).map(|one| (one.hourly, None));
-    Some(stated.map(|one| (one.hourly, Some(1.0 - one.discount))).chain(unstated).collect())
+    Some(stated.map(|one| (one.hourly, one.hourly / (1.0 - one.discount))).chain(unstated).collect())
 }
 
 /// `Ok(None)` where none is worth buying.
 pub fn to_buy(today: &Proposal, list: &List) -> Result<Option<PlanToBuy>, Unpriced> {
-    let after = &list.afterwards().unwrap_or(today).snapshot;
-    let ((at_list, paid, planned), least) = (on_demand_costs(after), list.today.monthly_cost * LEAST_SAVING);
+    let (after, today) = (&list.afterwards().unwrap_or(today).snapshot, &today.snapshot);
+    let (nodes, least) = (on_demand(after), list.today.monthly_cost * LEAST_SAVING);
+    let at_list = numbers::sum(nodes.iter().map(|alike| alike.list));
     let Some(owned) = owned(after).filter(|_| at_list > 0.0) else { return Ok(None) };
-    let left_of = |floor: f64, rate: f64| {
-        floor - numbers::sum(owned.iter().map(|(hourly, own)| hourly / own.unwrap_or(rate)))
-    };
+    let covered = numbers::sum(owned.iter().map(|(_, covered)| *covered));
     let simulated_floor = list.least_hourly_on_demand().min(at_list);
-    // No one-year plan takes off as much as half.
-    if left_of(simulated_floor, 0.5) * 0.5 * HOURS_PER_MONTH < least {
+    if (simulated_floor - covered) * BEYOND_ANY_DISCOUNT * HOURS_PER_MONTH < least {
         return Ok(None);
     }
-    let rate = planned.ok_or(Unpriced::NoRates)? / at_list;
-    let (share, hours) = lowest_share(&today.snapshot).ok_or(Unpriced::TooLittlePast)?;
-    let hourly_commitment =
-        (left_of(simulated_floor.min(at_list * share), rate) * rate * 100.0).floor() / 100.0;
+    if !today.hints.settles_commitments(today.now)
+        && today.owned_commitments.reading != CommitmentsReading::Whole
+    {
+        return Err(Unpriced::OwnedUnknown);
+    }
+    let planned = nodes.iter().map(|alike| alike.at_a_new_plans_rate).sum::<Option<f64>>();
+    let (rate, shares) = (planned.ok_or(Unpriced::NoRates)? / at_list, past_shares(today));
+    if shares.len() < FEWEST_HOURS {
+        return Err(Unpriced::TooLittlePast);
+    }
+    let floor = simulated_floor.min(lowest_hour(&nodes, today, &shares));
+    let hourly_commitment = ((floor - covered) * rate * 100.0).floor() / 100.0;
+    let paid = numbers::sum(nodes.iter().map(|alike| alike.paid));
     let monthly_saving = hourly_commitment / rate * (paid / at_list - rate) * HOURS_PER_MONTH;
     Ok((hourly_commitment > 0.0 && monthly_saving >= least).then(|| PlanToBuy {
         hourly_commitment,
@@ -103,6 +152,6 @@ pub fn to_buy(today: &Proposal, list: &List) -> Result<Option<PlanToBuy>, Unpric
         discount: 1.0 - rate,
         monthly_saving,
         hourly_owned: numbers::sum(owned.iter().map(|(hourly, _)| *hourly)),
-        days_seen: hours / 24,
+        days_seen: shares.len() / 24,
     }))
 }
