@@ -6,9 +6,12 @@ use crate::{
     model::*,
 };
 use std::time::Duration;
+use tokio::time::Instant;
 
 /// An account with more is a large one, whose plans say little of one cluster's rates.
 const MOST_PLANS_WITH_RATES: usize = 10;
+/// For a first answer. After that, AWS is taken to be out of reach, as it is from a private cluster.
+const LONGEST_WAIT: Duration = Duration::from_mins(30);
 
 /// The types that have a price to compare a rate with.
 pub fn priced_products(catalog: &Catalog) -> Products {
@@ -46,14 +49,15 @@ pub async fn read(
     }
     let reading = match (&failure, &before.reading) {
         (None, _) | (_, CommitmentsReading::Whole) => CommitmentsReading::Whole,
-        // AWS is there and has not refused, so the next try will tell.
-        (Some(AwsError::Throttled { .. }), CommitmentsReading::Awaited) => CommitmentsReading::Awaited,
         (Some(error), _) => CommitmentsReading::Failed(error.in_brief()),
     };
     (OwnedCommitments { reading, found, ..before.clone() }, failure)
 }
 
-pub struct Commitments(Aws);
+pub struct Commitments {
+    aws: Aws,
+    started: Instant,
+}
 
 impl Commitments {
     /// Until the first answer, no move gives up an on-demand node.
@@ -61,7 +65,7 @@ impl Commitments {
         let awaited =
             OwnedCommitments { reading: CommitmentsReading::Awaited, ..OwnedCommitments::default() };
         board.set(Source::Commitments, awaited, |facts| &mut facts.owned_commitments);
-        Self(aws.clone())
+        Self { aws: aws.clone(), started: Instant::now() }
     }
 }
 
@@ -72,7 +76,11 @@ impl Polled for Commitments {
 
     async fn refresh(&mut self, board: &Board) -> Result<(), FetchError> {
         let facts = board.read().facts.clone();
-        let (read, failure) = read(&self.0, &facts.catalog, &facts.owned_commitments).await;
+        let (mut read, failure) = read(&self.aws, &facts.catalog, &facts.owned_commitments).await;
+        let may_pass = failure.as_ref().is_some_and(|error| !matches!(error, AwsError::Denied { .. }));
+        if may_pass && facts.owned_commitments.is_awaited() && self.started.elapsed() < LONGEST_WAIT {
+            read.reading = CommitmentsReading::Awaited;
+        }
         board.set(Source::Commitments, read, |facts| &mut facts.owned_commitments);
         // A private cluster has no route to Savings Plans, and that must raise no alert either.
         failure.map_or(Ok(()), |error| Err(FetchError { is_lasting: true, ..error.into() }))

@@ -92,6 +92,11 @@ async fn a_plan_that_is_not_stated_only_holds_nodes_back_until_its_hint_is_paste
         "{free:#}"
     );
 
+    for only_on_spot_or_nowhere in ["{instanceType: 'm5a.*'}", "{os: windows}"] {
+        let hint = format!("commitments: [{{hourly: 1, discount: 25%, match: {only_on_spot_or_nowhere}}}]");
+        let lint = ["lint", &rig.file("hints.yaml", hint), "--from", &snapshot];
+        helper::run(helper::isolated().args(lint)).await.fails(1, "matches no instance type");
+    }
     rig.hints(json!({"commitments": "- {hourly: 0.3, discount: 25%, match: {instanceType: 'm6l.*'}}"})).await;
     let mistyped = advice(&rig, &[]).await;
     assert!(mistyped["warnings"][0].as_str().unwrap().contains("matches no instance type"), "{mistyped:#}");
@@ -144,7 +149,7 @@ async fn a_controller_with_moves_on_leaves_covered_nodes_alone_and_a_denial_rais
             })
             .await;
         };
-        rig.aws.fail(PLANS, Fault::Throttle);
+        rig.aws.fail(PLANS, Fault::Fail);
         let mut helper = start(&rig, &[]).await;
         is_held(&helper, MAY_BE_PAID).await;
         rig.aws.mend();
@@ -313,7 +318,7 @@ async fn lower_requests_are_priced_by_nodes_and_their_patch_runs_as_it_stands() 
         json!({"cpu": "200m", "memory": "524288k"}),
     );
     let status = |upper_bound: &str| {
-        let advised = json!({"containerName": "app", "target": target, "upperBound": {"cpu": upper_bound}});
+        let advised = json!({"containerName": "app", "target": target, "upperBound": {"cpu": upper_bound, "memory": "1Gi"}});
         json!({"recommendation": {"containerRecommendations": [advised, {"containerName": "injected", "target": target}]}})
     };
     for name in ["web", "idle"] {
@@ -338,6 +343,13 @@ async fn lower_requests_are_priced_by_nodes_and_their_patch_runs_as_it_stands() 
     let spec = json!({"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "minReplicas": 12, "maxReplicas": 12});
     kube.create(hpas, &json!({"metadata": {"name": "web"}, "spec": spec})).await;
     assert_eq!(line().await, None, "by default, an HPA scales on CPU");
+
+    kube.delete(&format!("{hpas}/web")).await;
+    let pod = kube.get("/api/v1/namespaces/default/pods").await["items"][0]["metadata"]["name"].take();
+    let protected = json!({"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}});
+    kube.patch(&format!("/api/v1/namespaces/default/pods/{}", pod.as_str().unwrap()), &protected).await;
+    let by_hand = line().await.unwrap();
+    assert!(!by_hand["commands"].to_string().contains("kubectl"), "{by_hand:#}");
 
     // No controller runs here to roll the pods out.
     let commands = found["commands"]

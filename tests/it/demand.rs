@@ -163,15 +163,19 @@ async fn with_the_first_releases_permissions_it_ranks_says_what_it_assumed_and_r
 }
 
 #[tokio::test]
-async fn only_pods_without_a_node_are_asked_for_and_none_when_that_is_off() {
+async fn only_pods_without_a_node_are_watched_and_none_when_that_is_off() {
     let mut rig = Rig::new(shapes()).await;
     for flag in ["--watch-pods=false", "--preset=classic"] {
         rig.publishing(&[flag]).await.0.stop().await;
         assert!(!rig.requests().iter().any(|(_, resource, ..)| resource == "pods"), "{flag}");
     }
     let (_helper, _) = rig.publishing(&[]).await;
-    let log = rig.plane().audit_log();
-    let last = log.iter().rfind(|entry| entry["objectRef"]["resource"] == "pods").unwrap();
+    let plane = rig.plane();
+    let last = eventually("a watch of pods", async || {
+        let is_it = |entry: &Value| entry["objectRef"]["resource"] == "pods" && entry["verb"] == "watch";
+        plane.audit_log().into_iter().rfind(is_it).ok_or_else(String::new)
+    })
+    .await;
     assert!(last["requestURI"].as_str().unwrap().contains("fieldSelector=spec.nodeName%3D&"), "{last}");
 }
 

@@ -57,10 +57,7 @@ async fn a_shortage_is_explained_and_only_nodes_that_can_move_are_advised() {
     join(&rig, fallback).await;
     helper.reaches("fallback_nodes", 15.0).await;
     let plan = rig.run(&["plan"]).await.ok();
-    assert!(
-        plan.starts_with("amd64 pods go to on-demand od-fallback-2xl: od-sp is at its maximum"),
-        "{plan}"
-    );
+    assert!(plan.contains("\namd64 pods go to on-demand od-fallback-2xl: od-sp is at its maximum"), "{plan}");
     let rows =
         plan.lines().skip_while(|line| !line.starts_with("PRIORITY")).take_while(|line| !line.is_empty());
     assert_eq!(rows.count(), 1 + 24, "{plan}");

@@ -96,7 +96,7 @@ async fn a_shortage_is_told_once_across_a_restart_and_a_takeover() {
     let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(
         words(&story).contains("spot-c5-c, spot-m5-a, spot-m5-b could not launch. 3 nodes bought on-demand")
-            && story.contains("Estimate:")
+            && story.contains("Estimate, for the ranking alone:")
     );
     assert!(
         words(&why).contains(DRY)

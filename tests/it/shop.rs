@@ -74,7 +74,7 @@ async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
     assert!((saved - 942.51).abs() < 0.01, "{saved}");
     assert_eq!(report["commitments"][0]["hourly_used"], 3.32);
     let plan = rig.run(&["plan"]).await.ok();
-    assert!(plan.contains("commitment 1: $3.32 of $3.32 an hour is used"), "{plan}");
+    assert!(plan.contains("Savings Plan (commitment 1): $3.32 of $3.32 an hour is used (100%)"), "{plan}");
 
     rig.hints(plan_of(20.0)).await;
     let report = rig.run(&["report", "-o", "json", "--return-after=0s"]).await.json();
@@ -86,8 +86,7 @@ async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
     let family =
         rig.file("family.yaml", "commitments: [{hourly: 1, discount: 40%, match: {instanceType: r6i}}]");
     let snapshot = rig.file("snapshot.json", rig.run(&["snapshot"]).await.ok());
-    let lint = rig.run(&["lint", &family, "--from", &snapshot]).await.ok();
-    assert!(lint.contains("matches no instance type"), "{lint}");
+    rig.run(&["lint", &family, "--from", &snapshot]).await.fails(1, "for the whole family, write 'r6i.*'");
 
     // A node of no group, and of a type that no group has.
     rig.aws.world().set_on_demand_price("x2idn.16xlarge", "Linux", 100.0);

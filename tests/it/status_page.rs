@@ -86,7 +86,7 @@ async fn in_a_shortage() -> (Rig, Helper, Browser) {
 #[tokio::test]
 async fn a_refresh_keeps_focus_scrolling_and_open_rows_even_when_a_row_moves() {
     let (rig, _helper, mut browser) = in_a_shortage().await;
-    browser.until("/amd64 pods go to on-demand .*: the breaker holds spot, which ran dry in 3 groups; \\d minutes left/.test(document.querySelector('main section').innerText)").await;
+    browser.until("/amd64 pods go to on-demand .*: the breaker holds spot, which ran dry in 3 groups; \\d minutes left/.test(document.querySelectorAll('main section')[1].innerText)").await;
     let (list, row) = (
         "document.querySelector('[data-key=Holds] ul')",
         "document.querySelector('[data-group=od-m5-c] summary')",

@@ -256,13 +256,12 @@ impl Mover {
     /// The source that keeps it from knowing the present, if there is one.
     fn stale_source(&self) -> Option<Source> {
         use Source::{Advisor, Commitments, InstanceTypes, OnDemandPrices, RunningPods, SpotPrices};
-        let decision = self.overview.decision();
         let inputs = self.overview.board.read();
         let mut unsound = inputs.health.iter().filter(|(source, health)| match source {
             // Prices change slowly, so one missed refresh is no reason to wait.
             Advisor | SpotPrices | OnDemandPrices | InstanceTypes => health.is_stale(),
-            // Its permissions are optional, so a refusal is an answer too.
-            Commitments => decision.as_ref().is_none_or(|one| one.snapshot.owned_commitments.is_awaited()),
+            // Until they are read, the planner keeps only the nodes that they could cover.
+            Commitments => false,
             RunningPods if inputs.running_pods.is_listing => true,
             _ => health.error.is_some() || !health.has_loaded,
         });

@@ -11,7 +11,7 @@ pub use file::{SnapshotError, SnapshotFile};
 use super::hints::{Commitment, Hints, Key, Problem};
 use crate::model::{
     Activities, Backoff, Catalog, Demand, Group, GroupName, InstanceEvent, ManagedGroup, Market, NodeCount,
-    OwnedCommitments, PastSizes, Preset, Region, Reservation, SharedTraits, Source,
+    Os, OwnedCommitments, PastSizes, Preset, Region, Reservation, SharedTraits, Source,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -57,14 +57,22 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Whether some group or node has a type and a zone that it matches.
+    /// Whether it matches some on-demand node, or a group that could launch one.
     pub fn could_use(&self, commitment: &Commitment) -> bool {
         let conditions = &commitment.conditions;
-        let matches = |alike: &NodeCount| {
+        let allows = |os: Os| conditions.allow_traits(None, os);
+        let matches_nodes = |alike: &NodeCount| {
             let pool = alike.instance_type.as_ref().zip(alike.zone.as_ref());
-            pool.is_some_and(|(name, zone)| conditions.allow_pool(Market::OnDemand, name, zone))
+            alike.market != Some(Market::Spot)
+                && allows(alike.os.unwrap_or_default())
+                && pool.is_some_and(|(name, zone)| conditions.allow_pool(Market::OnDemand, name, zone))
         };
-        self.groups.iter().any(|group| conditions.describe(group)) || self.nodes.iter().any(matches)
+        let matches_group = |group: &Group| {
+            group.purchase.on_demand_among(1) > 0
+                && group.image_os.is_none_or(allows)
+                && conditions.describe(group)
+        };
+        self.groups.iter().any(matches_group) || self.nodes.iter().any(matches_nodes)
     }
 
     fn unusable_commitments(&self) -> impl Iterator<Item = &Commitment> {
@@ -84,7 +92,7 @@ impl Snapshot {
             key: Some(Key::Commitments),
             line: Some(one.line),
             message: format!(
-                "{} matches no instance type and zone of any group or node; correct or remove it",
+                "{} matches no instance type and zone of any on-demand group or node; correct or remove it",
                 one.summary
             ),
         };
