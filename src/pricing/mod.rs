@@ -8,7 +8,7 @@ mod unstated;
 
 pub use bill::{Bill, Coverage};
 pub use moment::{HourlyBill, UsualCost, hourly_for_a_node};
-pub use unstated::{CommitmentNotice, Unstated, share_of_list_price};
+pub use unstated::{CommitmentNotice, Unstated};
 
 use bill::CoveredBy;
 

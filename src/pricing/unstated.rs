@@ -69,7 +69,7 @@ impl<'a> Unstated<'a> {
 }
 
 /// What it spends on each dollar of the list price of the nodes that it could cover. `None` without its rates.
-pub fn share_of_list_price(owned: &Owned, snapshot: &Snapshot) -> Option<f64> {
+fn share_of_list_price(owned: &Owned, snapshot: &Snapshot) -> Option<f64> {
     let share =
         |(os, name, _)| Some(owned.rate(os, name)?.hourly() / snapshot.catalog.on_demand(os, name)?.hourly());
     let shares = Vec::from_iter(Unstated::Found(vec![owned]).nodes(snapshot).filter_map(share));

@@ -247,7 +247,12 @@ fn further_savings(list: &List, request: Request) -> Vec<FurtherSaving> {
     let with_graviton = Request { allows_graviton: true, ..request };
     let so_far = list.afterwards().filter(|_| !request.allows_graviton);
     let changes = so_far.into_iter().flat_map(|so_far| catalogue::spot_groups(so_far, with_graviton));
-    let on_graviton = changes.filter(|change| change.new_groups().any(|new| new.is_arm)).filter_map(|change| {
+    let is_a_switch = |change: &catalogue::Change| {
+        let without = so_far.into_iter().flat_map(|so_far| catalogue::spot_groups(so_far, request));
+        let is_on_arm = |change: &catalogue::Change| change.new_groups().any(|new| new.is_arm);
+        is_on_arm(change) && !without.filter(is_on_arm).any(|same| same.subject == change.subject)
+    };
+    let on_graviton = changes.filter(is_a_switch).filter_map(|change| {
         Some(FurtherSaving {
             change: "A spot group of Graviton types. Every image, those of DaemonSets too, must be built for arm64 as well".to_owned(),
             flag: "--graviton".to_owned(),

@@ -14,8 +14,6 @@ use serde::Serialize;
 /// A year's commitment must not rest on less than a week, with its weekend.
 const FEWEST_HOURS: usize = 7 * 24;
 const HOURS_IN_A_YEAR: f64 = 8760.0;
-/// AWS's deepest discount is 72%. An owned commitment whose rates are unknown is taken to cover that much.
-const LOWEST_SHARE_OF_LIST_PRICE: f64 = 0.28;
 /// No one-year plan takes off as much.
 const BEYOND_ANY_DISCOUNT: f64 = 0.5;
 
@@ -38,7 +36,8 @@ pub enum Unpriced {
     NoRates,
     #[error("the groups' sizes are not known for a whole week")]
     TooLittlePast,
-    #[error("the commitments that you own could not be read, and the hint commitments does not state them")]
+    /// Nodes that an unstated one holds back may go to spot once it is stated, and a new plan would then go unused.
+    #[error("this cluster's share of what you own already is unknown; state it in the hint commitments")]
     OwnedUnknown,
 }
 
@@ -107,18 +106,11 @@ fn lowest_hour(nodes: &[OnDemand], today: &Snapshot, shares_of_all: &[f64]) -> f
     hourly.iter().zip(shares_of_all).map(|(cost, share)| cost.min(all * share)).fold(all, f64::min)
 }
 
-/// Each as its dollars an hour, and the list price that those cover. `None` while the hint is faulty.
-fn owned(after: &Snapshot) -> Option<Vec<(f64, f64)>> {
-    let Unstated::Found(unstated) = Unstated::of(after) else { return None };
-    let applies = |one: &&Owned| Unstated::Found(vec![one]).nodes(after).next().is_some();
-    let unstated = unstated.into_iter().filter(applies).map(|one| {
-        (
-            one.hourly,
-            one.hourly / pricing::share_of_list_price(one, after).unwrap_or(LOWEST_SHARE_OF_LIST_PRICE),
-        )
-    });
-    let stated = after.hints.commitments.iter().filter(|one| one.is_in_force(after.now));
-    Some(stated.map(|one| (one.hourly, one.hourly / (1.0 - one.discount))).chain(unstated).collect())
+/// Whether the hints, or the lack of any in AWS, tell what is committed already.
+fn is_owned_known(today: &Snapshot) -> bool {
+    let is_read = today.hints.settles_commitments(today.now)
+        || today.owned_commitments.reading == CommitmentsReading::Whole;
+    is_read && Unstated::of(today).nodes(today).next().is_none()
 }
 
 /// `Ok(None)` where none is worth buying.
@@ -126,15 +118,13 @@ pub fn to_buy(today: &Proposal, list: &List) -> Result<Option<PlanToBuy>, Unpric
     let (after, today) = (&list.afterwards().unwrap_or(today).snapshot, &today.snapshot);
     let (nodes, least) = (on_demand(after), list.today.monthly_cost * LEAST_SAVING);
     let at_list = numbers::sum(nodes.iter().map(|alike| alike.list));
-    let Some(owned) = owned(after).filter(|_| at_list > 0.0) else { return Ok(None) };
-    let covered = numbers::sum(owned.iter().map(|(_, covered)| *covered));
+    let owned = || today.hints.commitments.iter().filter(|one| one.is_in_force(today.now));
+    let covered = numbers::sum(owned().map(|one| one.hourly / (1.0 - one.discount)));
     let simulated_floor = list.least_hourly_on_demand().min(at_list);
-    if (simulated_floor - covered) * BEYOND_ANY_DISCOUNT * HOURS_PER_MONTH < least {
+    if (simulated_floor - covered) * BEYOND_ANY_DISCOUNT * HOURS_PER_MONTH <= least {
         return Ok(None);
     }
-    if !today.hints.settles_commitments(today.now)
-        && today.owned_commitments.reading != CommitmentsReading::Whole
-    {
+    if !is_owned_known(today) {
         return Err(Unpriced::OwnedUnknown);
     }
     let planned = nodes.iter().map(|alike| alike.at_a_new_plans_rate).sum::<Option<f64>>();
@@ -151,7 +141,7 @@ pub fn to_buy(today: &Proposal, list: &List) -> Result<Option<PlanToBuy>, Unpric
         yearly_commitment: hourly_commitment * HOURS_IN_A_YEAR,
         discount: 1.0 - rate,
         monthly_saving,
-        hourly_owned: numbers::sum(owned.iter().map(|(hourly, _)| *hourly)),
+        hourly_owned: numbers::sum(owned().map(|one| one.hourly)),
         days_seen: shares.len() / 24,
     }))
 }

@@ -45,16 +45,17 @@ fn cover_all(file: &mut SnapshotFile, share_of_list: f64) {
 }
 
 #[test]
-fn no_plan_is_advised_where_one_at_deeper_rates_covers_all_or_may_do_so() {
+fn no_plan_is_advised_while_it_is_unknown_what_is_committed_already() {
     let mut file = with_rates(publisher());
     cover_all(&mut file, 0.4);
+    Arc::make_mut(&mut file.inputs.owned_commitments).found[0].hourly /= 4.0;
     assert_eq!(advice(&file, on_demand_only()).savings_plan, None);
 
     let mut file = with_rates(publisher());
     Arc::make_mut(&mut file.inputs.owned_commitments).reading =
         CommitmentsReading::Failed("denied".to_owned());
     let found = advice(&file, on_demand_only());
-    assert!(found.savings_plan.is_none() && found.notes.iter().any(|note| note.contains("that you own")));
+    assert!(found.savings_plan.is_none() && found.notes.iter().any(|note| note.contains("what you own")));
 }
 
 #[test]

@@ -17,6 +17,7 @@ use crate::{
 use maud::html;
 
 pub const HEADINGS: [&str; 4] = [">SAVING/MONTH", ">RISK", ">EVICTIONS/DAY", "CHANGE"];
+const RISK: &str = "Risk, the share of capacity that AWS interrupts in a month,";
 const NAMES_ON_A_SCREEN: usize = 3;
 const KEY: &str = "These figures are simulated on your own pods, and each change is on top of those before it. \
     Risk comes from the spot advisor's bands. Evictions a day are those by the autoscaler and by moves, without interruptions.";
@@ -105,12 +106,11 @@ impl Recommendation {
     /// What the list costs in interruptions, and what is left of it without those.
     fn price(&self) -> Option<String> {
         let (risk, after) = (percent(self.risk), percent(self.risk_after));
-        let goes = format!(
-            "Risk, the share of capacity that AWS interrupts in a month, goes from {risk} to {after}."
-        );
+        let goes = format!("{RISK} goes from {risk} to {after}.");
         let without = match self.monthly_cost_at_the_same_risk {
             _ if self.changes.is_empty() => return None,
-            _ if self.risk_after < self.risk || risk == after => return Some(goes),
+            _ if risk == after => return Some(format!("{RISK} stays at {risk}.")),
+            _ if self.risk_after < self.risk => return Some(goes),
             cost if cost < self.monthly_cost => {
                 format!("--max-risk={risk} gives another list: {}", self.less(cost))
             }
