@@ -132,14 +132,24 @@ impl AutoscalerSettings {
         utilization(requested, room) <= self.threshold_for(group)
     }
 
+    pub fn keeps_for_local_storage(&self, pod: &Pod) -> bool {
+        self.skips_local_storage
+            && pod.spec.has_local_storage
+            && pod.spec.safe_to_evict != Some(SafeToEvict::True)
+    }
+
+    pub fn keeps_as_a_system_pod(&self, pod: &Pod, cluster: &ClusterState) -> bool {
+        self.skips_system_pods
+            && pod.name.namespace == "kube-system"
+            && pod.spec.safe_to_evict != Some(SafeToEvict::True)
+            && cluster.budgets_of(pod).next().is_none()
+    }
+
     fn would_evict(&self, pod: &Pod, cluster: &ClusterState) -> bool {
         let spec = &pod.spec;
         let by_default = || {
-            let is_system_pod =
-                pod.name.namespace == "kube-system" && cluster.budgets_of(pod).next().is_none();
-            let is_protected = (spec.has_local_storage && self.skips_local_storage)
-                || (is_system_pod && self.skips_system_pods);
-            !is_protected
+            !self.keeps_for_local_storage(pod)
+                && !self.keeps_as_a_system_pod(pod, cluster)
                 && pod.isolation.is_none()
                 && spec
                     .controller

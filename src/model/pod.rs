@@ -175,6 +175,11 @@ impl Pod {
         self.spec.controller.as_ref().map(|controller| &controller.workload)
     }
 
+    /// One that outlasts the pod or ties it to some nodes.
+    pub fn has_a_volume(&self) -> bool {
+        self.spec.has_shared_volume || !self.volumes.is_empty()
+    }
+
     pub fn is_terminating(&self) -> bool {
         matches!(self.state, PodState::Terminating { .. })
     }

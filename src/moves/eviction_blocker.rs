@@ -5,8 +5,6 @@ use crate::model::{NodeName, PodName, Workload};
 use jiff::SignedDuration;
 use std::sync::Arc;
 
-const MARK_IT_SAFE: &str = "annotate it safe-to-evict=true to allow that";
-
 /// What keeps a pod where it is.
 #[derive(Clone, Debug, PartialEq)]
 pub enum EvictionBlocker {
@@ -18,6 +16,8 @@ pub enum EvictionBlocker {
         workload: Arc<Workload>,
         /// With `--restart-single-replicas`.
         could_surge: bool,
+        /// A second replica could not mount it, or would write to it too.
+        has_a_volume: bool,
     },
     /// Nothing would tell when its replacement serves, so the next replica could be evicted too soon.
     NoReadinessProbe,
@@ -60,73 +60,85 @@ impl EvictionBlocker {
         )
     }
 
-    /// `kubectl drain` honours budgets by itself, and a person may move a system pod.
-    pub fn stops_a_drain_by_hand(&self) -> bool {
-        !matches!(
-            self,
-            Self::ToleratesCordon | Self::UnknownBudgets | Self::SystemPod | Self::NoReadinessProbe
-        )
-    }
-
     pub fn describe(&self, pod: &PodName) -> String {
         let rest = match self {
-            Self::RunningJob => {
-                return format!(
-                    "it holds a running Job, whose pod {pod} would lose its work ({MARK_IT_SAFE})"
-                );
+            Self::CustomController(workload) => {
+                format!("has a custom controller, {}, which may not replace it", workload.kind)
             }
-            Self::Annotated(annotation) => &format!("is annotated {annotation}"),
-            Self::NoController => &format!("has no controller to replace it ({MARK_IT_SAFE})"),
-            Self::CustomController(workload) => &format!(
-                "has a custom controller, {}, which may not replace it ({MARK_IT_SAFE})",
-                workload.kind
-            ),
-            Self::OnlyReplica { could_surge: true, .. } => &format!(
-                "is the only replica of its Deployment, which would be down meanwhile (add a replica, let --restart-single-replicas start another first, or {MARK_IT_SAFE})"
-            ),
-            Self::OnlyReplica { workload, .. } => &format!(
-                "is the only replica of its {}, which would be down meanwhile (add a replica, or {MARK_IT_SAFE})",
-                workload.kind
-            ),
+            Self::OnlyReplica { workload, has_a_volume, .. } => {
+                let volume = if *has_a_volume { "has a volume, and " } else { "" };
+                format!("{volume}is the only replica of its {}, which would be down meanwhile", workload.kind)
+            }
             Self::NoReadinessProbe => {
-                "has no readiness probe, and must be evicted before its replacement starts (add a probe)"
+                "has no readiness probe, and must be evicted before its replacement starts".to_owned()
             }
-            Self::SiblingGoing(node) => &format!("has a sibling on {node}, which is cordoned or going away"),
-            Self::NoQuota => {
-                "is in a namespace whose ResourceQuota would refuse its replacement (raise that)"
+            Self::SiblingGoing(node) => format!("has a sibling on {node}, which is cordoned or going away"),
+            Self::LongGrace(grace) => format!("has a grace period of {grace:#}, longer than a move may wait"),
+            Self::SiblingLeftOutside(sibling) => {
+                format!("has a sibling, {sibling}, that a move left outside its ReplicaSet")
             }
+            Self::AwaitsReplacement(workload) => format!("waits for {workload} to replace an evicted pod"),
+            Self::NotWhole(workload, readiness) => format!("belongs to {workload}, which {readiness}"),
+            Self::RollingOut(workload) => {
+                format!("belongs to {workload}, which is in the middle of a rollout")
+            }
+            plain => plain.in_general(),
+        };
+        format!("pod {pod} {rest}")
+    }
+
+    /// What it says of a pod, without any name.
+    pub fn in_general(&self) -> String {
+        match self {
+            Self::Annotated(annotation) => return format!("is annotated {annotation}"),
+            Self::RunningJob => "belongs to a running Job, and would lose its work",
+            Self::NoController => "has no controller to replace it",
+            Self::CustomController(_) => "has a custom controller",
+            Self::OnlyReplica { has_a_volume: true, .. } => "is a single replica with a volume",
+            Self::OnlyReplica { .. } => "is a single replica",
+            Self::NoReadinessProbe => "has no readiness probe",
+            Self::SiblingGoing(_) => "has a sibling on a node that is going away",
+            Self::NoQuota => "is in a namespace whose ResourceQuota would refuse its replacement",
             Self::PrefersOnDemand => "prefers on-demand nodes in its node affinity",
-            Self::LongGrace(grace) => &format!(
-                "has a grace period of {grace:#}, longer than a move may wait (raise --return-timeout)"
-            ),
-            Self::LocalStorage => {
-                "has local storage (list it in the annotation safe-to-evict-local-volumes, or give the autoscaler --skip-nodes-with-local-storage=false)"
-            }
+            Self::LongGrace(_) => "takes longer to stop than a move may wait",
+            Self::LocalStorage => "has local storage",
             Self::EphemeralVolume => "has a generic ephemeral volume, which may need this node's own disk",
             Self::UnknownVolume => "has a volume whose zone is unknown",
             Self::SharedVolume => "shares a ReadWriteOnce volume with another pod on its node",
-            Self::SiblingLeftOutside(sibling) => {
-                &format!("has a sibling, {sibling}, that a move left outside its ReplicaSet (delete that)")
-            }
+            Self::SiblingLeftOutside(_) => "has a sibling that a move left outside its ReplicaSet",
             Self::SpecialNeeds => {
                 "needs a device claim or another scheduler, names its node, or has too many rules, which cannot be checked"
             }
             Self::SeveralBudgets => "is under several disruption budgets, so Kubernetes refuses to evict it",
             Self::ToleratesCordon => "tolerates a cordon, so it could come straight back",
             Self::UnknownBudgets => "may have a disruption budget, and those cannot be read",
-            Self::SystemPod => {
-                "is in kube-system and has no disruption budget (add one, or give the autoscaler --skip-nodes-with-system-pods=false)"
-            }
-            Self::OwnPod => {
-                "is the controller that would move it (delete that pod, so that the other replica leads)"
-            }
-            Self::AwaitsReplacement(workload) => &format!("waits for {workload} to replace an evicted pod"),
-            Self::NotWhole(workload, readiness) => &format!("belongs to {workload}, which {readiness}"),
-            Self::RollingOut(workload) => {
-                &format!("belongs to {workload}, which is in the middle of a rollout")
-            }
+            Self::SystemPod => "is in kube-system and has no disruption budget",
+            Self::OwnPod => "is the controller that would move it",
+            Self::AwaitsReplacement(_) | Self::NotWhole(..) => "belongs to a workload that is short of pods",
+            Self::RollingOut(_) => "belongs to a workload in the middle of a rollout",
             Self::NoBudgetLeft => "has no disruption budget left",
-        };
-        format!("pod {pod} {rest}")
+        }
+        .to_owned()
+    }
+
+    /// There is none where the only way would end somebody's work or take an app down.
+    pub fn remedy(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::RunningJob | Self::NoController => "wait until it has ended",
+            Self::CustomController(_) => "if that does replace it, annotate it safe-to-evict=true",
+            Self::OnlyReplica { has_a_volume: true, .. } => return None,
+            Self::OnlyReplica { could_surge: true, .. } => "--restart-single-replicas starts another first",
+            Self::OnlyReplica { .. } => "add a replica, if the app can run twice",
+            Self::NoReadinessProbe => "add a probe",
+            Self::NoQuota => "raise the quota",
+            Self::LongGrace(_) => "raise --return-timeout",
+            Self::LocalStorage => {
+                "if that may be lost, list it in the annotation safe-to-evict-local-volumes"
+            }
+            Self::SiblingLeftOutside(_) => "delete that sibling",
+            Self::SystemPod => "add a budget",
+            Self::OwnPod => "delete that pod, so that the other replica leads",
+            _ => return None,
+        })
     }
 }

@@ -206,7 +206,7 @@ impl<'a> EvictionRules<'a> {
             && !repels_beyond_its_node
             && !would_leave_its_budget
             // An app of one replica may count on being the only writer.
-            && !(self.is_single(pod) && (pod.spec.has_shared_volume || !pod.volumes.is_empty()))
+            && !(self.is_single(pod) && pod.has_a_volume())
     }
 
     fn is_single(&self, pod: &Pod) -> bool {
@@ -236,7 +236,7 @@ impl<'a> EvictionRules<'a> {
     }
 
     /// A workload without a budget whose Ready replicas are all among these pods. `kubectl drain` would take it down.
-    pub fn whole_workload_among(&self, pods: &NodePods) -> Option<Arc<Workload>> {
+    fn whole_workload_among(&self, pods: &NodePods) -> Option<Arc<Workload>> {
         let goes_down =
             |pod: &&Arc<Pod>| pod.node.as_ref().is_some_and(|node| goes_down_with(pod, node, self.cluster));
         pods.running().map(|one| &one.pod).find(goes_down)?.workload().cloned()
@@ -256,11 +256,9 @@ impl<'a> EvictionRules<'a> {
     fn blockers(&self, pod: &Pod, are_volumes_known: bool) -> Vec<EvictionBlocker> {
         use EvictionBlocker::*;
         let (spec, budgets) = (&*pod.spec, Vec::from_iter(self.cluster.budgets_of(pod)));
-        let is_marked_safe = spec.safe_to_evict == Some(SafeToEvict::True);
         let is_own = |own: &ControllerPod| {
             own.name == pod.name.name && own.namespace.as_ref().is_none_or(|own| *own == pod.name.namespace)
         };
-        let is_system_pod = pod.name.namespace == "kube-system" && budgets.is_empty();
         let blockers = [
             (spec.safe_to_evict == Some(SafeToEvict::False)).then_some(Annotated("safe-to-evict=false")),
             (spec.safe_to_evict == Some(SafeToEvict::OnCompletion))
@@ -268,8 +266,7 @@ impl<'a> EvictionRules<'a> {
             spec.do_not_disrupt.then_some(Annotated("karpenter.sh/do-not-disrupt")),
             spec.market_preferences.iter().any(favours_on_demand).then_some(PrefersOnDemand),
             self.long_grace(pod),
-            (spec.has_local_storage && self.autoscaler.skips_local_storage && !is_marked_safe)
-                .then_some(LocalStorage),
+            self.autoscaler.keeps_for_local_storage(pod).then_some(LocalStorage),
             pod.volumes.contains(&PodVolume::Ephemeral).then_some(EphemeralVolume),
             (!are_volumes_known).then_some(UnknownVolume),
             self.shares_a_volume_for_one_node(pod).then_some(SharedVolume),
@@ -278,7 +275,7 @@ impl<'a> EvictionRules<'a> {
             (budgets.len() > 1).then_some(SeveralBudgets),
             spec.tolerates_cordon.then_some(ToleratesCordon),
             self.cluster.budgets.is_none().then_some(UnknownBudgets),
-            (is_system_pod && self.autoscaler.skips_system_pods && !is_marked_safe).then_some(SystemPod),
+            self.autoscaler.keeps_as_a_system_pod(pod, self.cluster).then_some(SystemPod),
             self.own_pod.is_some_and(is_own).then_some(OwnPod),
             self.workload_is_short(pod),
         ];
@@ -368,8 +365,9 @@ impl<'a> EvictionRules<'a> {
             ControllerKind::Replicated => {
                 let readiness = self.readiness(&workload);
                 let could_surge = !self.restarts_single_replicas && self.allows_a_spare(pod);
-                (readiness.wanted <= 1 && readiness.terminating == 0)
-                    .then_some(EvictionBlocker::OnlyReplica { workload, could_surge })
+                (readiness.wanted <= 1 && readiness.terminating == 0).then_some(
+                    EvictionBlocker::OnlyReplica { workload, could_surge, has_a_volume: pod.has_a_volume() },
+                )
             }
         }
     }

@@ -1,12 +1,15 @@
 //! What would move, and what blocks the rest. This is its JSON form too.
 
 use super::{
-    Relocation, Situation,
+    EvictionBlocker, Relocation, Situation,
     planner::{Blocker, Extent, GroupNode, Plan, Planner, Policy, Verdict},
 };
-use crate::model::{GroupName, HOURS_PER_MONTH, MoveReason, NodeName, RankedGroup, Workload};
+use crate::{
+    inputs::snapshot::Snapshot,
+    model::{GroupName, HOURS_PER_MONTH, MoveReason, NodeName, RankedGroup, Workload},
+};
 use serde::{Serialize, Serializer, ser::SerializeStruct};
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 #[derive(Clone, Default, Serialize)]
 pub struct Outlook {
@@ -43,6 +46,8 @@ pub struct Pin {
     pub nodes: usize,
     pub monthly_cost: f64,
     pub why: String,
+    #[serde(skip)]
+    pub blocker: EvictionBlocker,
 }
 
 impl Situation {
@@ -94,7 +99,7 @@ impl Situation {
         for node in self.nodes().iter().filter(|node| !judged.contains(node.name)) {
             let is_drained = drained.iter().any(|group| group.name == node.group.name);
             let why = if is_drained { Blocker::MovedBy(MoveReason::Drain) } else { Blocker::NotSelected };
-            nodes.push(NodeOutlook::new(node, Err(vec![why])));
+            nodes.push(NodeOutlook::new(node, &self.decision.snapshot, Err(vec![why])));
         }
         Consolidation { enabled, nodes, pins: plan.pins }
     }
@@ -129,17 +134,17 @@ impl Situation {
                 Ok(relocation) => (Some(relocation.hourly_saving()), Vec::new()),
                 Err(blockers) => (None, blockers),
             };
-            blockers.push(Blocker::NotOptedIn(saving));
+            if blockers != [Blocker::NothingBetter] {
+                blockers.push(Blocker::NotOptedIn(saving));
+            }
             outlook.nodes.push(NodeOutlook { verdict: Err(blockers), ..one });
         }
         outlook
     }
 
-    /// What a person could drain. A workload that a move left short is a hazard to them too, but the helper's own pauses are not.
-    pub fn drain_advice(&self) -> Vec<NodeOutlook> {
-        let by_hand = Self { may_isolate: false, ..self.clone() };
-        let plan = by_hand.plan(&[&Policy::BY_HAND], |_, _| true, Extent::Everything);
-        plan.nodes.into_iter().map(|(_, one)| one).collect()
+    /// What the return to spot would do if a rule selected every group.
+    pub fn returns_of_every_group(&self) -> Vec<NodeOutlook> {
+        self.preview(MoveReason::ReturnToSpot, |_| true).take(MoveReason::ReturnToSpot)
     }
 }
 
@@ -148,6 +153,34 @@ impl Outlook {
     pub fn all_nodes(&self) -> impl Iterator<Item = &NodeOutlook> {
         let consolidated = self.consolidation.iter().filter(|plan| plan.enabled).flat_map(|plan| &plan.nodes);
         self.drain.nodes.iter().chain(consolidated).chain(&self.nodes)
+    }
+
+    /// Each kind of move, whether it is on, and what it would do with the nodes that it has judged.
+    pub fn kinds(&self) -> impl Iterator<Item = (MoveReason, bool, &[NodeOutlook])> {
+        let consolidation =
+            self.consolidation.iter().map(|plan| (MoveReason::Consolidation, plan.enabled, &*plan.nodes));
+        [
+            (MoveReason::Drain, self.drain.enabled, &*self.drain.nodes),
+            (MoveReason::ReturnToSpot, self.enabled, &*self.nodes),
+        ]
+        .into_iter()
+        .chain(consolidation)
+    }
+
+    /// For each node, the verdict that tells the most, of the kinds of move that count.
+    pub fn fates(&self, counts_those_that_are_off: bool) -> BTreeMap<&str, &NodeOutlook> {
+        let tells = |one: &NodeOutlook| {
+            (one.verdict.is_ok(), one.first_blocker().is_some_and(|first| !first.is_beside_the_point()))
+        };
+        let (mut fates, kinds) =
+            (BTreeMap::new(), self.kinds().filter(|(_, is_on, _)| *is_on || counts_those_that_are_off));
+        for one in kinds.flat_map(|(.., nodes)| nodes) {
+            let known = fates.entry(&*one.node).or_insert(one);
+            if tells(one) > tells(known) {
+                *known = one;
+            }
+        }
+        fates
     }
 
     pub fn to_begin(&self) -> Vec<(NodeOutlook, Relocation)> {
@@ -160,28 +193,39 @@ impl Outlook {
 pub struct NodeOutlook {
     pub node: NodeName,
     pub group: GroupName,
-    pub is_on_demand: bool,
+    /// After discounts, and before commitments.
+    pub hourly_cost: Option<f64>,
     pub verdict: Verdict,
 }
 
 impl NodeOutlook {
-    pub fn new(node: &GroupNode, verdict: Verdict) -> Self {
+    pub fn new(node: &GroupNode, snapshot: &Snapshot, verdict: Verdict) -> Self {
         Self {
             node: node.name.into(),
             group: node.group.name.clone(),
-            is_on_demand: node.is_on_demand(),
+            hourly_cost: node.price(snapshot).map(|price| price.paid()),
             verdict,
         }
     }
 
     pub fn blockers(&self) -> impl Iterator<Item = String> {
-        self.verdict.as_ref().err().into_iter().flatten().map(ToString::to_string)
+        self.verdict.as_ref().err().into_iter().flatten().map(Blocker::explained)
+    }
+
+    /// An hour's, where only the lack of a rule keeps it.
+    pub fn saving_but_for_a_rule(&self) -> Option<f64> {
+        if let Blocker::NotOptedIn(saving) = self.first_blocker()? { *saving } else { None }
+    }
+
+    /// The one that lasts the longest.
+    pub fn first_blocker(&self) -> Option<&Blocker> {
+        self.verdict.as_ref().err()?.first()
     }
 }
 
 impl Relocation {
     /// A return always names the spot group that it goes to, also where it buys nothing there.
-    fn named_group(&self) -> Option<&GroupName> {
+    pub fn named_group(&self) -> Option<&GroupName> {
         self.to.as_ref().or(self.group_with_room.as_ref().filter(|_| self.reason == MoveReason::ReturnToSpot))
     }
 }

@@ -1,6 +1,6 @@
-//! Moves in words: one step of a move, and what would move.
+//! Moves in words: one step of a move, what would move, and why the other nodes stay.
 
-use super::terminal::{Screen, Style, dollars};
+use super::terminal::{Screen, Style, dollars, or_dash, whole_dollars};
 use crate::{
     journal::MoveStep,
     model::{
@@ -8,20 +8,14 @@ use crate::{
         numbers::sum,
         text::{counted, some_of},
     },
-    moves::{Consolidation, NodeOutlook, Outlook, Relocation, Step, planner::Blocker},
+    moves::{NodeOutlook, Outlook, Relocation, Step},
 };
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::collections::BTreeMap;
 
-const HEADINGS: [&str; 4] = [">NODES", "SUCH AS", "OUTLOOK", ">SAVING/MONTH"];
-const PIN_HEADINGS: [&str; 4] = [">NODES", "WORKLOAD", "BECAUSE", ">COST/MONTH"];
-const ROWS_IN_A_TERMINAL: usize = 12;
-
-/// One table of an outlook.
-pub struct Part {
-    pub title: String,
-    pub headings: [&'static str; 4],
-    pub rows: Vec<Vec<String>>,
-}
+pub const STAYING_TITLE: &str = "Nodes that stay";
+pub const STAYING_HEADINGS: [&str; 4] = [">NODES", ">COST/MONTH", "BECAUSE", "REMEDY"];
+pub const PINS_TITLE: &str = "Workloads that keep nodes from being consolidated";
+pub const PIN_HEADINGS: [&str; 5] = [">NODES", ">FORGONE/MONTH", "WORKLOAD", "ITS POD", "REMEDY"];
 
 pub fn step(told: &MoveStep) -> String {
     let (node, evicted) = (&told.node, counted(told.evictions as usize, "eviction"));
@@ -33,7 +27,7 @@ pub fn step(told: &MoveStep) -> String {
             let aim = if is_a_drain {
                 "to drain its group".to_owned()
             } else {
-                format!("to save {saving} a month")
+                format!("for a forecast saving of {saving} a month")
             };
             format!(
                 "Making room on {} for the pods of {node}, {aim}",
@@ -46,7 +40,7 @@ pub fn step(told: &MoveStep) -> String {
             format!("{node} is empty after {evicted}; waiting for the autoscaler to remove it")
         }
         Ok(Step::Finished) if is_a_drain => format!("{node} is gone"),
-        Ok(Step::Finished) => format!("{node} is gone, which saves about {saving} a month"),
+        Ok(Step::Finished) => format!("{node} is gone; the forecast saving was {saving} a month"),
         Ok(Step::Undone) => format!(
             "The move of {node} was undone after {evicted}: {}",
             told.why.as_deref().unwrap_or_default()
@@ -55,108 +49,106 @@ pub fn step(told: &MoveStep) -> String {
     }
 }
 
-fn title(name: &str, is_on: bool) -> String {
-    format!("{name}{}", if is_on { "" } else { " (off, so nothing moves)" })
-}
-
-fn destination(relocation: &Relocation) -> String {
-    match &relocation.to {
-        None => "would move to free room on other nodes".to_owned(),
-        Some(group) if relocation.together_with.is_empty() => format!("would move to {group}"),
-        Some(group) => format!("would move to {group}, sharing new nodes"),
+pub fn name_of(reason: MoveReason) -> &'static str {
+    match reason {
+        MoveReason::Drain => "The drain rule",
+        MoveReason::ReturnToSpot => "Return to spot",
+        MoveReason::Consolidation => "Consolidation",
     }
 }
 
-/// One row for the nodes that share a fate, with the largest saving first.
-fn rows(nodes: &[NodeOutlook], names: &ShortNames, why: impl Fn(&NodeOutlook) -> String) -> Vec<Vec<String>> {
-    let mut fates: BTreeMap<String, Vec<(&NodeOutlook, f64)>> = BTreeMap::new();
-    for one in nodes {
-        let (fate, saving) = match one.verdict.as_ref().map_err(Vec::as_slice) {
-            Ok(relocation) => (destination(relocation), relocation.hourly_saving()),
-            Err([Blocker::NotOptedIn(Some(saving))]) => {
-                (format!("could move, but no returnToSpot rule selects {}", one.group), *saving)
+/// Where the node's pods would go, or every reason why it stays.
+pub fn fate(one: &NodeOutlook) -> String {
+    let Ok(relocation) = &one.verdict else {
+        return format!("stays: {}", Vec::from_iter(one.blockers()).join("; "));
+    };
+    let to = match &relocation.to {
+        None => "free room on other nodes".to_owned(),
+        Some(group) if relocation.together_with.is_empty() => group.to_string(),
+        Some(group) => format!("{group}, sharing new nodes with {}", some_of(&relocation.together_with, 4)),
+    };
+    format!("would move to {to}{}", forecast(relocation.reason, relocation.hourly_saving()))
+}
+
+/// A drain is not made for a saving, and can cost more.
+fn forecast(reason: MoveReason, hourly_saving: f64) -> String {
+    match reason {
+        MoveReason::Drain => String::new(),
+        _ => format!(", for a forecast saving of {} a month", whole_dollars(hourly_saving * HOURS_PER_MONTH)),
+    }
+}
+
+/// One line for each kind of move that has judged any node.
+pub fn summaries(outlook: &Outlook) -> impl Iterator<Item = String> {
+    outlook.kinds().filter(|(.., nodes)| !nodes.is_empty()).map(|(reason, is_on, nodes)| {
+        let moves = Vec::<&Relocation>::from_iter(nodes.iter().filter_map(|one| one.verdict.as_deref().ok()));
+        let unselected = Vec::from_iter(nodes.iter().filter_map(NodeOutlook::saving_but_for_a_rule));
+        let saving = sum(moves.iter().map(|one| one.hourly_saving()));
+        let (name, count) = (name_of(reason), moves.len());
+        match (is_on, count + unselected.len()) {
+            (false, 0) => format!("{name} is off, and would move no node."),
+            (false, all) => {
+                let saving = saving + sum(unselected.iter().copied());
+                format!("{name} is off. It would empty {}{}.", counted(all, "node"), forecast(reason, saving))
             }
-            Err(_) => (format!("stays: {}", why(one)), 0.0),
-        };
-        fates.entry(names.within(fate)).or_default().push((one, saving * HOURS_PER_MONTH));
-    }
-    let mut fates: Vec<_> =
-        fates.into_iter().map(|(fate, nodes)| (sum(nodes.iter().map(|node| node.1)), nodes, fate)).collect();
-    fates.sort_by_key(|(saving, nodes, _)| Reverse((*saving as u64, nodes.len())));
-    let row = |(saving, nodes, fate): (f64, Vec<(&NodeOutlook, f64)>, String)| {
-        let example = some_of(nodes.iter().take(1).map(|(one, _)| &one.node), 1);
-        vec![
-            nodes.len().to_string(),
-            example,
-            fate,
-            if saving == 0.0 { "-".to_owned() } else { dollars(saving) },
-        ]
-    };
-    fates.into_iter().map(row).collect()
-}
-
-/// It covers every node, so it gives only the first reason for each, and names the pods in a table of their own.
-fn consolidation(plan: &Consolidation, names: &ShortNames) -> [Part; 2] {
-    let moves = Vec::from_iter(plan.nodes.iter().filter_map(|one| one.verdict.as_ref().ok()));
-    let (saving, evictions) = (
-        sum(moves.iter().map(|one| one.hourly_saving())),
-        moves.iter().map(|one| one.planned_rooms.len()).sum(),
-    );
-    let mut heading = title("Consolidation", plan.enabled);
-    if !moves.is_empty() {
-        heading += &format!(
-            ": {} a month, for {}",
-            dollars(saving * HOURS_PER_MONTH),
-            counted(evictions, "eviction")
-        );
-    }
-    let why = |one: &NodeOutlook| match one.verdict.as_ref().err().and_then(|all| all.first()) {
-        Some(Blocker::Pod(..)) => "one of its pods may not be evicted".to_owned(),
-        Some(Blocker::MovedLately(_) | Blocker::MovedTwice(_)) => {
-            "one of its pods has been moved lately".to_owned()
+            (true, _) if count == 0 => format!("{name} is on, and can move no node now."),
+            (true, _) => {
+                let evictions = counted(moves.iter().map(|one| one.planned_rooms.len()).sum(), "eviction");
+                format!(
+                    "{name} is to empty {} with {evictions}{}.",
+                    counted(count, "node"),
+                    forecast(reason, saving)
+                )
+            }
         }
-        first => first.map(ToString::to_string).unwrap_or_default(),
-    };
-    let pins = plan.pins.iter().map(|pin| {
-        vec![pin.nodes.to_string(), pin.workload.to_string(), pin.why.clone(), dollars(pin.monthly_cost)]
-    });
-    [
-        Part { title: heading, headings: HEADINGS, rows: rows(&plan.nodes, names, why) },
-        Part { title: "Workloads that pin nodes".to_owned(), headings: PIN_HEADINGS, rows: pins.collect() },
-    ]
+    })
 }
 
-/// Those that have rows.
-pub fn parts(outlook: &Outlook, names: &ShortNames) -> Vec<Part> {
-    let every_blocker = |one: &NodeOutlook| Vec::from_iter(one.blockers()).join("; ");
-    let returns = Part {
-        title: title("Return to spot", outlook.enabled),
-        headings: HEADINGS,
-        rows: rows(&outlook.nodes, names, every_blocker),
-    };
-    let drains = Part {
-        title: title("Drain", outlook.drain.enabled),
-        headings: HEADINGS,
-        rows: rows(&outlook.drain.nodes, names, every_blocker),
-    };
-    let all = [drains, returns]
-        .into_iter()
-        .chain(outlook.consolidation.iter().flat_map(|plan| consolidation(plan, names)));
-    all.filter(|part| !part.rows.is_empty()).collect()
-}
-
-pub fn show(screen: &mut Screen, outlook: &Outlook, names: &ShortNames) {
-    let parts = parts(outlook, names);
-    let assumption = outlook.assumption.as_ref().filter(|_| !parts.is_empty());
-    for Part { title, headings, rows } in parts {
-        let more = rows.len().saturating_sub(ROWS_IN_A_TERMINAL);
-        screen.heading(title);
-        screen.table(&headings, rows.into_iter().take(ROWS_IN_A_TERMINAL));
-        if more > 0 {
-            screen.paragraph("", format!("and {more} more; -o json has them all"), Some(Style::Faint));
-        }
+/// One row for each reason, the dearest first. A node counts under the reason that would last the longest.
+pub fn staying<'o>(fates: impl IntoIterator<Item = &'o NodeOutlook>, names: &ShortNames) -> Vec<Vec<String>> {
+    let mut reasons = BTreeMap::<_, (usize, f64)>::new();
+    for (one, first) in fates.into_iter().filter_map(|one| Some((one, one.first_blocker()?))) {
+        let (nodes, cost) = reasons.entry((first.in_general(), first.remedy())).or_default();
+        (*nodes, *cost) = (*nodes + 1, *cost + one.hourly_cost.unwrap_or(0.0) * HOURS_PER_MONTH);
     }
-    assumption
-        .into_iter()
-        .for_each(|assumption| screen.paragraph("Note: ", assumption, Some(Style::Caution)));
+    let mut reasons = Vec::from_iter(reasons);
+    reasons.sort_by(|(_, a), (_, b)| b.1.total_cmp(&a.1));
+    let row = |((reason, remedy), (nodes, cost)): ((String, _), (usize, f64))| {
+        vec![nodes.to_string(), whole_dollars(cost), names.within(reason), or_dash(remedy, String::from)]
+    };
+    reasons.into_iter().map(row).collect()
+}
+
+pub fn pins(outlook: &Outlook) -> Vec<Vec<String>> {
+    let all = outlook.consolidation.iter().flat_map(|plan| &plan.pins);
+    all.map(|pin| {
+        let (cost, remedy) = (whole_dollars(pin.monthly_cost), or_dash(pin.blocker.remedy(), String::from));
+        vec![pin.nodes.to_string(), cost, pin.workload.to_string(), pin.blocker.in_general(), remedy]
+    })
+    .collect()
+}
+
+/// `in_full` also tells of the kinds of move that are off, and leaves out no row.
+pub fn show(screen: &mut Screen, outlook: &Outlook, names: &ShortNames, in_full: bool) {
+    const ROWS_SHOWN: usize = 4;
+    for (index, line) in summaries(outlook).enumerate() {
+        if index == 0 {
+            screen.blank();
+        }
+        screen.hanging(line, None);
+    }
+    let rows = staying(outlook.fates(in_full).into_values(), names);
+    if !rows.is_empty() {
+        screen.heading(format!("{STAYING_TITLE} (the command why gives every reason for one)"));
+        screen.first_rows(&STAYING_HEADINGS, rows, if in_full { usize::MAX } else { ROWS_SHOWN }, "--terms");
+        outlook
+            .assumption
+            .iter()
+            .for_each(|assumed| screen.paragraph("Note: ", assumed, Some(Style::Caution)));
+    }
+    let pins = pins(outlook);
+    if in_full && !pins.is_empty() {
+        screen.heading(PINS_TITLE);
+        screen.table(&PIN_HEADINGS, pins);
+    }
 }

@@ -96,6 +96,15 @@ impl Screen {
         }
     }
 
+    /// A table of at most that many rows, and a line that says what `elsewhere` has the rest.
+    pub fn first_rows(&mut self, headings: &[&str], rows: Vec<Vec<String>>, most: usize, elsewhere: &str) {
+        let more = rows.len().saturating_sub(most);
+        self.table(headings, rows.into_iter().take(most));
+        if more > 0 {
+            self.paragraph("", format!("and {more} more; {elsewhere} has them all"), Some(Style::Faint));
+        }
+    }
+
     /// A heading that starts with `>` is that of a column of numbers, which is never wrapped.
     pub fn table(&mut self, headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
         let mut table = Table::new();

@@ -1,4 +1,4 @@
-//! Priorities only steer new nodes. This says which old ones can be drained, and what that would save.
+//! The fields `advice` and `drain` of the JSON: which on-demand nodes could return to spot, and what that would save.
 
 use super::{HOURS_PER_MONTH, dearest_first};
 use crate::{
@@ -21,15 +21,9 @@ pub struct Advice {
     pub monthly_saving: f64,
 }
 
-/// Also gives each on-demand node, and each spot one for which there is a cheaper group.
+/// Also gives each on-demand node.
 pub fn advice(situation: &Situation) -> (Vec<Advice>, Vec<NodeOutlook>) {
-    let mut verdicts = situation.drain_advice();
-    let has_nowhere_to_go = |one: &NodeOutlook| {
-        let first = one.verdict.as_ref().err().and_then(|all| all.first());
-        matches!(first, Some(Blocker::NothingBetter | Blocker::UnknownPrice))
-    };
-    verdicts.retain(|one| one.is_on_demand || !has_nowhere_to_go(one));
-
+    let mut verdicts = situation.returns_of_every_group();
     let mut moves: BTreeMap<&GroupName, Vec<&Relocation>> = BTreeMap::new();
     for one in &verdicts {
         if let Ok(relocation) = &one.verdict {
@@ -44,7 +38,7 @@ pub fn advice(situation: &Situation) -> (Vec<Advice>, Vec<NodeOutlook>) {
             priority: group.priority,
             nodes: moves.len(),
             hourly_cost: total(|one| one.hourly_cost),
-            top_tier: moves.iter().filter_map(|one| one.to.clone()).collect(),
+            top_tier: moves.iter().filter_map(|one| one.named_group().cloned()).collect(),
             hourly_cost_in_top_tier: total(|one| one.hourly_cost_there),
             monthly_saving: total(Relocation::hourly_saving) * HOURS_PER_MONTH,
         })
@@ -52,8 +46,10 @@ pub fn advice(situation: &Situation) -> (Vec<Advice>, Vec<NodeOutlook>) {
     let mut groups: Vec<_> = situation.decision.ranking.groups.iter().filter_map(of_group).collect();
     groups.sort_by(|a, b| dearest_first(Some(a.monthly_saving), Some(b.monthly_saving)));
 
-    // Of those that stay, the on-demand ones come first, and among them those with a reason that the user could act on.
-    let interest = |one: &NodeOutlook| (!one.is_on_demand, has_nowhere_to_go(one));
+    // Of those that stay, the ones with a reason that the user could act on come first.
+    let interest = |one: &NodeOutlook| {
+        matches!(one.first_blocker(), Some(Blocker::NothingBetter | Blocker::UnknownPrice))
+    };
     let saving = |one: &NodeOutlook| Some(one.verdict.as_deref().map_or(0.0, Relocation::hourly_saving));
     verdicts.sort_by(|a, b| {
         dearest_first(saving(a), saving(b))

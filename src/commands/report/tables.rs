@@ -6,10 +6,7 @@ use super::{
     nodes::{Named, Sum},
 };
 use crate::{
-    model::{
-        Resources,
-        text::{counted, rough, some_of},
-    },
+    model::{Resources, text::rough},
     views::recommendation,
     views::{
         moves,
@@ -23,6 +20,9 @@ pub struct Table {
     pub rows: Vec<Vec<String>>,
     /// On the page it comes before the lesser figures and the charts.
     pub leads: bool,
+    pub rows_in_a_terminal: usize,
+    /// What its less plain headings mean.
+    pub key: Option<&'static str>,
 }
 
 impl Table {
@@ -77,6 +77,8 @@ fn table<T>(
         headings: headings.to_vec(),
         rows: items.into_iter().map(row).collect(),
         leads: false,
+        rows_in_a_terminal: 5,
+        key: None,
     }
 }
 
@@ -142,6 +144,10 @@ impl Report {
                 "cost a month that is idle: room on nodes that no pod requests",
                 totals.hourly_idle_cost.map(monthly),
             ),
+            (
+                "cost a month that is idle, after your discounts and commitments",
+                totals.hourly_discounted_idle_cost.filter(|_| self.has_discounts()).map(monthly),
+            ),
             ("nodes", Some(all.nodes.to_string())),
             (
                 "unpriced nodes, left out of all costs",
@@ -162,10 +168,10 @@ impl Report {
         figures.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
     }
 
-    /// Those that have rows: the chosen label, what to change, and then the rest.
+    /// Those that have rows: the main costs, what to change, and then the rest.
     pub(super) fn tables(&self) -> Vec<Table> {
         let mut tables =
-            [vec![self.by_label()], self.action_tables(), self.cost_tables(), self.health_tables()]
+            [self.leading_tables(), self.cost_tables(), self.waste_tables(), self.health_tables()]
                 .into_iter()
                 .flatten()
                 .collect::<Vec<_>>();
@@ -180,95 +186,29 @@ impl Report {
         tables
     }
 
-    fn by_label(&self) -> Table {
-        let title = format!("By label {}", self.allocation.label.as_deref().unwrap_or_default());
-        Table { leads: true, ..shares(&title, "VALUE", &self.allocation.labels) }
+    fn leading_tables(&self) -> Vec<Table> {
+        let label = format!("By label {}", self.allocation.label.as_deref().unwrap_or_default());
+        let commitments = table(
+            "Commitments",
+            &["COMMITMENT", ">AN HOUR", ">A MONTH", ">USED", ">UNUSED/MONTH"],
+            &self.commitments,
+            |one| {
+                let (hour, used) = (format!("${:.4}", one.hourly), percent(one.hourly_used / one.hourly));
+                vec![one.name(), hour, monthly(one.hourly), used, monthly(one.hourly_unused())]
+            },
+        );
+        let changes = table(
+            "What to change (the command recommend has the steps)",
+            &recommendation::HEADINGS,
+            self.changes.iter().flatten().take(CHANGES_SHOWN),
+            recommendation::row,
+        );
+        let all = [commitments, shares(&label, "VALUE", &self.allocation.labels), self.by_group(), changes];
+        all.map(|table| Table { leads: true, rows_in_a_terminal: 10, ..table }).into()
     }
 
-    fn action_tables(&self) -> Vec<Table> {
-        let drain = ["GROUP", ">NODES", ">NOW/MONTH", ">THEN/MONTH", ">SAVING/MONTH", "TO"];
-        let sizing = ["WORKLOAD", "CONTAINER", ">PODS", ">REQUESTED", ">RECOMMENDED", ">SAVING/MONTH"];
-        let tables = [
-            table(
-                "What to change (the command recommend has the steps)",
-                &recommendation::HEADINGS,
-                self.changes.iter().flatten().take(CHANGES_SHOWN),
-                recommendation::row,
-            ),
-            table("Worth draining", &drain, &self.advice, |advice| {
-                let costs = [
-                    monthly(advice.hourly_cost),
-                    monthly(advice.hourly_cost_in_top_tier),
-                    dollars(advice.monthly_saving),
-                ];
-                [advice.group.to_string(), advice.nodes.to_string()]
-                    .into_iter()
-                    .chain(costs)
-                    .chain([some_of(&advice.top_tier, 2)])
-                    .collect()
-            }),
-            table(
-                "Nodes to drain",
-                &["NODE", "GROUP", "TO", ">SAVING/MONTH"],
-                self.drain.iter().filter_map(|one| Some((one, one.verdict.as_ref().ok()?))),
-                |(one, relocation)| {
-                    let to = format!(
-                        "{} ({})",
-                        relocation.to.as_deref().unwrap_or_default(),
-                        counted(relocation.new_nodes as usize, "node")
-                    );
-                    vec![one.node.to_string(), one.group.to_string(), to, monthly(relocation.hourly_saving())]
-                },
-            ),
-            table("Right-sizing", &sizing, &self.right_sizing, |one| {
-                vec![
-                    one.workload.clone(),
-                    one.container.clone(),
-                    one.pods.to_string(),
-                    size(one.requested),
-                    size(one.recommended),
-                    or_dash(one.monthly_saving, dollars),
-                ]
-            }),
-            table(
-                "Flagged groups",
-                &["GROUP", ">NODES", ">UTILIZATION", "FLAGS"],
-                self.groups.iter().filter(|group| !group.flags.is_empty()),
-                |group| {
-                    let Named { name, sum } = &group.named;
-                    vec![
-                        name.clone(),
-                        sum.nodes.to_string(),
-                        or_dash(sum.average_utilization, percent),
-                        group.flags.join(", "),
-                    ]
-                },
-            ),
-            table(
-                "Nodes that cannot move",
-                &["NODE", "GROUP", "WHY"],
-                self.drain.iter().filter(|one| one.verdict.is_err()),
-                |one| {
-                    vec![
-                        one.node.to_string(),
-                        one.group.to_string(),
-                        Vec::from_iter(one.blockers()).join("; "),
-                    ]
-                },
-            ),
-        ];
-        let moves = moves::parts(&self.return_to_spot, &self.names).into_iter();
-        tables
-            .into_iter()
-            .chain(moves.map(|part| table(&part.title, &part.headings, part.rows, |row| row)))
-            .map(|table| Table { leads: true, ..table })
-            .collect()
-    }
-
-    fn cost_tables(&self) -> Vec<Table> {
-        let text = |value: Option<&dyn ToString>| or_dash(value, ToString::to_string);
-
-        let groups = [
+    fn by_group(&self) -> Table {
+        let headings = [
             "GROUP",
             ">NODES",
             ">AN HOUR",
@@ -276,35 +216,62 @@ impl Report {
             DISCOUNTED,
             ">PRIORITY",
             ">UTIL",
-            ">MIN",
+            ">LOWEST",
             ">CPU USED",
             ">MEM USED",
         ];
+        let rows = table("By group", &headings, &self.groups, |group| {
+            let sum = &group.named.sum;
+            let shares = [sum.average_utilization, sum.minimum_utilization, sum.cpu_used, sum.memory_used];
+            let priority = or_dash(group.priority, |priority| priority.to_string());
+            sum_row(&group.named, [priority].into_iter().chain(shares.map(|share| or_dash(share, percent))))
+        });
+        let key = "PRIORITY is the helper's: the highest grows first. UTIL is the share that pods request, on the mean node and on the LOWEST.";
+        Table { key: Some(key), ..rows }
+    }
+
+    fn waste_tables(&self) -> Vec<Table> {
+        let sizing = ["WORKLOAD", "CONTAINER", ">PODS", ">REQUESTED", ">RECOMMENDED", ">EXCESS/MONTH"];
+        let sizing =
+            table("Requests beside their VerticalPodAutoscalers", &sizing, &self.right_sizing, |one| {
+                let (requested, recommended) = (size(one.requested), size(one.recommended));
+                let excess = or_dash(one.monthly_saving, dollars);
+                vec![
+                    one.workload.clone(),
+                    one.container.clone(),
+                    one.pods.to_string(),
+                    requested,
+                    recommended,
+                    excess,
+                ]
+            });
+        let flagged = self.groups.iter().filter(|group| !group.flags.is_empty());
+        let flagged =
+            table("Flagged groups", &["GROUP", ">NODES", ">UTILIZATION", "FLAGS"], flagged, |group| {
+                let Named { name, sum } = &group.named;
+                vec![
+                    name.clone(),
+                    sum.nodes.to_string(),
+                    or_dash(sum.average_utilization, percent),
+                    group.flags.join(", "),
+                ]
+            });
+        let staying = moves::staying(self.return_to_spot.fates(false).into_values(), &self.names);
         vec![
-            table("By group", &groups, &self.groups, |group| {
-                let sum = &group.named.sum;
-                let shares =
-                    [sum.average_utilization, sum.minimum_utilization, sum.cpu_used, sum.memory_used]
-                        .map(|share| or_dash(share, percent));
-                sum_row(
-                    &group.named,
-                    [or_dash(group.priority, |priority| priority.to_string())].into_iter().chain(shares),
-                )
-            }),
-            table(
-                "Commitments",
-                &["COMMITMENT", ">AN HOUR", ">A MONTH", ">USED", ">UNUSED/MONTH"],
-                &self.commitments,
-                |one| {
-                    vec![
-                        one.name(),
-                        format!("${:.4}", one.hourly),
-                        monthly(one.hourly),
-                        percent(one.hourly_used / one.hourly),
-                        monthly(one.hourly_unused()),
-                    ]
-                },
-            ),
+            Table {
+                key: Some(
+                    "EXCESS is the cost of what is requested beyond that. Only a node that goes saves any of it.",
+                ),
+                ..sizing
+            },
+            flagged,
+            table(moves::STAYING_TITLE, &moves::STAYING_HEADINGS, staying, |row| row),
+        ]
+    }
+
+    fn cost_tables(&self) -> Vec<Table> {
+        let text = |value: Option<&dyn ToString>| or_dash(value, ToString::to_string);
+        vec![
             table("By zone", &["ZONE", ">NODES", ">AN HOUR", ">A MONTH", DISCOUNTED], &self.zones, |zone| {
                 sum_row(zone, [])
             }),

@@ -12,8 +12,6 @@ use crate::views::{
 };
 use maud::html;
 
-const ROWS_IN_A_TERMINAL: usize = 10;
-
 impl Report {
     fn title(&self) -> String {
         format!("Cluster cost in {} at {:.0}", self.region, self.time)
@@ -25,7 +23,10 @@ impl Report {
 
     /// Worth saying only where some node's verdict may rest on them.
     fn assumed_flags(&self) -> Option<String> {
-        self.return_to_spot.assumption.clone().filter(|_| !self.drain.is_empty())
+        self.return_to_spot
+            .assumption
+            .clone()
+            .filter(|_| !self.drain.is_empty() || !self.return_to_spot.fates(false).is_empty())
     }
 
     pub fn show(&self, screen: &mut Screen) {
@@ -36,19 +37,12 @@ impl Report {
             screen.paragraph("", format!("{value:>22}  {label}"), None);
         }
         screen.list("Hint problems", &self.hint_problems, Some(Style::Bad));
-        screen.list("Missing", self.missing_parts(), Some(Style::Caution));
-        for table in self.tables() {
-            screen.heading(&table.title);
-            let more = table.rows.len().saturating_sub(ROWS_IN_A_TERMINAL);
-            screen.table(&table.headings, table.rows.into_iter().take(ROWS_IN_A_TERMINAL));
-            if more > 0 {
-                screen.paragraph(
-                    "",
-                    format!("and {more} more; -o html and -o json have them all"),
-                    Some(Style::Faint),
-                );
-            }
+        for Table { title, headings, rows, rows_in_a_terminal, key, .. } in self.tables() {
+            screen.heading(title);
+            screen.first_rows(&headings, rows, rows_in_a_terminal, "-o html");
+            key.iter().for_each(|key| screen.paragraph("", key, Some(Style::Faint)));
         }
+        screen.list("Missing", self.missing_parts(), Some(Style::Caution));
     }
 
     pub fn page(&self) -> String {
@@ -66,7 +60,7 @@ impl Report {
             self.figures().into_iter().partition(|(label, _)| label.starts_with("cost"));
         let (leading, rest): (Vec<_>, Vec<_>) = self.tables().into_iter().partition(|table| table.leads);
         let tiles = |figures: Vec<(&str, String)>| html! { div.figures { @for (label, value) in figures { (figure(label, &value)) } } };
-        let cards = |tables: Vec<Table>| html! { @for table in tables { (card(&table.title, html::table(&table.headings, table.rows))) } };
+        let cards = |tables: Vec<Table>| html! { @for table in tables { (card(&table.title, html! { (html::table(&table.headings, table.rows)) @if let Some(key) = table.key { small { (key) } } })) } };
         let body = html! {
             header { h1 { (self.title()) } span.faint { "EC2 list prices" } }
             (caveats::notice(self.commitment_notice.as_ref()))

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub enum Blocker {
     #[error("its price is unknown")]
     UnknownPrice,
-    #[error("no label says whether it is spot (label its nodes node-lifecycle=spot or on-demand)")]
+    #[error("no label says whether it is spot")]
     UnknownMarket,
     #[error("it is being moved")]
     Moving,
@@ -57,7 +57,7 @@ pub enum Blocker {
     ScaleDownDisabled,
     #[error("it is annotated karpenter.sh/do-not-disrupt")]
     DoNotDisrupt,
-    #[error("its group would fall below its minimum size (lower that)")]
+    #[error("its group would fall below its minimum size")]
     AtMinimum,
     #[error("it is part of its group's on-demand base or share, so AWS would replace it")]
     OnDemandBase,
@@ -65,26 +65,16 @@ pub enum Blocker {
     Reserved,
     #[error("a commitment pays for it, and would go unused")]
     Committed,
-    #[error(
-        "a Savings Plan or Reserved Instances may pay for it (state this cluster's share in the hint commitments)"
-    )]
+    #[error("a Savings Plan or Reserved Instances may pay for it")]
     MayBeCommitted,
-    #[error("no cheaper group of its kind ranks above its own")]
+    #[error("no cheaper spot group that suits its pods ranks above its own")]
     NothingBetter,
     #[error("its pods cannot be read")]
     UnknownPods,
-    #[error(
-        "its DaemonSets alone pass the autoscaler's utilization threshold, so it would never be removed (give the autoscaler --ignore-daemonsets-utilization)"
-    )]
+    #[error("its DaemonSets alone pass the autoscaler's utilization threshold, so it would never be removed")]
     HeavyDaemons,
-    #[error(
-        "its group has more nodes in {0}, and AWS would terminate one of those to even out the zones (suspend the group's AZRebalance)"
-    )]
+    #[error("its group has more nodes in {0}, and AWS would terminate one of those to even out the zones")]
     FullerZone(Zone),
-    #[error(
-        "it holds every replica of {0}, and a drain would evict them all at once (add a disruption budget)"
-    )]
-    HoldsEveryReplica(Arc<Workload>),
     #[error("it has no pod to move, so the autoscaler will remove it")]
     Empty,
     #[error("pod {0} has been moved twice lately")]
@@ -118,9 +108,7 @@ pub enum Refusal {
     Unsure(PodName),
     #[error("not all of its instance types are sure to have enough {0}")]
     UnsureOfResource(String),
-    #[error(
-        "AWS picks the zone of its next node, and {1} suits pod {0} while another does not (add a group in {1} alone)"
-    )]
+    #[error("AWS picks the zone of its next node, and {1} suits pod {0} while another does not")]
     UnsureOfZone(PodName, Zone),
     #[error("no label marks its nodes as spot")]
     NoSpotLabel,
@@ -130,13 +118,71 @@ pub enum Refusal {
     RanksLower,
     #[error("its new node could leave its zones uneven, and AWS would then terminate another")]
     UnevenZones,
-    #[error("it has no room left below its maximum size (raise that)")]
+    #[error("it has no room left below its maximum size")]
     Full,
     #[error("it is held ({})", .0.in_words())]
     Held(Cause),
 }
 
+impl Refusal {
+    fn in_general(&self) -> String {
+        match self {
+            Self::Misfit(_) => "a pod cannot run there".to_owned(),
+            Self::Unsure(_) => "its next node is not sure to suit a pod".to_owned(),
+            Self::UnsureOfZone(_, zone) => format!("a pod needs {zone}, and AWS picks the zone"),
+            plain => plain.to_string(),
+        }
+    }
+}
+
 impl Blocker {
+    /// The reason and its remedy.
+    pub fn explained(&self) -> String {
+        self.remedy().map_or_else(|| self.to_string(), |remedy| format!("{self} ({remedy})"))
+    }
+
+    /// Without any name or time, so that it is the same for all nodes that stay for this reason.
+    pub fn in_general(&self) -> String {
+        match self {
+            Self::Pod(_, blocker) => return format!("a pod {}", blocker.in_general()),
+            Self::MovedLately(_) | Self::MovedTwice(_) => "a pod has been moved lately",
+            Self::ReplacementFailed(..) => "a pod's replacement has failed lately",
+            Self::LeftIsolated(_) => "a pod is out of its ReplicaSet",
+            Self::AwaitsOtherMove(_) => "another move is taking one of its workloads",
+            Self::Later(_) => "other nodes move first",
+            Self::FullerZone(_) => "AWS would then even out the group's zones",
+            Self::BackingOff(_) => "its last move was undone",
+            Self::NotOptedIn(_) => "no returnToSpot rule selects its group",
+            Self::Target(group, refusal) => return format!("{group} will not do: {}", refusal.in_general()),
+            plain => return plain.to_string(),
+        }
+        .to_owned()
+    }
+
+    /// Only what works, and does no harm.
+    pub fn remedy(&self) -> Option<String> {
+        let remedy = match self {
+            Self::Pod(_, blocker) => blocker.remedy()?,
+            Self::UnknownMarket => "label its nodes node-lifecycle=spot or on-demand",
+            Self::AtMinimum => "lower that",
+            Self::MayBeCommitted => "state your share in the hint commitments",
+            Self::HeavyDaemons => "give the autoscaler --ignore-daemonsets-utilization",
+            Self::FullerZone(_) => "suspend the group's AZRebalance",
+            Self::Target(_, refusal) => match &**refusal {
+                Refusal::Full => "raise that",
+                Refusal::UnsureOfZone(_, zone) => return Some(format!("add a group in {zone} alone")),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        Some(remedy.to_owned())
+    }
+
+    /// Whether it says only that this kind of move is not for the node, so that another kind's reason tells more.
+    pub fn is_beside_the_point(&self) -> bool {
+        matches!(self, Self::NotSelected | Self::NotOptedIn(_) | Self::NothingBetter | Self::MovedBy(_))
+    }
+
     /// Those that last until somebody changes something sort first, then those that pass by themselves.
     pub fn order(&self) -> u8 {
         match self {

@@ -1,6 +1,6 @@
 //! A node that a policy might empty, and what keeps it whatever room there is.
 
-use super::{Blocker, GroupNode, Planner, Policy, bookings::Bookings, target::Target};
+use super::{Blocker, GroupNode, Planner, Policy, blocker::Refusal, bookings::Bookings, target::Target};
 use crate::{model::*, moves::NodePods, pricing};
 use foldhash::HashSet;
 
@@ -48,6 +48,23 @@ impl<'a> Planner<'a> {
                 || ranked.would_outrank(own.ranked))
     }
 
+    /// One that is set aside for other pods by a taint does not count.
+    fn has_a_better_group_for(
+        &self,
+        policy: &Policy,
+        running: &GroupNode,
+        own: &Target,
+        pods: &NodePods,
+    ) -> bool {
+        let incoming = pods.to_move.iter().map(|one| (&*one.pod, &*one.shape)).collect();
+        let load = self.load(running, own, pods.daemons, incoming);
+        self.hourly_cost(running, own).is_some_and(|hourly_cost| {
+            let mut better =
+                self.targets.iter().filter(|one| self.is_better(policy, one, running, hourly_cost));
+            better.any(|one| one.can_stand_in(&load) != Err(Refusal::OtherTaints))
+        })
+    }
+
     pub(super) fn is_young(&self, node: &Node) -> bool {
         node.created
             .is_none_or(|created| shifted(created, self.situation.settings.least_age) > self.rules.now)
@@ -78,7 +95,7 @@ impl<'a> Planner<'a> {
             (Blocker::Cordoned, node.is_cordoned),
             (Blocker::AtMinimum, size_after < group.min_size),
             (Blocker::SpotIsHeld, !is_on_demand && held.any(|target| target.is_of_kind(own))),
-            (Blocker::TooYoung, !policy.is_by_hand && self.is_young(node)),
+            (Blocker::TooYoung, self.is_young(node)),
         ];
         if policy.is_for_a_saving {
             let Some(hourly_cost) = self.hourly_cost(running, own) else {
@@ -87,15 +104,17 @@ impl<'a> Planner<'a> {
             let has_a_better_group =
                 || self.targets.iter().any(|one| self.is_better(policy, one, running, hourly_cost));
             let would_be_replaced = size_after < group.purchase.on_demand_base || group.purchase.is_blended();
-            blockers
-                .insert(0, (Blocker::NothingBetter, policy.needs_a_better_group && !has_a_better_group()));
-            blockers.extend([
-                (Blocker::UnknownMarket, running.is_market_guessed),
-                (Blocker::OnDemandBase, is_on_demand && would_be_replaced),
-                (Blocker::Reserved, is_on_demand && self.may_be_reserved(node, own)),
-                (Blocker::Committed, bookings.is_committed(running)),
-                (Blocker::MayBeCommitted, is_on_demand && bookings.may_be_committed(node)),
-            ]);
+            blockers.splice(
+                ..0,
+                [
+                    (Blocker::NothingBetter, policy.needs_a_better_group && !has_a_better_group()),
+                    (Blocker::Committed, bookings.is_committed(running)),
+                    (Blocker::Reserved, is_on_demand && self.may_be_reserved(node, own)),
+                    (Blocker::OnDemandBase, is_on_demand && would_be_replaced),
+                    (Blocker::MayBeCommitted, is_on_demand && bookings.may_be_committed(node)),
+                    (Blocker::UnknownMarket, running.is_market_guessed),
+                ],
+            );
         }
         blockers.into_iter().filter_map(|(blocker, holds)| holds.then_some(blocker)).collect()
     }
@@ -108,7 +127,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Replicas that are kept for the same reason are named once.
-    fn pod_blockers(&self, policy: &Policy, running: &GroupNode, pods: &NodePods) -> Vec<Blocker> {
+    fn pod_blockers(&self, running: &GroupNode, pods: &NodePods) -> Vec<Blocker> {
         let rules = self.rules;
         let of_pods = pods
             .running()
@@ -116,10 +135,7 @@ impl<'a> Planner<'a> {
         let of_terminating = pods.terminating.iter().filter_map(|pod| Some((pod, rules.long_grace(pod)?)));
         let mut named = HashSet::default();
         let counting = of_pods.chain(of_terminating).filter(|(pod, blocker)| {
-            (!policy.is_by_hand || blocker.stops_a_drain_by_hand())
-                && pod
-                    .workload()
-                    .is_none_or(|workload| named.insert((workload, std::mem::discriminant(blocker))))
+            pod.workload().is_none_or(|workload| named.insert((workload, std::mem::discriminant(blocker))))
         });
         let mut blockers = Vec::from_iter(counting.map(|(pod, blocker)| Blocker::Pod(pod.clone(), blocker)));
         let is_never_removed = |room| rules.autoscaler.keeps_for_daemons(running.group, pods.daemons, room);
@@ -128,12 +144,6 @@ impl<'a> Planner<'a> {
         }
         blockers.extend(pods.holds_room.then_some(Blocker::TakesPods));
         blockers.extend(pods.isolated.first().map(|one| Blocker::LeftIsolated(one.pod.name.clone())));
-        if policy.is_by_hand {
-            // One that is short of pods is named for that already.
-            let whole =
-                rules.whole_workload_among(pods).filter(|workload| rules.readiness(workload).is_whole());
-            blockers.extend(whole.map(Blocker::HoldsEveryReplica));
-        }
         blockers
     }
 
@@ -206,11 +216,14 @@ impl<'a> Planner<'a> {
             return Err(blockers);
         }
         let pods = self.rules.pods_on(running.name);
-        blockers.extend(self.pod_blockers(policy, running, &pods));
-        if !policy.is_by_hand {
-            blockers.extend(self.reasons_to_wait(policy, running, &pods));
+        // Where the pods have nowhere to go, mending any other blocker would change nothing.
+        if policy.needs_a_better_group && !self.has_a_better_group_for(policy, running, own, &pods) {
+            return Err(vec![Blocker::NothingBetter]);
         }
-        blockers.sort_by_key(Blocker::order);
+        blockers.extend(self.pod_blockers(running, &pods));
+        blockers.extend(self.reasons_to_wait(policy, running, &pods));
+        // A remedy is of no use while another blocker has none, so those come first.
+        blockers.sort_by_cached_key(|blocker| (blocker.order(), blocker.remedy().is_some()));
         // It has room for every kind of blocker, and a plan holds one for each node.
         blockers.shrink_to_fit();
         Ok(Candidate {

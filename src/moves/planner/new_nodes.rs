@@ -51,7 +51,7 @@ impl<'a> Waves<'a> {
             let is_better = |one: &&Candidate| planner.is_better(policy, target, &one.node, one.hourly_cost);
             ranked.state >= State::Held
                 && policy.may_use(ranked)
-                && (policy.is_by_hand || !target.template.group.purchase.is_blended())
+                && !target.template.group.purchase.is_blended()
                 && owns.iter().all(|own| target.is_of_kind(own))
                 && (!policy.needs_a_better_group || members.iter().all(is_better))
         };
@@ -78,10 +78,10 @@ impl<'a> Waves<'a> {
             }
         }
         if offers.is_empty() {
-            // Where any group will do, one that is set aside or simply dear is not worth naming.
+            // A group that is set aside for other pods is not worth naming. Nor is a dear one, where any group will do.
             refusals.retain(|(refusal, ..)| {
-                policy.needs_a_better_group
-                    || ![Refusal::OtherTaints, Refusal::SavesTooLittle].contains(refusal)
+                *refusal != Refusal::OtherTaints
+                    && (policy.needs_a_better_group || *refusal != Refusal::SavesTooLittle)
             });
             let no_room = if policy.is_for_a_saving { Blocker::NoCheaperRoom } else { Blocker::NoOtherRoom };
             let closest = refusals.into_iter().max();
@@ -128,9 +128,8 @@ impl<'a> Waves<'a> {
         let also_leaving = Vec::from_iter(of_this_group.filter_map(|one| one.node.node.zone.as_ref()));
         let balance = planner.bookings.zones_of(&ranked.name);
         // A move waits until nothing at all is wrong with the group.
-        let hold =
-            ranked.demoted_by().or(ranked.holds.first().filter(|_| !policy.is_by_hand).map(|hold| &**hold));
-        if ranked.market == Market::Spot && target.spot_label.is_none() && !policy.is_by_hand {
+        let hold = ranked.demoted_by().or(ranked.holds.first().map(|hold| &**hold));
+        if ranked.market == Market::Spot && target.spot_label.is_none() {
             Err(Refusal::NoSpotLabel)
         } else if hourly_cost > most || (policy.is_for_a_saving && could_cost_more()) {
             Err(Refusal::SavesTooLittle)
@@ -156,7 +155,7 @@ impl<'a> Waves<'a> {
     ) -> Result<(Packing, Option<Zone>, u32), Refusal> {
         let group = target.template.group;
         let refusal = match target.nodes_for(load, trial, &group.zones) {
-            Err(refusal @ Refusal::UnsureOfZone(..)) if !self.policy.is_by_hand => refusal,
+            Err(refusal @ Refusal::UnsureOfZone(..)) => refusal,
             in_any_zone => return in_any_zone.map(|packing| (packing.clone(), None, packing.nodes)),
         };
         let balance = self.planner.bookings.zones_of(&group.name).filter(|balance| balance.launches == 0);

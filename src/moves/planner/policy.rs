@@ -20,8 +20,6 @@ pub struct Policy {
     pub needs_a_better_group: bool,
     /// It leaves a node alone while its pods come and go, or while the autoscaler is about to remove it.
     pub waits_until_quiet: bool,
-    /// A person drains the node, all pods at once, and the autoscaler then buys what they need.
-    pub is_by_hand: bool,
 }
 
 impl Policy {
@@ -33,7 +31,6 @@ impl Policy {
         is_to_spot: false,
         needs_a_better_group: false,
         waits_until_quiet: false,
-        is_by_hand: false,
     };
     const CONSOLIDATION: Self = Self {
         reason: MoveReason::Consolidation,
@@ -49,8 +46,6 @@ impl Policy {
         needs_a_better_group: true,
         ..Self::DRAIN
     };
-    /// The advice of `report`, which no move carries out.
-    pub const BY_HAND: Self = Self { is_to_spot: false, is_by_hand: true, ..Self::RETURN_TO_SPOT };
 
     /// In the order in which they get to choose nodes.
     pub const UNATTENDED: [&Self; 3] = [&Self::DRAIN, &Self::CONSOLIDATION, &Self::RETURN_TO_SPOT];

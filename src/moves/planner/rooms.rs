@@ -99,13 +99,7 @@ impl<'a> Waves<'a> {
             let rooms = pods.iter().map(|pod| (*pod, room_for(*pod))).collect();
             Some(Filling { trial, rooms }).filter(|filling| filling.left_over().all(|(pod, _)| is_own(pod)))
         };
-        let mut fillings = Vec::new();
-        if policy.is_by_hand {
-            fillings.push(Filling {
-                trial: Trial::new(&scheduler),
-                rooms: pods.iter().map(|pod| (*pod, None)).collect(),
-            });
-        }
+        let mut fillings = Vec::<Filling>::new();
         for pick in picks {
             let is_settled = |one: &Filling| [0, pods.len()].contains(&one.left_over().count());
             if !fillings.iter().any(is_settled) {

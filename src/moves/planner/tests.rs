@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub struct Case {
     pub snapshot: Snapshot,
     pub nodes: Vec<(String, Node, Vec<Pod>)>,
-    is_by_hand: bool,
+    ignores_rules: bool,
 }
 
 pub fn pod(millicpu: u64, gib: u64) -> PodShape {
@@ -49,7 +49,7 @@ impl Case {
             .for_each(|group| group.is_zone_balancing_suspended = true);
         let prices = Arc::make_mut(&mut snapshot.catalog.on_demand_prices);
         prices.insert(Os::Windows, prices[&Os::Linux].clone());
-        Self { snapshot, nodes: Vec::new(), is_by_hand: true }
+        Self { snapshot, nodes: Vec::new(), ignores_rules: true }
     }
 
     pub fn edit(mut self, part_of_name: &str, edit: impl Fn(&mut Group)) -> Self {
@@ -99,7 +99,7 @@ impl Case {
 
     fn named_verdicts(&self) -> Vec<(String, String)> {
         let names = ShortNames::new(&self.snapshot.groups);
-        let blockers = |all: Vec<Blocker>| Vec::from_iter(all.iter().map(ToString::to_string)).join("; ");
+        let blockers = |all: Vec<Blocker>| Vec::from_iter(all.iter().map(Blocker::explained)).join("; ");
         let told = |(node, verdict): (_, Verdict)| {
             (node, names.within(verdict.map_or_else(blockers, |to| format!("to {}", to.to.unwrap()))))
         };
@@ -114,8 +114,11 @@ impl Case {
             pods.iter().for_each(|pod| _ = Arc::make_mut(&mut cluster.pods).insert(pod.clone()));
         }
         let situation = Situation::new(decision.into(), cluster, MoveSettings::default());
-        let nodes =
-            if self.is_by_hand { situation.drain_advice() } else { situation.outlook_with_previews().nodes };
+        let nodes = if self.ignores_rules {
+            situation.returns_of_every_group()
+        } else {
+            situation.outlook_with_previews().nodes
+        };
         nodes.into_iter().map(|one| (one.node.to_string(), one.verdict)).collect()
     }
 
@@ -136,8 +139,8 @@ fn a_fallback_node_moves_and_a_small_discount_does_not_hide_it() {
     let case = || Case::new().node(FALLBACK, &[pod(3000, 8), pod(3000, 8)]);
     case().says("to spot-");
     case().hints("rules: [{match: {market: on-demand}, discount: 28%}]").says("to spot-");
-    case().hints("rules: [{match: {market: on-demand}, discount: 90%}]").says("no cheaper group");
-    case().hints("tiers: {9: od-fallback, 1: '.*'}").says("no cheaper group");
+    case().hints("rules: [{match: {market: on-demand}, discount: 90%}]").says("no cheaper spot group");
+    case().hints("tiers: {9: od-fallback, 1: '.*'}").says("no cheaper spot group");
 }
 
 #[test]
@@ -148,7 +151,7 @@ fn pods_go_only_where_they_surely_run() {
         ..pod(0, 0)
     };
     for (group, shape, expected) in [
-        ("windows", tolerating(None, pod(1000, 2)), "no cheaper group"),
+        ("windows", tolerating(None, pod(1000, 2)), "no cheaper spot group"),
         (
             "od-fallback-mem",
             selecting("eks.amazonaws.com/capacityType", "ON_DEMAND", pod(1000, 48)),
@@ -156,8 +159,8 @@ fn pods_go_only_where_they_surely_run() {
         ),
         ("od-fallback-mem", pod(1000, 48), "to spot-"),
         ("gpu-od-a10", tolerating(None, gpu), "gpu-spot-a10 will not do"),
-        ("stateful-a", tolerating(None, pod(1000, 2)), "other taints"),
-        ("system", tolerating(None, pod(100, 1)), "other taints"),
+        ("stateful-a", tolerating(None, pod(1000, 2)), "no cheaper spot group"),
+        ("system", tolerating(None, pod(100, 1)), "no cheaper spot group"),
         (FALLBACK, selecting("topology.kubernetes.io/zone", "us-east-1b", pod(1000, 2)), "to spot-zonal-b"),
     ] {
         Case::new().node(group, &[shape]).says(expected);
@@ -205,7 +208,8 @@ fn a_held_group_is_no_target() {
 fn a_return_has_further_blockers() {
     const RULE: &str = "rules: [{match: {market: on-demand}, returnToSpot: true}]";
     let case = |edit: fn(&mut Case)| {
-        let mut case = Case { is_by_hand: false, ..Case::new().hints(RULE).node(FALLBACK, &[pod(1000, 2)]) };
+        let mut case =
+            Case { ignores_rules: false, ..Case::new().hints(RULE).node(FALLBACK, &[pod(1000, 2)]) };
         edit(&mut case);
         case
     };
@@ -418,13 +422,13 @@ fn new_nodes_are_counted_by_the_rules_between_pods() {
 #[test]
 fn a_node_that_stays_has_every_blocker_with_the_lasting_ones_first() {
     let mut case = Case::new().node(FALLBACK, &[pod(1000, 2)]).edit(FALLBACK, |group| group.min_size = 99);
-    case.is_by_hand = false;
+    case.ignores_rules = false;
     case.nodes[0].1.created = Some(case.snapshot.now);
     Arc::make_mut(&mut case.nodes[0].2[0].spec).do_not_disrupt = true;
     let annotated = crate::moves::EvictionBlocker::Annotated("karpenter.sh/do-not-disrupt");
     let blockers = case.judged().remove(0).1.unwrap_err();
     assert!(
-        matches!(&blockers[..], [Blocker::AtMinimum, Blocker::Pod(pod, why), Blocker::TooYoung, Blocker::NotOptedIn(None)]
+        matches!(&blockers[..], [Blocker::Pod(pod, why), Blocker::AtMinimum, Blocker::TooYoung, Blocker::NotOptedIn(None)]
             if pod.name == PodName::default() && *why == annotated),
         "{blockers:?}"
     );

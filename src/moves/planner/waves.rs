@@ -98,6 +98,7 @@ impl<'a> Planner<'a> {
             policy.applies_to(node)
                 && planner.ranked(&node.group.name).is_some_and(|group| selects(policy, group))
         };
+        let snapshot = self.snapshot;
         let has_nodes = |policy: &&Policy| nodes.iter().any(|node| is_selected(&self, policy, node));
         let policies = Vec::from_iter(policies.iter().copied().filter(has_nodes));
         let Some(first) = policies.first() else { return Plan::default() };
@@ -108,10 +109,10 @@ impl<'a> Planner<'a> {
             let (mut movable, mut blocked) = (Vec::new(), Vec::new());
             for node in nodes.iter().filter(|node| is_selected(&waves.planner, policy, node)) {
                 match waves.candidate(node) {
-                    Err(blockers) => blocked.push(NodeOutlook::new(node, Err(blockers))),
+                    Err(blockers) => blocked.push(NodeOutlook::new(node, snapshot, Err(blockers))),
                     Ok(candidate) if candidate.blockers.is_empty() => movable.push(candidate),
                     Ok(candidate) => {
-                        blocked.push(NodeOutlook::new(node, Err(candidate.blockers.clone())));
+                        blocked.push(NodeOutlook::new(node, snapshot, Err(candidate.blockers.clone())));
                         if policy.waits_until_quiet && candidate.is_pinned() {
                             pinned
                                 .push((order(candidate.hourly_cost, candidate.pods.to_move.len(), 0), node));
@@ -120,15 +121,22 @@ impl<'a> Planner<'a> {
                 }
             }
             let left = waves.one_by_one(movable);
-            let left = if policy.is_by_hand { left } else { waves.together(left) };
-            let left = left.into_iter().map(|(one, why)| NodeOutlook::new(&one.node, Err(vec![why])));
+            let left = waves.together(left);
+            let left =
+                left.into_iter().map(|(one, why)| NodeOutlook::new(&one.node, snapshot, Err(vec![why])));
             staying.extend(left.chain(blocked).map(|one| (policy.reason, one)));
         }
         waves.end_wave();
         waves.policy = Policy::of(MoveReason::Consolidation);
         pinned.sort_by_key(|(order, _)| *order);
         let pinned = pinned.into_iter().map(|(_, node)| node).take(MOST_MOVES);
-        let pins = if extent == Extent::Everything { waves.pins(pinned) } else { Vec::new() };
+        let (pins, mut without_room) =
+            if extent == Extent::Everything { waves.pins(pinned) } else { Default::default() };
+        for (_, one) in staying.iter_mut().filter(|(reason, _)| *reason == MoveReason::Consolidation) {
+            if let (Err(blockers), Some(why)) = (&mut one.verdict, without_room.remove(&*one.node)) {
+                blockers.insert(0, why);
+            }
+        }
         Plan { nodes: waves.planned.into_iter().chain(staying).collect(), pins }
     }
 }
@@ -169,10 +177,8 @@ impl<'a> Waves<'a> {
                 );
             }
         }
-        let (free_slots, most_at_once) = match policy.is_by_hand {
-            true => (usize::MAX, usize::MAX),
-            false => (situation.free_slots(), situation.settings.most_at_once(cluster.nodes.len())),
-        };
+        let (free_slots, most_at_once) =
+            (situation.free_slots(), situation.settings.most_at_once(cluster.nodes.len()));
         Self {
             rankings_left: Cell::new(
                 (GROUPS_RANKED_IN_ALL / planner.targets.len().max(1)).max(MOST_NODES_TOGETHER),
@@ -205,10 +211,8 @@ impl<'a> Waves<'a> {
         }
     }
 
-    /// A drain by hand changes nothing on the draft, so it is quick for any number of nodes.
     fn has_ended(&self) -> bool {
-        (self.extent == Extent::NextMoves && !self.is_first_wave)
-            || (self.moving.len() >= MOST_MOVES && !self.policy.is_by_hand)
+        (self.extent == Extent::NextMoves && !self.is_first_wave) || self.moving.len() >= MOST_MOVES
     }
 
     fn one_by_one(&mut self, candidates: Vec<Candidate<'a>>) -> Left<'a> {
@@ -300,9 +304,6 @@ impl<'a> Waves<'a> {
     fn judge(&mut self, members: &[&Candidate<'a>]) -> Result<Found, Blocker> {
         self.may_go(members)?;
         let mut found = self.find_rooms(members, &PICKS)?;
-        if self.policy.is_by_hand {
-            return Ok(found);
-        }
         if self.leads_to_a_thin_node(members, &found) {
             // Where no pod found free room, another way to fill that changes nothing.
             if found.rooms.iter().all(|(_, room)| room.is_none()) {
@@ -330,8 +331,7 @@ impl<'a> Waves<'a> {
                 return Err(Blocker::TakesPods);
             }
             bookings.unbalances_zones(node).map_or(Ok(()), Err)?;
-            let going_alone =
-                pods.to_move.iter().filter(|one| one.must_go_alone() && !self.policy.is_by_hand);
+            let going_alone = pods.to_move.iter().filter(|one| one.must_go_alone());
             let workloads = Vec::from_iter(going_alone.filter_map(|one| one.pod.workload()));
             if let Some(taken) =
                 workloads.iter().find(|one| self.taken_workloads.contains(**one) || of_members.contains(*one))
@@ -360,8 +360,7 @@ impl<'a> Waves<'a> {
 
     /// Counts the move as made, on the draft and in the bookings.
     pub(super) fn make(&mut self, members: &[&Candidate<'a>], found: &Found) {
-        let names =
-            if self.policy.is_by_hand { Vec::new() } else { self.make_on_draft(members, found).new_nodes };
+        let names = self.make_on_draft(members, found).new_nodes;
         members.iter().for_each(|one| self.planner.bookings.book_removal(&one.node));
         if let Some(new) = &found.new_nodes {
             self.planner.bookings.book_launches(&new.group, new.packing.nodes, new.launches);
@@ -410,12 +409,15 @@ impl<'a> Waves<'a> {
     /// Only now is it settled where each pod goes, since a later move of the wave can pass a pod on.
     fn end_wave(&mut self) {
         for (node, mut relocation) in std::mem::take(&mut self.wave) {
-            for (uid, room) in relocation.planned_rooms.iter_mut().filter(|_| !self.policy.is_by_hand) {
+            for (uid, room) in &mut relocation.planned_rooms {
                 let node = self.draft.cluster().pods.get(uid).and_then(|pod: &Arc<Pod>| pod.node.clone());
                 *room = node.filter(|node| !self.new_nodes.contains_key(node));
                 self.staying.extend(room.clone());
             }
-            self.planned.push((relocation.reason, NodeOutlook::new(&node, Ok(relocation.into()))));
+            self.planned.push((
+                relocation.reason,
+                NodeOutlook::new(&node, self.planner.snapshot, Ok(relocation.into())),
+            ));
         }
         self.planner.bookings.settle();
         self.open_nodes.extend(self.new_nodes.drain());
