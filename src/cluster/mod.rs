@@ -43,9 +43,10 @@ pub use lease_store::LeaseStore;
 pub use node::{NodeObject, OfferPool};
 pub use permission::{Access, Permission, Target};
 pub use placeholder::PlaceholderOrder;
+pub use pod::workload_of;
 pub use pod::{ContainerStatus, PodObject, Unplaced, UnplacedPod};
 pub use resource_list::ResourceList;
-pub use running_pod::{WatchedPod, workload_of};
+pub use running_pod::WatchedPod;
 pub use slim::{Meta, Slim};
 pub use watch::{Change, WATCH_SILENCE, Watch};
 

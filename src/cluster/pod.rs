@@ -12,7 +12,9 @@ use super::{
     spacing,
     volume_zones::{self, ClaimDigest},
 };
-use crate::model::{Amounts, PodRules, PodShape, Requirement, Resources, Toleration};
+use crate::model::{
+    Amounts, PodRules, PodShape, Requirement, Resources, TEMPLATE_HASH_LABEL, Toleration, Workload,
+};
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
@@ -306,7 +308,12 @@ pub struct UnplacedPod {
 #[derive(Debug, PartialEq)]
 pub enum Unplaced {
     /// The scheduler found no node, so the autoscaler will look for a group.
-    Waiting { shape: PodShape, since: Timestamp },
+    Waiting {
+        shape: PodShape,
+        since: Timestamp,
+        /// As `namespace/name`.
+        workload: Option<SmolStr>,
+    },
     /// A DaemonSet's pod has no node for a moment, which shows what each new node gives up to it.
     Daemon { id: u32, shape: PodShape, created: Timestamp },
     /// Not yet tried by the scheduler, gated, expendable, being deleted, or about to preempt others.
@@ -327,6 +334,18 @@ impl Cluster {
         };
         volume_zones::add_to(self.watch_pods_where(Some("spec.nodeName="), keep), self.clone())
     }
+}
+
+/// A Deployment or Argo Rollout names each of its ReplicaSets by itself and a hash, which is also a label.
+/// So the workload is known from `labelled`, a pod or its ReplicaSet, without reading anything else.
+pub fn workload_of(kind: &str, name: &str, labelled: &Meta) -> Workload {
+    let parent = |(label, parent_kind)| {
+        let parent_name = name.strip_suffix(labelled.label(label)?)?.strip_suffix('-')?;
+        (kind == "ReplicaSet").then_some((parent_kind, parent_name))
+    };
+    let parents = [(TEMPLATE_HASH_LABEL, "Deployment"), ("rollouts-pod-template-hash", "Rollout")];
+    let (kind, name) = parents.into_iter().find_map(parent).unwrap_or((kind, name));
+    Workload::new(labelled.namespace(), kind, name)
 }
 
 pub(super) fn digest(uid: &str) -> u32 {
@@ -362,5 +381,9 @@ fn state(pod @ PodObject { metadata, spec, status }: &PodObject) -> Option<Unpla
     .then(|| Unplaced::Waiting {
         shape: PodShape { spacing: spacing::of(&spec.rules(metadata), metadata), ..spec.shape() },
         since,
+        workload: metadata.owner().map(|(kind, name)| {
+            let Workload { namespace, name, .. } = workload_of(kind, name, metadata);
+            smol_str::format_smolstr!("{namespace}/{name}")
+        }),
     })
 }

@@ -1,9 +1,9 @@
 //! From a pod's manifest to the slim value that moves read, and the watch of all pods.
 
-use super::{Cluster, Meta, PodObject, Watch, isolation, pod::digest};
+use super::{Cluster, Meta, PodObject, Watch, isolation, pod::digest, pod::workload_of};
 use crate::model::{
     AffinityTerm, Controller, ControllerKind, HOSTNAME_LABEL, KOPS_SPOT_LABEL, LabelSelector, MARKET_LABELS,
-    PLACEHOLDER_KEY, Pod, PodName, PodRules, PodSpec, PodState, TEMPLATE_HASH_LABEL, Workload, ZONE_LABEL,
+    PLACEHOLDER_KEY, Pod, PodName, PodRules, PodSpec, PodState, Workload, ZONE_LABEL,
 };
 use jiff::SignedDuration;
 use std::sync::Arc;
@@ -35,18 +35,6 @@ pub(super) fn forbids_disruption(metadata: &Meta) -> bool {
     ["karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"]
         .iter()
         .any(|key| metadata.annotation(key).is_some_and(|value| value != "false"))
-}
-
-/// A Deployment or Argo Rollout names each of its ReplicaSets by itself and a hash, which is also a label.
-/// So the workload is known from `labelled`, a pod or its ReplicaSet, without reading anything else.
-pub fn workload_of(kind: &str, name: &str, labelled: &Meta) -> Workload {
-    let parent = |(label, parent_kind)| {
-        let parent_name = name.strip_suffix(labelled.label(label)?)?.strip_suffix('-')?;
-        (kind == "ReplicaSet").then_some((parent_kind, parent_name))
-    };
-    let parents = [(TEMPLATE_HASH_LABEL, "Deployment"), ("rollouts-pod-template-hash", "Rollout")];
-    let (kind, name) = parents.into_iter().find_map(parent).unwrap_or((kind, name));
-    Workload::new(labelled.namespace(), kind, name)
 }
 
 /// A pod that is larger is never moved. Its anti-affinity is taken to keep every other pod off its own node.

@@ -5,7 +5,7 @@ use super::{
     budget::BudgetObject,
     objects::{self, Named, Scope},
     pod::PodObjectSpec,
-    running_pod::workload_of,
+    pod::workload_of,
     volume::{CsiNode, PersistentVolume},
 };
 use crate::model::{

@@ -1,6 +1,9 @@
 //! Keeps count of waiting pods as they come and go, and remembers those that went.
 
-use super::like_shapes::{self, Pods};
+use super::{
+    like_shapes::{self, Pods},
+    waits::{Waits, cohort},
+};
 use crate::model::{Daemon, Demand, PodShape, RememberedPods, WaitingPods};
 use jiff::{SignedDuration, Timestamp};
 use std::{collections::BTreeMap, sync::Arc};
@@ -10,8 +13,6 @@ pub const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(20);
 const MEMORY_HALF_LIFE: SignedDuration = SignedDuration::from_hours(6);
 /// A DaemonSet that put no pod on any node for this long, while others did, has been deleted.
 const DAEMON_LIFETIME: SignedDuration = SignedDuration::from_hours(24);
-/// Pods that began to wait within this many seconds are counted together.
-const COHORT_SECONDS: i64 = 5;
 
 /// Bounds on what a snapshot holds, and so on the work of a scoring and the size of the annotation.
 const WAITING_KEPT: usize = 48;
@@ -26,11 +27,7 @@ pub struct DemandTracker {
     remembered: BTreeMap<Arc<PodShape>, f64>,
     remembered_at: Option<Timestamp>,
     daemons: BTreeMap<u32, Daemon>,
-    pub waits: super::waits::Waits,
-}
-
-pub(super) fn cohort(since: Timestamp) -> Timestamp {
-    Timestamp::from_second(since.as_second() - since.as_second().rem_euclid(COHORT_SECONDS)).unwrap_or(since)
+    pub waits: Waits,
 }
 
 /// Rounded, so that the order in which pods left makes no difference, and those that have faded away go.
@@ -59,9 +56,6 @@ impl DemandTracker {
     /// A pod is remembered only now, when it is known not to have been stuck.
     pub fn leave(&mut self, shape: &Arc<PodShape>, since: Timestamp, now: Timestamp) {
         self.forget(shape, since);
-        if !shape.is_placeholder() {
-            self.waits.add(since, now);
-        }
         if !is_stuck(cohort(since), now) {
             self.remember(shape.clone(), 1.0, cohort(since));
         }

@@ -1,6 +1,9 @@
 //! One line of the journal. This is both its stored form and that of `history -o json`.
 
-use crate::model::{GroupName, InstanceId, InstanceType, Market, NodeName, Zone};
+use crate::{
+    inputs::waits::Wait,
+    model::{GroupName, InstanceId, InstanceType, Market, NodeName, Zone},
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -22,11 +25,8 @@ pub enum Event {
         instance: Option<InstanceId>,
         zone: Option<Zone>,
     },
-    /// Of the pods that began to wait at the entry's time, those whose wait was long and is over.
-    Wait {
-        pods: u32,
-        longest_seconds: u32,
-    },
+    /// It began at the entry's time. A short one is recorded only in an incident.
+    Wait(Wait),
     /// The autoscaler went on expecting nodes from a scale-up that failed at the entry's time.
     StaleScaleUp {
         seconds: u32,
@@ -158,18 +158,13 @@ impl Entry {
         if let Event::Launch(launch) = &self.event { Some(launch) } else { None }
     }
 
-    /// How many pods, and the longest of their waits in seconds.
-    pub fn wait(&self) -> Option<(u32, u32)> {
-        if let Event::Wait { pods, longest_seconds } = self.event {
-            Some((pods, longest_seconds))
-        } else {
-            None
-        }
+    pub fn wait(&self) -> Option<&Wait> {
+        if let Event::Wait(wait) = &self.event { Some(wait) } else { None }
     }
 
     /// These come in floods, and so are kept apart from the rest, which tell of trouble.
     pub fn is_routine(&self) -> bool {
-        matches!(self.event, Event::FirstChoice { .. } | Event::Interruption { .. } | Event::Wait { .. })
+        matches!(self.event, Event::FirstChoice { .. } | Event::Interruption { .. } | Event::Wait(_))
             || self.launch().is_some_and(|launch| launch.hourly_extra.is_none())
     }
 }

@@ -2,8 +2,8 @@
 
 use super::{Entry, Event, Journal, observe::MESSAGE_LENGTH};
 use crate::{
-    inputs::{snapshot::Snapshot, waits::LongWaits},
-    model::{GroupName, Origin, Source, text::clipped},
+    inputs::{snapshot::Snapshot, waits::Wait},
+    model::{GroupName, Origin, Source, shifted, text::clipped},
 };
 use jiff::{SignedDuration, Timestamp};
 use smol_str::ToSmolStr;
@@ -15,7 +15,7 @@ const STATUS_LAG: SignedDuration = SignedDuration::from_secs(15);
 /// What the controller knows beside a decision.
 #[derive(Default)]
 pub struct Service {
-    pub waits: LongWaits,
+    pub waits: BTreeMap<Timestamp, Wait>,
     /// The groups whose scale-up the autoscaler's status shows as in progress.
     pub in_progress: Vec<GroupName>,
     /// `None` for a source that works. One that has not shown either is left out.
@@ -43,12 +43,13 @@ impl Journal {
     /// Says whether there is something new to store. There is no snapshot until the required sources have answered.
     pub fn observe_service(&mut self, service: Service, snapshot: Option<&Snapshot>, now: Timestamp) -> bool {
         let mut is_news = false;
-        for (time, (pods, longest_seconds)) in service.waits {
-            is_news |= self.record_or_raise(Entry {
-                time,
-                group: None,
-                event: Event::Wait { pods, longest_seconds },
-            });
+        let incidents = self.incidents().into_iter().map(|one| (one.began, one.ended.unwrap_or(now)));
+        let incidents = Vec::from_iter(incidents);
+        for (time, wait) in service.waits {
+            let over = shifted(time, SignedDuration::from_secs(wait.longest_seconds.into()));
+            if wait.is_long() || incidents.iter().any(|(began, ended)| *began <= over && time <= *ended) {
+                is_news |= self.record_or_raise(Entry { time, group: None, event: Event::Wait(wait) });
+            }
         }
         for group in service.in_progress {
             if let Some(time) = snapshot
@@ -83,18 +84,12 @@ impl Journal {
         let mut of_that_time = self.entries.iter_mut().skip(from).take_while(|entry| entry.time == new.time);
         let known = of_that_time
             .find(|entry| entry.group == new.group && discriminant(&entry.event) == discriminant(&new.event));
-        let raise = |known: &mut u32, new: &u32| {
-            let before = *known;
-            *known = before.max(*new);
-            before < *new
-        };
         match (known.map(|entry| &mut entry.event), &new.event) {
-            (
-                Some(Event::Wait { pods, longest_seconds }),
-                Event::Wait { pods: more, longest_seconds: longer },
-            ) => raise(pods, more) | raise(longest_seconds, longer),
+            (Some(Event::Wait(known)), Event::Wait(wait)) => known.raise_to(wait),
             (Some(Event::StaleScaleUp { seconds }), Event::StaleScaleUp { seconds: longer }) => {
-                raise(seconds, longer)
+                let is_longer = *longer > *seconds;
+                *seconds = (*seconds).max(*longer);
+                is_longer
             }
             // It may have been recorded before, and folded away.
             _ if Some(new.time) <= self.folded_until => false,

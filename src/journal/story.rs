@@ -20,9 +20,10 @@ pub struct Incident<'a> {
     /// The groups whose launches failed.
     pub groups: BTreeSet<&'a GroupName>,
     pub interruptions: usize,
-    /// The pods that waited long for a node, and the longest wait.
+    /// The pods that waited for a node, and the longest wait.
     pub waiting_pods: u32,
     pub longest_wait_seconds: u32,
+    pub waiting_workloads: BTreeSet<&'a smol_str::SmolStr>,
     pub fallback_nodes: usize,
     pub fallback_nodes_running: usize,
     /// What its fallback nodes have cost beyond spot so far, and go on costing.
@@ -67,7 +68,7 @@ impl Journal {
         }
     }
 
-    fn incidents(&self) -> Vec<Incident<'_>> {
+    pub(super) fn incidents(&self) -> Vec<Incident<'_>> {
         let mut spans: Vec<(usize, usize, Timestamp)> = Vec::new();
         let mut open = BTreeSet::new();
         for (index, entry) in self.entries.iter().enumerate() {
@@ -119,8 +120,8 @@ impl Journal {
             let before = first.time.duration_since(entry.time);
             match entry.event {
                 Event::Interruption { .. } => before <= LEAD,
-                Event::Wait { longest_seconds, .. } => {
-                    before < STUCK_AFTER && before.as_secs() <= longest_seconds.into()
+                Event::Wait(ref wait) => {
+                    before < STUCK_AFTER && before.as_secs() <= wait.longest_seconds.into()
                 }
                 Event::StaleScaleUp { seconds } => before.as_secs() <= seconds.into(),
                 _ => false,
@@ -146,8 +147,9 @@ impl Journal {
                 .iter()
                 .filter(|entry| matches!(entry.event, Event::Interruption { .. }))
                 .count(),
-            waiting_pods: waits().map(|(pods, _)| pods).fold(0, u32::saturating_add),
-            longest_wait_seconds: waits().map(|(_, longest)| longest).max().unwrap_or(0),
+            waiting_pods: waits().map(|wait| wait.pods).fold(0, u32::saturating_add),
+            longest_wait_seconds: waits().map(|wait| wait.longest_seconds).max().unwrap_or(0),
+            waiting_workloads: waits().flat_map(|wait| &wait.workloads).collect(),
             fallback_nodes: 0,
             fallback_nodes_running: 0,
             extra_cost: 0.0,

@@ -285,7 +285,15 @@ fn an_incident_has_the_interruptions_that_led_to_it_and_the_waits_that_it_caused
     run.after(2);
     run.shortage();
     let waited = |run: &mut Run, pods, seconds| {
-        let waits = [(began + SignedDuration::from_secs(30), (pods, seconds))].into();
+        let waits = [(
+            began + SignedDuration::from_secs(30),
+            crate::inputs::waits::Wait {
+                pods,
+                longest_seconds: seconds,
+                workloads: ["shop/web".into()].into(),
+            },
+        )]
+        .into();
         run.journal.observe_service(Service { waits, ..Service::default() }, None, run.snapshot.now)
     };
     assert!(waited(&mut run, 3, 100) && waited(&mut run, 5, 160));

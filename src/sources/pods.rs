@@ -16,7 +16,13 @@ use std::{
 
 /// The pods that the tracker counts as waiting, by uid.
 #[derive(Default)]
-struct Counted(HashMap<SmolStr, (Arc<PodShape>, Timestamp)>);
+struct Counted(HashMap<SmolStr, WaitingPod>);
+
+struct WaitingPod {
+    shape: Arc<PodShape>,
+    since: Timestamp,
+    workload: Option<SmolStr>,
+}
 
 impl Counted {
     /// Says whether the demand changed.
@@ -27,23 +33,30 @@ impl Counted {
                 tracker.see_daemon(Daemon { id, shape: shape.into(), seen: created })
             }
             // The scheduler updates a waiting pod's message at each try.
-            Unplaced::Waiting { since, .. } if self.0.get(&uid).is_some_and(|known| known.1 == since) => {
+            Unplaced::Waiting { since, .. } if self.0.get(&uid).is_some_and(|known| known.since == since) => {
                 false
             }
-            Unplaced::Waiting { shape, since } if !is_stuck(since, now) => {
+            Unplaced::Waiting { shape, since, workload } if !is_stuck(since, now) => {
                 self.remove(tracker, &uid);
-                self.0.insert(uid, (tracker.arrive(shape.into(), since), since));
+                self.0
+                    .insert(uid, WaitingPod { shape: tracker.arrive(shape.into(), since), since, workload });
                 true
             }
             Unplaced::Waiting { .. } => {
-                self.0.remove(&uid).map(|(shape, since)| tracker.forget(&shape, since)).is_some()
+                self.0.remove(&uid).map(|pod| tracker.forget(&pod.shape, pod.since)).is_some()
             }
             Unplaced::Other => self.remove(tracker, &uid),
         }
     }
 
     fn remove(&mut self, tracker: &mut DemandTracker, uid: &SmolStr) -> bool {
-        self.0.remove(uid).map(|(shape, since)| tracker.leave(&shape, since, Timestamp::now())).is_some()
+        let Some(WaitingPod { shape, since, workload }) = self.0.remove(uid) else { return false };
+        let now = Timestamp::now();
+        tracker.leave(&shape, since, now);
+        if !shape.is_placeholder() {
+            tracker.waits.add(workload, since, now);
+        }
+        true
     }
 
     fn end_listing(&mut self, inputs: &mut Inputs, listed: &HashSet<SmolStr>) -> bool {

@@ -52,7 +52,7 @@ fn service(inputs: &Inputs) -> Service {
         None => (health.has_loaded && health.error.is_none()).then_some((*source, None)),
     });
     Service {
-        waits: inputs.tracker.waits.long.clone(),
+        waits: inputs.tracker.waits.cohorts.clone(),
         in_progress: inputs.in_progress().cloned().collect(),
         sources: sources.collect(),
     }

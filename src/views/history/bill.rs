@@ -12,7 +12,7 @@ use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use maud::{Markup, html};
 
 const HEADINGS: [&str; 6] =
-    ["WHEN", ">A MONTH", ">REQUESTED UNITS", ">A MONTH/UNIT", ">ON SPOT", ">UNUSED COMMITMENT"];
+    ["WHEN", ">COST/MONTH", ">REQUESTED UNITS", ">FOR EACH UNIT", ">ON SPOT", ">UNUSED COMMITMENT"];
 const KEY: &str = "A month is 730 hours at that rate, for all nodes, after the discounts and commitments that your hints state. A unit is one vCPU or 8 GiB.";
 const NOT_MEASURED: &str = "The bill has not been measured: that takes a controller of 0.3.0 or later, and a price for nine nodes in ten.";
 const DAYS_IN_A_TERMINAL: usize = 14;
@@ -107,7 +107,7 @@ pub fn show(screen: &mut Screen, bill: Option<&BillHistory>, stopped_at: Option<
         ]
     };
     screen.table(
-        &["DAY", ">A MONTH", ">A MONTH/UNIT", "BILL", "CHANGES"],
+        &["DAY", ">COST/MONTH", ">FOR EACH UNIT", "BILL", "CHANGES"],
         latest(bill, DAYS_IN_A_TERMINAL).into_iter().map(row),
     );
     screen.paragraph("", KEY, Some(crate::views::terminal::Style::Faint));
@@ -151,7 +151,7 @@ pub fn bill_card(bill: Option<&BillHistory>) -> Markup {
     let content = bill.map(|bill| {
         html! {
             p { b { (headline(bill, None)) } }
-            (html::table(&HEADINGS, rows(bill)))
+            (html::fixed_table(&HEADINGS, rows(bill)))
             @if bill.days.len() > 1 { (plot(bill)) }
             small { (KEY) }
         }

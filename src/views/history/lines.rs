@@ -4,7 +4,7 @@ use super::{Line, an_hour, cause_in_words, clock};
 use crate::{
     journal::{Entry, Event},
     model::{
-        ShortNames,
+        Cause, ShortNames,
         numbers::sum,
         text::{counted, some_of},
     },
@@ -19,12 +19,15 @@ use std::{
 
 /// Like entries of one group within this time are told in one line.
 const ONE_GO: SignedDuration = SignedDuration::from_mins(2);
+/// Sources that fail for one cause notice it within seconds of each other.
+const ONE_OUTAGE: SignedDuration = SignedDuration::from_secs(15);
 
 /// What entries must have in common to be told in one line. `None` for one that is always told alone.
 fn likeness(entry: &Entry) -> Option<impl Hash + Eq + '_> {
     let (cause, launch) = match &entry.event {
         Event::Launch(launch) => (None, Some((launch.market, launch.hourly_extra.is_some()))),
-        Event::Hold { cause, .. } | Event::HoldEnded { cause, .. } => (Some(cause), None),
+        Event::Hold { cause, .. } | Event::HoldEnded { cause, .. } => (Some(&**cause), None),
+        Event::Outage { error, .. } => (Some(&**error), None),
         Event::FirstChoice { .. }
         | Event::Move(_)
         | Event::Takeover { .. }
@@ -32,14 +35,31 @@ fn likeness(entry: &Entry) -> Option<impl Hash + Eq + '_> {
         | Event::Unknown => return None,
         _ => (None, None),
     };
-    Some((discriminant(&entry.event), &entry.group, cause, launch))
+    // One shortage holds the pools of several groups.
+    let group = entry.group.as_ref().filter(|_| cause != Some(&*Cause::NoCapacity.to_string()));
+    Some((discriminant(&entry.event), group, cause, launch))
 }
 
-pub(super) fn lines(entries: &[Entry], names: &ShortNames) -> Vec<Line> {
+/// Whether it is a first choice of which no group grew before another took its place. `all` has the later entries too.
+fn is_an_idle_choice(entry: &Entry, all: &[Entry]) -> bool {
+    let Event::FirstChoice { pods, groups, market: Some(_) } = &entry.event else { return false };
+    let later = all.iter().skip(all.partition_point(|other| other.time < entry.time));
+    let is_its_successor = |other: &Entry| {
+        other.time > entry.time
+            && matches!(&other.event, Event::FirstChoice { pods: theirs, .. } if theirs == pods)
+    };
+    let mut meanwhile = later.take_while(|other| !is_its_successor(other));
+    !meanwhile.any(|other| other.launch().is_some() && other.group.iter().any(|group| groups.contains(group)))
+}
+
+/// `entries` are a part of `all`.
+pub(super) fn lines(entries: &[Entry], all: &[Entry], names: &ShortNames) -> Vec<Line> {
     let (mut bunches, mut latest) = (Vec::<(&Entry, Vec<&Entry>)>::new(), HashMap::new());
-    for entry in entries {
+    for entry in entries.iter().filter(|entry| !is_an_idle_choice(entry, all)) {
         let bunch = likeness(entry).and_then(|likeness| bunches.get_mut::<usize>(*latest.get(&likeness)?));
-        match bunch.filter(|(first, _)| entry.time.duration_since(first.time) < ONE_GO) {
+        let is_about_a_source = matches!(entry.event, Event::Outage { .. } | Event::OutageEnded { .. });
+        let within = if is_about_a_source { ONE_OUTAGE } else { ONE_GO };
+        match bunch.filter(|(first, _)| entry.time.duration_since(first.time) < within) {
             Some((_, all)) => all.push(entry),
             None => {
                 latest.extend(likeness(entry).map(|likeness| (likeness, bunches.len())));
@@ -63,7 +83,10 @@ fn words<'a>(first: &'a Entry, all: &[&Entry], last_quoted: &mut &'a str) -> Opt
     };
     let held = |reach: &str| {
         if all.len() > 1 {
-            format!("the pools of {group} in {}", counted(all.len(), "zone"))
+            format!(
+                "the pools of {}",
+                some_of(BTreeSet::from_iter(all.iter().flat_map(|entry| &entry.group)), 3)
+            )
         } else {
             reach.to_owned()
         }
@@ -78,12 +101,13 @@ fn words<'a>(first: &'a Entry, all: &[&Entry], last_quoted: &mut &'a str) -> Opt
         Event::Interruption { .. } => {
             format!("AWS interrupted {} of {group}", counted(all.len(), "spot node"))
         }
-        Event::Wait { .. } => {
+        Event::Wait(_) => {
             let waits = || all.iter().filter_map(|entry| entry.wait());
-            let pods = counted(waits().map(|(pods, _)| pods as usize).sum(), "pod");
+            let pods = counted(waits().map(|wait| wait.pods as usize).sum(), "pod");
             format!(
-                "{pods} began to wait for a node, and waited up to {} s",
-                waits().map(|(_, longest)| longest).max()?
+                "{pods}{} began to wait for a node, and waited up to {} s",
+                super::of_workloads(&waits().flat_map(|wait| &wait.workloads).collect()),
+                waits().map(|wait| wait.longest_seconds).max()?
             )
         }
         Event::StaleScaleUp { seconds } => format!(

@@ -18,6 +18,8 @@ use crate::{
 };
 use jiff::Timestamp;
 use lines::lines;
+use smol_str::SmolStr;
+use std::collections::BTreeSet;
 
 pub struct Line {
     pub time: Timestamp,
@@ -73,9 +75,11 @@ pub fn balance(balance: &Balance) -> Vec<String> {
         0.0 => "it makes no difference".to_owned(),
         _ => format!("{} less", an_hour(hourly)),
     };
-    let left_out = (balance.nodes_left_out > 0).then(|| format!(
-    "It covers {}, and leaves out {} that joined before then, for no waiting pod, or without a price.",
-    counted(balance.estimated_nodes, "running node"), balance.nodes_left_out));
+    let left_out = (balance.nodes_left_out > 0).then(|| {
+        let covered = counted(balance.estimated_nodes, "running node");
+        let why = "joined before then, for no waiting pod, or without a price";
+        format!("It covers {covered}, and leaves out {} that {why}.", balance.nodes_left_out)
+    });
     let estimate = format!(
         "Estimate, for the ranking alone: since {}, it {would} {outcome} {}; now {rate}.",
         clock(balance.since),
@@ -103,6 +107,10 @@ pub fn balance(balance: &Balance) -> Vec<String> {
         .collect()
 }
 
+fn of_workloads(workloads: &BTreeSet<&SmolStr>) -> String {
+    if workloads.is_empty() { String::new() } else { format!(" of {}", some_of(workloads, 5)) }
+}
+
 fn headline(incident: &Incident) -> String {
     let end = incident.ended.map_or("still going on".to_owned(), |ended| format!("until {}", clock(ended)));
     let who = if incident.groups.is_empty() {
@@ -127,8 +135,9 @@ fn headline(incident: &Incident) -> String {
         .then(|| format!(" AWS interrupted {}.", counted(incident.interruptions, "spot node")));
     let harm = (incident.waiting_pods > 0).then(|| {
         format!(
-            " {} waited, for up to {} s.",
+            " {}{} waited, for up to {} s.",
             counted(incident.waiting_pods as usize, "pod"),
+            of_workloads(&incident.waiting_workloads),
             incident.longest_wait_seconds
         )
     });
@@ -156,13 +165,13 @@ pub fn chapters(history: &History, names: &ShortNames) -> Vec<Chapter> {
                     .count()..,
             )
             .unwrap_or_default();
-        chapters.push(Chapter { headline: None, lines: lines(before, names) });
+        chapters.push(Chapter { headline: None, lines: lines(before, history.events, names) });
         chapters.push(Chapter {
             headline: Some(names.within(headline(incident))),
-            lines: lines(incident.entries, names),
+            lines: lines(incident.entries, history.events, names),
         });
     }
-    chapters.push(Chapter { headline: None, lines: lines(rest, names) });
+    chapters.push(Chapter { headline: None, lines: lines(rest, history.events, names) });
     chapters.retain(|chapter| !chapter.lines.is_empty());
     chapters
 }
