@@ -5,6 +5,7 @@ use crate::{
     aws::Aws,
     commands::doctor::{self, Subject, Verdict},
     model::text::error_chain,
+    sources::autoscaler_flags,
     views::terminal::Style,
 };
 use clap::Args;
@@ -31,6 +32,10 @@ pub async fn doctor(flags: &DoctorFlags) -> anyhow::Result<()> {
         Err(_) => None,
     };
     let stored = running.as_ref().map(|running| &running.discovery);
+    let tags = match (shared.tags(stored), &cluster) {
+        (None, Ok(cluster)) => autoscaler_flags::discovery_tags(cluster).await,
+        (known, _) => known,
+    };
     let checks = doctor::examine(Subject {
         aws: Aws::connect().await,
         cluster,
@@ -39,7 +44,7 @@ pub async fn doctor(flags: &DoctorFlags) -> anyhow::Result<()> {
         hints_configmap: shared.hints_configmap(stored),
         status_configmap: shared.status_configmap(stored),
         journal_configmap: shared.journal_configmap(stored),
-        tags: shared.tags(stored).ok_or(gather::NO_TAGS),
+        tags: tags.ok_or(gather::NO_TAGS),
         settings: gather::settings(shared, running.as_ref()),
         is_dry_run: running.as_ref().is_some_and(|running| running.is_dry_run),
         moves: shared.moves(stored),

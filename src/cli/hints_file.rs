@@ -8,7 +8,7 @@ use crate::{
     sources::file,
 };
 use anyhow::bail;
-use clap::{ArgMatches, Args, Command, parser::ValueSource};
+use clap::{Args, Command};
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -16,8 +16,6 @@ use std::{
 
 /// What a ConfigMap can hold, with room for the manifest around it.
 const MAX_MIB: u64 = 2;
-/// These say how the controller runs in its pod, and nothing about what it decides.
-const OF_THE_POD: [&str; 4] = ["kubeconfig", "context", "log-format", "v"];
 
 #[derive(Args, Debug, Default)]
 pub struct HintsFile {
@@ -29,13 +27,8 @@ pub struct HintsFile {
 }
 
 impl HintsFile {
-    /// Reads the file, which may be a pipe and so is read only once. Gives those of its flags that `command` takes and that the user did not type.
-    pub fn read(
-        &mut self,
-        controller: &Command,
-        command: &Command,
-        typed: &ArgMatches,
-    ) -> anyhow::Result<Vec<String>> {
+    /// Reads the file, which may be a pipe and so is read only once. Gives its flags, each as a long name and a value.
+    pub fn read(&mut self, controller: &Command) -> anyhow::Result<Vec<(String, String)>> {
         let Some(path) = &self.hints else { return Ok(Vec::new()) };
         let text = file::read(path, MAX_MIB)?;
         let hints = self.read.insert(Hints::from_file(&text).into());
@@ -43,23 +36,15 @@ impl HintsFile {
         if let Some(first) = hints.problems.first() {
             bail!("{}: {first} (`ca-priority-helper lint` lists every problem)", file::name(path));
         }
-        let mut arguments = Vec::new();
-        for (name, value) in chart_flags(&text) {
-            let is_it = |flag: &&clap::Arg| flag.get_long() == Some(&name);
-            if !controller.get_arguments().any(|flag| is_it(&flag)) {
-                bail!(
-                    "{}: flags has {name:?}, which is no flag of the controller; `ca-priority-helper --help` lists them",
-                    file::name(path)
-                );
-            }
-            let taken = command.get_arguments().find(is_it).filter(|_| !OF_THE_POD.contains(&&*name));
-            if taken.is_some_and(|flag| {
-                typed.value_source(flag.get_id().as_str()) != Some(ValueSource::CommandLine)
-            }) {
-                arguments.push(format!("--{name}={value}"));
-            }
+        let flags = Vec::from_iter(chart_flags(&text));
+        let is_known = |name: &str| controller.get_arguments().any(|flag| flag.get_long() == Some(name));
+        if let Some((name, _)) = flags.iter().find(|(name, _)| !is_known(name)) {
+            bail!(
+                "{}: flags has {name:?}, which is no flag of the controller; `ca-priority-helper --help` lists them",
+                file::name(path)
+            );
         }
-        Ok(arguments)
+        Ok(flags)
     }
 
     pub fn apply_to(&self, snapshot: &mut Snapshot) {

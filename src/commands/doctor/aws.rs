@@ -83,7 +83,13 @@ async fn discovery(aws: &Aws, subject: &Subject<'_>) -> (Check, Option<Vec<Group
     const NAME: &str = "discovery";
     let tags = match &subject.tags {
         Ok(tags) => tags,
-        Err(fix) => return (Verdict::Fail.on(NAME, format!("no controller has left its tags; {fix}")), None),
+        Err(fix) => {
+            return (
+                Verdict::Fail
+                    .on(NAME, format!("neither a controller's tags nor the autoscaler's were found; {fix}")),
+                None,
+            );
+        }
     };
     let groups = match aws.discover(tags, &mut LaunchCache::default()).await {
         Ok(groups) => groups,

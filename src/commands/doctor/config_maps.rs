@@ -3,6 +3,7 @@
 use super::{Check, Verdict};
 use crate::{
     cluster::{ConfigMap, KubeError, MANAGER},
+    commands::hint_warnings,
     inputs::{hints::Hints, snapshot::Snapshot},
     model::{
         Group,
@@ -29,13 +30,17 @@ pub fn hints(config_map: Result<Option<ConfigMap>, KubeError>, groups: Option<&[
         Err(error) => return Verdict::NotRun.on(NAME, error),
     };
     let hints = Arc::new(Hints::from_data(&data, &Default::default()));
-    let beside = |groups: &[Group]| {
-        let (hints, groups, now) = (hints.clone(), groups.to_vec().into(), jiff::Timestamp::now());
-        Snapshot { hints, groups, now, ..Snapshot::default() }.hint_problems()
-    };
-    let problems = groups.map_or_else(|| hints.problems.clone(), beside);
-    if let Some(problem) = hints.table_under_the_floor().filter(|_| problems.is_empty()) {
-        Verdict::Warn.on(NAME, problem)
+    let now = jiff::Timestamp::now();
+    let snapshot = groups.map(|groups| Snapshot {
+        hints: hints.clone(),
+        groups: groups.to_vec().into(),
+        now,
+        ..Snapshot::default()
+    });
+    let problems = snapshot.as_ref().map_or_else(|| hints.problems.clone(), Snapshot::hint_problems);
+    let warnings = hint_warnings::of(&hints, snapshot.as_ref(), now);
+    if problems.is_empty() && !warnings.is_empty() {
+        Verdict::Warn.on(NAME, some_of(&warnings, 3))
     } else if problems.is_empty() {
         Verdict::Pass.on(
             NAME,

@@ -101,11 +101,7 @@ impl Conditions {
         any(&self.names, |name| name.is_match(&group.name))
             && any(&self.nodegroups, |glob| {
                 let [short, nodegroup, _] = aliases(group);
-                // A plain Auto Scaling group is no node group, so a wildcard does not reach it.
-                match group.nodegroup() {
-                    Some(_) => glob.matches(short) || glob.matches(nodegroup),
-                    None => glob.pattern() == short,
-                }
+                glob.matches(short) || glob.matches(nodegroup)
             })
             && any(&self.instance_types, |glob| group.types.iter().any(|t| glob.matches(t)))
             && any(&self.zones, |glob| group.zones.iter().any(|zone| glob.matches(zone)))
