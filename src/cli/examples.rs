@@ -29,7 +29,7 @@ pub const EXAMPLES: &[(&str, &[(&str, &str)])] = &[
         ],
     ),
     ("history", &[("history --since 12h", "What happened last night, and what it cost")]),
-    ("why", &[("why ip-10-0-1-23.ec2.internal", "Why this node is on-demand")]),
+    ("why", &[("why ip-10-0-1-23.ec2.internal", "Why this node is on-demand, and what keeps it")]),
     ("snapshot", &[("snapshot > fleet.json", "Save the inputs, to replay with plan --from fleet.json")]),
     (
         "lint",
@@ -46,7 +46,7 @@ pub const EXAMPLES: &[(&str, &[(&str, &str)])] = &[
         "simulate",
         &[
             ("simulate --hints values.yaml", "The bill with these hints, beside that of your own table"),
-            ("simulate --demo --scenario dry-spot", "How long pods wait when spot runs dry"),
+            ("simulate --swing 40-100", "The same for a cluster that falls to 40% at night"),
         ],
     ),
     ("report", &[("report --by-label team -o html > report.html", "Costs for each team, as one page")]),

@@ -73,6 +73,8 @@ fn docs_flags_is_up_to_date() {
             None,
         );
     }
+    let (heading, simulate) = (super::simulate::FOR_BENCHMARKS, command.find_subcommand("simulate").unwrap());
+    page += &section(&format!("{heading}\n\nOnly `simulate` takes these."), simulate, Some(heading));
     let flags = command.get_arguments().filter(|arg| !arg.is_hide_set() && arg.get_help_heading().is_some());
     flags.for_each(|arg| {
         assert!(page.contains(&row(arg)), "{} is under no heading of this page", arg.get_id())

@@ -26,9 +26,6 @@ pub struct SimulateFlags {
     /// The form of the result; html is one self-contained page with plots
     #[arg(short, long, value_enum, default_value = "table")]
     output: Format,
-    /// What happens; all but day-and-night have made-up pods [default: day-and-night where the running pods are known, else growth]
-    #[arg(long, value_parser = values::variant::<Shape>())]
-    scenario: Option<Shape>,
     /// How far workloads shrink and swell each day: a share of their replicas, or a range such as 40-100 for a cluster at its peak [default: 30%, and only for workloads with an HPA]
     #[arg(long, value_name = "PERCENT", conflicts_with_all = ["demo", "pod_mix", "nodes"])]
     swing: Option<Swing>,
@@ -38,15 +35,31 @@ pub struct SimulateFlags {
     /// The same seed gives the same result
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
+    /// How long to run, after any growth; up to 2400h [default: 72h; 12h with made-up pods; 20m for dry-spot]
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| values::at_most(2400, text))]
+    duration: Option<Duration>,
+    #[command(flatten)]
+    pub origin: Origin,
+    #[command(flatten)]
+    pub shared: Shared,
+    #[command(flatten)]
+    made_up: BenchmarkFlags,
+}
+
+pub const FOR_BENCHMARKS: &str = "For benchmarks: made-up pods, droughts and recordings";
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = FOR_BENCHMARKS)]
+struct BenchmarkFlags {
+    /// What happens; all but day-and-night have made-up pods [default: day-and-night where the running pods are known, else growth]
+    #[arg(long, value_parser = values::variant::<Shape>())]
+    scenario: Option<Shape>,
     /// Made-up pods with 1 to 2, 2 to 4, 6 to 8, or 1 to 8 GiB for each vCPU [default: like those that waited in the cluster, else all]
     #[arg(long, value_parser = values::variant::<PodMix>())]
     pod_mix: Option<PodMix>,
     /// Made-up pods that would fill about this many nodes, up to 5000 [default: 150]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=5000))]
     nodes: Option<u32>,
-    /// How long to run, after any growth; up to 2400h [default: 72h; 12h with made-up pods; 20m for dry-spot]
-    #[arg(long, value_name = "DURATION", value_parser = |text: &str| values::at_most(2400, text))]
-    duration: Option<Duration>,
     /// The chance that a spot pool is dry in any one hour [default: 0; 100 for dry-spot]
     #[arg(long, value_name = "PERCENT", value_parser = value_parser!(u8).range(..=100))]
     dry_percent: Option<u8>,
@@ -62,10 +75,6 @@ pub struct SimulateFlags {
     /// A file of recorded traces that say when spot pools are dry
     #[arg(long, value_name = "FILE")]
     availability: Option<PathBuf>,
-    #[command(flatten)]
-    pub origin: Origin,
-    #[command(flatten)]
-    pub shared: Shared,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -77,13 +86,13 @@ enum Format {
 
 impl SimulateFlags {
     fn asks_for_made_up_pods(&self) -> bool {
-        self.pod_mix.is_some()
-            || self.nodes.is_some()
-            || self.scenario.is_some_and(|shape| shape != Shape::DayAndNight)
+        self.made_up.pod_mix.is_some()
+            || self.made_up.nodes.is_some()
+            || self.made_up.scenario.is_some_and(|shape| shape != Shape::DayAndNight)
     }
 
     fn asks_for_the_cluster(&self) -> bool {
-        self.swing.is_some() || self.scenario == Some(Shape::DayAndNight)
+        self.swing.is_some() || self.made_up.scenario == Some(Shape::DayAndNight)
     }
 }
 
@@ -99,7 +108,8 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
         cluster.is_some() || !flags.asks_for_the_cluster(),
         "no running workloads are known; take the snapshot with an account that may list pods, or leave out --swing and --scenario"
     );
-    let shape = flags.scenario.unwrap_or(if cluster.is_some() { Shape::DayAndNight } else { Shape::Growth });
+    let shape =
+        flags.made_up.scenario.unwrap_or(if cluster.is_some() { Shape::DayAndNight } else { Shape::Growth });
     let (duration, dry_percent) = match shape {
         Shape::DayAndNight => (HOUR * 72, 0),
         Shape::DrySpot => (HOUR / 3, 100),
@@ -108,18 +118,21 @@ pub async fn simulate(flags: &SimulateFlags) -> anyhow::Result<()> {
     let scenario = Scenario {
         shape,
         seed: flags.seed,
-        nodes: cluster.as_ref().map_or(flags.nodes.unwrap_or(150), |cluster| cluster.nodes.len() as u32),
+        nodes: cluster
+            .as_ref()
+            .map_or(flags.made_up.nodes.unwrap_or(150), |cluster| cluster.nodes.len() as u32),
         swing: flags.swing.unwrap_or_default(),
         ramp_seconds: flags.ramp.as_secs(),
-        pod_mix: flags.pod_mix,
+        pod_mix: flags.made_up.pod_mix,
         watch_pods: flags.shared.watch_pods(None),
         duration_seconds: flags.duration.unwrap_or(duration).as_secs(),
-        dry_percent: flags.dry_percent.unwrap_or(dry_percent),
-        silent_percent: flags.silent_percent,
-        daily_drought_seconds: flags.daily_drought.as_secs(),
+        dry_percent: flags.made_up.dry_percent.unwrap_or(dry_percent),
+        silent_percent: flags.made_up.silent_percent,
+        daily_drought_seconds: flags.made_up.daily_drought.as_secs(),
         moves: nodes.map_or_else(|| flags.shared.moves(None), |nodes| nodes.moves(&flags.shared)),
-        availability: flags.availability.as_deref().map(traces).transpose()?.unwrap_or_default(),
+        availability: flags.made_up.availability.as_deref().map(traces).transpose()?.unwrap_or_default(),
         history: flags
+            .made_up
             .price_history
             .as_deref()
             .map(|path| price_history(path, &file.inputs))

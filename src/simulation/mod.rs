@@ -116,7 +116,7 @@ pub struct Comparison {
     pub pods_left_out: usize,
     /// Set where the autoscaler's flags could not be read.
     pub assumption: Option<String>,
-    /// The strategy with the lowest bill, of those that placed the most pods.
+    /// The strategy with the lowest bill, of those that placed the most pods. `None` if another costs as little.
     pub cheapest: Option<&'static str>,
     /// Groups that the model's pods cannot use, each with the reason.
     pub left_out: Vec<String>,
@@ -158,7 +158,7 @@ pub fn compare(
         pod_source: schedule.description,
         pods_left_out: schedule.left_out,
         assumption: autoscaler.assumption(),
-        cheapest: cheapest_first(&strategies).first().map(|outcome| outcome.name),
+        cheapest: if let [alone] = equally_cheap(&strategies)[..] { Some(alone.name) } else { None },
         left_out,
         names: ShortNames::new(&snapshot.groups),
         strategies,
@@ -209,6 +209,15 @@ pub fn cheapest_first(strategies: &[Outcome]) -> Vec<&Outcome> {
         (one.monthly_cost.map(|cost| (cost * 100.0).round() as u64), one.name != ORIGINAL)
     });
     served
+}
+
+/// The cheapest, and those that cost so little more that chance could have put them first.
+pub fn equally_cheap(strategies: &[Outcome]) -> Vec<&Outcome> {
+    const SAME_BILL: f64 = 0.005;
+    let mut all = cheapest_first(strategies);
+    let least = all.first().and_then(|best| best.monthly_cost);
+    all.retain(|one| one.monthly_cost <= least.map(|least| least * (1.0 + SAME_BILL)));
+    all
 }
 
 /// The index that lies at `share`, from 0 to 1, of the way through the weights.

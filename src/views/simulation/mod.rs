@@ -13,7 +13,7 @@ use crate::{
         text::{counted, rough, some_of},
     },
     simulation::{
-        Comparison, ORIGINAL, STATIC, Shape, YOURS, cheapest_first,
+        Comparison, ORIGINAL, STATIC, Shape, YOURS, cheapest_first, equally_cheap,
         measure::{Outcome, Sample},
     },
     views::terminal::whole_dollars,
@@ -68,43 +68,72 @@ impl Comparison {
     }
 
     fn starting_point(&self) -> Option<String> {
-        Some(format!(
+        let today = self.starting_monthly_cost?;
+        let cost = format!(
             "As it runs at this one moment, it costs {} a month, after discounts and commitments.",
-            whole_dollars(self.starting_monthly_cost?)
-        ))
+            whole_dollars(today)
+        );
+        Some(cost + &self.why_doing_nothing_differs(today).unwrap_or_default())
+    }
+
+    fn why_doing_nothing_differs(&self, today: f64) -> Option<String> {
+        let unchanged = self.baseline()?;
+        let (cost, nodes) = unchanged.monthly_cost.zip(unchanged.nodes)?;
+        let present = f64::from(self.scenario.nodes);
+        let why = match nodes - present {
+            ..=-0.5 => format!("removes the nodes that are underused, and {nodes:.0} are left on average"),
+            0.5.. => {
+                format!("adds nodes for pods that wait and at each day's peak, to {nodes:.0} on average")
+            }
+            _ => "replaces some nodes with those of other groups as the load changes".to_owned(),
+        };
+        ((cost / today - 1.0).abs() >= 0.01).then(|| {
+            format!(
+                " With {}, it comes to {}, since the simulated autoscaler {why}.",
+                unchanged.name,
+                whole_dollars(cost)
+            )
+        })
     }
 
     fn legend(&self) -> impl Iterator<Item = String> {
         self.strategies.iter().map(|outcome| format!("{}: {}", outcome.name, outcome.description))
     }
 
-    /// Names the cheapest strategy and its margin.
+    /// Names the cheapest strategy and its margin, unless others cost the same.
     fn verdict(&self) -> String {
-        let ordered = cheapest_first(&self.strategies);
+        let (ordered, equals) = (cheapest_first(&self.strategies), equally_cheap(&self.strategies));
         let Some((best, bill)) = ordered.first().and_then(|best| Some((best, best.monthly_cost?))) else {
             return "No strategy got a node.".to_owned();
         };
-        let named = |name| ordered.iter().skip(1).find(|other| other.name == name);
-        let rival = named(ORIGINAL).or(named(STATIC)).or(ordered.get(1));
-        let margin = match rival.and_then(|rival| Some((rival.name, rival.monthly_cost?))) {
-            Some((name, other)) if other - bill < 0.5 => format!(", the same as {name}"),
-            Some((name, other)) => format!(
-                ", {} ({}) less than {name}",
+        let dearer = || ordered.iter().skip(equals.len());
+        let named = |name| dearer().find(|other| other.name == name);
+        let rival = named(ORIGINAL).or(named(STATIC)).or(dearer().next());
+        let margin = rival.and_then(|rival| {
+            let other = rival.monthly_cost?;
+            Some(format!(
+                ", {} ({}) less than {}",
                 whole_dollars(other - bill),
-                percent(1.0 - bill / other)
-            ),
-            None => "; the others did not place the same pods".to_owned(),
+                percent(1.0 - bill / other),
+                rival.name
+            ))
+        });
+        if equals.len() > 1 {
+            let names = some_of(equals.iter().map(|one| one.name), usize::MAX);
+            return format!(
+                "There is no winner: {names} each cost about {} a month{}.",
+                whole_dollars(bill),
+                margin.unwrap_or_default()
+            );
+        }
+        let margin = margin.unwrap_or_else(|| "; the others did not place the same pods".to_owned());
+        let beside_the_rival = |figure: fn(&Outcome) -> String| match rival {
+            Some(rival) => format!("{} against {}", figure(best), figure(rival)),
+            None => figure(best),
         };
-        let [risk, wait] =
-            [(|outcome| or_dash(outcome.monthly_risk, percent)) as fn(&Outcome) -> String, |outcome| {
-                format!("{:.0}s", outcome.mean_wait_seconds)
-            }]
-            .map(|figure| {
-                rival.map_or_else(
-                    || figure(best),
-                    |rival| format!("{} against {}", figure(best), figure(rival)),
-                )
-            });
+        let risk = beside_the_rival(|outcome| or_dash(outcome.monthly_risk, percent));
+        let wait = beside_the_rival(|outcome| format!("{:.0}s", outcome.mean_wait_seconds));
+        let evictions = beside_the_rival(|outcome| outcome.evictions.to_string());
         let risks = || self.strategies.iter().filter_map(|outcome| outcome.monthly_risk);
         let is_riskiest = best.monthly_risk.is_some_and(|own| {
             risks().all(|other| other <= own)
@@ -112,7 +141,7 @@ impl Comparison {
         });
         let caution = if is_riskiest { " It also has the most risk of all." } else { "" };
         format!(
-            "Cheapest (*): {}, at {} a month{margin}. Its risk is {risk}, and its wait {wait}.{caution}",
+            "Cheapest (*): {}, at {} a month{margin}. Its risk is {risk}, its wait {wait}, and its evictions {evictions}.{caution}",
             best.name,
             whole_dollars(bill)
         )

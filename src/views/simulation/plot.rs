@@ -8,6 +8,13 @@ use maud::{Markup, html};
 const WIDEST_LINE: f64 = 3.6;
 const NARROWING: f64 = 0.35;
 
+/// At most seven, in seconds, from 0 up to `end`.
+fn round_times(end: u64) -> impl Iterator<Item = u64> {
+    const MINUTES: [u64; 9] = [5, 10, 30, 60, 3 * 60, 6 * 60, 12 * 60, 24 * 60, 7 * 24 * 60];
+    let mut steps = MINUTES.into_iter().map(|minutes| minutes * 60);
+    (0..=end).step_by(steps.find(|step| step * 6 >= end).unwrap_or(30 * 24 * 3600) as usize)
+}
+
 /// With a `baseline`, each line is its difference from that one, so that close lines can be told apart.
 pub fn over_time(
     title: &str,
@@ -56,7 +63,7 @@ pub fn over_time(
                 line x1=(x(0.0)) x2=(x(1.0)) y1=(y(value)) y2=(y(value)) {}
                 text x="50" y=(y(value) + 4.0) text-anchor="end" { (label(value)) }
             }
-            @for share in [0.0, 0.5, 1.0] { text x=(x(share)) y="176" text-anchor="middle" { (time((end as f64 * share) as u64)) } }
+            @for at in round_times(end) { text x=(x(at as f64 / end as f64)) y="176" text-anchor="middle" { (time(at)) } }
             @for (index, line) in lines.iter().enumerate() {
                 polyline class={ "c" (index) } stroke-width=(format!("{:.1}", WIDEST_LINE - NARROWING * index as f64)) points=(points(line)) {}
             }
