@@ -7,7 +7,7 @@ use crate::{
     cluster::{Cluster, KubeError, objects::Scope},
     inputs::snapshot::{Snapshot, SnapshotError, SnapshotFile, running::RunningCluster},
     model::{MoveSettings, Settings, Source, text},
-    moves::{Backoffs, Outlook, Situation},
+    moves::{Backoffs, Situation},
     ranking::{decision::Decision, record::Discovery},
     sources::{self, Assembler, Board, Intervals, Waiting, autoscaler_flags, file, tasks::Tasks},
 };
@@ -172,7 +172,7 @@ impl LiveNodes {
         }
     }
 
-    pub async fn outlook(&self, flags: &Shared, decision: &Decision) -> Outlook {
+    pub async fn situation(&self, flags: &Shared, decision: &Decision) -> Situation {
         let _progress = output::progress("reading pods");
         let mut snapshot = decision.snapshot.clone();
         self.live.add_reservations(&mut snapshot).await;
@@ -182,7 +182,7 @@ impl LiveNodes {
         );
         (situation.are_pods_known, situation.cluster.nodes) = (pods.is_ok(), self.board.read().nodes.clone());
         situation.cluster.pods = pods.unwrap_or_default().into();
-        situation.outlook_with_previews()
+        situation
     }
 }
 

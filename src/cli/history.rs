@@ -1,13 +1,13 @@
-//! `history` and `why`, which read the controller's journal and need no AWS access.
+//! `history`, which reads the controller's journal and needs no AWS access.
 
 use super::{flags::Shared, output, running::Running, values};
 use crate::{
     journal::{HEARTBEAT, Journal},
-    model::{shifted, text::closest},
+    model::shifted,
     sources::stored_journal,
     views,
 };
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use jiff::{SignedDuration, Timestamp};
 
@@ -23,24 +23,13 @@ pub struct HistoryFlags {
     pub shared: Shared,
 }
 
-#[derive(Args, Debug)]
-pub struct WhyFlags {
-    /// A node's name, or its instance's id
-    node: String,
-    /// The form of the result
-    #[arg(short, long, value_enum, default_value = "table")]
-    output: Format,
-    #[command(flatten)]
-    pub shared: Shared,
-}
-
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum Format {
+pub enum Format {
     Table,
     Json,
 }
 
-async fn read(flags: &Shared) -> anyhow::Result<Journal> {
+pub async fn read(flags: &Shared) -> anyhow::Result<Journal> {
     let cluster = flags.cluster().await?;
     let output = cluster.config_map(&flags.output_configmap).await.unwrap_or_default();
     let running = Running::find(&cluster, flags, output.as_ref()).await;
@@ -71,33 +60,6 @@ pub async fn history(flags: &HistoryFlags) -> anyhow::Result<()> {
         Format::Json => output::json(&history),
         Format::Table => {
             output::shown(|screen| views::history::show(screen, &history, &journal.names, Timestamp::now()))
-        }
-    }
-}
-
-pub async fn why(flags: &WhyFlags) -> anyhow::Result<()> {
-    let (journal, node) = (read(&flags.shared).await?, flags.node.trim_start_matches("node/"));
-    match (
-        journal.launch_of(node).and_then(|entry| Some((entry, entry.launch()?))),
-        journal.accounts.get(node),
-        flags.output,
-    ) {
-        (Some((entry, _)), _, Format::Json) => output::json(entry),
-        (Some((entry, launch)), _, Format::Table) => {
-            output::shown(|screen| views::why::launch(screen, &journal, entry, launch))
-        }
-        (None, Some(account), Format::Json) => output::json(account),
-        (None, Some(account), Format::Table) => {
-            output::shown(|screen| views::why::account(screen, &journal, node, account))
-        }
-        (None, None, _) => {
-            let near = closest(node, journal.accounts.keys().map(|name| &**name))
-                .map(|name| format!(" The nearest name is {name:?}."));
-            bail!(
-                "the journal has no launch of {node:?}. It has the nodes of ranked groups that joined after {:.0}, each from about 10 s after it joined.{}",
-                journal.began,
-                near.unwrap_or_default()
-            )
         }
     }
 }

@@ -12,6 +12,7 @@ mod logging;
 mod move_flags;
 mod output;
 mod plan;
+mod pod_flags;
 mod recommend;
 #[cfg(test)]
 mod reference;
@@ -20,6 +21,7 @@ mod running;
 mod scoring_flags;
 mod simulate;
 mod values;
+mod why;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use flags::{ControllerFlags, Shared};
@@ -61,10 +63,10 @@ enum Command {
     Simulate(simulate::SimulateFlags),
     /// Show what the cluster costs, what is wasted, and what to change
     Report(report::ReportFlags),
-    /// Tell what happened, what it cost and what the helper saved
+    /// Show the bill over time, and what happened
     History(history::HistoryFlags),
-    /// Say why a node's group was chosen
-    Why(history::WhyFlags),
+    /// Say why a node was bought, and whether it would move
+    Why(why::WhyFlags),
     /// Print a completion script for a shell
     Completions {
         /// The shell to complete in
@@ -82,11 +84,24 @@ struct Usage(String);
 #[error("there are findings")]
 struct Findings;
 
+/// `-h` shows a command's own flags, and these of the many that all commands share.
+const MOST_NEEDED: [&str; 6] =
+    ["context", "namespace", "auto-discover-asg-by-tags", "dry-run", "return-to-spot", "consolidate"];
+
+fn only_in_the_long_help(flag: clap::Arg) -> clap::Arg {
+    let is_rare =
+        flag.get_help_heading().is_some() && flag.get_long().is_some_and(|name| !MOST_NEEDED.contains(&name));
+    flag.hide_short_help(is_rare)
+}
+
 fn command() -> clap::Command {
     let described = |command: clap::Command| {
         let name = if command.has_subcommands() { "" } else { command.get_name() };
         let examples = examples::of(name).map(clap::builder::StyledStr::from);
-        command.mut_args(scoring_flags::with_default).after_help(clap::builder::Resettable::from(examples))
+        command
+            .mut_args(scoring_flags::with_default)
+            .mut_args(only_in_the_long_help)
+            .after_help(clap::builder::Resettable::from(examples))
     };
     // Every command takes the shared flags, so that one set serves all; `lint` has no use for them.
     let hide_shared = |arg: clap::Arg| {
@@ -99,24 +114,38 @@ fn command() -> clap::Command {
         .args(flags::klog_args())
 }
 
-/// The command line, and under it the flags of a file that `--hints` names.
+/// These say how one process runs, and nothing about what it decides.
+const OF_ONE_PROCESS: [&str; 4] = ["kubeconfig", "context", "log-format", "v"];
+
+fn is_typed(flag: &clap::Arg, matches: &clap::ArgMatches) -> bool {
+    matches.value_source(flag.get_id().as_str()) == Some(clap::parser::ValueSource::CommandLine)
+}
+
+/// The command line, and under it the flags of a file that `--hints` names or, for `doctor`, those of this pod's controller.
 fn parse() -> anyhow::Result<Cli> {
     let parsed =
         |matches: &clap::ArgMatches| Cli::from_arg_matches(matches).unwrap_or_else(|error| error.exit());
-    let matches = command().get_matches();
+    let (controller, matches) = (command(), command().get_matches());
     let mut typed = parsed(&matches);
-    let Some(((name, matches), file)) = matches.subcommand().zip(typed.hints_file()) else {
+    let Some((subcommand, matches)) =
+        matches.subcommand().and_then(|(name, matches)| Some((controller.find_subcommand(name)?, matches)))
+    else {
         return Ok(typed);
     };
-    let controller = command();
-    let Some(subcommand) = controller.find_subcommand(name) else { return Ok(typed) };
-    let from_file = file.read(&controller, subcommand, matches)?;
-    if from_file.is_empty() {
-        return Ok(typed);
+    let mut defaults = match typed.hints_file() {
+        Some(file) => file.read(&controller)?,
+        None if subcommand.get_name() == "doctor" => pod_flags::of_the_controller(&controller),
+        None => Vec::new(),
+    };
+    defaults.retain(|(name, _)| {
+        let flag = subcommand.get_arguments().find(|flag| flag.get_long() == Some(name));
+        !OF_ONE_PROCESS.contains(&&**name) && flag.is_some_and(|flag| !is_typed(flag, matches))
+    });
+    let defaults = defaults.into_iter().map(|(name, value)| format!("--{name}={value}").into());
+    let mut cli = parsed(&command().get_matches_from(std::env::args_os().chain(defaults)));
+    if let Some((unread, read)) = cli.hints_file().zip(typed.hints_file()) {
+        std::mem::swap(unread, read);
     }
-    let mut cli =
-        parsed(&command().get_matches_from(std::env::args_os().chain(from_file.into_iter().map(Into::into))));
-    cli.hints_file().into_iter().for_each(|unread| std::mem::swap(unread, file));
     Ok(cli)
 }
 
@@ -185,7 +214,7 @@ async fn dispatch(cli: &Cli) -> anyhow::Result<()> {
         Some(Command::Simulate(flags)) => simulate::simulate(flags).await,
         Some(Command::Report(flags)) => report::report(flags).await,
         Some(Command::History(flags)) => history::history(flags).await,
-        Some(Command::Why(flags)) => history::why(flags).await,
+        Some(Command::Why(flags)) => why::why(flags).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut command(), env!("CARGO_PKG_NAME"), &mut script);

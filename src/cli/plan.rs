@@ -12,7 +12,7 @@ use crate::{
         RankedGroup, aliases,
         text::{closest, some_of},
     },
-    moves::Outlook,
+    moves::{Outlook, Situation},
     ranking::{
         decision::{Decision, Explanation},
         document::Reading,
@@ -36,7 +36,7 @@ pub struct PlanFlags {
     /// Give one group's full account; the name that plan shows will do
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
-    /// Show each group's pools and the terms of its score, and every hold in full
+    /// Show the terms of each score, every hold, and the nodes that would stay under moves that are off
     #[arg(long, conflicts_with_all = ["group", "diff"])]
     terms: bool,
     #[command(flatten)]
@@ -78,11 +78,11 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
     let group = flags.group.as_deref().map(|name| find(&decision, name)).transpose()?.cloned();
     let live = if flags.diff { Some(live_table(&flags.shared).await?) } else { None };
     let order = live.as_ref().map(|live| Reorder::between(live, &decision.ranking));
-    let return_to_spot =
-        match nodes.filter(|_| flags.output != Format::Yaml && !flags.diff && group.is_none()) {
-            Some(nodes) => Some(nodes.outlook(&flags.shared, &decision).await),
-            None => None,
-        };
+    let situation = match nodes.filter(|_| flags.output != Format::Yaml && !flags.diff && group.is_none()) {
+        Some(nodes) => Some(nodes.situation(&flags.shared, &decision).await),
+        None => None,
+    };
+    let return_to_spot = situation.as_ref().map(Situation::outlook_with_previews);
     match flags.output {
         Format::Yaml => {
             decision.snapshot.gaps.iter().for_each(|(source, why)| {
@@ -114,7 +114,7 @@ pub async fn plan(flags: &PlanFlags) -> anyhow::Result<()> {
             (None, None) => views::plan::ranking(
                 screen,
                 &decision,
-                return_to_spot.as_ref(),
+                return_to_spot.as_ref().zip(situation.as_ref().map(|situation| &*situation.cluster.pods)),
                 if flags.terms { Detail::Terms } else { Detail::OneLineEach },
             ),
         })?,
