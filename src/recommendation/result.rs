@@ -23,6 +23,8 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Debug, Serialize)]
 pub struct Recommendation {
     version: u32,
+    #[serde(skip)]
+    pub time: jiff::Timestamp,
     pub region: Region,
     /// The bill as `report` gives it, after discounts and commitments.
     pub monthly_cost: f64,
@@ -223,6 +225,7 @@ impl Recommendation {
                 .filter_map(|group| Some((group.clone(), definition_of(group, today).err()?)))
                 .collect(),
             surroundings: Surroundings::default(),
+            time: today.snapshot.now,
             cluster_name: today
                 .snapshot
                 .groups

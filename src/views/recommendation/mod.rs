@@ -17,6 +17,7 @@ use crate::{
 use maud::html;
 
 pub const HEADINGS: [&str; 4] = [">SAVING/MONTH", ">RISK", ">EVICTIONS/DAY", "CHANGE"];
+const NUMBERED_HEADINGS: [&str; 5] = [">", HEADINGS[0], HEADINGS[1], HEADINGS[2], HEADINGS[3]];
 const RISK: &str = "Risk, the share of capacity that AWS interrupts in a month,";
 const NAMES_ON_A_SCREEN: usize = 3;
 const KEY: &str = "These figures are simulated on your own pods, and each change is on top of those before it. \
@@ -119,6 +120,16 @@ impl Recommendation {
         Some(format!("{goes} With no more interruptions than today, {without}."))
     }
 
+    /// Which cluster it is about, and when.
+    fn subject(&self) -> String {
+        let cluster = self.cluster_name.as_ref().map(|name| format!("{name} in ")).unwrap_or_default();
+        format!("{cluster}{}, {}", self.region, self.time.strftime("%F"))
+    }
+
+    fn numbered_rows(&self) -> impl Iterator<Item = Vec<String>> {
+        (1..).zip(&self.changes).map(|(number, line)| [vec![format!("{number}.")], row(line)].concat())
+    }
+
     fn further(&self) -> impl Iterator<Item = String> {
         self.further_savings.iter().map(|one| {
             format!("About {} a month with {}: {}", whole_dollars(one.monthly_saving), one.flag, one.change)
@@ -144,10 +155,7 @@ impl Recommendation {
             .for_each(|warning| screen.paragraph("!  ", format!("{warning}."), Some(Style::Caution)));
         if !self.changes.is_empty() {
             screen.blank();
-            let numbered = (1..)
-                .zip(&self.changes)
-                .map(|(number, line)| [vec![format!("{number}.")], row(line)].concat());
-            screen.table(&[&[">"][..], &HEADINGS].concat(), numbered);
+            screen.table(&NUMBERED_HEADINGS, self.numbered_rows());
         }
         for (number, line) in (1..).zip(&self.changes) {
             screen.heading(format!("Change {number}: {}", line.change));
@@ -173,12 +181,14 @@ impl Recommendation {
                 group.min_size.to_string(),
                 group.max_size.to_string(),
                 list(group.instance_types.iter().map(|name| &**name).collect()),
-                list(group.zones.iter().map(|name| &**name).collect()),
+                list(
+                    group.zones.iter().map(|name| name.strip_prefix(&*self.region).unwrap_or(name)).collect(),
+                ),
             ]
         });
-        let text = |title: &str, text: &str| card(title, html! { pre.scroll { (text) } });
+        let text = |title: &str, text: &str| card(title, html::to_copy(text));
         let body = html! {
-            header { h1 { (self.headline()) } span.faint { (self.region) } }
+            header { h1 { (self.headline()) } span.faint { (self.subject()) } }
             (caveats::notice(self.commitment_notice.as_ref()))
             @if let Some(price) = self.price() { p { (price) } }
             p { (caveats::one_moment(&self.usual_costs, &self.names)) }
@@ -190,14 +200,15 @@ impl Recommendation {
                 (figure(&format!("evictions a day afterwards, from {:.0}", self.evictions_a_day), &format!("{:.0}", self.evictions_a_day_after)))
             }
             @if !self.changes.is_empty() {
-                (card("What to change", html! { (html::table(&HEADINGS, self.changes.iter().map(row))) small { (KEY) } }))
+                (card("What to change", html! { (html::table(&NUMBERED_HEADINGS, self.numbered_rows())) small { (KEY) } }))
             }
-            @for line in &self.changes {
-                (card(&line.change, html! { p.faint { (effort(line)) } ol {
+            @for (number, line) in (1..).zip(&self.changes) {
+                (card(&format!("Change {number}: {}", line.change), html! { p.faint { (effort(line)) } ol {
                     @for step in &line.procedure { li {
                         @for caution in &step.cautions { p.warn { (caution.with_names(usize::MAX)) } }
                         p { (step.what.with_names(usize::MAX)) }
-                        @if let Some(block) = &step.block { pre.scroll { (block) } }
+                        @if let Some(block) = &step.block { (html::to_copy(block)) }
+                        @if !step.commands.is_empty() { details { summary { "Commands" } (html::to_copy(&step.commands)) } }
                     } }
                 } }))
             }
@@ -210,6 +221,6 @@ impl Recommendation {
                 div.grid { (text("For eksctl", &eksctl::config(self))) (text("For Terraform", &terraform::config(self))) }
             }
         };
-        html::page("What to change", html! {}, body, html::SORTING_SCRIPT)
+        html::page("What to change", html! {}, body, html::SORTING_AND_COPYING_SCRIPT)
     }
 }
