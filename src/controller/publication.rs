@@ -1,6 +1,6 @@
 //! What the publisher tells the other tasks.
 
-use crate::{ranking::decision::Checksum, views::Change};
+use crate::{ranking::decision::Checksum, views::TableWrite};
 use std::collections::VecDeque;
 
 /// What the publisher knows and has done.
@@ -12,7 +12,7 @@ pub struct Publication {
     pub deferred: Option<Checksum>,
     pub problem: Option<String>,
     /// This process's latest writes, newest first.
-    pub changes: VecDeque<Change>,
+    pub changes: VecDeque<TableWrite>,
     pub writes: u64,
     pub write_errors: u64,
     pub reverts: u64,

@@ -141,6 +141,9 @@ pub struct Hold {
     pub evidence: String,
     /// `None` while a state of the group lasts, such as a suspended Launch process.
     pub until: Option<Timestamp>,
+    /// Its cause goes on, so its end keeps moving later.
+    #[serde(skip)]
+    pub is_sliding: bool,
     /// The zone of a full subnet, where AWS named it.
     #[serde(skip)]
     pub zone: Option<Zone>,
@@ -151,7 +154,7 @@ pub struct Hold {
 
 impl Hold {
     pub fn new(cause: Cause, reach: Reach, evidence: String, until: Option<Timestamp>) -> Self {
-        Self { cause, reach, evidence, until, zone: None, failed: BTreeSet::new() }
+        Self { cause, reach, evidence, until, is_sliding: false, zone: None, failed: BTreeSet::new() }
     }
 }
 

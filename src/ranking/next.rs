@@ -3,7 +3,7 @@
 
 use crate::{
     inputs::snapshot::Snapshot,
-    model::{Arch, Class, GroupName, Os, Preset, RankedGroup, Ranking, Taint, text::some_of},
+    model::{Arch, Class, GroupName, Os, Pods, Preset, RankedGroup, Ranking, Taint, text::some_of},
     scheduling::{expander, node_template::NodeTemplate},
 };
 use serde::Serialize;
@@ -96,6 +96,19 @@ pub fn first_choices(ranking: &Ranking) -> Vec<FirstChoice> {
         groups: names(&eligible.first()),
     };
     eligible_groups(ranking).iter().map(choice).collect()
+}
+
+/// How many pods could run in only one group, and of how many. Those of DaemonSets never make a group grow.
+pub fn pods_with_one_group(snapshot: &Snapshot, pods: &Pods) -> (usize, usize) {
+    let (templates, mut shapes) =
+        (Vec::from_iter(NodeTemplate::of_all(snapshot, Preset::Balanced)), BTreeMap::new());
+    pods.iter()
+        .filter(|pod| !pod.spec.is_daemon)
+        .for_each(|pod| *shapes.entry(&pod.spec.shape).or_insert(0) += 1);
+    let tied = shapes.iter().filter(|(shape, _)| {
+        templates.iter().filter(|template| template.fit(shape).is_possible()).take(2).count() == 1
+    });
+    (tied.map(|(_, count)| count).sum(), shapes.values().sum())
 }
 
 /// Sorted, so that the same tie always reads the same.

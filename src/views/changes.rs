@@ -4,17 +4,19 @@ use crate::model::{
     GroupName, RankedGroup, Ranking,
     text::{counted, some_of},
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use serde::Serialize;
-use std::{cmp::Reverse, fmt};
+use std::cmp::Reverse;
 
 /// One write of the ConfigMap.
 #[derive(Clone, Debug, Serialize)]
-pub struct Change {
+pub struct TableWrite {
     pub time: Timestamp,
     pub causes: Vec<&'static str>,
     pub summary: String,
+    #[serde(skip)]
+    pub only_renumbers: bool,
 }
 
 /// `None` is a group that is not ranked at all.
@@ -23,16 +25,6 @@ pub struct Move {
     pub group: GroupName,
     pub from: Option<i64>,
     pub to: Option<i64>,
-}
-
-impl fmt::Display for Move {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.from, self.to) {
-            (Some(from), Some(to)) => write!(f, "{} {from} -> {to}", self.group),
-            (None, Some(to)) => write!(f, "{} new at {to}", self.group),
-            (_, None) => write!(f, "{} removed", self.group),
-        }
-    }
 }
 
 /// The groups of `ranking` whose priority is not what `before` gives them, highest first.
@@ -45,7 +37,7 @@ pub fn moves(before: impl Fn(&GroupName) -> Option<i64>, ranking: &Ranking) -> V
     ranking.groups.iter().map(step).filter(|step| step.from != step.to).collect()
 }
 
-/// One line: the largest moves, and the top tier.
+/// One line: the groups whose place has changed the most, and the top tier. Other numbers in the same order are no change.
 pub fn change_summary(before: Option<&Ranking>, ranking: &Ranking) -> String {
     let top = some_of(ranking.top_tier().iter().map(|group| &group.name), 3);
     let Some(before) = before else {
@@ -55,21 +47,30 @@ pub fn change_summary(before: Option<&Ranking>, ranking: &Ranking) -> String {
             counted(ranking.tiers().count(), "tier")
         );
     };
-    let mut old: HashMap<_, _> = before.groups.iter().map(|group| (&group.name, group.priority)).collect();
-    let mut moved = moves(|name| old.get(name).copied(), ranking);
-    for group in &ranking.groups {
-        old.remove(&group.name);
+    let (old, new) = (places(before, ranking), places(ranking, before));
+    let lacking = |own: &Ranking, other: &HashMap<&GroupName, usize>, what: &str| {
+        let only = own.groups.iter().filter(|group| !other.contains_key(&group.name));
+        Vec::from_iter(only.map(|group| format!("{} {what}", group.name)))
+    };
+    let places = ranking
+        .groups
+        .iter()
+        .filter_map(|group| Some((&group.name, *old.get(&group.name)?, *new.get(&group.name)?)));
+    let mut moved = Vec::from_iter(places.filter(|(_, from, to)| from != to));
+    moved.sort_by_key(|(_, from, to)| Reverse(from.abs_diff(*to)));
+    let moved = moved.into_iter().map(|(name, from, to)| format!("{name} from place {from} to {to}"));
+    let changes =
+        [lacking(ranking, &old, "is new"), lacking(before, &new, "is removed"), moved.collect()].concat();
+    match changes.len() {
+        0 => format!("the order is the same; top tier: {top}"),
+        _ => format!("{}; top tier: {top}", some_of(changes, 3)),
     }
-    let removed = before.groups.iter().filter(|group| old.contains_key(&group.name));
-    moved.extend(removed.map(|group| Move {
-        group: group.name.clone(),
-        from: Some(group.priority),
-        to: None,
-    }));
-    moved
-        .sort_by_key(|step| Reverse(step.from.zip(step.to).map_or(u64::MAX, |(from, to)| from.abs_diff(to))));
-    match moved.len() {
-        0 => format!("no group moved; top tier: {top}"),
-        count => format!("{} moved ({}); top tier: {top}", counted(count, "group"), some_of(&moved, 4)),
-    }
+}
+
+/// Counted from 1, among the groups that `other` has too. Groups that tie share a place.
+fn places<'r>(ranking: &'r Ranking, other: &Ranking) -> HashMap<&'r GroupName, usize> {
+    let others = HashSet::from_iter(other.groups.iter().map(|group| &group.name));
+    let shared = Vec::from_iter(ranking.groups.iter().filter(|group| others.contains(&group.name)));
+    let place = |own: &RankedGroup| 1 + shared.partition_point(|group| group.priority > own.priority);
+    shared.iter().map(|group| (&group.name, place(group))).collect()
 }

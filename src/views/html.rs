@@ -1,5 +1,6 @@
 //! What the self-contained pages share. Maud escapes every value, so names and labels stay text.
 
+use crate::model::text;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub fn page(title: &str, head: Markup, body: Markup, script: &'static str) -> String {
@@ -20,12 +21,19 @@ pub fn page(title: &str, head: Markup, body: Markup, script: &'static str) -> St
             }
         }
     };
-    page.into_string()
+    text::many_lines(&page.into_string()).into_owned()
 }
 
 /// A longer text is wrapped, so that it cannot push the figures beside it out of view.
 const LONG_CELL: usize = 40;
 pub const SORTING_SCRIPT: &str = include_str!("sort.js");
+
+pub const SORTING_AND_COPYING_SCRIPT: &str = concat!(include_str!("sort.js"), include_str!("copy.js"));
+
+/// A file or some commands, below a button that copies them.
+pub fn to_copy(text: &str) -> Markup {
+    html! { button.copy type="button" { "Copy" } pre.scroll { (text) } }
+}
 
 /// A headline figure.
 pub fn figure(label: &str, value: &str) -> Markup {
@@ -77,12 +85,25 @@ pub fn notes<T: std::fmt::Display>(title: &str, items: impl IntoIterator<Item = 
 
 /// Takes the same headings and cells as a terminal table. A click on a heading sorts by it.
 pub fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Markup {
+    table_with(headings, rows, |heading| html! { button type="button" { (heading) } })
+}
+
+/// For a page that refreshes itself, which would undo any sorting.
+pub fn fixed_table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Markup {
+    table_with(headings, rows, |heading| html! { (heading) })
+}
+
+fn table_with(
+    headings: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+    label: fn(&str) -> Markup,
+) -> Markup {
     let is_number = |heading: &str| heading.starts_with('>');
     html! {
         div.scroll {
             table.sortable {
                 thead { tr { @for heading in headings {
-                    th.n[is_number(heading)] scope="col" { button type="button" { (heading.trim_start_matches('>')) } }
+                    th.n[is_number(heading)] scope="col" { (label(heading.trim_start_matches('>'))) }
                 } } }
                 tbody { @for row in rows {
                     tr { @for (cell, heading) in row.iter().zip(headings) { td.n[is_number(heading)].long[cell.len() > LONG_CELL] { (cell) } } }

@@ -4,6 +4,7 @@ mod badges;
 pub mod caveats;
 mod changes;
 pub mod history;
+mod holds;
 pub mod html;
 pub mod moves;
 mod next;
@@ -16,4 +17,4 @@ mod term_colour;
 pub mod terminal;
 pub mod why;
 
-pub use changes::{Change, Move, change_summary, moves};
+pub use changes::{Move, TableWrite, change_summary, moves};

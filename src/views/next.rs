@@ -1,9 +1,10 @@
 //! One sentence for each kind of pod: what grows next, and why.
 
+use super::holds::time_until_free;
 use crate::{
     model::{
-        Cause, Hold, Merit, RankedGroup, State,
-        text::{counted, some_of, spoken},
+        Cause, Merit, Pods, RankedGroup, State,
+        text::{counted, some_of},
     },
     ranking::{
         decision::Decision,
@@ -71,19 +72,25 @@ fn sentence(eligible: &EligibleGroups, now: Timestamp) -> Sentence {
     match (best.demoted_by(), &best.overridden_by) {
         (_, Some(cause)) => reasons.push(format!("it is {cause}")),
         (Some(hold), None) => reasons.push(format!(
-            "it is held ({}), and no healthy group is left{}",
+            "it is held ({}), and no healthy group is left; {}",
             hold.cause.in_words(),
-            time_left(hold, now)
+            time_until_free(&those(&|group| !group.at_maximum && group.state == State::Held), now)
         )),
         (None, None) => reasons.extend(why_held(&held, now)),
     }
     let is_unusual = best.state != State::Healthy || !held.is_empty();
-    if reasons.is_empty() {
-        reasons.push(why_best(
-            &first,
-            best,
-            those(&|group| !group.at_maximum && group.priority < best.priority).first().copied(),
-        ));
+    if best.state == State::Healthy && best.overridden_by.is_none() {
+        let runner_up = those(&|group| !group.at_maximum && group.priority < best.priority).first().copied();
+        // Where a hold is the reason, that no other group is left goes without saying.
+        let has_a_rival = first.len() > 1 || runner_up.is_some_and(|other| other.state == State::Healthy);
+        if has_a_rival || reasons.is_empty() {
+            let why = if eligible.groups.len() == 1 {
+                "it is their only group".to_owned()
+            } else {
+                why_best(&first, best, runner_up)
+            };
+            reasons.insert(usize::from(!full.is_empty()), why);
+        }
     }
     let is_one_market = first.iter().all(|group| group.market == best.market);
     let is_in_name = best.name.contains(&best.market.to_string());
@@ -94,34 +101,35 @@ fn sentence(eligible: &EligibleGroups, now: Timestamp) -> Sentence {
 
 fn why_held(held: &[&RankedGroup], now: Timestamp) -> Option<String> {
     let breaker = held.iter().flat_map(|group| &group.holds).find(|hold| hold.cause == Cause::Breaker);
-    Some(match breaker {
+    let why = match breaker {
         Some(hold) => {
-            format!(
-                "the breaker holds spot, which ran dry in {}{}",
-                counted(hold.failed.len(), "group"),
-                time_left(hold, now)
-            )
+            format!("the breaker holds spot, which ran dry in {}", counted(hold.failed.len(), "group"))
         }
         None => {
-            let hold = held.first()?.demoted_by()?;
-            format!(
-                "{} ({}){}",
-                are(held, "is held", "are held"),
-                hold.cause.in_words(),
-                time_left(hold, now)
-            )
+            format!("{} ({})", are(held, "is held", "are held"), held.first()?.demoted_by()?.cause.in_words())
         }
-    })
+    };
+    Some(format!("{why}; {}", time_until_free(held, now)))
 }
 
-pub fn time_left(hold: &Hold, now: Timestamp) -> String {
-    hold.until.map(|until| format!("; {} left", spoken(until.duration_since(now)))).unwrap_or_default()
+/// Says so where the order of the groups decides little or nothing.
+pub fn lack_of_choice(decision: &Decision, pods: Option<&Pods>) -> Option<String> {
+    if decision.ranking.groups.len() == 1 {
+        return Some(
+            "With one group, the ranking has no choice to make; recommend says what else would help."
+                .to_owned(),
+        );
+    }
+    let (tied, all) = next::pods_with_one_group(&decision.snapshot, pods?);
+    (tied * 2 > all).then(|| {
+        format!("The selectors and tolerations of {tied} of {} allow only one group, so the ranking has no choice for them.", counted(all, "running pod"))
+    })
 }
 
 fn why_best(first: &[&RankedGroup], best: &RankedGroup, runner_up: Option<&RankedGroup>) -> String {
     match runner_up {
         _ if first.len() > 1 => "they tie, so the best fit wins".to_owned(),
-        None => "it is their only group with room".to_owned(),
+        None => "no other has room".to_owned(),
         Some(other) if other.state != State::Healthy => "it is their only healthy group".to_owned(),
         Some(other) => Merit::of(best)
             .lead_over(&Merit::of(other))

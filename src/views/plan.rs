@@ -1,13 +1,13 @@
 //! `plan` for a terminal: the ranking, and one group's account.
 
 use super::{
-    badges, caveats, moves, next,
+    badges, caveats, holds, moves, next,
     terminal::{Screen, Style, WIDTH, or_dash},
 };
 use crate::{
     model::{
-        Cause, Demand, Hold, RankedGroup, Reason,
-        text::{clipped, counted, one_line, rough, some_of},
+        Cause, Demand, Hold, Pods, RankedGroup, Reason,
+        text::{clipped, counted, one_line, some_of},
     },
     moves::Outlook,
     pricing::CommitmentNotice,
@@ -15,10 +15,7 @@ use crate::{
     scheduling::{fit::Fit, node_template::NodeTemplate},
 };
 use jiff::Timestamp;
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::BTreeMap;
 
 /// A longer name gets a line of its own.
 const NAME_WIDTH: usize = 32;
@@ -32,14 +29,18 @@ pub enum Detail {
     Terms,
 }
 
-pub fn ranking(screen: &mut Screen, decision: &Decision, outlook: Option<&Outlook>, detail: Detail) {
+/// `running` is unknown for a snapshot.
+pub fn ranking(screen: &mut Screen, decision: &Decision, running: Option<(&Outlook, &Pods)>, detail: Detail) {
+    let (outlook, pods) = running.unzip();
     let Decision { snapshot, settings, ranking, .. } = decision;
-    // The ranking does not rest on a commitment that nobody has stated, but what moves would save does.
-    let notice = CommitmentNotice::of(snapshot).filter(|notice| notice.keeps_nodes || outlook.is_some());
+    // The ranking does not rest on a commitment that nobody has stated, but moves do.
+    let are_moves_on = outlook.is_some_and(|outlook| outlook.kinds().any(|(_, is_on, _)| is_on));
+    let notice = CommitmentNotice::of(snapshot).filter(|notice| notice.keeps_nodes || are_moves_on);
     caveats::show_notice(screen, notice.as_ref());
     for sentence in next::sentences(decision, snapshot.now) {
         screen.hanging(sentence.text, sentence.is_unusual.then_some(Style::Caution));
     }
+    next::lack_of_choice(decision, pods).iter().for_each(|line| screen.hanging(line, None));
     let nodes = counted(snapshot.nodes.iter().map(|alike| alike.count as usize).sum(), "node");
     let groups = counted(ranking.groups.len(), "group");
     screen.heading(format!(
@@ -49,16 +50,19 @@ pub fn ranking(screen: &mut Screen, decision: &Decision, outlook: Option<&Outloo
     if let Some(pods) = ranking.demand {
         screen.paragraph("", format!("Ranked for {pods}."), None);
     }
-    screen.blank();
     rows(screen, decision, detail);
 
     let short = |text: String| decision.names().within(text);
     let holds = match detail {
-        Detail::OneLineEach => holds_in_brief(&ranking.holds, snapshot.now),
+        Detail::OneLineEach => {
+            Vec::from_iter(holds::rows(&ranking.holds, snapshot.now).into_iter().map(hold_in_brief))
+        }
         Detail::Terms => ranking.holds.iter().map(|hold| with_time_left(hold, snapshot.now)).collect(),
     };
     screen.list("Holds", holds.into_iter().map(short), None);
-    outlook.into_iter().for_each(|outlook| moves::show(screen, outlook, decision.names()));
+    outlook
+        .into_iter()
+        .for_each(|outlook| moves::show(screen, outlook, decision.names(), detail == Detail::Terms));
     let assumed = ranking.missing_data();
     let shown = if detail == Detail::Terms { usize::MAX } else { ASSUMPTIONS_SHOWN };
     let more = (assumed.len() > shown).then(|| format!("and {} more", assumed.len() - shown));
@@ -68,7 +72,7 @@ pub fn ranking(screen: &mut Screen, decision: &Decision, outlook: Option<&Outloo
         screen.blank();
         screen.paragraph(
             "",
-            "--terms shows what makes up each score; --group NAME explains one group.",
+            "--terms shows more; --group NAME explains one group, and the command why one node.",
             Some(Style::Faint),
         );
     }
@@ -136,26 +140,10 @@ fn terms(screen: &mut Screen, group: &RankedGroup) {
     }
 }
 
-/// A shortage has a hold for each zone of each group that met it, and AWS's words add nothing to those.
-fn holds_in_brief(holds: &[Arc<Hold>], now: Timestamp) -> Vec<String> {
-    let mut lines = Vec::new();
-    let mut shortages: BTreeMap<_, Vec<&Hold>> = BTreeMap::new();
-    for hold in holds {
-        match (hold.cause, &hold.zone) {
-            (Cause::NoCapacity, Some(_)) => shortages.entry(&hold.failed).or_default().push(hold),
-            _ => lines.push(with_time_left(hold, now)),
-        }
-    }
-    for (groups, holds) in shortages {
-        let zones: BTreeSet<_> = holds.iter().filter_map(|hold| hold.zone.as_ref()).collect();
-        let left = holds
-            .iter()
-            .max_by_key(|hold| hold.until)
-            .map(|hold| next::time_left(hold, now))
-            .unwrap_or_default();
-        lines.push(format!("no capacity for {} in {}{left}", some_of(groups, 3), some_of(zones, 3)));
-    }
-    lines
+/// AWS's words add nothing to a lack of capacity.
+fn hold_in_brief(holds::HoldRow { what, cause, time_left, evidence }: holds::HoldRow) -> String {
+    let evidence = if cause == Cause::NoCapacity { String::new() } else { format!(": {evidence}") };
+    format!("{what} ({}; {time_left}){evidence}", cause.in_words())
 }
 
 pub fn account(screen: &mut Screen, decision: &Decision, group: &RankedGroup) {
@@ -282,8 +270,5 @@ fn gaps(screen: &mut Screen, decision: &Decision) {
 }
 
 fn with_time_left(hold: &Hold, now: Timestamp) -> String {
-    hold.until.map_or_else(
-        || hold.to_string(),
-        |until| format!("[{} left] {hold}", rough(until.duration_since(now))),
-    )
+    format!("[{}] {hold}", holds::time_left(hold, now))
 }

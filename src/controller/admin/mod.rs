@@ -6,6 +6,7 @@ mod renderer;
 
 use crate::{
     controller::overview::Overview,
+    model::Source,
     ranking::decision::Explanation,
     views::status_page::{self, ControllerView, Freshness, MovesView, SourceView},
 };
@@ -108,7 +109,8 @@ async fn page(state: Rendered, Query(query): Query<PageQuery>) -> Response {
         let (now, shared) = (jiff::Timestamp::now(), overview.journal.lock());
         let timeline = status_page::timeline(&shared.journal, shared.not_stored.as_deref(), now);
         drop(shared);
-        Some(status_page::page(overview.decision().as_deref(), &view(overview), timeline, query, now))
+        let nodes = overview.board.read().nodes.clone();
+        Some(status_page::page(overview.decision().as_deref(), &nodes, &view(overview), timeline, query, now))
     };
     rendered(state, query.q, headers, render).await
 }
@@ -136,6 +138,7 @@ fn view(overview: &Overview) -> ControllerView {
             error: health.error.as_ref().map(ToString::to_string),
         })
         .collect();
+    let are_moves_on = overview.board.read().health.contains_key(&Source::RunningPods);
     ControllerView {
         identity: overview.identity.clone(),
         role: overview.role().view(),
@@ -148,6 +151,7 @@ fn view(overview: &Overview) -> ControllerView {
             outlook: move_status.outlook,
             pause: move_status.pause,
             moving: move_status.moving,
+            are_moves_on,
         },
         other_choices: overview.other_choices.borrow().clone(),
     }

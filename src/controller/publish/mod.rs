@@ -15,7 +15,7 @@ use crate::{
         record::{Discovery, ORIGINAL_KEY, Record},
     },
     sources::backoff,
-    views::{self, Change},
+    views::{self, TableWrite},
 };
 use jiff::Timestamp;
 use reverts::Reverts;
@@ -273,9 +273,16 @@ impl<S: OutputStore> Publisher<S> {
         let summary = before.map(|held| held.names().within(&summary)).unwrap_or(summary);
         let pods = decision.ranking.demand.map(|pods| pods.to_string());
         tracing::info!(cause = %causes.join(","), ranked_for = pods, "published the ranking: {summary}");
+        let only_renumbers =
+            !is_repair && before.is_some_and(|held| held.ranking.has_order_of(&decision.ranking));
         self.publication.send_modify(|publication| {
             publication.writes += 1;
-            publication.changes.push_front(Change { time: Timestamp::now(), causes, summary });
+            publication.changes.push_front(TableWrite {
+                time: Timestamp::now(),
+                causes,
+                summary,
+                only_renumbers,
+            });
             publication.changes.truncate(CHANGES_KEPT);
         });
     }

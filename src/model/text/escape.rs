@@ -20,6 +20,15 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
     spelled_out(text, drives_a_terminal, |c| c.escape_default().to_string())
 }
 
+/// The same for a whole page, which keeps its line breaks and tabs.
+pub fn many_lines(text: &str) -> Cow<'_, str> {
+    spelled_out(
+        text,
+        |c| drives_a_terminal(c) && !matches!(c, '\n' | '\t'),
+        |c| c.escape_default().to_string(),
+    )
+}
+
 /// The same JSON, with escapes for the characters that JSON allows in a string and a terminal obeys.
 pub fn json_for_a_terminal(json: &str) -> Cow<'_, str> {
     spelled_out(json, |c| c > ' ' && drives_a_terminal(c), |c| format!("\\u{:04x}", u32::from(c)))

@@ -10,7 +10,7 @@ pub use sources::{Freshness, SourceView};
 pub use timeline::{Timeline, timeline};
 
 use super::{
-    Change, caveats,
+    TableWrite, caveats, holds,
     html::{self, card, figure, notes},
     next,
     reorder::other_choice,
@@ -19,7 +19,10 @@ use super::{
 use crate::{
     journal::Balance,
     model::text::counted,
-    model::{HOURS_PER_MONTH, Market, NodeCount, Source, State, numbers::sum, text::rough},
+    model::{
+        CommitmentUse, HOURS_PER_MONTH, Market, NodeCount, NodesByName, Source, State, numbers::sum,
+        text::rough,
+    },
     pricing::CommitmentNotice,
     ranking::{decision::Decision, reorder::OtherChoice},
     views::terminal::whole_dollars,
@@ -47,7 +50,7 @@ pub struct ControllerView {
     pub in_sync: bool,
     pub publish_problem: Option<String>,
     pub sources: Vec<SourceView>,
-    pub changes: Vec<Change>,
+    pub changes: Vec<TableWrite>,
     pub return_to_spot: MovesView,
     /// Only in a dry run.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,6 +59,7 @@ pub struct ControllerView {
 
 pub fn page(
     decision: Option<&Decision>,
+    nodes: &NodesByName,
     controller: &ControllerView,
     Timeline { bill, card: timeline, balance }: Timeline,
     filter: &str,
@@ -63,19 +67,23 @@ pub fn page(
 ) -> String {
     let ranking =
         decision.map(|decision| card("Ranking", rows::ranking(decision, filter))).unwrap_or_default();
+    let leads = controller.leader.as_ref() == Some(&controller.identity);
     let body = html! {
             div #alarm role="status" { p #offline hidden {} p #paused hidden { "Updates are paused while text is selected." } div #warning { (warning(controller)) } }
         header {
                 h1 { "ca-priority-helper" }
 
                 form {
-                    input type="search" name="q" value=(filter) aria-label="Filter" placeholder="Name, type, zone, arch, taint or hold";
+                    input type="search" name="q" value=(filter) aria-label="Filter" placeholder="Group, node, type, zone, taint or hold";
                     " " button { "Filter" }
                 }
             }
             main {
             // Whoever types a filter wants to see its matches at once, whatever else is going on.
-            @if !filter.is_empty() { (ranking) }
+            @if let Some(decision) = decision.filter(|_| !filter.is_empty()) {
+                (ranking)
+                (moves::nodes_found(nodes, decision, &controller.return_to_spot, leads, filter))
+            }
             @if let Some(decision) = decision {
                 (bill)
                 (caveats::notice(CommitmentNotice::of(&decision.snapshot).as_ref()))
@@ -89,10 +97,10 @@ pub fn page(
                         @if let Some(decision) = decision {
                             (shadow(decision, controller))
     (holds(decision, now))
-                        (moves::card(&controller.return_to_spot, controller.leader.as_ref() == Some(&controller.identity), decision.names()))
+                        (moves::card(&controller.return_to_spot, leads, decision.names()))
                             (notes("Hint problems", decision.snapshot.hint_problems()))
                             (notes("Warnings", decision.ranking.warnings().map(|text| decision.names().within(text))))
-                            (notes("Commitments", &decision.ranking.commitments))
+                            (commitments(&decision.ranking.commitments))
                             @if filter.is_empty() { (ranking) }
                             (timeline)
                         (notes("Assumptions", decision.snapshot.gaps.iter().map(|(source, why)| format!("{source}: {why}")).chain(decision.ranking.missing_data().iter().map(ToString::to_string))))
@@ -165,7 +173,7 @@ fn summary(decision: Option<&Decision>, controller: &ControllerView, balance: &B
                 div.figure { b { (while_answering(publication(controller))) } span { "the published ConfigMap" } }
             }
             @if balance.fallback_nodes > 0 {
-                @let label = format!("a month extra, for {}", counted(balance.fallback_nodes, "fallback node"));
+                @let label = format!("extra cost a month, for {}", counted(balance.fallback_nodes, "fallback node"));
                 div.warn { (figure(&label, &whole_dollars(balance.fallback_hourly_extra_cost * HOURS_PER_MONTH))) }
             }
             div.figure { b { (while_answering(role)) } span { (who_writes) } }
@@ -184,15 +192,22 @@ fn shadow(decision: &Decision, controller: &ControllerView) -> Markup {
     }
 }
 
+/// Only one that goes unused needs attention.
+fn commitments(all: &[CommitmentUse]) -> Markup {
+    let lines = html! { @for one in all { div.warn[one.hourly_unused() >= 0.005] { (one) } } };
+    html! { @if !all.is_empty() { (card("Commitments", lines)) } }
+}
+
 fn holds(decision: &Decision, now: Timestamp) -> Markup {
-    let holds = &decision.ranking.holds;
+    let (rows, names) = (holds::rows(&decision.ranking.holds, now), decision.names());
     html! {
-        @if !holds.is_empty() {
-            section.card.caution data-key="Holds" { h2 { "Holds" } ul.scroll { @for hold in holds {
+        @if !rows.is_empty() {
+            section.card.caution data-key="Holds" {
+                h2 { "Holds" }
+                ul.scroll { @for row in rows {
                     li {
-                        b { (decision.names().within(&hold.reach)) } " · " (hold.cause.in_words()) " · "
-                        span.warn { (hold.until.map_or("while it lasts".to_owned(), |until| rough(until.duration_since(now)) + " left")) }
-                        br; small { (decision.names().within(&hold.evidence)) }
+                        b { (names.within(row.what)) } " · " (row.cause.in_words()) " · " span.warn { (row.time_left) }
+                        br; small { (names.within(row.evidence)) }
                     }
                 } }
             }
@@ -226,7 +241,7 @@ fn changes(controller: &ControllerView, now: Timestamp) -> Markup {
                     _ => ".",
                 }
             } }
-        ul { @for change in controller.changes.iter().take(5) {
+        ul { @for change in controller.changes.iter().filter(|write| !write.only_renumbers).take(5) {
             li { b { (change.causes.join(", ")) } " · " (rough(now.duration_since(change.time))) " ago" br; small { (change.summary) } }
         } }
     }

@@ -101,7 +101,7 @@ pub fn ranking(decision: &Decision, filter: &str) -> Markup {
                 span { "Priority" }
                 span { "Group (" (shown.len()) " of " (decision.ranking.groups.len()) ")" }
                 span { "Market" }
-                span.n title="An hour, for each vCPU or 8 GiB that the pods request, or for each accelerator" { "$/unit" }
+                span.n title="The cost of an hour, for each vCPU or 8 GiB that the pods request, or for each accelerator" { "Cost/unit" }
                 span.n { "Nodes" }
                 span.terms { span.n { "loses\u{a0}" } span { "\u{a0}gains" } }
                 span.n { "Score" }

@@ -2,7 +2,7 @@
 
 use crate::model::{
     Source,
-    text::{clipped, rough, some_of},
+    text::{clipped, rough},
 };
 use jiff::SignedDuration;
 use maud::{Markup, html};
@@ -41,15 +41,24 @@ impl Freshness {
     }
 }
 
+/// Sources that fail with the same error share a sentence.
 pub fn trouble(sources: &[SourceView]) -> Option<String> {
-    let failing =
-        || sources.iter().filter(|source| source.error.is_some() && source.freshness != Freshness::Unused);
-    let why = clipped(failing().next()?.error.as_deref()?, 200);
-    let names = some_of(
-        failing().map(|source| format!("{} ({})", source.name, source.freshness.words())),
-        usize::MAX,
-    );
-    Some(format!("This may be out of date. Cannot read {names}: {why}"))
+    const CAUSES_SHOWN: usize = 3;
+    let mut by_error = indexmap::IndexMap::<_, Vec<_>>::new();
+    for source in sources.iter().filter(|source| source.freshness != Freshness::Unused) {
+        if let Some(error) = &source.error {
+            by_error.entry(error).or_default().push(format!(
+                "{} ({})",
+                source.name,
+                source.freshness.words()
+            ));
+        }
+    }
+    let each = by_error.iter().enumerate().map(|(index, (error, names))| {
+        let why = if index < CAUSES_SHOWN { format!(": {}", clipped(error, 200)) } else { String::new() };
+        format!(" Cannot read {}{why}.", names.join(", "))
+    });
+    (!by_error.is_empty()).then(|| format!("This may be out of date.{}", String::from_iter(each)))
 }
 
 pub fn table(sources: &[SourceView]) -> Markup {

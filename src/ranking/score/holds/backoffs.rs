@@ -26,5 +26,5 @@ pub fn hold(backoff: &Backoff, evidence: &Evidence) -> Option<Hold> {
         .successes
         .of_group(&group.name)
         .any(|success| success.is_finished && success.event.at > backoff.last_seen))
-    .then_some(hold)
+    .then_some(Hold { is_sliding: backoff.ongoing, ..hold })
 }
