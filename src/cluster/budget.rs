@@ -1,6 +1,6 @@
 //! PodDisruptionBudgets.
 
-use super::{Slim, selectors::Selector, surge::pods_among};
+use super::{Slim, selectors::Selector};
 use crate::model::Budget;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Deserialize;
@@ -33,5 +33,16 @@ impl BudgetObject {
             allows_an_eviction: !is_zero && self.status.disruptions_allowed > 0,
             forbids_replacing: is_zero || self.status.current_healthy < self.status.desired_healthy,
         })
+    }
+}
+
+/// A number of pods, or a share of the replicas, which Kubernetes rounds up.
+pub(super) fn pods_among(amount: &IntOrString, replicas: u32) -> u32 {
+    match amount {
+        IntOrString::Int(pods) => (*pods).try_into().unwrap_or(0),
+        IntOrString::String(share) => {
+            let percent = share.strip_suffix('%').and_then(|number| number.parse::<u32>().ok());
+            replicas.saturating_mul(percent.unwrap_or(0)).div_ceil(100)
+        }
     }
 }

@@ -55,3 +55,8 @@ pub(super) async fn request<T>(
         Err(_) => Err(KubeError::unanswered(permission)),
     }
 }
+
+/// For a permission that is optional.
+pub(super) fn unless_denied(outcome: Result<(), KubeError>) -> Result<(), KubeError> {
+    if matches!(outcome, Err(KubeError::Denied { .. })) { Ok(()) } else { outcome }
+}

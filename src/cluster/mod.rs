@@ -28,6 +28,7 @@ mod state;
 mod surge;
 #[cfg(test)]
 mod tests;
+mod unplaced_pod;
 mod volume;
 mod volume_zones;
 mod watch;
@@ -43,11 +44,12 @@ pub use lease_store::LeaseStore;
 pub use node::{NodeObject, OfferPool};
 pub use permission::{Access, Permission, Target};
 pub use placeholder::PlaceholderOrder;
-pub use pod::workload_of;
-pub use pod::{ContainerStatus, PodObject, Unplaced, UnplacedPod};
+pub use pod::{ContainerStatus, PodObject};
 pub use resource_list::ResourceList;
 pub use running_pod::WatchedPod;
+pub use slim::workload_of;
 pub use slim::{Meta, Slim};
+pub use unplaced_pod::{Unplaced, UnplacedPod};
 pub use watch::{Change, WATCH_SILENCE, Watch};
 
 use anyhow::Context;

@@ -1,7 +1,7 @@
 //! Placeholders: pods that do nothing but hold room, keep a replacement off some nodes, or keep the autoscaler off one.
 
 use super::{
-    Access, Cluster, KubeError, MovingNode, Permission, pod::digest, request, running_pod::SAFE_TO_EVICT,
+    Access, Cluster, KubeError, MovingNode, Permission, request, running_pod::SAFE_TO_EVICT, slim::digest,
 };
 use crate::{
     model::{

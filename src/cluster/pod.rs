@@ -1,24 +1,17 @@
 //! The fields of a pod that are read: its requests, where it may run, and its state.
 
 use super::{
-    Cluster, Meta, Slim, Watch,
+    Meta, Slim,
     pod_rules::{PodAffinity, Port, Spread},
     resource_list::ResourceList,
     selectors::{NodeSelector, NodeSelectorTerm},
     slim::SlimKind,
     volume::Volume,
 };
-use super::{
-    spacing,
-    volume_zones::{self, ClaimDigest},
-};
-use crate::model::{
-    Amounts, PodRules, PodShape, Requirement, Resources, TEMPLATE_HASH_LABEL, Toleration, Workload,
-};
+use crate::model::{Amounts, PodRules, PodShape, Requirement, Resources, Toleration};
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use smol_str::SmolStr;
 use std::collections::BTreeMap;
 
@@ -113,8 +106,8 @@ pub struct PodStatus {
     pub phase: String,
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,
-    conditions: Vec<Condition>,
-    nominated_node_name: String,
+    pub(super) conditions: Vec<Condition>,
+    pub(super) nominated_node_name: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -295,95 +288,8 @@ impl PodToleration {
     }
 }
 
-/// All that leaves this room of a pod that has no node.
-#[derive(Debug)]
-pub struct UnplacedPod {
-    /// Tells its changes from those of other pods.
-    pub uid: SmolStr,
-    pub state: Unplaced,
-    /// Those of its PersistentVolumeClaims, if it waits.
-    pub(super) claims: Vec<ClaimDigest>,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Unplaced {
-    /// The scheduler found no node, so the autoscaler will look for a group.
-    Waiting {
-        shape: PodShape,
-        since: Timestamp,
-        /// As `namespace/name`.
-        workload: Option<SmolStr>,
-    },
-    /// A DaemonSet's pod has no node for a moment, which shows what each new node gives up to it.
-    Daemon { id: u32, shape: PodShape, created: Timestamp },
-    /// Not yet tried by the scheduler, gated, expendable, being deleted, or about to preempt others.
-    Other,
-}
-
-impl Cluster {
-    /// The API server does the selecting, so a running pod costs the helper nothing.
-    pub fn watch_unplaced_pods(&self) -> Watch<UnplacedPod> {
-        let keep = |pod: PodObject| {
-            let state = state(&pod).unwrap_or(Unplaced::Other);
-            let volumes = pod.spec.volumes.iter().filter(|_| matches!(state, Unplaced::Waiting { .. }));
-            let claims = volumes
-                .filter_map(Volume::claim)
-                .map(|claim| ClaimDigest::of(pod.metadata.namespace(), claim))
-                .collect();
-            UnplacedPod { uid: pod.metadata.uid().into(), state, claims }
-        };
-        volume_zones::add_to(self.watch_pods_where(Some("spec.nodeName="), keep), self.clone())
-    }
-}
-
-/// A Deployment or Argo Rollout names each of its ReplicaSets by itself and a hash, which is also a label.
-/// So the workload is known from `labelled`, a pod or its ReplicaSet, without reading anything else.
-pub fn workload_of(kind: &str, name: &str, labelled: &Meta) -> Workload {
-    let parent = |(label, parent_kind)| {
-        let parent_name = name.strip_suffix(labelled.label(label)?)?.strip_suffix('-')?;
-        (kind == "ReplicaSet").then_some((parent_kind, parent_name))
-    };
-    let parents = [(TEMPLATE_HASH_LABEL, "Deployment"), ("rollouts-pod-template-hash", "Rollout")];
-    let (kind, name) = parents.into_iter().find_map(parent).unwrap_or((kind, name));
-    Workload::new(labelled.namespace(), kind, name)
-}
-
-pub(super) fn digest(uid: &str) -> u32 {
-    Sha256::digest(uid).iter().take(4).fold(0, |id, byte| id << 8 | u32::from(*byte))
-}
-
 impl PodObject {
     pub fn has_finished(&self) -> bool {
         matches!(&*self.status.phase, "Succeeded" | "Failed")
     }
-}
-
-fn state(pod @ PodObject { metadata, spec, status }: &PodObject) -> Option<Unplaced> {
-    if let Some(uid) = metadata.owner_uid("DaemonSet") {
-        let id = digest(uid);
-        // The DaemonSet controller puts the name of one node in place of the pod's own affinity.
-        return Some(Unplaced::Daemon {
-            id,
-            shape: PodShape { affinity: Vec::new(), ..spec.shape() },
-            created: metadata.created()?,
-        });
-    }
-    let unschedulable = status
-        .conditions
-        .iter()
-        .find(|c| (&*c.r#type, &*c.status, &*c.reason) == ("PodScheduled", "False", "Unschedulable"))?;
-    let since = unschedulable.last_transition_time.or(metadata.created())?;
-
-    (!pod.has_finished()
-        && metadata.deleted_at().is_none()
-        && spec.priority >= crate::model::EXPENDABLE_BELOW
-        && status.nominated_node_name.is_empty())
-    .then(|| Unplaced::Waiting {
-        shape: PodShape { spacing: spacing::of(&spec.rules(metadata), metadata), ..spec.shape() },
-        since,
-        workload: metadata.owner().map(|(kind, name)| {
-            let Workload { namespace, name, .. } = workload_of(kind, name, metadata);
-            smol_str::format_smolstr!("{namespace}/{name}")
-        }),
-    })
 }

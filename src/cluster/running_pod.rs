@@ -1,6 +1,6 @@
 //! From a pod's manifest to the slim value that moves read, and the watch of all pods.
 
-use super::{Cluster, Meta, PodObject, Watch, isolation, pod::digest, pod::workload_of};
+use super::{Cluster, Meta, PodObject, Watch, isolation, slim::digest, slim::workload_of};
 use crate::model::{
     AffinityTerm, Controller, ControllerKind, HOSTNAME_LABEL, KOPS_SPOT_LABEL, LabelSelector, MARKET_LABELS,
     PLACEHOLDER_KEY, Pod, PodName, PodRules, PodSpec, PodState, Workload, ZONE_LABEL,

@@ -1,8 +1,10 @@
 //! Objects read with only the fields that are needed. A full Node or Pod is tens of kilobytes.
 
+use crate::model::{TEMPLATE_HASH_LABEL, Workload};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use kube::{Resource, core::DynamicResourceScope};
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 use std::{borrow::Cow, collections::BTreeMap};
 
 /// The fields beside `metadata` that are kept of one kind of object.
@@ -155,4 +157,20 @@ impl<Spec: SlimKind + Default, Status: Default> Resource for Slim<Spec, Status> 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.metadata.0
     }
+}
+
+pub(super) fn digest(uid: &str) -> u32 {
+    Sha256::digest(uid).iter().take(4).fold(0, |id, byte| id << 8 | u32::from(*byte))
+}
+
+/// A Deployment or Argo Rollout names each of its ReplicaSets by itself and a hash, which is also a label.
+/// So the workload is known from `labelled`, a pod or its ReplicaSet, without reading anything else.
+pub fn workload_of(kind: &str, name: &str, labelled: &Meta) -> Workload {
+    let parent = |(label, parent_kind)| {
+        let parent_name = name.strip_suffix(labelled.label(label)?)?.strip_suffix('-')?;
+        (kind == "ReplicaSet").then_some((parent_kind, parent_name))
+    };
+    let parents = [(TEMPLATE_HASH_LABEL, "Deployment"), ("rollouts-pod-template-hash", "Rollout")];
+    let (kind, name) = parents.into_iter().find_map(parent).unwrap_or((kind, name));
+    Workload::new(labelled.namespace(), kind, name)
 }

@@ -1,6 +1,6 @@
 //! How far a waiting pod keeps from the other replicas of its workload, which decides how many new nodes they need.
 
-use super::{Meta, pod::digest};
+use super::{Meta, slim::digest};
 use crate::model::{HOSTNAME_LABEL, LabelSelector, Labels, PodRules, Spacing, Topology, ZONE_LABEL};
 
 /// The strictest of its rules that count the pod itself. Rules about other workloads add no nodes.

@@ -3,9 +3,10 @@
 use super::{
     Cluster, KubeError, PodObject, Slim,
     budget::BudgetObject,
+    error::unless_denied,
     objects::{self, Named, Scope},
     pod::PodObjectSpec,
-    pod::workload_of,
+    slim::workload_of,
     volume::{CsiNode, PersistentVolume},
 };
 use crate::model::{
@@ -50,11 +51,6 @@ pub(super) struct WithTemplate {
 #[serde(default)]
 pub(super) struct PodTemplate {
     pub spec: PodObjectSpec,
-}
-
-/// For a permission that is optional.
-pub(super) fn unless_denied(outcome: Result<(), KubeError>) -> Result<(), KubeError> {
-    if matches!(outcome, Err(KubeError::Denied { .. })) { Ok(()) } else { outcome }
 }
 
 impl Cluster {

@@ -2,15 +2,16 @@
 
 use super::{
     Cluster, KubeError, Meta, Slim,
+    budget::pods_among,
+    error::unless_denied,
     objects::{self, Scope},
     selectors::Selector,
-    state::unless_denied,
 };
 use crate::model::{
     LabelSelector, Replicas, Requirement, Resources, TEMPLATE_HASH_LABEL, Workload, quantity,
 };
 use foldhash::HashMap;
-use k8s_openapi::{api::apps::v1::DeploymentStrategy, apimachinery::pkg::util::intstr::IntOrString};
+use k8s_openapi::api::apps::v1::DeploymentStrategy;
 use serde::{Deserialize, de::IgnoredAny};
 use smol_str::SmolStr;
 use std::collections::BTreeMap;
@@ -69,17 +70,6 @@ struct QuotaSpec {
 struct QuotaStatus {
     hard: BTreeMap<String, String>,
     used: BTreeMap<String, String>,
-}
-
-/// A number of pods, or a share of the replicas, which Kubernetes rounds up.
-pub(super) fn pods_among(amount: &IntOrString, replicas: u32) -> u32 {
-    match amount {
-        IntOrString::Int(pods) => (*pods).try_into().unwrap_or(0),
-        IntOrString::String(share) => {
-            let percent = share.strip_suffix('%').and_then(|number| number.parse::<u32>().ok());
-            replicas.saturating_mul(percent.unwrap_or(0)).div_ceil(100)
-        }
-    }
 }
 
 impl DeploymentSpec {

@@ -2,9 +2,11 @@
 
 use super::{Slim, selectors::NodeSelector};
 use crate::model::{self, PodVolume, Requirement};
+use foldhash::fast::FixedState;
 use serde::{Deserialize, de::IgnoredAny};
 use smol_str::SmolStr;
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
 const ZONE_LABELS: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
 
@@ -147,5 +149,15 @@ impl PersistentVolume {
         Some(self.spec.node_affinity.required.terms())
             .filter(|terms| !terms.is_empty())
             .unwrap_or_else(|| vec![labelled().unwrap_or_default()])
+    }
+}
+
+/// Stands for a claim's namespace and name, which are not kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct ClaimDigest(u64);
+
+impl ClaimDigest {
+    pub fn of(namespace: &str, name: &str) -> Self {
+        Self(FixedState::default().hash_one((namespace, name)))
     }
 }

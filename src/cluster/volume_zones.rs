@@ -1,30 +1,23 @@
 //! Ties a waiting pod to the zones of its volumes.
 
-use super::{Change, Cluster, KubeError, Unplaced, UnplacedPod, Watch, objects, volume::PersistentVolume};
+use super::{
+    Change, Cluster, KubeError, Unplaced, UnplacedPod, Watch, objects,
+    volume::{ClaimDigest, PersistentVolume},
+};
 use crate::{
     model::{Operator, Requirement, ZONE_LABEL},
     scheduling::node_template::is_zone_label,
 };
-use foldhash::{HashMap, fast::FixedState};
+use foldhash::HashMap;
 use futures::{StreamExt, stream};
 use smol_str::SmolStr;
-use std::{hash::BuildHasher, time::Duration};
+use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 /// A volume never changes its zone, so the list is only read again for a claim that is not in it, and at most this often.
 const RELIST_AFTER: Duration = Duration::from_secs(60);
 /// The pods behind this one wait meanwhile, and the autoscaler acts within seconds.
 const LIST_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// Stands for a claim's namespace and name, which are not kept.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct ClaimDigest(u64);
-
-impl ClaimDigest {
-    pub fn of(namespace: &str, name: &str) -> Self {
-        Self(FixedState::default().hash_one((namespace, name)))
-    }
-}
 
 /// Empty for a volume that any zone can mount.
 type Zones = Vec<SmolStr>;
@@ -88,4 +81,11 @@ async fn list(cluster: &Cluster) -> Result<HashMap<ClaimDigest, Zones>, KubeErro
     };
     objects::list(cluster, objects::VOLUMES, add).await?;
     Ok(all)
+}
+
+impl Cluster {
+    /// The API server does the selecting, so a running pod costs the helper nothing.
+    pub fn watch_unplaced_pods(&self) -> Watch<UnplacedPod> {
+        add_to(self.watch_pods_where(Some("spec.nodeName="), UnplacedPod::of), self.clone())
+    }
 }

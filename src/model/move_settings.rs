@@ -162,6 +162,9 @@ impl fmt::Display for Window {
     }
 }
 
+/// In dollars, after commitments. An eviction is a disturbance, however safe it is.
+pub const LEAST_MONTHLY_SAVING_FOR_A_POD: f64 = 10.0;
+
 #[cfg(test)]
 mod tests {
     use super::*;

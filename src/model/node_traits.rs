@@ -191,3 +191,7 @@ impl SharedTraits {
         }
     }
 }
+
+pub fn names_one_group(key: &str) -> bool {
+    ["/nodegroup", "/nodegroup-name", "/instancegroup"].iter().any(|ending| key.ends_with(ending))
+}

@@ -1,8 +1,6 @@
 //! What one move sees at one look, and the checks that need no stored state.
 
-use super::{
-    Action, Backoffs, EvictionRules, NodePods, PodToMove, Undo, destination::Destinations, planner::Blocker,
-};
+use super::{Action, Backoffs, Blocker, EvictionRules, NodePods, PodToMove, Undo, destination::Destinations};
 use crate::model::{NodeName, Placeholder, PlaceholderPurpose, Pod, PodName, PodState, shifted};
 use jiff::{SignedDuration, Timestamp};
 use std::sync::Arc;

@@ -1,9 +1,10 @@
 //! Where the replacements of one move may run. The scheduler picks their nodes, so a move checks each choice.
 
 use super::{
-    Move, PodToMove,
-    crowding::MoveFilter,
-    planner::{GroupNode, Planner, Policy, fit_elsewhere},
+    GroupNode, Move, PodToMove,
+    move_filter::MoveFilter,
+    planner::{Planner, Policy, fit_elsewhere},
+    undo::Objection,
 };
 use crate::{
     model::*,
@@ -11,19 +12,6 @@ use crate::{
 };
 use foldhash::HashMap;
 use std::{cell::OnceCell, sync::Arc};
-
-/// Why a node will not do, though the scheduler may put the pod there.
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub enum Objection {
-    #[error("is cordoned, not Ready or going away")]
-    GoingAway,
-    #[error("is not of a group that the pod may go to")]
-    OtherGroup,
-    #[error("would bring replicas closer together, or does not suit the pod")]
-    Unsuitable,
-    #[error("is so empty that the autoscaler would drain it")]
-    WouldBeDrained,
-}
 
 pub struct Destinations<'a> {
     pub planner: &'a Planner<'a>,

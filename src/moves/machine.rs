@@ -1,7 +1,7 @@
 //! What to do next with one move. It looks only at what is seen now, so any process can carry on from any step.
 
 use super::{
-    Action, Cordon, Departure, Eviction, Move, PodToMove, Step, Undo, context::MoveContext, planner::Blocker,
+    Action, Blocker, Cordon, Departure, Eviction, Move, PodToMove, Step, Undo, context::MoveContext,
     turn_length,
 };
 use crate::model::{Placeholder, PlaceholderPurpose, PodUid, shifted};

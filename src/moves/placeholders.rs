@@ -1,6 +1,6 @@
 //! Where a placeholder may run. It cannot carry its pod's affinity, spread or host ports, so its node affinity has to stand in for those.
 
-use super::{PodToMove, Step, Undo, destination::Destinations, planner::GroupNode};
+use super::{GroupNode, PodToMove, Step, Undo, destination::Destinations};
 use crate::{
     model::*,
     scheduling::{Host, Pick, Search},

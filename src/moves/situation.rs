@@ -1,8 +1,8 @@
 //! Every decision about moves, from one moment's facts. The controller, `plan`, `report` and the simulator all ask here.
 
 use super::{
-    Backoffs, ControllerPod, Eviction, EvictionRules, Move, PodToPutBack, Replacements, Step,
-    planner::GroupNode, with_replacements,
+    Backoffs, ControllerPod, Eviction, EvictionRules, GroupNode, Move, PodToPutBack, Replacements, Step,
+    with_replacements,
 };
 use crate::{model::*, ranking::decision::Decision};
 use jiff::Timestamp;

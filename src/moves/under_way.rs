@@ -1,11 +1,11 @@
 //! Gathers what each move under way needs to see, and asks it for its next step.
 
 use super::{
-    Action, Cordon, Move, Situation, Step, Undo,
+    Action, Blocker, Cordon, GroupNode, Move, Situation, Step, Undo,
     context::MoveContext,
-    crowding::MoveFilter,
     destination::Destinations,
-    planner::{Blocker, GroupNode, Planner, Policy},
+    move_filter::MoveFilter,
+    planner::{Planner, Policy},
 };
 use crate::{model::*, scheduling::Scheduler};
 use foldhash::HashMap;

@@ -1,6 +1,6 @@
 //! Why a move is given up.
 
-use super::{destination::Objection, planner::Blocker};
+use super::Blocker;
 use crate::model::{NodeName, PodName, Workload};
 use std::sync::Arc;
 
@@ -98,4 +98,17 @@ impl Undo {
             _ => None,
         }
     }
+}
+
+/// Why a node will not do, though the scheduler may put the pod there.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Objection {
+    #[error("is cordoned, not Ready or going away")]
+    GoingAway,
+    #[error("is not of a group that the pod may go to")]
+    OtherGroup,
+    #[error("would bring replicas closer together, or does not suit the pod")]
+    Unsuitable,
+    #[error("is so empty that the autoscaler would drain it")]
+    WouldBeDrained,
 }

@@ -1,6 +1,5 @@
 //! Whether a workload has all its pods, and whether it has made up for one that was evicted.
 
-use super::turn_length;
 use crate::model::{
     ClusterState, NodeName, Pod, PodUid, Replicas, SafeToEvict, Workload, shifted, text::counted,
 };
@@ -111,4 +110,9 @@ pub fn goes_down_with(pod: &Pod, node: &NodeName, cluster: &ClusterState) -> boo
         |other: &Arc<Pod>| other.node.as_ref() != Some(node) && other.ready_since().is_some();
     !is_protected
         && pod.workload().is_some_and(|workload| !cluster.pods.of(workload).iter().any(serves_elsewhere))
+}
+
+/// How long a controller and the scheduler may take to give a replacement a node.
+pub fn turn_length(timeout: SignedDuration) -> SignedDuration {
+    (timeout / 20).max(SignedDuration::from_secs(10))
 }

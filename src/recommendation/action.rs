@@ -1,11 +1,11 @@
 //! One thing that an owner does, and what it does to a copy of the cluster. A line is a list of these.
 
 use super::{
-    from_zero::GroupTags,
     new_group::NewGroup,
     proposal::{Emptying, Proposal},
     remedy::Remedy,
     table::Table,
+    template_tags::GroupTags,
 };
 use crate::{inputs::hints::Key, model::*};
 use jiff::SignedDuration;
@@ -110,6 +110,14 @@ impl Flag {
 
 pub fn rule_for_every_group(reason: MoveReason) -> String {
     format!("{{match: {{}}, {}: true}}", reason.rule())
+}
+
+impl Proposal {
+    pub fn with(&self, actions: &[Action]) -> Self {
+        let mut changed = self.clone();
+        actions.iter().for_each(|action| action.apply(&mut changed));
+        changed
+    }
 }
 
 impl Action {

@@ -1,6 +1,6 @@
 //! Groups whose nodes take the same pods: the same system, architecture and taints, and the same labels that pods ask for.
 
-use super::{from_zero, new_group::names_one_group, proposal::Proposal};
+use super::{proposal::Proposal, template_tags};
 use crate::{
     inputs::snapshot::Snapshot,
     model::*,
@@ -154,7 +154,7 @@ impl<'a> AlikeGroups<'a> {
                     .snapshot
                     .node_traits
                     .get(&template.group.name)
-                    .map(from_zero::resources_of)
+                    .map(template_tags::resources_of)
                     .unwrap_or_default(),
                 market_labels: market_labels(&template),
                 share_of_the_bill: numbers::ratio(cost, bill).unwrap_or(0.0),

@@ -2,7 +2,7 @@
 
 use super::{
     Request,
-    catalogue::{self, Change, Kind},
+    catalogue::{self, Change, Kind, LEAST_SAVING},
     from_zero,
     proposal::Proposal,
 };
@@ -16,8 +16,7 @@ use std::ops::Range;
 const SEEDS: Range<u64> = 101..104;
 /// Chance evens out within a larger cluster, so one seed is enough there.
 const MOST_NODES_FOR_ALL_SEEDS: usize = 300;
-/// As shares of today's bill.
-pub const LEAST_SAVING: f64 = 0.02;
+/// As a share of today's bill.
 const LEAST_SAVING_FOR_A_GROUP: f64 = 0.03;
 const LEAST_DOLLARS: f64 = 10.0;
 const MOST_NEW_GROUPS: usize = 4;

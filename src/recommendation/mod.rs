@@ -6,6 +6,7 @@
 mod action;
 mod alike_groups;
 mod catalogue;
+mod copying;
 mod from_zero;
 mod least_size;
 mod list;
@@ -15,16 +16,18 @@ mod prerequisites;
 mod proposal;
 mod remedy;
 mod result;
+mod savings_plan;
 mod steps;
 mod table;
+mod template_tags;
 #[cfg(test)]
 mod tests;
 mod types;
 mod workloads;
 
-pub use catalogue::savings_plan::PlanToBuy;
 pub use new_group::{MADE_WITH_TAG, NewGroup, is_automatic_tag};
 pub use result::{Line, Recommendation};
+pub use savings_plan::PlanToBuy;
 pub use steps::{Places, Step};
 
 use crate::{

@@ -1,6 +1,6 @@
 //! What the figures leave out or assume.
 
-use super::{MADE_WITH_TAG, Request, catalogue::savings_plan::Unpriced, list::List, proposal::Proposal};
+use super::{MADE_WITH_TAG, Request, list::List, proposal::Proposal, savings_plan::Unpriced};
 use crate::{
     model::{text::counted, *},
     simulation,

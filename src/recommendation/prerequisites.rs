@@ -6,7 +6,7 @@ use super::{
     least_size::least_size,
     new_group::NewGroup,
     proposal::{Emptying, Proposal},
-    workloads::{self, Workloads},
+    workloads::{self},
 };
 use crate::{inputs::snapshot::running::AlikePods, model::*, scheduling::node_template::NodeTemplate};
 
@@ -55,7 +55,7 @@ impl Actions {
 
     /// The same, and also for the pods that avoid spot by a label which a new spot group will not have.
     fn keep_off(&mut self, set: &AlikeGroups, new: Option<&NewGroup>) -> Option<()> {
-        let (cluster, facts) = (&self.after, Workloads::of(&self.after));
+        let (cluster, facts) = (&self.after, self.after.workload_facts());
         let is_of_the_set = |template: &NodeTemplate| set.groups().any(|own| own.name == template.group.name);
         let templates =
             Vec::from_iter(NodeTemplate::of_all(&cluster.snapshot, Preset::Balanced).filter(is_of_the_set));
@@ -86,7 +86,12 @@ impl Actions {
     fn put_above(&mut self, upper: &[&Group], lower: &[&Group]) {
         let (cluster, followed_one) = (&self.after, self.after.follows_priorities());
         if cluster.table.is_some() || cluster.helper.is_none() {
-            let table = cluster.table.clone().unwrap_or_default().with_above(upper, lower, cluster);
+            let table = cluster.table.clone().unwrap_or_default().with_above(
+                upper,
+                lower,
+                &cluster.snapshot.groups,
+                &cluster.added_groups,
+            );
             if cluster.table.as_ref() != Some(&table) {
                 self.push(Action::SetTable(table));
             }
@@ -168,7 +173,7 @@ impl Actions {
     fn could_a_drain_rule_help(&self, emptying: &Emptying, set: &AlikeGroups, targets: &[&Group]) -> bool {
         let (cluster, catalog) = (&self.after, &self.after.snapshot.catalog);
         let (mut nodes, facts) =
-            (cluster.nodes_of(|group| emptying.groups.contains(&group.name)), Workloads::of(cluster));
+            (cluster.nodes_of(|group| emptying.groups.contains(&group.name)), cluster.workload_facts());
         let stays = |alike: &&AlikePods| facts.is_single(alike) && facts.has_a_disk(alike);
         for replica in cluster.cluster.pods.iter().filter(stays).flat_map(|alike| &alike.replicas) {
             replica.node.iter().for_each(|node| _ = nodes.remove(node));

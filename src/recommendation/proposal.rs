@@ -1,10 +1,9 @@
 //! A cluster as it would be after some changes.
 
 use super::{
-    action::Action,
     new_group::NewGroup,
     table::Table,
-    workloads::{self, Stays},
+    workloads::{self, Stays, Workloads},
 };
 use crate::{
     inputs::{
@@ -73,10 +72,8 @@ impl Proposal {
         today
     }
 
-    pub fn with(&self, actions: &[Action]) -> Self {
-        let mut changed = self.clone();
-        actions.iter().for_each(|action| action.apply(&mut changed));
-        changed
+    pub fn workload_facts(&self) -> Workloads<'_> {
+        Workloads::new(&self.cluster, &self.on_spot_today)
     }
 
     /// Also gives the cluster once it has settled.

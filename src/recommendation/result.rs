@@ -3,14 +3,13 @@
 use super::{
     Request,
     action::{Action, HelperSetting},
-    catalogue::{
-        self, Kind,
-        savings_plan::{self, PlanToBuy},
-    },
+    catalogue::{self, Kind},
+    copying::definition_of,
     list::{List, Priced},
-    new_group::{MADE_WITH_TAG, NewGroup, Obstacle, definition_of},
+    new_group::{MADE_WITH_TAG, NewGroup, Obstacle},
     notes,
     proposal::Proposal,
+    savings_plan::{self, PlanToBuy},
     steps::{self, Places, Step},
 };
 use crate::{

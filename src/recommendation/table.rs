@@ -1,9 +1,6 @@
 //! The user's priority table, in a form that a change can edit.
 
-use super::{
-    new_group::{EKS_ID_PATTERN, NewGroup},
-    proposal::Proposal,
-};
+use super::new_group::{EKS_ID_PATTERN, NewGroup};
 use crate::{
     inputs::hints::Hints,
     model::Group,
@@ -25,8 +22,8 @@ impl Default for Table {
 }
 
 /// It matches no other group. The id that EKS appends is left open, since it changes whenever the group is made anew.
-fn pattern_for(group: &Group, cluster: &Proposal) -> String {
-    if let Some(new) = cluster.added_groups.iter().find(|new| new.group_name() == group.name) {
+fn pattern_for(group: &Group, added: &[NewGroup]) -> String {
+    if let Some(new) = added.iter().find(|new| new.group_name() == group.name) {
         return new.pattern();
     }
     let of_eks = group.nodegroup().map(|name| document::pattern("^eks-", name, EKS_ID_PATTERN));
@@ -61,19 +58,18 @@ impl Table {
     }
 
     /// With one of `upper` above all of `lower`. It lowers the entries that match only those, or else adds some for `upper`.
-    pub fn with_above(&self, upper: &[&Group], lower: &[&Group], cluster: &Proposal) -> Self {
+    pub fn with_above(&self, upper: &[&Group], lower: &[&Group], all: &[Group], added: &[NewGroup]) -> Self {
         let highest = |table: &Self, groups: &[&Group]| {
             let reading = table.reading();
             groups.iter().filter_map(|group| reading.priority(&group.name)).max()
         };
         let is_in_order = |table: &Self| highest(table, upper) > highest(table, lower);
-        let lowered =
-            highest(self, upper).map(|limit| self.with_below(limit, lower, &cluster.snapshot.groups));
+        let lowered = highest(self, upper).map(|limit| self.with_below(limit, lower, all));
         if let Some(table) = [self.clone()].into_iter().chain(lowered).find(is_in_order) {
             return table;
         }
         let (mut table, priority) = (self.clone(), highest(self, lower).unwrap_or(0).saturating_add(1));
-        upper.iter().for_each(|group| table.add(priority, pattern_for(group, cluster)));
+        upper.iter().for_each(|group| table.add(priority, pattern_for(group, added)));
         table
     }
 

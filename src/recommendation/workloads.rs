@@ -1,7 +1,10 @@
 //! What an interruption, a drain or the autoscaler would do to a workload.
 
-use super::proposal::Proposal;
-use crate::{inputs::snapshot::running::AlikePods, model::*, moves::favours_on_demand};
+use crate::{
+    inputs::snapshot::running::{AlikePods, RunningCluster},
+    model::*,
+    moves::favours_on_demand,
+};
 use jiff::SignedDuration;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -82,12 +85,12 @@ pub struct Workloads<'p> {
 }
 
 impl<'p> Workloads<'p> {
-    pub fn of(proposal: &'p Proposal) -> Self {
+    pub fn new(cluster: &'p RunningCluster, on_spot_today: &'p BTreeSet<Workload>) -> Self {
         let mut sizes = BTreeMap::new();
-        for alike in &proposal.cluster.pods {
+        for alike in &cluster.pods {
             of(alike).into_iter().for_each(|one| *sizes.entry(one).or_default() += alike.replicas.len());
         }
-        Self { sizes, on_spot_today: &proposal.on_spot_today, listed: proposal.cluster.listed_state() }
+        Self { sizes, on_spot_today, listed: cluster.listed_state() }
     }
 
     pub fn is_single(&self, alike: &AlikePods) -> bool {

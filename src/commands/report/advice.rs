@@ -3,7 +3,7 @@
 use super::{HOURS_PER_MONTH, dearest_first};
 use crate::{
     model::{GroupName, numbers::sum},
-    moves::{NodeOutlook, Relocation, Situation, planner::Blocker},
+    moves::{Blocker, NodeOutlook, Relocation, Situation},
 };
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};

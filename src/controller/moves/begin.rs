@@ -4,7 +4,7 @@ use super::{Known, Mover};
 use crate::{
     cluster::{Access, KubeError},
     model::NodeName,
-    moves::{Consolidation, Cordon, EvictionBlocker, Move, Outlook, Relocation, Situation, planner::Blocker},
+    moves::{Blocker, Consolidation, Cordon, EvictionBlocker, Move, Outlook, Relocation, Situation},
 };
 use jiff::Timestamp;
 use tokio::time::Instant;

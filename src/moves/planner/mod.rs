@@ -1,10 +1,9 @@
 //! Turns a node into a move: where each of its pods goes, which nodes are bought, and what that saves.
 //! Whatever is unknown counts against a move.
 
-mod blocker;
 mod bookings;
 mod candidate;
-mod group_node;
+mod found;
 mod new_nodes;
 mod pins;
 mod planned_nodes;
@@ -14,16 +13,16 @@ mod target;
 #[cfg(test)]
 pub mod tests;
 mod thin_nodes;
+mod verdict;
 mod waves;
 mod zone_balance;
 
-pub use blocker::Blocker;
-pub use group_node::GroupNode;
 pub use policy::Policy;
 pub use thin_nodes::fit_elsewhere;
+pub use verdict::{NodeOutlook, Pin};
 pub use waves::{Extent, Plan};
 
-use super::{EvictionRules, PodToMove, Relocation, Situation};
+use super::{Blocker, EvictionRules, GroupNode, PodToMove, Situation, blocker};
 use crate::{
     inputs::{demand::is_stuck, snapshot::Snapshot},
     model::{Group, GroupName, RankedGroup, Resources, State},
@@ -35,10 +34,6 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use std::cmp::Reverse;
 use target::{Load, Target};
-
-/// Where a node's pods can go, or everything that keeps it, with the lasting blockers first.
-/// Boxed, since nearly all of the thousands of nodes in a plan stay.
-pub type Verdict = Result<Box<Relocation>, Vec<Blocker>>;
 
 pub struct Planner<'a> {
     situation: &'a Situation,

@@ -4,6 +4,7 @@ use super::{
     Blocker,
     blocker::Refusal,
     candidate::Candidate,
+    found::NewNodes,
     target::{Load, Target},
     waves::Waves,
 };
@@ -18,18 +19,6 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 /// A group that ranks higher, as for less risk, may cost this share more than the cheapest.
 const PREMIUM_FOR_RANK: f64 = 0.25;
-
-#[derive(Clone)]
-pub struct NewNodes {
-    pub group: GroupName,
-    pub packing: Packing,
-    /// Set where the pods need this one of the group's zones.
-    pub zone: Option<Zone>,
-    /// How many nodes AWS may launch before one is in that zone.
-    pub launches: u32,
-    /// What they are expected to add to the bill.
-    pub hourly_cost: f64,
-}
 
 impl<'a> Waves<'a> {
     fn added_cost(&self, target: &Target, count: u32, price: f64) -> f64 {

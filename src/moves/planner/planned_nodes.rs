@@ -1,6 +1,6 @@
 //! Makes a move on the draft of the cluster. Its new nodes are added too, so that their pods count in their zones.
 
-use super::{GroupNode, candidate::Candidate, new_nodes::NewNodes, rooms::Found, waves::Waves};
+use super::{GroupNode, candidate::Candidate, found::Found, found::NewNodes, waves::Waves};
 use crate::{model::*, scheduling::PlannedNode};
 use smol_str::{SmolStr, format_smolstr};
 use std::{collections::BTreeSet, sync::Arc};

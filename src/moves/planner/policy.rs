@@ -1,12 +1,10 @@
 //! The reasons to empty a node. Each is a few settings of the one planner.
 
 use super::GroupNode;
-use crate::model::{HOURS_PER_MONTH, MoveReason, RankedGroup};
+use crate::model::{HOURS_PER_MONTH, LEAST_MONTHLY_SAVING_FOR_A_POD, MoveReason, RankedGroup};
 
 /// A move disturbs pods, so one that is made for a saving must save at least this share of the node's cost.
 const LEAST_SAVING: f64 = 0.2;
-/// In dollars, after commitments. An eviction is a disturbance, however safe it is.
-pub const LEAST_MONTHLY_SAVING_FOR_A_POD: f64 = 10.0;
 
 #[derive(Debug, PartialEq)]
 pub struct Policy {

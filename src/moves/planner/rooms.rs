@@ -1,27 +1,15 @@
 //! Where the pods of some nodes could go: to free room first, and the rest to new nodes.
 
-use super::{Blocker, candidate::Candidate, new_nodes::NewNodes, target::Load, waves::Waves};
+use super::{Blocker, candidate::Candidate, found::Found, target::Load, waves::Waves};
 use crate::{
     model::*,
-    moves::crowding::MoveFilter,
+    moves::move_filter::MoveFilter,
     scheduling::{Draft, Incoming, Pick, Search, Trial},
 };
 use std::{
     cell::{LazyCell, OnceCell},
     sync::Arc,
 };
-
-pub struct Found {
-    /// `None` stands for a new node.
-    pub rooms: Vec<(Pod, Option<NodeName>)>,
-    pub new_nodes: Option<NewNodes>,
-}
-
-impl Found {
-    pub fn hourly_cost(&self) -> f64 {
-        self.new_nodes.as_ref().map_or(0.0, |new| new.hourly_cost)
-    }
-}
 
 /// One way to fill the free room.
 struct Filling<'t> {

@@ -1,6 +1,6 @@
 //! On the realistic fleet of `tests/data`, with nodes and pods made to order.
 
-use super::*;
+use super::{verdict::Verdict, *};
 use crate::{
     inputs::{hints::Hints, snapshot::SnapshotFile},
     model::*,

@@ -3,7 +3,7 @@
 //! Each move is made on a draft of the cluster, so that no two count on the same room. Moves go in waves, as many
 //! as may run at once. A node that takes pods in one wave is not emptied in a later one.
 
-use super::{Blocker, GroupNode, Planner, Policy, candidate::Candidate, rooms::Found};
+use super::{Blocker, GroupNode, Planner, Policy, candidate::Candidate, found::Found};
 use crate::{
     model::*,
     moves::{NodeOutlook, Pin, Relocation, Step},

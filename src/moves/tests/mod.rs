@@ -7,7 +7,7 @@ mod stored;
 mod surge;
 mod world;
 
-use super::{planner::Blocker, *};
+use super::{Blocker, *};
 use crate::{
     model::*,
     simulation::tests::builder::{ON_DEMAND, SPOT},
@@ -169,7 +169,7 @@ fn undone_moves_back_off_ever_longer_and_count_once_where_they_ran_side_by_side(
     backoffs.note_step(&"a".into(), Step::Undone, Setback::Change, None, TIMEOUT, at(500));
     assert_eq!(backoffs.paused_until(at(500)), Some(at(510)));
 
-    let uneven = Undo::Blocked(planner::Blocker::FullerZone("us-east-1a".into()));
+    let uneven = Undo::Blocked(Blocker::FullerZone("us-east-1a".into()));
     backoffs.note(&"c".into(), Step::Undone, None, Some(&uneven), TIMEOUT, at(600));
     assert_eq!(
         (backoffs.paused_until(at(600)), backoffs.node_paused_until("c", at(600))),

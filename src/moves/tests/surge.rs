@@ -63,7 +63,7 @@ fn on_any_trouble_the_pod_is_put_back_and_its_replacement_is_the_one_to_go() {
         (|w| w.apps[0].life.ready_in = None, Undo::ReplacementNotReady(workload())),
         (|w| w.apps[0].life.crashes_after = Some(seconds(5)), Undo::ReplacementCrashed(workload())),
     ];
-    let going_away = Undo::WrongNode(workload(), "node-03".into(), destination::Objection::GoingAway);
+    let going_away = Undo::WrongNode(workload(), "node-03".into(), undo::Objection::GoingAway);
     let meanwhile: [(Fault, Undo); 6] = [
         (|w| w.terminate(&replacement(w).uid, true), Undo::ReplacementWent(workload())),
         (|w| w.give_notice(replacement(w).node.as_ref().unwrap()), going_away),

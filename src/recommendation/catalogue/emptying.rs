@@ -9,7 +9,7 @@ use crate::{
         least_size::needed_by_commitments,
         prerequisites::{Actions, Targets},
         proposal::Proposal,
-        workloads::{self, Workloads},
+        workloads::{self},
     },
 };
 
@@ -27,7 +27,7 @@ pub fn could_go_to_spot(set: &AlikeGroups, member: &Member, so_far: &Proposal) -
 
 /// Pods that must stay on demand leave some room free in each zone, which other pods fill again after any drain.
 fn has_pods_for_spot(group: &Group, so_far: &Proposal) -> bool {
-    let (facts, nodes) = (Workloads::of(so_far), so_far.nodes_of(|one| one.name == group.name));
+    let (facts, nodes) = (so_far.workload_facts(), so_far.nodes_of(|one| one.name == group.name));
     let (mut staying, mut leaving) = (0.0, 0.0);
     for (alike, count) in so_far.pods_on(&nodes).into_iter().filter(|(alike, _)| !alike.spec.is_daemon) {
         let stays =

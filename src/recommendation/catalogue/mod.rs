@@ -8,7 +8,6 @@ mod on_demand_group;
 mod pins;
 mod ranking;
 mod requests;
-pub mod savings_plan;
 mod selectors;
 mod spot_group;
 
@@ -18,11 +17,13 @@ use super::{
     Request,
     action::Action,
     alike_groups::{AlikeGroups, Member},
-    list::LEAST_SAVING,
     new_group::NewGroup,
     proposal::Proposal,
 };
 use crate::model::ShortNames;
+
+/// What a change must save, as a share of today's bill.
+pub const LEAST_SAVING: f64 = 0.02;
 
 /// In the order in which they are tried: the least work first.
 pub const KINDS: [fn(&Proposal, Request) -> Vec<Change>; 10] = [

@@ -9,7 +9,6 @@ use crate::{
         alike_groups::{AlikeGroups, Member},
         prerequisites::Actions,
         proposal::Proposal,
-        workloads::Workloads,
     },
 };
 
@@ -54,7 +53,7 @@ pub fn are_on(so_far: &Proposal) -> bool {
 }
 
 pub fn changes(so_far: &Proposal, _: Request) -> Vec<Change> {
-    let facts = Workloads::of(so_far);
+    let facts = so_far.workload_facts();
     let consolidation = turning_on(so_far, HelperSetting::Consolidate, MoveReason::Consolidation);
     // Consolidation also takes pods from on-demand to spot.
     let return_to_spot =

@@ -8,7 +8,6 @@ use crate::{
         Request,
         action::Action,
         alike_groups::{AlikeGroups, Member},
-        new_group::names_one_group,
         prerequisites::{Actions, Targets},
         proposal::Proposal,
         workloads,

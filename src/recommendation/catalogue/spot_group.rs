@@ -6,7 +6,7 @@ use crate::{
     recommendation::{
         Request,
         alike_groups::{AlikeGroups, Member},
-        list::LEAST_SAVING,
+        catalogue::LEAST_SAVING,
         new_group::NewGroup,
         prerequisites::{Actions, Targets},
         proposal::Proposal,

@@ -4,7 +4,7 @@ use super::{Scene, Sentence};
 use crate::{
     inputs::snapshot::running::AlikePods,
     model::{text::counted, *},
-    recommendation::workloads::{self, Stays, Workloads},
+    recommendation::workloads::{self, Stays},
 };
 use std::collections::BTreeSet;
 
@@ -30,7 +30,7 @@ impl Scene<'_> {
 
     /// For the single replicas among pods that `who` evicts.
     pub(super) fn cautions_of_downtime(&self, who: &str, pods: &[&AlikePods]) -> Vec<Sentence> {
-        let facts = Workloads::of(self.cluster);
+        let facts = self.cluster.workload_facts();
         let singles = pods.iter().copied().filter(|alike| facts.is_single(alike));
         let (with_a_disk, without): (Vec<_>, Vec<_>) = singles.partition(|alike| facts.has_a_disk(alike));
         let cautions = [
@@ -50,7 +50,7 @@ impl Scene<'_> {
 
     /// For when the autoscaler removes more of the nodes that have these pods.
     pub(super) fn cautions_for_scale_down(&self, pods: &[&AlikePods]) -> Vec<Sentence> {
-        let facts = Workloads::of(self.cluster);
+        let facts = self.cluster.workload_facts();
         let is_evicted = |alike: &&AlikePods| {
             let why =
                 workloads::why_not_evicted_by_hand(&alike.pod(&Default::default()), false, &facts.listed);

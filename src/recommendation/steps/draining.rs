@@ -11,7 +11,7 @@ use crate::{
     recommendation::{
         action::{Action, HelperSetting},
         proposal::Emptying,
-        workloads::{self, Stays, Workloads},
+        workloads::{self, Stays},
     },
 };
 use std::collections::BTreeSet;
@@ -62,7 +62,7 @@ impl Scene<'_> {
 
     fn cautions_for_draining(&self, emptying: &Emptying) -> Vec<Sentence> {
         let (facts, pods) =
-            (Workloads::of(self.cluster), self.pods_on(|one| emptying.groups.contains(&one.name)));
+            (self.cluster.workload_facts(), self.pods_on(|one| emptying.groups.contains(&one.name)));
         let why = |alike: &AlikePods| {
             workloads::why_not_evicted_by_hand(
                 &alike.pod(&Default::default()),

@@ -3,7 +3,7 @@
 use super::{Scene, Step, word};
 use crate::{
     model::{text::some_of, *},
-    recommendation::{action::Action, from_zero::GroupTags},
+    recommendation::{action::Action, template_tags::GroupTags},
 };
 use std::collections::BTreeMap;
 

@@ -9,7 +9,7 @@ use crate::{
     },
     recommendation::{
         remedy::Remedy,
-        workloads::{self, Workloads},
+        workloads::{self},
     },
 };
 use serde_json::{Value, json};
@@ -52,7 +52,7 @@ fn patching(workloads: &BTreeSet<Workload>, template: &Value) -> String {
 impl Scene<'_> {
     /// Whether a patch would stop the autoscaler before its new pod has a node, when nothing could add one.
     fn stops_the_autoscaler(&self, named: &BTreeSet<Workload>) -> bool {
-        let facts = Workloads::of(self.cluster);
+        let facts = self.cluster.workload_facts();
         let is_it = |alike: &&AlikePods| workloads::of(alike).is_some_and(workloads::is_the_autoscaler);
         self.pods_of(named).into_iter().filter(is_it).any(|alike| !facts.surges(alike))
     }
@@ -63,7 +63,7 @@ impl Scene<'_> {
     }
 
     fn cautions_of_restart(&self, named: &BTreeSet<Workload>) -> impl Iterator<Item = Sentence> {
-        let facts = Workloads::of(self.cluster);
+        let facts = self.cluster.workload_facts();
         let singles = self.pods_of(named).into_iter().filter(|alike| facts.is_single(alike));
         let (surging, others): (Vec<_>, Vec<_>) = singles.partition(|alike| facts.surges(alike));
         let cautions = [
@@ -82,7 +82,7 @@ impl Scene<'_> {
 
     /// Those that no script should restart.
     fn needing_their_owners(&self, named: &BTreeSet<Workload>) -> BTreeSet<Workload> {
-        let facts = Workloads::of(self.cluster);
+        let facts = self.cluster.workload_facts();
         let needs_its_owner = |alike: &&AlikePods| {
             let has_a_volume = alike.spec.has_shared_volume || facts.has_a_disk(alike);
             workloads::of(alike).is_some_and(|one| !["Deployment", "StatefulSet"].contains(&&*one.kind))

@@ -7,7 +7,6 @@ use crate::{
     recommendation::{
         action::{Flag, HelperSetting, rule_for_every_group},
         table::Table,
-        workloads::Workloads,
     },
 };
 use std::collections::BTreeMap;
@@ -115,8 +114,10 @@ impl Scene<'_> {
     }
 
     fn set_value(&self, setting: HelperSetting) -> Step {
-        let (facts, are_moves_on) =
-            (Workloads::of(self.cluster), self.cluster.helper.as_ref().is_some_and(|one| one.moves_nodes()));
+        let (facts, are_moves_on) = (
+            self.cluster.workload_facts(),
+            self.cluster.helper.as_ref().is_some_and(|one| one.moves_nodes()),
+        );
         let own = match setting {
             HelperSetting::ReturnToSpot => None,
             HelperSetting::Consolidate => Some("flags.consolidate"),

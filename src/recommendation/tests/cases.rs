@@ -62,7 +62,7 @@ fn the_shop_saves_a_quarter_with_no_new_group() {
 fn the_publisher_saves_half_and_no_database_goes_to_spot() {
     let found = holds_when_dealt_anew_and_is_done_once_applied(publisher(), 0.5);
     let after = found.afterwards().unwrap();
-    let facts = workloads::Workloads::of(after);
+    let facts = after.workload_facts();
     let on_spot = after.workload_pods_on(&after.nodes_of(|group| group.usual_market() == Market::Spot));
     assert!(
         on_spot.len() > 50 && on_spot.iter().all(|alike| !facts.has_a_disk(alike) && !facts.is_single(alike))

@@ -178,8 +178,11 @@ fn a_type_that_a_zone_does_not_offer_is_left_out_even_if_it_has_a_price_there() 
 fn windows_and_a_taint_without_a_value_are_told_by_tags() {
     let taints = vec![Taint { key: "batch".into(), value: "".into(), effect: TaintEffect::NoSchedule }];
     let nodes = ManagedGroup { taints, os: Some(Os::Windows), ..ManagedGroup::default() };
-    let tags =
-        from_zero::tags_for(&nodes, &[("vpc.amazonaws.com/pod-eni".into(), 18)].into(), &Default::default());
+    let tags = template_tags::tags_for(
+        &nodes,
+        &[("vpc.amazonaws.com/pod-eni".into(), 18)].into(),
+        &Default::default(),
+    );
     let read = TemplateTags::of(&tags);
     assert_eq!((&read.taints, &*read.labels[OS_LABEL]), (&nodes.taints, "windows"));
     assert_eq!(read.resources["vpc.amazonaws.com/pod-eni"], 18.0);

@@ -4,10 +4,7 @@ use crate::{
     inputs::snapshot::Snapshot,
     model::*,
     pricing::{self, Prices, Unstated},
-    recommendation::{
-        list::{LEAST_SAVING, List},
-        proposal::Proposal,
-    },
+    recommendation::{catalogue::LEAST_SAVING, list::List, proposal::Proposal},
 };
 use serde::Serialize;
 

@@ -1,8 +1,10 @@
 //! Why a node stays where it is, and what would change that.
 
-use super::policy::LEAST_MONTHLY_SAVING_FOR_A_POD;
 use crate::{
-    model::{Cause, GroupName, HOURS_PER_MONTH, MoveReason, Pod, PodName, Workload, Zone},
+    model::{
+        Cause, GroupName, HOURS_PER_MONTH, LEAST_MONTHLY_SAVING_FOR_A_POD, MoveReason, Pod, PodName,
+        Workload, Zone,
+    },
     moves::EvictionBlocker,
 };
 use jiff::Timestamp;

@@ -1,31 +1,8 @@
 //! Whether a file can hold a true copy of a group, and its last fields if so.
 
-use super::labels::{Labels, names_one_group};
+use super::labels::Labels;
+use crate::recommendation::new_group::Obstacle;
 use crate::{model::*, recommendation::proposal::Proposal};
-use smol_str::SmolStr;
-
-/// Each reads on from "No file can hold this copy, since".
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Obstacle {
-    #[error(
-        "the original is self-managed, so its own user data joins the node and sets its labels and taints"
-    )]
-    SelfManaged,
-    #[error("a snapshot does not say how a group was made; run recommend against the cluster")]
-    Snapshot,
-    #[error("EKS did not describe the group: {0}")]
-    Unread(String),
-    #[error("the original's launch template sets the {0}, so the copy needs a launch template without that")]
-    TemplateIsForItsTypes(&'static str),
-    #[error(
-        "the original's user data sets the labels of that one group, so the copy needs user data of its own"
-    )]
-    UserDataIsForOneGroup,
-    #[error("only user data can set the label {0} here, so the copy needs user data of its own")]
-    LabelNeedsUserData(SmolStr),
-    #[error("the original has an image that EKS does not offer for {0}")]
-    NoImageFor(Arch),
-}
 
 pub fn definition_of<'p>(group: &Group, so_far: &'p Proposal) -> Result<&'p NodeGroupDefinition, Obstacle> {
     match so_far.definitions.get(&group.name) {

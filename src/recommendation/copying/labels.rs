@@ -18,10 +18,6 @@ pub struct Labels {
     pub replaced: BTreeSet<SmolStr>,
 }
 
-pub fn names_one_group(key: &str) -> bool {
-    ["/nodegroup", "/nodegroup-name", "/instancegroup"].iter().any(|ending| key.ends_with(ending))
-}
-
 /// Also reads the labels that owners make up, such as `capacity=on-demand` and `spot=false`.
 fn market_told_by(key: &str, value: &str) -> Option<Market> {
     let name = key.to_ascii_lowercase().replace(['-', '_'], "");
