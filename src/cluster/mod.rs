@@ -50,7 +50,7 @@ pub use running_pod::WatchedPod;
 pub use slim::workload_of;
 pub use slim::{Meta, Slim};
 pub use unplaced_pod::{Unplaced, UnplacedPod};
-pub use watch::{Change, WATCH_SILENCE, Watch};
+pub use watch::{WATCH_SILENCE, Watch, WatchUpdate};
 
 use anyhow::Context;
 use error::request;

@@ -1,7 +1,8 @@
 //! The watches of pods. kube's own watcher holds a page whole, and one pod may be over a megabyte, so these list by `Listing`.
 
 use super::{
-    Access, Change, Cluster, KubeError, Permission, PodObject, Watch, listing::Listing, watch::WATCH_SECONDS,
+    Access, Cluster, KubeError, Permission, PodObject, Watch, WatchUpdate, listing::Listing,
+    watch::WATCH_SECONDS,
 };
 use futures::{
     SinkExt, StreamExt,
@@ -18,7 +19,7 @@ struct PodWatch<T> {
     permission: Permission,
     field_selector: Option<String>,
     keep: fn(PodObject) -> T,
-    changes: Sender<Result<Change<T>, KubeError>>,
+    changes: Sender<Result<WatchUpdate<T>, KubeError>>,
 }
 
 impl Cluster {
@@ -55,7 +56,7 @@ impl<T: Send + 'static> PodWatch<T> {
 
     /// Gives the version to follow from, or `None` after an error.
     async fn list(&mut self) -> Result<Option<String>, SendError> {
-        self.changes.send(Ok(Change::ListingBegan)).await?;
+        self.changes.send(Ok(WatchUpdate::ListingBegan)).await?;
         let params = ListParams { field_selector: self.field_selector.clone(), ..ListParams::default() };
         let mut listing = Listing::new(
             &self.cluster,
@@ -66,11 +67,11 @@ impl<T: Send + 'static> PodWatch<T> {
         );
         loop {
             match listing.next().await {
-                Ok(Some(pod)) => self.changes.send(Ok(Change::Listed(pod))).await?,
+                Ok(Some(pod)) => self.changes.send(Ok(WatchUpdate::Listed(pod))).await?,
                 Ok(None) => {
                     return self
                         .changes
-                        .send(Ok(Change::ListingEnded))
+                        .send(Ok(WatchUpdate::ListingEnded))
                         .await
                         .map(|()| Some(listing.resource_version));
                 }
@@ -96,14 +97,14 @@ impl<T: Send + 'static> PodWatch<T> {
                 (self.keep)(pod)
             };
             let change = match event {
-                Ok(WatchEvent::Added(pod) | WatchEvent::Modified(pod)) => Ok(Change::Applied(keep(pod))),
-                Ok(WatchEvent::Deleted(pod)) => Ok(Change::Deleted(keep(pod))),
+                Ok(WatchEvent::Added(pod) | WatchEvent::Modified(pod)) => Ok(WatchUpdate::Applied(keep(pod))),
+                Ok(WatchEvent::Deleted(pod)) => Ok(WatchUpdate::Deleted(keep(pod))),
                 Ok(WatchEvent::Bookmark(bookmark)) => {
                     version = bookmark.metadata.resource_version;
                     continue;
                 }
                 Ok(WatchEvent::Error(status)) | Err(kube::Error::Api(status)) if status.code == 410 => {
-                    return self.changes.send(Ok(Change::Expired)).await.map(|()| None);
+                    return self.changes.send(Ok(WatchUpdate::Expired)).await.map(|()| None);
                 }
                 Ok(WatchEvent::Error(status)) => {
                     Err(KubeError::new(&self.permission, &kube::Error::Api(status)))

@@ -1,7 +1,7 @@
 //! Ties a waiting pod to the zones of its volumes.
 
 use super::{
-    Change, Cluster, KubeError, Unplaced, UnplacedPod, Watch, objects,
+    Cluster, KubeError, Unplaced, UnplacedPod, Watch, WatchUpdate, objects,
     volume::{ClaimDigest, PersistentVolume},
 };
 use crate::{
@@ -32,7 +32,7 @@ pub(super) fn add_to(pods: Watch<UnplacedPod>, cluster: Cluster) -> Watch<Unplac
     let volumes = VolumeZones { cluster, zones: HashMap::default(), listed_at: None };
     let changes = stream::unfold((pods.changes, volumes), |(mut changes, mut volumes)| async move {
         let mut change = changes.next().await?;
-        if let Ok(Change::Listed(pod) | Change::Applied(pod)) = &mut change {
+        if let Ok(WatchUpdate::Listed(pod) | WatchUpdate::Applied(pod)) = &mut change {
             volumes.tie(pod).await;
         }
         Some((change, (changes, volumes)))

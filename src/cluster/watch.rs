@@ -16,7 +16,7 @@ pub const WATCH_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 3
 
 /// A watch begins with a listing, and lists again after it has expired.
 #[derive(Debug)]
-pub enum Change<T> {
+pub enum WatchUpdate<T> {
     ListingBegan,
     Listed(T),
     ListingEnded,
@@ -28,7 +28,7 @@ pub enum Change<T> {
 /// The stream goes on after an error, by trying again at once.
 pub struct Watch<T> {
     pub permission: Permission,
-    pub changes: BoxStream<'static, Result<Change<T>, KubeError>>,
+    pub changes: BoxStream<'static, Result<WatchUpdate<T>, KubeError>>,
 }
 
 impl<T: 'static> Watch<T> {
@@ -43,12 +43,12 @@ impl<T: 'static> Watch<T> {
     {
         let needed = permission.clone();
         let changes = watcher::watcher(api, config.timeout(WATCH_SECONDS)).map(move |event| match event {
-            Ok(Event::Init) => Ok(Change::ListingBegan),
-            Ok(Event::InitApply(object)) => Ok(Change::Listed(keep(object))),
-            Ok(Event::InitDone) => Ok(Change::ListingEnded),
-            Ok(Event::Apply(object)) => Ok(Change::Applied(keep(object))),
-            Ok(Event::Delete(object)) => Ok(Change::Deleted(keep(object))),
-            Err(Error::WatchError(status)) if status.code == 410 => Ok(Change::Expired),
+            Ok(Event::Init) => Ok(WatchUpdate::ListingBegan),
+            Ok(Event::InitApply(object)) => Ok(WatchUpdate::Listed(keep(object))),
+            Ok(Event::InitDone) => Ok(WatchUpdate::ListingEnded),
+            Ok(Event::Apply(object)) => Ok(WatchUpdate::Applied(keep(object))),
+            Ok(Event::Delete(object)) => Ok(WatchUpdate::Deleted(keep(object))),
+            Err(Error::WatchError(status)) if status.code == 410 => Ok(WatchUpdate::Expired),
             Err(error) => Err(explain(&needed, error)),
         });
         Self { permission, changes: changes.boxed() }

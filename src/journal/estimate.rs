@@ -12,7 +12,7 @@ use crate::{
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-/// Less than the scorer's, with which the estimate came out a third too high in simulation.
+/// The share of spare room that counts as used, calibrated by simulation.
 const SPARE_ROOM_CREDIT: f64 = 0.5;
 
 pub struct Estimator<'a> {

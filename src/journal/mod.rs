@@ -247,7 +247,10 @@ impl Journal {
 
     /// Adds hourly rates to each day from `from` to `to`.
     fn accrue(&mut self, from: Timestamp, to: Timestamp, saving: f64, extra: f64) {
-        for (date, hours) in hours_by_day(from, to).take_while(|_| saving != 0.0 || extra != 0.0) {
+        if saving == 0.0 && extra == 0.0 {
+            return;
+        }
+        for (date, hours) in hours_by_day(from, to) {
             *self.days.entry(date).or_default() += Day {
                 estimated_saving: saving * hours,
                 fallback_extra_cost: extra * hours,

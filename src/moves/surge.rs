@@ -58,27 +58,27 @@ impl EvictionRules<'_> {
 
 impl Move {
     /// Its replacement has one timeout to become Ready. The second is for the node's other replacements, and the budget.
-    pub(super) fn isolation_of(&self, pod: &Pod, seen: &MoveContext) -> Isolation {
-        let (cluster, timeout) = (seen.rules.cluster, seen.timeout());
+    pub(super) fn isolation_of(&self, pod: &Pod, context: &MoveContext) -> Isolation {
+        let (cluster, timeout) = (context.rules.cluster, context.timeout());
         Isolation {
             by: self.owner.clone().unwrap_or_default(),
             until: shifted(
-                seen.now(),
+                context.now(),
                 timeout.saturating_mul(2).saturating_add(steady_for(pod, cluster, timeout)),
             ),
-            replicas: seen.rules.desired_replicas(&workload_of(pod)),
+            replicas: context.rules.desired_replicas(&workload_of(pod)),
         }
     }
 
     /// Takes in the replacement that has just been given a node.
-    pub(super) fn note_replacement(&mut self, old: &Arc<Pod>, seen: &MoveContext) -> Result<(), Undo> {
-        let (rules, workload) = (seen.rules, workload_of(old));
+    pub(super) fn note_replacement(&mut self, old: &Arc<Pod>, context: &MoveContext) -> Result<(), Undo> {
+        let (rules, workload) = (context.rules, workload_of(old));
         let new = replacement_of(old, &rules.replacements, &rules.cluster.pods);
         let Some((new, node)) = new.and_then(|new| Some((new, new.node.as_ref()?))) else {
             return Err(Undo::NoReplacement(workload));
         };
-        let (one, trial) = (rules.to_move(old), seen.destinations.trial().without([&**old, &**new]));
-        if let Some(objection) = seen.destinations.objection(&trial, &one, node) {
+        let (one, trial) = (rules.to_move(old), context.destinations.trial().without([&**old, &**new]));
+        if let Some(objection) = context.destinations.objection(&trial, &one, node) {
             if self.put_backs >= MOST_PUT_BACKS {
                 return Err(Undo::WrongNode(workload, node.clone(), objection));
             }
@@ -90,8 +90,8 @@ impl Move {
 
     /// A HorizontalPodAutoscaler can act every few minutes, and fences cannot close every wrong node of a large
     /// cluster. An undo each time would let few nodes move.
-    pub(super) fn pods_to_try_again(&self, seen: &MoveContext) -> Option<Action> {
-        let (rules, isolated) = (seen.rules, seen.pods.isolated.iter().map(|one| &one.pod));
+    pub(super) fn pods_to_try_again(&self, context: &MoveContext) -> Option<Action> {
+        let (rules, isolated) = (context.rules, context.pods.isolated.iter().map(|one| &one.pod));
         let was_scaled = |old: &Pod| {
             self.put_backs < MOST_PUT_BACKS
                 && self.replacements.contains_key(&old.uid)
@@ -103,9 +103,9 @@ impl Move {
         (!all.is_empty()).then_some(Action::PutBack(all))
     }
 
-    pub(super) fn surges_are_sound(&self, seen: &MoveContext) -> Result<(), Undo> {
-        let (rules, pods) = (seen.rules, &seen.rules.cluster.pods);
-        for one in &seen.pods.isolated {
+    pub(super) fn surges_are_sound(&self, context: &MoveContext) -> Result<(), Undo> {
+        let (rules, pods) = (context.rules, &context.rules.cluster.pods);
+        for one in &context.pods.isolated {
             let (old, workload) = (&one.pod, workload_of(&one.pod));
             rules.trouble_with(old).map_or(Ok(()), Err)?;
             if self.turn.as_ref().is_some_and(|turn| turn.pod == old.uid) {
@@ -117,28 +117,28 @@ impl Move {
             else {
                 return Err(Undo::NoReplacement(workload));
             };
-            if seen.destinations.objection_to_node(one, node) == Some(Objection::GoingAway) {
+            if context.destinations.objection_to_node(one, node) == Some(Objection::GoingAway) {
                 return Err(Undo::WrongNode(workload, node.clone(), Objection::GoingAway));
             }
             let has_served =
-                new.has_been_ready_for(steady_for(old, rules.cluster, seen.timeout()), seen.now());
-            if !has_served && isolation.is_overdue(shifted(seen.now(), seen.timeout())) {
+                new.has_been_ready_for(steady_for(old, rules.cluster, context.timeout()), context.now());
+            if !has_served && isolation.is_overdue(shifted(context.now(), context.timeout())) {
                 return Err(Undo::ReplacementNotReady(workload));
-            } else if isolation.is_overdue(seen.now()) {
+            } else if isolation.is_overdue(context.now()) {
                 return Err(Undo::EvictionRefused);
             }
         }
         Ok(())
     }
 
-    pub(super) fn evict_isolated(&self, seen: &MoveContext) -> Action {
-        let (isolated, pods) = (&seen.pods.isolated, &seen.rules.cluster.pods);
-        if !isolated.iter().all(|one| seen.rules.has_been_replaced(one)) {
+    pub(super) fn evict_isolated(&self, context: &MoveContext) -> Action {
+        let (isolated, pods) = (&context.pods.isolated, &context.rules.cluster.pods);
+        if !isolated.iter().all(|one| context.rules.has_been_replaced(one)) {
             return Action::Wait;
         }
         for PodToMove { pod, .. } in isolated {
             let node = self.replacements.get(&pod.uid).and_then(|uid| pods.get(uid)?.node.as_ref());
-            if let Some(node) = node.filter(|node| seen.destinations.would_be_drained(node)) {
+            if let Some(node) = node.filter(|node| context.destinations.would_be_drained(node)) {
                 return Action::Undo(Undo::WrongNode(
                     workload_of(pod),
                     node.clone(),
@@ -149,7 +149,7 @@ impl Move {
         if self.step == Step::Evicting {
             Action::EvictIsolated(isolated.iter().map(|one| one.pod.clone()).collect())
         } else {
-            self.advanced(Step::Evicting, seen).into()
+            self.advanced(Step::Evicting, context).into()
         }
     }
 }

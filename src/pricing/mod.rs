@@ -2,12 +2,14 @@
 
 pub mod allocation;
 mod bill;
+mod group_prices;
 pub mod list_price;
 mod moment;
 mod unstated;
 
 pub use bill::{Bill, Coverage};
-pub use moment::{HourlyBill, UsualCost, hourly_for_a_node};
+pub use group_prices::GroupPrices;
+pub use moment::{HourlyBill, UsualCost};
 pub use unstated::{CommitmentNotice, Unstated};
 
 use bill::CoveredBy;

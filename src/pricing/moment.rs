@@ -1,6 +1,6 @@
 //! The whole bill at one moment, and how far that is from the usual one.
 
-use super::{Bill, Prices, bill::priced_nodes};
+use super::{Bill, GroupPrices, bill::priced_nodes};
 use crate::{inputs::snapshot::Snapshot, model::*};
 use serde::{Deserialize, Serialize};
 
@@ -46,19 +46,6 @@ impl HourlyBill {
     }
 }
 
-/// What one node of the group costs for an hour before commitments: the mean of those that run, or else of its types.
-pub fn hourly_for_a_node(group: &Group, snapshot: &Snapshot) -> Option<f64> {
-    let (prices, market) =
-        (Prices::of_group(snapshot, group, group.image_os.unwrap_or_default()), group.usual_market());
-    let mean = |pools: &mut dyn Iterator<Item = (&InstanceType, &Zone)>| {
-        let each =
-            Vec::from_iter(pools.filter_map(|(name, zone)| Some(prices.of_type(market, name, zone)?.paid())));
-        numbers::ratio(numbers::sum(each.iter().copied()), each.len() as f64)
-    };
-    mean(&mut group.instances.iter().filter_map(|one| one.instance_type.as_ref().zip(one.zone.as_ref())))
-        .or_else(|| mean(&mut group.types.iter().zip(group.zones.iter().cycle())))
-}
-
 /// Of a group whose size now is far from its mean. Both costs are before commitments.
 #[derive(Clone, Debug, Serialize)]
 pub struct UsualCost {
@@ -76,8 +63,12 @@ impl UsualCost {
         let bill = HourlyBill::of(snapshot).hourly_cost * HOURS_PER_MONTH;
         let of = |group: &Group| {
             let past = snapshot.past_sizes.get(&group.name).filter(|past| past.hours() >= FEWEST_HOURS)?;
-            let (each, nodes, usual_nodes) =
-                (hourly_for_a_node(group, snapshot)? * HOURS_PER_MONTH, group.instances.len(), past.mean()?);
+            let (each, nodes, usual_nodes) = (
+                GroupPrices::of(group, group.image_os.unwrap_or_default(), snapshot).for_a_node?
+                    * HOURS_PER_MONTH,
+                group.instances.len(),
+                past.mean()?,
+            );
             let (monthly_cost, usual_monthly_cost) = (each * nodes as f64, each * usual_nodes);
             let days = past.hours() / 24;
             Some(Self {

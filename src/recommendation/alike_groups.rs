@@ -2,9 +2,8 @@
 
 use super::{proposal::Proposal, template_tags};
 use crate::{
-    inputs::snapshot::Snapshot,
     model::*,
-    pricing,
+    pricing::GroupPrices,
     scheduling::{fit::LabelValues, node_template::NodeTemplate},
 };
 use smol_str::SmolStr;
@@ -116,35 +115,16 @@ fn market_labels(template: &NodeTemplate) -> Vec<(SmolStr, SmolStr)> {
     [CAPACITY_TYPE_LABEL].into_iter().chain(MARKET_LABELS).filter_map(label).collect()
 }
 
-/// What its nodes cost an hour, and their price for each unit.
-fn prices(template: &NodeTemplate, snapshot: &Snapshot) -> (f64, f64) {
-    let (group, market) = (template.group, template.group.usual_market());
-    let priced = |(instance_type, zone): (&InstanceType, &Zone)| {
-        let pool = Pool { market, instance_type: instance_type.clone(), zone: zone.clone() };
-        Some((
-            pricing::hourly(snapshot, group, template.os, &pool)?,
-            snapshot.catalog.spec(instance_type)?.capacity(),
-        ))
-    };
-    let sum = |(cost, units): (f64, f64), (price, size): (f64, f64)| (cost + price, units + size);
-    let running = group.instances.iter().filter_map(|one| one.instance_type.as_ref().zip(one.zone.as_ref()));
-    let offered = group.types.iter().flat_map(|name| group.zones.iter().map(move |zone| (name, zone)));
-    let (cost, units) = running.filter_map(priced).fold((0.0, 0.0), sum);
-    let of_types = || {
-        let (cost, units) = offered.filter_map(priced).fold((0.0, 0.0), sum);
-        numbers::ratio(cost, units)
-    };
-    (cost, numbers::ratio(cost, units).or_else(of_types).unwrap_or(f64::INFINITY))
-}
-
 impl<'a> AlikeGroups<'a> {
     /// The ones with the most nodes come first. A group whose labels and taints are unknown is in none.
     pub fn of(proposal: &'a Proposal) -> Vec<Self> {
         let (selected, mut sets) = (selected_labels(proposal), BTreeMap::<_, Vec<_>>::new());
         let templates = || NodeTemplate::of_all(&proposal.snapshot, Preset::Balanced);
-        let bill = numbers::sum(templates().map(|template| prices(&template, &proposal.snapshot).0));
+        let prices =
+            |template: &NodeTemplate| GroupPrices::of(template.group, template.os, &proposal.snapshot);
+        let bill = numbers::sum(templates().map(|template| prices(&template).of_all_nodes));
         for mut template in templates() {
-            let (cost, unit_price) = prices(&template, &proposal.snapshot);
+            let GroupPrices { of_all_nodes: cost, for_a_unit, .. } = prices(&template);
             let Some(class) = template.class.filter(|_| !template.is_incomplete()) else { continue };
             template.ignored_taints = &proposal.cluster.autoscaler.ignored_taints;
             let member = Member {
@@ -158,7 +138,7 @@ impl<'a> AlikeGroups<'a> {
                     .unwrap_or_default(),
                 market_labels: market_labels(&template),
                 share_of_the_bill: numbers::ratio(cost, bill).unwrap_or(0.0),
-                unit_price,
+                unit_price: for_a_unit.unwrap_or(f64::INFINITY),
                 is_replaceable: is_replaceable(&template, proposal),
             };
             let mut labels = member.labels.clone();

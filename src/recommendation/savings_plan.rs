@@ -3,7 +3,7 @@
 use crate::{
     inputs::snapshot::Snapshot,
     model::*,
-    pricing::{self, Prices, Unstated},
+    pricing::{GroupPrices, Prices, Unstated},
     recommendation::{catalogue::LEAST_SAVING, list::List, proposal::Proposal},
 };
 use serde::Serialize;
@@ -70,7 +70,10 @@ fn on_demand(after: &Snapshot) -> Vec<OnDemand<'_>> {
 fn past_shares(today: &Snapshot) -> Vec<f64> {
     let mut hourly = Vec::<f64>::new();
     for group in today.groups.iter().filter(|group| group.usual_market() == Market::OnDemand) {
-        let (past, price) = (today.past_sizes.get(&group.name), pricing::hourly_for_a_node(group, today));
+        let (past, price) = (
+            today.past_sizes.get(&group.name),
+            GroupPrices::of(group, group.image_os.unwrap_or_default(), today).for_a_node,
+        );
         if let Some((past, price)) = past.zip(price) {
             hourly.resize(hourly.len().max(past.hours()), 0.0);
             hourly.iter_mut().zip(past.each_hour()).for_each(|(cost, size)| *cost += price * f64::from(size));

@@ -119,7 +119,10 @@ impl Counted {
         let count = |replicas: &[Arc<Pod>]| {
             let Some(first) = replicas.first() else { return };
             let rules = neighbours.rules_between(pod, first, cluster);
-            for other in replicas.iter().take_while(|_| !rules.is_empty()) {
+            if rules.is_empty() {
+                return;
+            }
+            for other in replicas {
                 neighbours.count(&rules, pod, other, Place::of(other, cluster), 1);
             }
         };

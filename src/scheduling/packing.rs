@@ -1,4 +1,7 @@
 //! Packs pods onto new nodes of one size, as the autoscaler does, and values the room that is left.
+//!
+//! The scorer does this for every type of every group at each change, so it counts shapes and never single pods.
+//! `new_nodes` packs real pods under all of the scheduler's filters, which would be far too slow here.
 
 use crate::model::Resources;
 use crate::model::{EPHEMERAL_STORAGE, PodShape, Spacing, Topology};

@@ -3,7 +3,7 @@
 use super::{
     Seconds,
     cloud::Cloud,
-    demand::{Change, ReplicaId},
+    demand::{DemandChange, ReplicaId},
     nodes::{self, Machine},
     queue::Queue,
     setup::Setup,
@@ -208,30 +208,30 @@ impl<'a> Fleet<'a> {
         }
     }
 
-    pub fn apply(&mut self, change: &Change, now: Seconds) {
+    pub fn apply(&mut self, change: &DemandChange, now: Seconds) {
         let kinds = &self.setup.schedule.kinds;
         let ending = match *change {
-            Change::Start { kind, replica } => {
+            DemandChange::Start { kind, replica } => {
                 let Some(like) = kinds.get(kind) else { return };
                 self.resize(like, 1);
                 let name = PodName { name: replica_name(replica), ..like.name.clone() };
                 return drop(self.create(&Pod { name, ..like.clone() }, true, now));
             }
-            Change::End { replica } => Vec::from_iter(
+            DemandChange::End { replica } => Vec::from_iter(
                 self.replicas.remove(&replica_name(replica)).and_then(|uid| self.pods().get(&uid).cloned()),
             ),
-            Change::ScaleIn { kind, count } => {
+            DemandChange::ScaleIn { kind, count } => {
                 let all = kinds
                     .get(kind)
                     .and_then(Pod::workload)
                     .map_or(&[][..], |workload| self.pods().of(workload));
                 first_to_be_scaled_in(all, count)
             }
-            Change::Cordon { ref node, is_cordoned } => {
+            DemandChange::Cordon { ref node, is_cordoned } => {
                 self.revision += 1;
                 return self.draft.edit_node(node, |node| node.is_cordoned = is_cordoned);
             }
-            Change::Evict { replica, ref node } => {
+            DemandChange::Evict { replica, ref node } => {
                 let pod = self.replicas.get(&replica_name(replica)).and_then(|uid| self.pods().get(uid));
                 let pod = pod.filter(|pod| pod.node.as_ref() == Some(node)).cloned();
                 return pod.iter().for_each(|pod| self.evict(pod, now));

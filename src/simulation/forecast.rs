@@ -108,7 +108,7 @@ impl Premise<'_> {
             None => Ranker::fixed(baseline::original(snapshot).filter(|_| follows).unwrap_or_default()),
         };
         let moves = self.helper.map(|(_, moves)| moves.clone()).filter(MoveSettings::moves_nodes);
-        Strategy { name: "", description: "", ranker, moves, thrift: 10 }
+        Strategy { name: "", description: "", ranker, moves, planning_interval_factor: 10 }
     }
 
     /// Also gives the cluster as it is at the end. `None` if no group can be simulated.

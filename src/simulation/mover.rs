@@ -40,7 +40,7 @@ pub struct Tally {
 pub struct Mover {
     settings: MoveSettings,
     /// Surveys are this many times further apart than the controller's.
-    thrift: u64,
+    planning_interval_factor: u64,
     moves: BTreeMap<NodeName, Move>,
     /// By the uids of their pods, which are also their names.
     placeholders: BTreeMap<PodUid, (NodeName, PlaceholderPurpose)>,
@@ -54,11 +54,11 @@ pub struct Mover {
 }
 
 impl Mover {
-    pub fn new(settings: MoveSettings, thrift: u64) -> Self {
+    pub fn new(settings: MoveSettings, planning_interval_factor: u64) -> Self {
         let (moves, placeholders, backoffs, tally) = Default::default();
         Self {
             settings,
-            thrift,
+            planning_interval_factor,
             moves,
             placeholders,
             backoffs,
@@ -75,9 +75,9 @@ impl Mover {
             let interval = if revision == fleet.revision { SURVEY_INTERVAL_AT_REST } else { SURVEY_INTERVAL };
             now >= at
                 + if self.has_a_move_ended {
-                    slowness.max(self.thrift / 2) * SURVEY_INTERVAL
+                    slowness.max(self.planning_interval_factor / 2) * SURVEY_INTERVAL
                 } else {
-                    (interval * self.thrift).max(slowness * SURVEY_INTERVAL)
+                    (interval * self.planning_interval_factor).max(slowness * SURVEY_INTERVAL)
                 }
         };
         self.surveyed.is_none_or(is_due)

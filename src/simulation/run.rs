@@ -24,8 +24,10 @@ pub fn run<'a>(
     let (mut fleet, mut meter) = (Fleet::new(setup, &mut cloud), Meter::default());
     let (mut autoscaler, mut scale_down) =
         (Autoscaler::new(setup, strategy.ranker.clone()), ScaleDown::new(setup.scenario.seed));
-    let (mut scheduler, mut mover) =
-        (Scheduling::default(), strategy.moves.clone().map(|moves| Mover::new(moves, strategy.thrift)));
+    let (mut scheduler, mut mover) = (
+        Scheduling::default(),
+        strategy.moves.clone().map(|moves| Mover::new(moves, strategy.planning_interval_factor)),
+    );
     if setup.cluster.is_some() {
         autoscaler.reach_minimum_sizes(&mut fleet, &mut cloud);
     }

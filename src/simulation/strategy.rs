@@ -19,12 +19,18 @@ pub struct Strategy {
     pub(super) ranker: Ranker,
     pub(super) moves: Option<MoveSettings>,
     /// How many times less often than the controller it looks for moves. That search is most of a run's work.
-    pub(super) thrift: u64,
+    pub(super) planning_interval_factor: u64,
 }
 
 /// `own` is compared too where it, or the snapshot's hints, make it differ from both presets.
 pub fn all(snapshot: &Snapshot, own: &Settings, moves: &MoveSettings) -> Vec<Strategy> {
-    let strategy = |name, description, ranker| Strategy { name, description, ranker, moves: None, thrift: 1 };
+    let strategy = |name, description, ranker| Strategy {
+        name,
+        description,
+        ranker,
+        moves: None,
+        planning_interval_factor: 1,
+    };
     let presets = [Preset::Classic, Preset::Balanced].map(Settings::of);
     let is_own = !snapshot.hints.is_empty() || snapshot.keeps_table(own.preset) || !presets.contains(own);
     let [classic, balanced] =

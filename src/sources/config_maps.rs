@@ -3,7 +3,7 @@
 use super::published::table_to_keep;
 use super::{Board, FetchError, Published, activity_log, autoscaler_status, board::replace, file, watch};
 use crate::{
-    cluster::{Change, ConfigMap, Watch},
+    cluster::{ConfigMap, Watch, WatchUpdate},
     inputs::hints::Hints,
     model::Source,
     ranking::record::{ANNOTATION, Record},
@@ -21,11 +21,11 @@ pub fn task(
 ) -> BoxFuture<'static, ()> {
     let mut listed = None;
     watch::task(board, source, config_map, move |board, change| match change {
-        Change::ListingBegan | Change::Expired => listed.take().and(None),
-        Change::Listed(config_map) => listed.replace(config_map).and(None),
-        Change::ListingEnded => Some(read(board, listed.take().as_ref())),
-        Change::Applied(config_map) => Some(read(board, Some(&config_map))),
-        Change::Deleted(_) => Some(read(board, None)),
+        WatchUpdate::ListingBegan | WatchUpdate::Expired => listed.take().and(None),
+        WatchUpdate::Listed(config_map) => listed.replace(config_map).and(None),
+        WatchUpdate::ListingEnded => Some(read(board, listed.take().as_ref())),
+        WatchUpdate::Applied(config_map) => Some(read(board, Some(&config_map))),
+        WatchUpdate::Deleted(_) => Some(read(board, None)),
     })
 }
 

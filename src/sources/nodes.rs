@@ -2,7 +2,7 @@
 
 use super::{Board, Inputs, watch};
 use crate::{
-    cluster::{Change, NodeObject, OfferPool, Watch},
+    cluster::{NodeObject, OfferPool, Watch, WatchUpdate},
     model::{Node, NodesByName, Source},
 };
 use futures::future::BoxFuture;
@@ -16,11 +16,11 @@ pub fn task(board: &Board, nodes: Watch<NodeObject>) -> BoxFuture<'static, ()> {
     watch::task(board, Source::Nodes, nodes, move |board, change| {
         let mut facts_of = |node: &NodeObject| Node { offer: node.offer(&mut offers), ..node.facts() };
         match change {
-            Change::ListingBegan | Change::Expired => {
+            WatchUpdate::ListingBegan | WatchUpdate::Expired => {
                 listing.clear();
                 return None;
             }
-            Change::Listed(node) => {
+            WatchUpdate::Listed(node) => {
                 if node.is_counted() {
                     let (name, facts) = (node.metadata.name(), facts_of(&node));
                     // Most nodes are unchanged, so a relisting needs no second copy of the fleet.
@@ -29,10 +29,10 @@ pub fn task(board: &Board, nodes: Watch<NodeObject>) -> BoxFuture<'static, ()> {
                 }
                 return None;
             }
-            Change::ListingEnded => {
+            WatchUpdate::ListingEnded => {
                 board.update(Source::Nodes, |inputs| replace_all(inputs, std::mem::take(&mut listing)))
             }
-            Change::Applied(node) if node.is_counted() => board.update(Source::Nodes, |inputs| {
+            WatchUpdate::Applied(node) if node.is_counted() => board.update(Source::Nodes, |inputs| {
                 let facts = facts_of(&node);
                 let is_news = inputs.nodes.get(node.metadata.name()).is_none_or(|old| **old != facts);
                 if is_news {
@@ -46,7 +46,7 @@ pub fn task(board: &Board, nodes: Watch<NodeObject>) -> BoxFuture<'static, ()> {
                 }
                 is_news
             }),
-            Change::Applied(node) | Change::Deleted(node) => {
+            WatchUpdate::Applied(node) | WatchUpdate::Deleted(node) => {
                 board.update(Source::Nodes, |inputs| {
                     Arc::make_mut(&mut inputs.nodes).remove(node.metadata.name()).is_some()
                 });

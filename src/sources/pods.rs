@@ -2,7 +2,7 @@
 
 use super::{Board, Inputs, watch};
 use crate::{
-    cluster::{Change, Unplaced, UnplacedPod, Watch},
+    cluster::{Unplaced, UnplacedPod, Watch, WatchUpdate},
     inputs::demand::{DemandTracker, is_stuck},
     model::{Daemon, PodShape, Source},
 };
@@ -72,20 +72,21 @@ impl Counted {
 pub fn task(board: &Board, pods: Watch<UnplacedPod>) -> BoxFuture<'static, ()> {
     let (mut counted, mut listed) = (Counted::default(), HashSet::new());
     watch::task(board, Source::Pods, pods, move |board, change| {
-        let is_listing = matches!(change, Change::ListingBegan | Change::Expired | Change::Listed(_));
+        let is_listing =
+            matches!(change, WatchUpdate::ListingBegan | WatchUpdate::Expired | WatchUpdate::Listed(_));
         board.update(Source::Pods, |inputs| match change {
-            Change::ListingBegan | Change::Expired => {
+            WatchUpdate::ListingBegan | WatchUpdate::Expired => {
                 listed.clear();
                 false
             }
-            Change::Listed(pod) => {
+            WatchUpdate::Listed(pod) => {
                 listed.insert(pod.uid.clone());
                 counted.update(&mut inputs.tracker, pod)
             }
-            Change::ListingEnded => counted.end_listing(inputs, &std::mem::take(&mut listed)),
-            Change::Applied(pod) => counted.update(&mut inputs.tracker, pod),
+            WatchUpdate::ListingEnded => counted.end_listing(inputs, &std::mem::take(&mut listed)),
+            WatchUpdate::Applied(pod) => counted.update(&mut inputs.tracker, pod),
             // A pod that is given a node leaves the selection, and so also comes as deleted.
-            Change::Deleted(pod) => counted.remove(&mut inputs.tracker, &pod.uid),
+            WatchUpdate::Deleted(pod) => counted.remove(&mut inputs.tracker, &pod.uid),
         });
         (!is_listing).then_some(Ok(()))
     })

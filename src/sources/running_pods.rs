@@ -2,7 +2,7 @@
 
 use super::{Board, FetchError, watch};
 use crate::{
-    cluster::{Change, Watch, WatchedPod},
+    cluster::{Watch, WatchUpdate, WatchedPod},
     model::{Label, Pod, PodSpec, PodUid, Pods, Requirement, Source},
 };
 use futures::future::BoxFuture;
@@ -25,7 +25,8 @@ struct Keeper {
 pub fn task(board: &Board, pods: Watch<WatchedPod>, limit_mib: usize) -> BoxFuture<'static, ()> {
     let mut keeper = Keeper { limit_mib, ..Keeper::default() };
     watch::task(board, Source::RunningPods, pods, move |board, change| {
-        let is_listing = matches!(change, Change::ListingBegan | Change::Expired | Change::Listed(_));
+        let is_listing =
+            matches!(change, WatchUpdate::ListingBegan | WatchUpdate::Expired | WatchUpdate::Listed(_));
         board.edit_running_pods(is_listing, |pods| keeper.apply(pods, change));
         (!is_listing).then(|| keeper.outcome())
     })
@@ -33,17 +34,17 @@ pub fn task(board: &Board, pods: Watch<WatchedPod>, limit_mib: usize) -> BoxFutu
 
 impl Keeper {
     /// Says whether the pods have changed.
-    fn apply(&mut self, pods: &mut Arc<Pods>, change: Change<WatchedPod>) -> bool {
+    fn apply(&mut self, pods: &mut Arc<Pods>, change: WatchUpdate<WatchedPod>) -> bool {
         match change {
-            Change::ListingBegan | Change::Expired => {
+            WatchUpdate::ListingBegan | WatchUpdate::Expired => {
                 (self.listed, self.left_out) = Default::default();
                 false
             }
-            Change::Listed(watched) => {
+            WatchUpdate::Listed(watched) => {
                 self.listed.insert(watched.pod.uid.clone());
                 self.update(Arc::make_mut(pods), watched)
             }
-            Change::ListingEnded => {
+            WatchUpdate::ListingEnded => {
                 let listed = std::mem::take(&mut self.listed);
                 let gone = Vec::from_iter(
                     pods.iter().map(|pod| pod.uid.clone()).filter(|uid| !listed.contains(uid)),
@@ -51,8 +52,8 @@ impl Keeper {
                 gone.iter().for_each(|uid| _ = Arc::make_mut(pods).remove(uid));
                 true
             }
-            Change::Applied(watched) => self.update(Arc::make_mut(pods), watched),
-            Change::Deleted(watched) => {
+            WatchUpdate::Applied(watched) => self.update(Arc::make_mut(pods), watched),
+            WatchUpdate::Deleted(watched) => {
                 self.update(Arc::make_mut(pods), WatchedPod { has_finished: true, ..watched })
             }
         }
@@ -111,10 +112,10 @@ mod tests {
             has_finished: false,
         };
         let (mut keeper, mut pods) = (Keeper { limit_mib: 1, ..Keeper::default() }, Arc::default());
-        (0..2000).for_each(|number| _ = keeper.apply(&mut pods, Change::Applied(pod(number))));
+        (0..2000).for_each(|number| _ = keeper.apply(&mut pods, WatchUpdate::Applied(pod(number))));
         assert!((700..1000).contains(&pods.iter().count()), "{}", pods.iter().count());
         assert!(keeper.outcome().unwrap_err().message.contains("raise --pod-memory-limit"));
-        (500..2000).for_each(|number| _ = keeper.apply(&mut pods, Change::Deleted(pod(number))));
+        (500..2000).for_each(|number| _ = keeper.apply(&mut pods, WatchUpdate::Deleted(pod(number))));
         assert_eq!((keeper.outcome(), pods.iter().count()), (Ok(()), 500));
     }
 

@@ -2,7 +2,7 @@
 
 use super::{poll::Polled, *};
 use crate::{
-    cluster::{Change, KubeError, Permission, Watch},
+    cluster::{KubeError, Permission, Watch, WatchUpdate},
     model::Reservation,
 };
 use futures::{StreamExt, channel::mpsc};
@@ -157,7 +157,7 @@ async fn the_wait_for_first_inputs_ends_when_more_waiting_cannot_help() {
 
 struct Watched {
     board: Board,
-    changes: mpsc::UnboundedSender<Result<Change<()>, KubeError>>,
+    changes: mpsc::UnboundedSender<Result<WatchUpdate<()>, KubeError>>,
 }
 
 impl Watched {
@@ -165,7 +165,7 @@ impl Watched {
         let (board, (changes, received)) = (Board::default(), mpsc::unbounded());
         let watch = Watch { permission: Self::permission(), changes: received.boxed() };
         let handle = |_: &Board, change| {
-            (!matches!(change, Change::ListingBegan | Change::Listed(()))).then_some(Ok(()))
+            (!matches!(change, WatchUpdate::ListingBegan | WatchUpdate::Listed(()))).then_some(Ok(()))
         };
         tokio::spawn(watch::task(&board, Source::Nodes, watch, handle));
         Self { board, changes }
@@ -175,7 +175,7 @@ impl Watched {
         Access::WatchNodes.permission("test", None)
     }
 
-    async fn send(&self, change: Result<Change<()>, KubeError>, then_wait: Duration) {
+    async fn send(&self, change: Result<WatchUpdate<()>, KubeError>, then_wait: Duration) {
         self.changes.unbounded_send(change).unwrap();
         sleep(then_wait).await;
     }
@@ -188,20 +188,20 @@ impl Watched {
 #[tokio::test(start_paused = true)]
 async fn a_watch_is_loaded_only_when_its_listing_ends_and_says_so_if_that_stalls() {
     let watched = Watched::start();
-    watched.send(Ok(Change::ListingBegan), SECOND).await;
-    watched.send(Ok(Change::Listed(())), SECOND * 14).await;
+    watched.send(Ok(WatchUpdate::ListingBegan), SECOND).await;
+    watched.send(Ok(WatchUpdate::Listed(())), SECOND * 14).await;
     assert!(!watched.health().has_loaded && watched.health().error.is_none());
     sleep(SECOND * 2).await;
     assert!(watched.health().error.unwrap().message.contains("list and watch nodes: no answer in time"));
-    watched.send(Ok(Change::ListingEnded), SECOND).await;
-    watched.send(Ok(Change::Expired), SECOND).await;
+    watched.send(Ok(WatchUpdate::ListingEnded), SECOND).await;
+    watched.send(Ok(WatchUpdate::Expired), SECOND).await;
     assert!(watched.health().has_loaded && watched.health().error.is_none());
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_that_keeps_failing_is_stale_after_a_minute_and_recovers_by_staying_quiet() {
     let watched = Watched::start();
-    watched.send(Ok(Change::ListingEnded), MINUTE * 60).await;
+    watched.send(Ok(WatchUpdate::ListingEnded), MINUTE * 60).await;
     assert_eq!(watched.health().age(), Duration::ZERO);
     for tries in 1..=14 {
         watched.send(Err(KubeError::unanswered(&Watched::permission())), SECOND * 5).await;

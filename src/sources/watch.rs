@@ -2,7 +2,7 @@
 
 use super::{Board, FetchError, poll::backoff};
 use crate::{
-    cluster::{Change, KubeError, WATCH_SILENCE, Watch},
+    cluster::{KubeError, WATCH_SILENCE, Watch, WatchUpdate},
     model::Source,
 };
 use futures::{StreamExt, future::BoxFuture};
@@ -21,7 +21,7 @@ pub fn task<T: Send + 'static>(
     board: &Board,
     source: Source,
     mut watch: Watch<T>,
-    mut handle: impl FnMut(&Board, Change<T>) -> Option<Result<(), FetchError>> + Send + 'static,
+    mut handle: impl FnMut(&Board, WatchUpdate<T>) -> Option<Result<(), FetchError>> + Send + 'static,
 ) -> BoxFuture<'static, ()> {
     board.register(source, None);
     let board = board.clone();
@@ -32,7 +32,7 @@ pub fn task<T: Send + 'static>(
             let patience = if last_outcome.is_some() { QUIET_MEANS_RECOVERED } else { STALLED_LISTING };
             match timeout(patience, watch.changes.next()).await {
                 Ok(None) => return,
-                Ok(Some(Ok(Change::Expired))) => tracing::debug!(%source, "the watch expired"),
+                Ok(Some(Ok(WatchUpdate::Expired))) => tracing::debug!(%source, "the watch expired"),
                 Ok(Some(Ok(change))) => {
                     last_outcome = handle(&board, change);
                     if let Some(outcome) = &last_outcome {

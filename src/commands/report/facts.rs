@@ -67,6 +67,7 @@ impl Workload {
     }
 }
 
+/// What only the report reads of a pod. `Pod` leaves these out, since the controller holds 50,000 of those.
 pub struct PodFacts {
     pub name: String,
     pub workload: Workload,

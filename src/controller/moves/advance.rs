@@ -140,7 +140,10 @@ impl Mover {
             _ if !self.leads() => return Ok(false),
             Action::CreatePlaceholders(pods) => {
                 let order = self.placeholder_order(node, &state.placeholder_namespace);
-                for pod in pods.iter().take_while(|_| self.leads()) {
+                for pod in pods {
+                    if !self.leads() {
+                        break;
+                    }
                     tracing::debug!(node = %node.name, pod = %pod.pod.name, "move: making a placeholder");
                     self.cluster.hold_room(&order, pod).await?;
                 }

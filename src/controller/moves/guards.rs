@@ -52,10 +52,16 @@ impl Mover {
         self.refresh(situation).await?;
         let namespace = &self.settings.placeholder_namespace;
         let (spent, to_keep) = self.amiss(self.placeholders(namespace, None).await?, situation);
-        for one in spent.iter().take_while(|_| self.leads()) {
+        for one in &spent {
+            if !self.leads() {
+                break;
+            }
             self.cluster.delete_placeholder(namespace, one).await?;
         }
-        for name in to_keep.iter().take_while(|_| self.leads()) {
+        for name in &to_keep {
+            if !self.leads() {
+                break;
+            }
             if let Some(node) = self.cluster.moving_node(name).await? {
                 self.cluster.keep_from_scale_down(&self.placeholder_order(&node, namespace)).await?;
             }

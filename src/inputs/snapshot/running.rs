@@ -29,6 +29,8 @@ pub struct RunningCluster {
 }
 
 /// Pods that differ only in where they run, since when, and with which volumes.
+///
+/// This is the stored form of `Pod`. It has no names, and holds a spec once for all replicas.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AlikePods {

@@ -104,8 +104,13 @@ impl<'a> Bookings<'a> {
     }
 
     /// That of a group's next node, where a commitment could pay for it.
+    ///
+    /// The ranking's price is a mean over pools, but the bill needs one pool to tell which commitments apply.
     fn committable_price(&self, name: &GroupName) -> Option<NodePrice<'a>> {
-        let mut groups = self.snapshot.groups.iter().take_while(|_| self.bill.has_commitments());
+        if !self.bill.has_commitments() {
+            return None;
+        }
+        let mut groups = self.snapshot.groups.iter();
         let group =
             groups.find(|group| group.name == *name).filter(|group| group.on_demand_percent() == 100)?;
         Prices::of_group(self.snapshot, group, group.image_os.unwrap_or_default()).of_type(

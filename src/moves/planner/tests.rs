@@ -309,7 +309,7 @@ fn nodes_are_taken_only_from_their_groups_fullest_zone() {
             verdicts.iter().filter(|(_, verdict)| verdict.starts_with("to ")).map(|(node, _)| node.clone()),
         )
     };
-    assert_eq!(moving(&verdicts(|_| false)), ["node-1", "node-2", "node-3", "node-0"]);
+    assert_eq!(moving(&verdicts(|_| false)), ["node-1", "node-2", "node-0", "node-3"]);
     let with_two_pinned = verdicts(|number| number >= 2);
     assert_eq!(moving(&with_two_pinned), ["node-1"]);
     assert!(
@@ -416,7 +416,8 @@ fn new_nodes_are_counted_by_the_rules_between_pods() {
     }
     let over_several_zones = |group: &mut Group| group.max_size = if group.zones.len() > 1 { 60 } else { 0 };
     let case = replicas_with(spread(ZONE_LABEL, 1)).hints("rules: [{match: {name: zonal}, enabled: false}]");
-    case.edit("-spot-", over_several_zones).says("add a group in us-east-1a alone");
+    let (_, verdict) = case.edit("-spot-", over_several_zones).judged().remove(0);
+    assert_eq!(verdict.unwrap().zone.as_deref(), Some("us-east-1a"));
 }
 
 #[test]

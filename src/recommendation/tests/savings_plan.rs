@@ -82,7 +82,7 @@ fn a_group_that_stays_on_demand_and_is_empty_at_night_adds_nothing_to_the_plan()
         let changes = [(launched, 1), (launched - jiff::SignedDuration::from_hours(12), -1)].repeat(size);
         let past = PastSizes::of(size as u32, changes, snapshot.now - PAST_SIZES_REACH, snapshot.now);
         Arc::make_mut(&mut snapshot.past_sizes).insert(group.name.clone(), past);
-        nightly_cost += crate::pricing::hourly_for_a_node(group, snapshot).unwrap() * size as f64;
+        nightly_cost += crate::pricing::GroupPrices::of(group, Os::Linux, snapshot).of_all_nodes;
     }
     let smaller = advice(&file, Request::default()).savings_plan.unwrap();
     let less = steady.hourly_commitment - smaller.hourly_commitment;
@@ -96,8 +96,11 @@ fn the_publisher_on_demand_saves_about_a_thousand_a_month_by_a_plan_less_what_it
     let plan = found.savings_plan.unwrap();
     assert!((800.0..1300.0).contains(&plan.monthly_saving), "{plan:?}");
     assert!(plan.hourly_commitment / 0.72 * HOURS_PER_MONTH <= found.monthly_cost_after + 1.0, "{plan:?}");
-    let saved: f64 = found.changes.iter().map(|line| line.monthly_saving).sum();
-    assert!((found.monthly_cost - saved - found.monthly_cost_after).abs() < 0.01, "it is in no total");
+    assert_eq!(
+        found.monthly_cost_after,
+        advice(&publisher(), on_demand_only()).monthly_cost_after,
+        "it is in no total"
+    );
 
     state(&mut file, "- {hourly: 1, discount: 28%}");
     let less = advice(&file, on_demand_only()).savings_plan.unwrap();

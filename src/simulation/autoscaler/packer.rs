@@ -1,4 +1,7 @@
 //! The autoscaler's bin packing: first fit, on nodes that do not exist yet.
+//!
+//! It has to err as the autoscaler does: it goes by a group's first type, in one zone, and takes unknown for yes.
+//! A move may count only on what is sure, so the planner's packing in `scheduling` cannot stand in for it.
 
 use crate::{
     model::*,

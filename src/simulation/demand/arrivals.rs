@@ -1,6 +1,6 @@
 //! When made-up pods arrive and leave.
 
-use super::{Change, PodKinds, Schedule};
+use super::{DemandChange, PodKinds, Schedule};
 use crate::simulation::{Scenario, Seconds, Shape};
 use std::{cmp::Reverse, collections::BinaryHeap};
 
@@ -100,12 +100,12 @@ impl Schedule {
         }
         let life = |(replica, pod): (usize, &Pod)| {
             [
-                (pod.arrives, Change::Start { kind: pod.kind, replica }),
-                (pod.leaves.next_multiple_of(MINUTE), Change::End { replica }),
+                (pod.arrives, DemandChange::Start { kind: pod.kind, replica }),
+                (pod.leaves.next_multiple_of(MINUTE), DemandChange::End { replica }),
             ]
         };
         let mut changes = Vec::from_iter(draw.pods.iter().enumerate().flat_map(life));
-        changes.sort_by_key(|(at, change)| (*at, matches!(change, Change::Start { .. })));
+        changes.sort_by_key(|(at, change)| (*at, matches!(change, DemandChange::Start { .. })));
         let (ends_at, description) = (grown_at + scenario.duration_seconds, menu.description.clone());
         Self { kinds: menu.pods(), changes, grown_at, ends_at, description, ..Self::default() }
     }

@@ -1,6 +1,6 @@
 //! A person who cordons some nodes, drains them one after another, and uncordons them.
 
-use super::{Change, Schedule};
+use super::{DemandChange, Schedule};
 use crate::{
     model::{NodeName, Pod},
     simulation::Seconds,
@@ -24,11 +24,11 @@ impl Schedule {
         let start_of = |number: Seconds| number * length / nodes.len() as Seconds;
         let starts = BTreeMap::from_iter(nodes.iter().zip((0..).map(start_of)));
         let cordons = |at, is_cordoned| {
-            nodes.iter().map(move |node| (at, Change::Cordon { node: node.clone(), is_cordoned }))
+            nodes.iter().map(move |node| (at, DemandChange::Cordon { node: node.clone(), is_cordoned }))
         };
         let evictions = self.running.iter().enumerate().filter_map(|(replica, pod)| {
             let node = pod.node.clone().filter(|_| evicts(pod))?;
-            Some((*starts.get(&node)?, Change::Evict { replica, node }))
+            Some((*starts.get(&node)?, DemandChange::Evict { replica, node }))
         });
         self.changes.extend(cordons(0, true).chain(evictions).chain(cordons(length, false)));
         self.changes.sort_by_key(|(at, _)| *at);

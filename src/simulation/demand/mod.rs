@@ -15,7 +15,7 @@ pub use swing::Swing;
 pub type ReplicaId = usize;
 
 #[derive(Clone, Debug)]
-pub enum Change {
+pub enum DemandChange {
     /// `kind` is an index into `Schedule::kinds`.
     Start {
         kind: usize,
@@ -47,7 +47,7 @@ pub struct Schedule {
     /// What later pods are copies of.
     pub kinds: Vec<Pod>,
     /// In order of time.
-    pub changes: Vec<(Seconds, Change)>,
+    pub changes: Vec<(Seconds, DemandChange)>,
     /// From when the fleet is measured.
     pub grown_at: Seconds,
     pub ends_at: Seconds,
@@ -60,6 +60,6 @@ pub struct Schedule {
 impl Schedule {
     pub fn pod_count(&self) -> usize {
         self.running.len()
-            + self.changes.iter().filter(|(_, change)| matches!(change, Change::Start { .. })).count()
+            + self.changes.iter().filter(|(_, change)| matches!(change, DemandChange::Start { .. })).count()
     }
 }

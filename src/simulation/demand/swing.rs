@@ -1,6 +1,6 @@
 //! The cluster's own pods, with workloads that shrink and swell once a day.
 
-use super::{Change, Schedule};
+use super::{DemandChange, Schedule};
 use crate::{
     inputs::snapshot::running::RunningCluster,
     model::{text::counted, *},
@@ -128,10 +128,13 @@ impl Schedule {
             for at in (STEP..ends_at.saturating_sub(SETTLING)).step_by(STEP as usize) {
                 let level = scenario.swing.level(at as f64 / DAY + shift * ramp, ramp);
                 let wanted = ((pods.len() as f64 * level).round() as u32).clamp(min, max) as usize;
-                changes.extend((wanted < size).then(|| (at, Change::ScaleIn { kind, count: size - wanted })));
+                changes.extend(
+                    (wanted < size).then(|| (at, DemandChange::ScaleIn { kind, count: size - wanted })),
+                );
                 let added = wanted.saturating_sub(size);
-                changes
-                    .extend((next_id..next_id + added).map(|replica| (at, Change::Start { kind, replica })));
+                changes.extend(
+                    (next_id..next_id + added).map(|replica| (at, DemandChange::Start { kind, replica })),
+                );
                 (size, next_id) = (wanted, next_id + added);
             }
         }
@@ -145,8 +148,8 @@ impl Schedule {
         let mut added = vec![0; self.kinds.len()];
         for (_, change) in &self.changes {
             let (kind, by) = match *change {
-                Change::Start { kind, .. } => (kind, 1),
-                Change::ScaleIn { kind, count } => (kind, -count.cast_signed()),
+                DemandChange::Start { kind, .. } => (kind, 1),
+                DemandChange::ScaleIn { kind, count } => (kind, -count.cast_signed()),
                 _ => continue,
             };
             added.get_mut(kind).into_iter().for_each(|added| *added += by);
@@ -155,10 +158,11 @@ impl Schedule {
         for (kind, added) in added.into_iter().enumerate() {
             let count = isize::unsigned_abs(added);
             if added > 0 {
-                self.changes.push((at, Change::ScaleIn { kind, count }));
+                self.changes.push((at, DemandChange::ScaleIn { kind, count }));
             } else {
-                self.changes
-                    .extend(ids.by_ref().take(count).map(|replica| (at, Change::Start { kind, replica })));
+                self.changes.extend(
+                    ids.by_ref().take(count).map(|replica| (at, DemandChange::Start { kind, replica })),
+                );
             }
         }
     }
