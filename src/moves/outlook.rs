@@ -120,7 +120,7 @@ impl Situation {
                 Ok(relocation) => (Some(relocation.hourly_saving()), Vec::new()),
                 Err(blockers) => (None, blockers),
             };
-            if blockers != [Blocker::NothingBetter] {
+            if !blockers.contains(&Blocker::NothingBetter) {
                 blockers.push(Blocker::NotOptedIn(saving));
             }
             outlook.nodes.push(NodeOutlook { verdict: Err(blockers), ..one });
@@ -128,9 +128,11 @@ impl Situation {
         outlook
     }
 
-    /// What the return to spot would do if a rule selected every group.
+    /// What the return to spot would do if a rule selected every group, and every node were old enough.
     pub fn returns_of_every_group(&self) -> Vec<NodeOutlook> {
-        self.preview(MoveReason::ReturnToSpot, |_| true).take(MoveReason::ReturnToSpot)
+        let mut later = self.clone();
+        later.settings.least_age = jiff::SignedDuration::ZERO;
+        later.preview(MoveReason::ReturnToSpot, |_| true).take(MoveReason::ReturnToSpot)
     }
 }
 

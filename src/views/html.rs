@@ -26,6 +26,8 @@ pub fn page(title: &str, head: Markup, body: Markup, script: &'static str) -> St
 
 /// A longer text is wrapped, so that it cannot push the figures beside it out of view.
 const LONG_CELL: usize = 40;
+/// A word such as `on-demand` stays on one line.
+const SHORT_CELL: usize = 12;
 pub const SORTING_SCRIPT: &str = include_str!("sort.js");
 
 pub const SORTING_AND_COPYING_SCRIPT: &str = concat!(include_str!("sort.js"), include_str!("copy.js"));
@@ -106,7 +108,7 @@ fn table_with(
                     th.n[is_number(heading)] scope="col" { (label(heading.trim_start_matches('>'))) }
                 } } }
                 tbody { @for row in rows {
-                    tr { @for (cell, heading) in row.iter().zip(headings) { td.n[is_number(heading)].long[cell.len() > LONG_CELL] { (cell) } } }
+                    tr { @for (cell, heading) in row.iter().zip(headings) { td.n[is_number(heading)].long[cell.len() > LONG_CELL].short[cell.len() <= SHORT_CELL] { (cell) } } }
                 } }
             }
         }

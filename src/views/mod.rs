@@ -15,6 +15,8 @@ pub mod simulation;
 pub mod status_page;
 mod term_colour;
 pub mod terminal;
+#[cfg(test)]
+mod tests;
 pub mod why;
 
 pub use changes::{Move, TableWrite, change_summary, moves};

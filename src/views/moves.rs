@@ -8,7 +8,7 @@ use crate::{
         numbers::sum,
         text::{counted, some_of},
     },
-    moves::{NodeOutlook, Outlook, Relocation, Step},
+    moves::{Blocker, NodeOutlook, Outlook, Relocation, Step},
 };
 use std::collections::BTreeMap;
 
@@ -85,17 +85,21 @@ pub fn summaries(outlook: &Outlook) -> impl Iterator<Item = String> {
         let unselected = Vec::from_iter(nodes.iter().filter_map(NodeOutlook::saving_but_for_a_rule));
         let saving = sum(moves.iter().map(|one| one.hourly_saving()));
         let (name, count) = (name_of(reason), moves.len());
+        let under_way = nodes.iter().filter(|one| one.first_blocker() == Some(&Blocker::Moving)).count();
         match (is_on, count + unselected.len()) {
             (false, 0) => format!("{name} is off, and would move no node."),
             (false, all) => {
                 let saving = saving + sum(unselected.iter().copied());
                 format!("{name} is off. It would empty {}{}.", counted(all, "node"), forecast(reason, saving))
             }
+            (true, _) if count == 0 && under_way > 0 => {
+                format!("{name} is on, and waits for the moves under way.")
+            }
             (true, _) if count == 0 => format!("{name} is on, and can move no node now."),
             (true, _) => {
                 let evictions = counted(moves.iter().map(|one| one.planned_rooms.len()).sum(), "eviction");
                 format!(
-                    "{name} is to empty {} with {evictions}{}.",
+                    "{name} plans to empty {} with {evictions}{}.",
                     counted(count, "node"),
                     forecast(reason, saving)
                 )
@@ -107,7 +111,8 @@ pub fn summaries(outlook: &Outlook) -> impl Iterator<Item = String> {
 /// One row for each reason, the dearest first. A node counts under the reason that would last the longest.
 pub fn staying<'o>(fates: impl IntoIterator<Item = &'o NodeOutlook>, names: &ShortNames) -> Vec<Vec<String>> {
     let mut reasons = BTreeMap::<_, (usize, f64)>::new();
-    for (one, first) in fates.into_iter().filter_map(|one| Some((one, one.first_blocker()?))) {
+    let blocked = fates.into_iter().filter_map(|one| Some((one, one.first_blocker()?)));
+    for (one, first) in blocked.filter(|(_, first)| **first != Blocker::Moving) {
         let (nodes, cost) = reasons.entry((first.in_general(), first.remedy())).or_default();
         (*nodes, *cost) = (*nodes + 1, *cost + one.hourly_cost.unwrap_or(0.0) * HOURS_PER_MONTH);
     }

@@ -79,24 +79,24 @@ fn sentence(eligible: &EligibleGroups, now: Timestamp) -> Sentence {
         (None, None) => reasons.extend(why_held(&held, now)),
     }
     let is_unusual = best.state != State::Healthy || !held.is_empty();
-    if best.state == State::Healthy && best.overridden_by.is_none() {
-        let runner_up = those(&|group| !group.at_maximum && group.priority < best.priority).first().copied();
-        // Where a hold is the reason, that no other group is left goes without saying.
-        let has_a_rival = first.len() > 1 || runner_up.is_some_and(|other| other.state == State::Healthy);
-        if has_a_rival || reasons.is_empty() {
-            let why = if eligible.groups.len() == 1 {
-                "it is their only group".to_owned()
-            } else {
-                why_best(&first, best, runner_up)
-            };
-            reasons.insert(usize::from(!full.is_empty()), why);
-        }
-    }
+    let runner_up = those(&|group| !group.at_maximum && group.priority < best.priority).first().copied();
+    let has_a_rival = first.len() > 1 || runner_up.is_some_and(|other| other.state == State::Healthy);
+    let (reasons, has_won) =
+        (reasons.join(", and "), best.state == State::Healthy && best.overridden_by.is_none());
+    let why = if eligible.groups.len() == 1 && reasons.is_empty() {
+        "it is their only group".to_owned()
+    } else if reasons.is_empty() {
+        why_best(&first, best, runner_up)
+    } else if has_won && has_a_rival {
+        format!("{}, while {reasons}", why_best(&first, best, runner_up))
+    } else {
+        reasons
+    };
     let is_one_market = first.iter().all(|group| group.market == best.market);
     let is_in_name = best.name.contains(&best.market.to_string());
     let market = if is_one_market && !is_in_name { format!("{} ", best.market) } else { String::new() };
     let target = if let [a, b] = first[..] { format!("{} or {}", a.name, b.name) } else { listed(&first) };
-    Sentence { text: format!("{pod_class} go to {market}{target}: {}.", reasons.join(", and ")), is_unusual }
+    Sentence { text: format!("{pod_class} go to {market}{target}: {why}."), is_unusual }
 }
 
 fn why_held(held: &[&RankedGroup], now: Timestamp) -> Option<String> {

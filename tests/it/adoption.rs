@@ -231,7 +231,7 @@ async fn a_values_file_gives_its_flags_and_names_groups_as_plan_shows_them() {
     let mut world = World::small();
     world.tag("od-m5-a", "eks:nodegroup-name", "od-committed-20250611452795162000000016");
     let rig = Rig::new(world).await;
-    let values = "flags: {base-priority: 5000, dry-run: true}\nhints:\n  rules: [{match: {nodegroup: od-committed}, priority: 9999}, {match: {nodegroup: spot-c5-a}, priority: 8888}, {match: {nodegroup: 'spot-*'}, priority: 1}]\n";
+    let values = "flags: {base-priority: 5000, dry-run: true}\nhints:\n  rules: [{match: {nodegroup: od-committed}, priority: 9999}, {match: {nodegroup: 'spot-c*'}, priority: 8888}]\n";
     let file = rig.file("values.yaml", values);
     let plan = async |more: &[&str]| {
         rig.run(&[&["plan", "-o", "json", "--hints", &file], more].concat()).await.json()

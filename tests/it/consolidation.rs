@@ -30,7 +30,9 @@ async fn a_node_is_emptied_onto_free_room_and_nothing_is_bought() {
         }
         let plan = rig.run(&["plan", "--return-after=0s", "--consolidate=false"]).await.ok();
         assert!(
-            plan.contains("Consolidation (off, so nothing moves): $140.16 a month, for 2 evictions"),
+            plan.contains(
+                "Consolidation is off. It would empty 1 node, for a forecast saving of $140 a month."
+            ),
             "{plan}"
         );
 
@@ -70,10 +72,7 @@ async fn a_drain_rule_empties_a_spot_node_onto_dearer_ones_with_no_pod_missing()
         let new = machines.add_node(ON_DEMAND_GROUP).await;
         let hints = rig.file("hints.yaml", "rules: [{match: {name: spot-m5-b}, drain: true}]");
         let plan = rig.run(&["plan", "--return-after=0s", "--hints", &hints]).await.ok();
-        assert!(
-            plan.contains("Drain (off, so nothing moves)") && plan.contains("would move to free room"),
-            "{plan}"
-        );
+        assert!(plan.contains("The drain rule is off. It would empty 1 node."), "{plan}");
 
         rig.hints(json!({"rules": "- {match: {name: spot-m5-b}, drain: true}"})).await;
         let helper = start(&rig, &[]).await;

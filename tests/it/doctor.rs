@@ -4,7 +4,7 @@ use crate::support::{
     ago,
     aws::{ADVISOR, Fault, GROUPS, World},
     fleet::{DISCOVERY, Market},
-    helper::{Ran, run},
+    helper::{Helper, Ran, run},
     kube::{HINTS, OUTPUT, STATUS},
     repo,
     rig::Rig,
@@ -67,6 +67,29 @@ async fn a_sound_set_up_passes_and_nothing_is_changed() {
     assert_eq!(rig.writes(), []);
     let (_helper, _) = rig.publishing(&[]).await;
     finds(run(rig.bare().args(["doctor", "--namespace", &rig.kube.namespace])).await, 0, &[]);
+}
+
+#[tokio::test]
+async fn on_a_first_try_it_finds_the_groups_unaided_and_names_a_rule_that_matches_none() {
+    let rig = healthy().await;
+    rig.hints(json!({"rules": "- {match: {nodegroup: 'od-*'}, bonus: 1}\n- {match: {nodegroup: 'gpu-*'}, bonus: 1}"})).await;
+    let ran = run(rig.bare().args(["doctor", "--namespace", &rig.kube.namespace])).await;
+    assert!(ran.out.contains("finds 4 groups") && ran.out.contains("matches no group"), "{}", ran.out);
+    finds(ran, 0, &["warn  hints: rules, line 2"]);
+}
+
+#[tokio::test]
+async fn inside_a_pod_it_takes_that_pods_flags() {
+    let rig = healthy().await;
+    let prices =
+        format!("--on-demand-prices={}", rig.file("prices.csv", "m5.xlarge,0.192\nc5.2xlarge,0.34\n"));
+    rig.aws.fail("GetProducts", Fault::Deny);
+    let pod = format!("helper-{}", rig.kube.namespace);
+    let helper = Helper::start(rig.command(&[&prices]).env("POD_NAME", &pod)).await;
+    helper.reaches("in_sync", 1.0).await;
+    finds(run(rig.bare().arg("doctor").env("POD_NAME", &pod)).await, 0, &[]);
+    let in_another_pod = run(rig.command(&["doctor"]).env("POD_NAME", "other")).await;
+    finds(in_another_pod, 1, &["FAIL  pricing:GetProducts"]);
 }
 
 #[tokio::test]

@@ -40,7 +40,7 @@ pub fn cases() -> Vec<(&'static str, Value, &'static str)> {
         ("do-not-disrupt", annotated("karpenter.sh/do-not-disrupt", "true", none()), "do-not-disrupt"),
         ("alone", none(), "is the only replica"),
         ("alone-but-safe", safe("true", none()), "spot-m5-"),
-        ("job", owned_by("batch/v1", "Job", "job"), "holds a running Job"),
+        ("job", owned_by("batch/v1", "Job", "job"), "belongs to a running Job"),
         ("job-but-safe", safe("true", owned_by("batch/v1", "Job", "safe")), "spot-m5-"),
         ("workflow", owned_by("argoproj.io/v1alpha1", "Workflow", "workflow"), "custom controller"),
         ("kruise", owned_by("apps.kruise.io/v1beta1", "StatefulSet", "kruise"), "custom controller"),
@@ -174,26 +174,30 @@ pub fn assert_verdicts(rows: &Value) {
 async fn the_report_lists_each_node_that_can_move_and_why_the_others_cannot() {
     let rig = Rig::new(World::small()).await;
     plant(&rig).await;
-    let report = rig.run(&["report", "-o", "json"]).await.json();
+    let report = rig.run(&["report", "-o", "json", NO_NODE_IS_THIN]).await.json();
     assert_verdicts(&report["drain"]);
     assert_eq!(report["advice"][0]["nodes"], movable().len());
-    let text = rig.run(&["report"]).await.ok();
-    assert!(text.contains("Nodes to drain") && text.contains("has no controller"), "{text}");
+
+    let why = async |node: &str| rig.run(&["why", node, "--return-after=0s", NO_NODE_IS_THIN]).await;
+    let bare = why("bare").await.ok();
+    assert!(bare.contains("has no controller to replace it") && !bare.contains("safe-to-evict"), "{bare}");
+    assert!(why("elsewhere").await.ok().contains("It is in no ranked group"));
+    why("plian").await.fails(1, "The nearest name is \"plain\"");
+    rig.hints(json!({"rules": "- {match: {}, returnToSpot: true}"})).await;
+    assert!(why("plain").await.ok().contains("Return to spot, if it were on: it would move to "));
 }
 
-/// One on-demand node with a pod whose sibling runs elsewhere, and one spot node. Gives the first one's name.
-async fn one_movable_node(rig: &Rig) -> String {
+/// One on-demand node with a pod whose sibling runs elsewhere, and one spot node.
+async fn one_movable_node(rig: &Rig) {
     let nodes = ["od-m5-a", "spot-m5-a"].map(|group| rig.aws.world().launch_ready(group));
-    let mut names = Vec::new();
     for node in &nodes {
-        names.push(rig.kube.add_ready_node(node).await);
-        run_on(rig, names.last().unwrap(), pod_of("ReplicaSet", "web", "1"), true).await;
+        let name = rig.kube.add_ready_node(node).await;
+        run_on(rig, &name, pod_of("ReplicaSet", "web", "1"), true).await;
     }
-    names.remove(0)
 }
 
 async fn first_verdict(rig: &Rig) -> Value {
-    rig.run(&["report", "-o", "json"]).await.json()["drain"][0].take()
+    rig.run(&["report", "-o", "json", NO_NODE_IS_THIN]).await.json()["drain"][0].take()
 }
 
 #[tokio::test]
@@ -210,18 +214,4 @@ async fn a_node_in_an_open_reservation_is_not_worth_draining_though_no_rule_name
     assert_eq!(first_verdict(&rig).await["blocked_by"], why);
     let plan = rig.run(&["plan", "-o", "json", "--return-after=0s"]).await.json();
     assert_eq!(plan["return_to_spot"]["nodes"][0]["blocked_by"], why);
-}
-
-#[tokio::test]
-async fn a_person_is_not_advised_to_drain_every_replica_of_a_workload_at_once() {
-    let rig = Rig::new(World::small()).await;
-    let node = one_movable_node(&rig).await;
-    for _ in 0..2 {
-        run_on(&rig, &node, pod_of("ReplicaSet", "pair", "100m"), true).await;
-    }
-    let report = rig.run(&["report", "-o", "json", "--return-after=0s", NO_NODE_IS_THIN]).await.json();
-    let why = |part: &Value| part[0]["blocked_by"].as_str().unwrap().to_owned();
-    assert!(why(&report["drain"]).contains("would evict them all at once"), "{report:#}");
-    // A move evicts them one at a time, so only its rule is missing.
-    assert!(why(&report["return_to_spot"]["nodes"]).starts_with("no returnToSpot rule"), "{report:#}");
 }

@@ -57,7 +57,7 @@ async fn a_shortage_is_explained_and_only_nodes_that_can_move_are_advised() {
     join(&rig, fallback).await;
     helper.reaches("fallback_nodes", 15.0).await;
     let plan = rig.run(&["plan"]).await.ok();
-    assert!(plan.contains("\namd64 pods go to on-demand od-fallback-2xl: od-sp is at its maximum"), "{plan}");
+    assert!(plan.starts_with("amd64 pods go to on-demand od-fallback-2xl: it beats od-fallback-mem on cost, while od-sp is at its"), "{plan}");
     let rows =
         plan.lines().skip_while(|line| !line.starts_with("PRIORITY")).take_while(|line| !line.is_empty());
     assert_eq!(rows.count(), 1 + 24, "{plan}");
@@ -88,6 +88,6 @@ async fn a_shortage_is_explained_and_only_nodes_that_can_move_are_advised() {
     listed.dedup();
     assert_eq!(
         listed[..8].join(" "),
-        "od-fallback-2xl gpu-od-a10 stateful-a stateful-b stateful-c system od-sp windows"
+        "od-fallback-2xl gpu-od-a10 od-sp stateful-a stateful-b stateful-c system windows"
     );
 }

@@ -88,7 +88,7 @@ async fn a_shortage_is_told_once_across_a_restart_and_a_takeover() {
         |event| event["time"].is_string() && (event["group"].is_string() || event["kind"] == "takeover")
     ));
 
-    // Neither command needs AWS.
+    // Both commands work without AWS.
     let told = async |args: &[&str]| run(rig.command(args).env_remove("AWS_REGION")).await;
     let (story, why) = (told(&["history"]).await.ok(), told(&["why", "dear"]).await.ok());
     println!("{story}\n{why}");
@@ -103,7 +103,7 @@ async fn a_shortage_is_told_once_across_a_restart_and_a_takeover() {
             && why.contains("6 waiting pods")
             && why.contains("more than the spot that it stands in for")
     );
-    told(&["why", "older"]).await.fails(1, "has no launch of \"older\"");
+    told(&["why", "older"]).await.fails(1, "has nothing on \"older\"");
 
     let mut browser = Browser::start().await;
     browser.open(&third.url).await;

@@ -44,7 +44,7 @@ async fn a_node_a_hint_a_price_a_band_and_a_new_group_each_move_the_ranking() {
     let (nodes, launched) = (rig.aws.world().launch("spot-m5-a", 6), std::time::Instant::now());
     rig.kube.add_nodes(nodes).await;
     rig.until("nodes to count", |ranking| ranking.above("spot-m5-b", "spot-m5-a")).await;
-    assert!(helper.logs("cause=nodes").await.contains("spot-m5-a 1100 -> "));
+    assert!(helper.logs("cause=nodes").await.contains(" from place "));
     // New nodes bring on a listing of the groups, which would otherwise share a write with a later step.
     eventually("the groups to be listed again", async || {
         let since_launch = launched.elapsed().as_secs_f64();
@@ -67,7 +67,7 @@ async fn a_node_a_hint_a_price_a_band_and_a_new_group_each_move_the_ranking() {
     rig.aws.world().add("spot-r5-c", Market::Spot, &["r5.xlarge"], "c");
     let nodes = rig.aws.world().launch("spot-r5-c", 1);
     rig.kube.add_nodes(nodes).await;
-    helper.logs("spot-r5-c new at").await;
+    helper.logs("spot-r5-c is new").await;
 }
 
 #[tokio::test]

@@ -3,10 +3,12 @@
 use crate::{
     chart::{CHART, helm},
     drain,
+    safe_moves::page_says,
     support::{
         DEADLINE,
         autoscaler::holds_room,
         aws::World,
+        browser::Browser,
         ensure, eventually,
         fleet::pod,
         helper::{Helper, run},
@@ -83,7 +85,9 @@ async fn fallback_nodes_return_one_at_a_time_and_the_deployment_never_lacks_a_po
             off.reaches("in_sync", 1.0).await;
             let plan = rig.run(&["plan"]).await.ok();
             assert!(
-                plan.contains("Return to spot (off") && plan.contains("would move to spot-m5-b"),
+                plan.contains(
+                    "Return to spot is off. It would empty 2 nodes, for a forecast saving of $172 a month."
+                ),
                 "{plan}"
             );
             off.stop().await;
@@ -91,6 +95,11 @@ async fn fallback_nodes_return_one_at_a_time_and_the_deployment_never_lacks_a_po
 
             let mut helper = start(&rig, &[]).await;
             helper.logs("Making room on spot-m5-b").await;
+            let mut browser = Browser::start().await;
+            browser.open(&format!("{}/?q=od-m5-a", helper.url)).await;
+            browser.screenshot("status-moving.png").await;
+            let found = "document.querySelector('[data-key=Nodes]')?.innerText";
+            browser.until(&format!("/{}\\s+od-m5-a\\s+\\w/.test({found})", nodes[1])).await;
             helper.reaches(r#"return_steps_total{step="finished"}"#, 1.0).await;
             let log = helper.log();
             assert_eq!(
@@ -103,8 +112,16 @@ async fn fallback_nodes_return_one_at_a_time_and_the_deployment_never_lacks_a_po
             machines.settled(6).await;
             assert_eq!(machines.worst("web").fewest_serving, 6);
             assert_eq!(helper.metric("return_evictions_total").await, Some(6.0));
-            assert!(helper.get("/").await.1.contains("is gone, which saves about $85.78 a month"));
+            browser
+                .until("/is gone; the forecast saving was \\$85.78 a month/.test(document.body.innerText)")
+                .await;
+            assert_eq!(browser.exceptions, [json!(null); 0]);
             helper.stop().await;
+            let why = rig.run(&["why", &nodes[0]]).await.ok();
+            assert!(
+                why.contains("is gone; the forecast") && why.contains("no longer in the cluster"),
+                "{why}"
+            );
 
             for reason in ["Started", "Cordoned", "Evicting", "Emptied", "Finished"] {
                 assert_eq!(rig.kube.events(&format!("Return{reason}")).await.len(), 2, "{reason}");
@@ -189,9 +206,11 @@ async fn where_spot_is_dry_or_runs_dry_in_mid_move_every_pod_goes_on_running() {
                 if spot == Spot::Dry {
                     eventually("plan to know of the back-off", async || {
                         let plan = rig.run(&["plan"]).await.ok();
-                        ensure(plan.contains("stays: its last move was undone"), plan)
+                        ensure(plan.contains("its last move was undone"), plan)
                     })
                     .await;
+                    page_says(&helper, "stays: its last move was undone").await;
+                    page_says(&helper, "was undone after 0 evictions").await;
                     let report = rig.run(&["report", "-o", "json"]).await.json();
                     let why = &report["return_to_spot"]["nodes"][0]["blocked_by"];
                     assert!(why.as_str().unwrap().starts_with("its last move was undone"), "{why}");
@@ -382,7 +401,7 @@ async fn each_blocker_leaves_its_node_alone_and_is_shown() {
     let moving =
         nodes.iter().filter(|node| node["metadata"]["annotations"]["ca-priority-helper/return"].is_string());
     assert_eq!(Vec::from_iter(moving.map(|node| &node["metadata"]["name"])), drain::movable());
-    let page = helper.get("/").await.1;
+    let page = helper.get("/?q=od-m5-a").await.1;
     assert!(
         drain::cases().iter().all(|(.., reason)| reason.starts_with("spot-") || page.contains(reason)),
         "{page}"

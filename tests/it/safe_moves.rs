@@ -25,11 +25,12 @@ async fn evictions(helper: &Helper) -> f64 {
     helper.metric("return_evictions_total").await.unwrap()
 }
 
+/// With a filter that finds every node.
 pub async fn page_says(helper: &Helper, text: &str) {
     eventually(text, async || {
         let page = helper.api().await;
-        let html = helper.get("/").await.1;
-        ensure(html.contains(text), &page["return_to_spot"])
+        let html = helper.get("/?q=+").await.1;
+        ensure(html.contains(text), &page["controller"]["return_to_spot"])
     })
     .await;
 }

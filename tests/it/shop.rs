@@ -1,4 +1,4 @@
-//! The advice on a cluster as teams run it.
+//! The commands on clusters as teams run them.
 
 use crate::support::{cases, machines::Machines, rig::Rig};
 use serde_json::{Value, json};
@@ -13,19 +13,52 @@ fn nodes_with(outlook: &Value, text: &str) -> usize {
 }
 
 /// Its controllers are stopped, so that no Job's pod starts between two readings that are compared.
-async fn shop_at_a_standstill() -> Rig {
-    let mut rig = Rig::alone(cases::world(cases::SHOP)).await;
+async fn at_a_standstill(case: &str) -> Rig {
+    let mut world = cases::world(case);
+    if case == cases::PUBLISHER {
+        cases::add_region(&mut world);
+    }
+    let mut rig = Rig::alone(world).await;
     rig.plane().start_workers();
     let mut machines = Machines::for_real_autoscaler(&rig);
     machines.follows_a_watch = true;
-    machines.during(cases::open(cases::SHOP, &rig, &machines)).await;
+    machines.during(cases::open(case, &rig, &machines)).await;
     rig.plane().stop_workers();
     rig
 }
 
+/// With moves off, and with all of them on.
+async fn plan_and_report_fit_a_screen(rig: &Rig) {
+    let rules = rig.file(
+        "rules.yaml",
+        "{commitments: [], rules: [{match: {}, returnToSpot: true}, {match: {}, consolidate: true}]}",
+    );
+    for flags in [&[][..], &["--hints", &rules, "--return-to-spot", "--consolidate"]] {
+        let run = async |command| rig.run(&[&[command, "--return-after=0s"], flags].concat()).await.ok();
+        let (plan, report) = (run("plan").await, run("report").await);
+        assert!(plan.lines().count() <= 45, "{plan}");
+        assert_eq!(plan.contains("Nodes that stay"), !flags.is_empty(), "{plan}");
+        assert!(report.lines().count() <= 130, "{report}");
+        assert!(report.lines().take(8).any(|line| line.ends_with("cost a month")), "{report}");
+    }
+}
+
+#[tokio::test]
+async fn the_publishers_output_fits_a_screen_and_offers_its_databases_no_second_replica() {
+    let rig = at_a_standstill(cases::PUBLISHER).await;
+    plan_and_report_fit_a_screen(&rig).await;
+    let plan = rig.run(&["plan", "--terms", "--return-after=0s"]).await.ok();
+    assert!(plan.contains("the ranking has no choice"), "{plan}");
+    let row = plan.lines().find(|line| line.contains("is a single replica with a volume"));
+    assert!(row.is_some_and(|row| row.ends_with('-')), "{plan}");
+    let simulated = rig.run(&["simulate", "--duration=1h"]).await.ok();
+    assert!(simulated.contains("There is no winner") && !simulated.contains(" *"), "{simulated}");
+}
+
 #[tokio::test]
 async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
-    let rig = shop_at_a_standstill().await;
+    let rig = at_a_standstill(cases::SHOP).await;
+    plan_and_report_fit_a_screen(&rig).await;
     rig.hints(json!({"rules": "- {match: {market: on-demand}, returnToSpot: true}"})).await;
     let outlook = async |command: &str, flags: &[&str]| {
         rig.run(&[&[command, "-o", "json", "--return-after=0s"], flags].concat()).await.json()["return_to_spot"].take()
@@ -39,7 +72,8 @@ async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
         [0, 0],
         "{plan:#}"
     );
-    assert_eq!(nodes_with(&plan, "below its minimum size"), 15);
+    assert_eq!(nodes_with(&plan, "below its minimum size"), 12);
+    assert!(!plan.to_string().contains("other taints"), "{plan:#}");
     let several = plan["nodes"].as_array().unwrap().iter().filter(|node| blockers(node).len() > 1);
     assert!(
         several.clone().count() > 2 && several.clone().all(|node| node["blocked_by"] == node["blockers"][0]),
@@ -49,7 +83,7 @@ async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
     rig.kube.delete("/apis/apps/v1/namespaces/kube-system/deployments/cluster-autoscaler").await;
     let assumed = outlook("plan", &[]).await;
     assert!(assumed["assumption"].as_str().unwrap().contains("its defaults are assumed"));
-    assert!(nodes_with(&assumed, "--skip-nodes-with-local-storage=false") > 5, "{assumed:#}");
+    assert!(nodes_with(&assumed, "has local storage") > 5, "{assumed:#}");
     let stated =
         "--autoscaler-flags=--skip-nodes-with-local-storage=false --skip-nodes-with-system-pods=false";
     let first_blockers = |plan: &Value| {
@@ -63,7 +97,7 @@ async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
 
 #[tokio::test]
 async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
-    let rig = shop_at_a_standstill().await;
+    let rig = at_a_standstill(cases::SHOP).await;
     let plan_of = |hourly: f64| json!({"commitments": format!("- {{hourly: {hourly}, discount: 28%}}")});
     let monthly = |report: &Value, field: &str| report["totals"][field].as_f64().unwrap();
 
@@ -116,7 +150,7 @@ async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
 
 #[tokio::test]
 async fn simulate_starts_from_the_reports_bill_live_and_from_a_snapshot_that_names_nothing() {
-    let rig = shop_at_a_standstill().await;
+    let rig = at_a_standstill(cases::SHOP).await;
     rig.hints(json!({"tiers": cases::table(), "commitments": "- {hourly: 3.32, discount: 28%}"})).await;
     // A node of no group, and of a type that no group has.
     rig.aws.world().set_on_demand_price("x2idn.16xlarge", "Linux", 7.0);

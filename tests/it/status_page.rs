@@ -29,7 +29,7 @@ async fn the_status_page_explains_filters_and_refreshes_itself() {
     rig.hints(json!({"rules": "- {match: {nodegroup: batch}, bonus: 100}"})).await;
     helper.reaches("writes_total", 2.0).await;
     rig.aws.world().fail_launch("spot-c5-a", ago(0), DRY);
-    browser.until("/no capacity · \\d+m left/.test(document.body.innerText) && /activities · /.test(document.body.innerText)").await;
+    browser.until("/no capacity · \\d+ minutes left/.test(document.body.innerText) && /activities · /.test(document.body.innerText)").await;
     let text = browser.eval("document.body.innerText").await;
     for shown in ["of the fleet's capacity", "helper-0_", "us-east-1c", "spot-prices", "in sync"] {
         assert!(text.as_str().unwrap().contains(shown), "{shown} in {text}");
@@ -86,7 +86,7 @@ async fn in_a_shortage() -> (Rig, Helper, Browser) {
 #[tokio::test]
 async fn a_refresh_keeps_focus_scrolling_and_open_rows_even_when_a_row_moves() {
     let (rig, _helper, mut browser) = in_a_shortage().await;
-    browser.until("/amd64 pods go to on-demand .*: the breaker holds spot, which ran dry in 3 groups; \\d minutes left/.test(document.querySelectorAll('main section')[1].innerText)").await;
+    browser.until("/amd64 pods go to on-demand .*the breaker holds spot, which ran dry in 3 groups; \\d minutes left/.test(document.querySelectorAll('main section')[1].innerText)").await;
     let (list, row) = (
         "document.querySelector('[data-key=Holds] ul')",
         "document.querySelector('[data-group=od-m5-c] summary')",
@@ -221,7 +221,7 @@ async fn in_a_shortage_the_cost_and_the_filters_matches_are_on_the_first_screen(
     let (rig, _helper, mut browser) = in_a_shortage().await;
     let nodes = rig.aws.world().launch("od-m5-a", 1);
     rig.kube.add_nodes(nodes).await;
-    browser.until(&format!("[...document.querySelectorAll('.figure')].some(one => /^\\$\\d+\\s+a month extra, for \\d fallback node/.test(one.innerText) && {IS_IN_VIEW}(one))")).await;
+    browser.until(&format!("[...document.querySelectorAll('.figure')].some(one => /^\\$\\d+\\s+extra cost a month, for \\d fallback node/.test(one.innerText) && {IS_IN_VIEW}(one))")).await;
     browser.screenshot("status-shortage.png").await;
     browser.eval("filter.focus()").await;
     browser.call("Input.insertText", json!({"text": "graviton"})).await;
@@ -288,4 +288,29 @@ async fn a_lone_replica_says_so_also_after_a_restart() {
         (rig.publishing(&["--leader-elect=false"]).await, Browser::start().await);
     browser.open(&helper.url).await;
     browser.until("/only replica[^]*already held this ranking/.test(document.body.innerText) && !/unelected|Only the leader/.test(document.body.innerText)").await;
+}
+
+#[tokio::test]
+async fn the_advice_page_names_its_cluster_copies_each_file_and_reads_at_700_px() {
+    let (dir, mut browser) = (tempfile::tempdir().unwrap(), Browser::start().await);
+    let page = dir.path().join("advice.html");
+    std::fs::write(&page, run(isolated().args(["recommend", "--demo", "-o", "html"])).await.ok()).unwrap();
+    let size = json!({"width": 700, "height": 1400, "deviceScaleFactor": 1, "mobile": false});
+    browser.call("Emulation.setDeviceMetricsOverride", size).await;
+    browser.open(&format!("file://{}", page.display())).await;
+    browser
+        .until("/prod in us-east-1, \\d{4}-\\d\\d-\\d\\d[^]*Change 1: /.test(document.body.innerText)")
+        .await;
+    browser.screenshot("advice.png").await;
+
+    let groups = "document.querySelector('[data-key=\"Every group afterwards\"] .scroll')";
+    let overflows =
+        format!("[{groups}.scrollWidth - {groups}.clientWidth, document.documentElement.scrollWidth <= 700]");
+    assert_eq!(browser.eval(&overflows).await, json!([0, true]));
+    browser.eval(&format!("{groups}.scrollIntoView()")).await;
+    browser.screenshot("advice-groups.png").await;
+
+    browser.eval("navigator.clipboard.writeText = async text => window.copied = text; document.querySelector('.copy').click()").await;
+    browser.until("copied.length > 20 && copied == document.querySelector('.copy + pre').textContent && document.querySelector('.copy').textContent == 'Copied'").await;
+    assert_eq!(browser.exceptions, [json!(null); 0]);
 }

@@ -218,7 +218,10 @@ impl<'a> Planner<'a> {
         let pods = self.rules.pods_on(running.name);
         // Where the pods have nowhere to go, mending any other blocker would change nothing.
         if policy.needs_a_better_group && !self.has_a_better_group_for(policy, running, own, &pods) {
-            return Err(vec![Blocker::NothingBetter]);
+            // A node that is paid for makes its own group rank high, which is the better explanation.
+            blockers.retain(|blocker| matches!(blocker, Blocker::Committed | Blocker::Reserved));
+            blockers.push(Blocker::NothingBetter);
+            return Err(blockers);
         }
         blockers.extend(self.pod_blockers(running, &pods));
         blockers.extend(self.reasons_to_wait(policy, running, &pods));

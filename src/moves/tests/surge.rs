@@ -161,9 +161,13 @@ fn a_single_replica_stays_without_consent_or_a_surge_or_with_storage_that_two_po
     };
     assert_eq!(blockers(1, |_| {}, |_| {}), "");
     let without_consent = blockers(1, |_| {}, |seen| seen.settings.restarts_single_replicas = false);
-    assert!(without_consent.contains("let --restart-single-replicas"), "{without_consent}");
+    assert!(without_consent.contains("(--restart-single-replicas"), "{without_consent}");
     assert!(blockers(0, |_| {}, |_| {}).contains("is the only replica"));
-    assert!(blockers(1, |spec| spec.has_shared_volume = true, |_| {}).contains("is the only replica"));
+    let with_a_volume = blockers(1, |spec| spec.has_shared_volume = true, |_| {});
+    assert!(
+        with_a_volume.ends_with("would be down meanwhile"),
+        "a second replica is no remedy: {with_a_volume}"
+    );
     assert!(blockers(1, |_| {}, |seen| seen.may_isolate = false).contains("is the only replica"));
     let with_a_strict_budget = |seen: &mut Situation| {
         let budget =

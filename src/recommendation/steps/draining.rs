@@ -38,7 +38,7 @@ impl Scene<'_> {
                 .showing(format!("- {rules}\n"))
                 .by(self.set_hint(Key::Rules, &self.cluster.rules_with(&rules)))
                 .undone_by(remove("Remove the drain rule, if it is still there")),
-            remove("Run ca-priority-helper plan until its section Drain has only nodes that must stay. Then remove the drain rule"),
+            remove("Run ca-priority-helper plan until it says that the drain rule can move no node now. Then remove the drain rule"),
         ]);
         let why = "With the optional steps, the helper empties each node that it safely can, and starts every replacement first. To do it all by hand, go to the last step";
         steps.first_mut().into_iter().for_each(|first| first.cautions.insert(0, why.into()));

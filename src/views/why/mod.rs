@@ -10,7 +10,7 @@ use super::{
 use crate::{
     journal::{Account, Entry, Event, Journal},
     model::{GroupName, MoveReason, NodeName, ShortNames},
-    moves::{NodeOutlook, Outlook},
+    moves::{Blocker, NodeOutlook, Outlook},
 };
 use serde::Serialize;
 
@@ -47,6 +47,9 @@ impl Present {
                 format!("{}{}", moves::name_of(*reason), if *enabled { "" } else { ", if it were on" });
             match outlook.verdict {
                 Ok(_) => screen.heading(format!("{kind}: it {}", self.names.within(moves::fate(outlook)))),
+                Err(_) if outlook.first_blocker() == Some(&Blocker::Moving) => {
+                    return screen.heading("It is being moved now.");
+                }
                 Err(_) => {
                     let reasons = outlook.blockers().map(|reason| self.names.within(reason));
                     screen.list(&format!("{kind}: it stays, because"), reasons, None);
