@@ -156,6 +156,7 @@ impl Cli {
             Command::Recommend(flags) => Some(&mut flags.origin.hints),
             Command::Simulate(flags) => Some(&mut flags.origin.hints),
             Command::Report(flags) => Some(&mut flags.hints),
+            Command::Why(flags) => Some(&mut flags.hints),
             _ => None,
         }
     }

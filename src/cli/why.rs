@@ -1,6 +1,6 @@
 //! `why NODE`: what the journal knows of a node's launch and moves, and what the planner would do with it now.
 
-use super::{flags::Shared, gather, history, output};
+use super::{flags::Shared, gather, hints_file::HintsFile, history, output};
 use crate::{
     journal::Journal,
     model::{Membership, NodeName, text::closest, text::error_chain},
@@ -18,15 +18,18 @@ pub struct WhyFlags {
     #[arg(short, long, value_enum, default_value = "table")]
     output: history::Format,
     #[command(flatten)]
+    pub hints: HintsFile,
+    #[command(flatten)]
     pub shared: Shared,
 }
 
 /// Also gives the node's name. `None` if the cluster has no such node.
 async fn present(
     wanted: &str,
-    flags: &Shared,
+    WhyFlags { hints, shared: flags, .. }: &WhyFlags,
 ) -> anyhow::Result<(Option<(NodeName, Present)>, Vec<NodeName>)> {
-    let (file, live) = gather::live(flags).await?;
+    let (mut file, live) = gather::live(flags).await?;
+    hints.apply_to(&mut file.inputs);
     let nodes = live.board.read().nodes.clone();
     let found =
         nodes.iter().find(|(name, node)| &***name == wanted || node.instance.as_deref() == Some(wanted));
@@ -42,7 +45,7 @@ async fn present(
 
 pub async fn why(flags: &WhyFlags) -> anyhow::Result<()> {
     let typed = flags.node.trim_start_matches("node/");
-    let (journal, cluster) = (history::read(&flags.shared).await, present(typed, &flags.shared).await);
+    let (journal, cluster) = (history::read(&flags.shared).await, present(typed, flags).await);
     let (journal, (found, others), unread) = match (journal, cluster) {
         (Err(error), Err(_)) => return Err(error),
         (journal, Ok(cluster)) => (journal.ok(), cluster, None),

@@ -17,7 +17,8 @@ pub struct CommitmentUse {
 
 impl CommitmentUse {
     pub fn name(&self) -> String {
-        self.kind.map_or_else(|| self.summary.to_string(), |kind| format!("{kind} ({})", self.summary))
+        let kind = self.kind.map_or_else(|| self.summary.to_string(), |kind| kind.to_string());
+        format!("{kind} (${:.2} an hour)", self.hourly)
     }
 
     pub fn hourly_unused(&self) -> f64 {
@@ -29,7 +30,7 @@ impl fmt::Display for CommitmentUse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { hourly, hourly_used, .. } = self;
         let percent = hourly_used / hourly * 100.0;
-        write!(f, "{}: ${hourly_used:.2} of ${hourly:.2} an hour is used ({percent:.0}%)", self.name())?;
+        write!(f, "{}: ${hourly_used:.2} is used ({percent:.0}%)", self.name())?;
         match self.hourly_unused() * HOURS_PER_MONTH {
             ..0.5 => Ok(()),
             unused => write!(f, ", so ${unused:.0} a month is paid for nothing"),

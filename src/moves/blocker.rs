@@ -166,7 +166,7 @@ impl Blocker {
         let remedy = match self {
             Self::Pod(_, blocker) => blocker.remedy()?,
             Self::UnknownMarket => "label its nodes node-lifecycle=spot or on-demand",
-            Self::AtMinimum => "lower that",
+            Self::AtMinimum => "lower that, if recommend advises it",
             Self::MayBeCommitted => "state your share in the hint commitments",
             Self::HeavyDaemons => "give the autoscaler --ignore-daemonsets-utilization",
             Self::FullerZone(_) => "suspend the group's AZRebalance",
@@ -178,6 +178,11 @@ impl Blocker {
             _ => return None,
         };
         Some(remedy.to_owned())
+    }
+
+    /// Whether it lasts and has no remedy, so that mending any other blocker would change nothing.
+    pub fn is_final(&self) -> bool {
+        self.order() == 0 && self.remedy().is_none()
     }
 
     /// Whether it says only that this kind of move is not for the node, so that another kind's reason tells more.

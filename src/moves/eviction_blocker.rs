@@ -127,7 +127,9 @@ impl EvictionBlocker {
             Self::RunningJob | Self::NoController => "wait until it has ended",
             Self::CustomController(_) => "if that does replace it, annotate it safe-to-evict=true",
             Self::OnlyReplica { has_a_volume: true, .. } => return None,
-            Self::OnlyReplica { could_surge: true, .. } => "--restart-single-replicas starts another first",
+            Self::OnlyReplica { could_surge: true, .. } => {
+                "--restart-single-replicas, if all such apps can run twice"
+            }
             Self::OnlyReplica { .. } => "add a replica, if the app can run twice",
             Self::NoReadinessProbe => "add a probe",
             Self::NoQuota => "raise the quota",

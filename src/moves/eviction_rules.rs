@@ -201,12 +201,13 @@ impl<'a> EvictionRules<'a> {
         });
         let mut conditions = self.cluster.budgets_of(pod).flat_map(|budget| &budget.selector.0);
         let would_leave_its_budget = conditions.any(|one| one.key == TEMPLATE_HASH_LABEL);
+        // An app of one replica may count on being that.
+        let is_the_only_writer = self.is_single(pod) && pod.has_a_volume();
         self.max_surge(pod) > 0
             && !pod.spec.is_overprovisioning
             && !repels_beyond_its_node
             && !would_leave_its_budget
-            // An app of one replica may count on being the only writer.
-            && !(self.is_single(pod) && pod.has_a_volume())
+            && !is_the_only_writer
     }
 
     fn is_single(&self, pod: &Pod) -> bool {

@@ -158,7 +158,8 @@ impl Outlook {
     /// For each node, the verdict that tells the most, of the kinds of move that count.
     pub fn fates(&self, counts_those_that_are_off: bool) -> BTreeMap<&str, &NodeOutlook> {
         let tells = |one: &NodeOutlook| {
-            (one.verdict.is_ok(), one.first_blocker().is_some_and(|first| !first.is_beside_the_point()))
+            let first = one.first_blocker().filter(|first| !first.is_beside_the_point());
+            (one.verdict.is_ok(), first.map(Blocker::is_final))
         };
         let (mut fates, kinds) =
             (BTreeMap::new(), self.kinds().filter(|(_, is_on, _)| *is_on || counts_those_that_are_off));

@@ -1,11 +1,14 @@
 //! Holds in words, with one row for one shortage.
 
 use crate::model::{
-    Cause, Hold, RankedGroup,
+    Cause, Hold, RankedGroup, Reach, shifted,
     text::{some_of, spoken},
 };
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use std::{collections::BTreeSet, sync::Arc};
+
+/// The autoscaler tries the next group about a minute after a failure, so the holds of one shortage end close together.
+const ONE_SHORTAGE: SignedDuration = SignedDuration::from_mins(3);
 
 pub struct HoldRow {
     pub what: String,
@@ -35,7 +38,7 @@ pub fn time_until_free(groups: &[&RankedGroup], now: Timestamp) -> String {
 
 /// A shortage has a hold for each zone of each group that met it, and they all say the same.
 pub fn rows(holds: &[Arc<Hold>], now: Timestamp) -> Vec<HoldRow> {
-    let (shortage, others): (Vec<&Hold>, Vec<_>) = holds
+    let (mut shortages, others): (Vec<&Hold>, Vec<_>) = holds
         .iter()
         .map(Arc::as_ref)
         .partition(|hold| hold.cause == Cause::NoCapacity && hold.zone.is_some());
@@ -45,11 +48,16 @@ pub fn rows(holds: &[Arc<Hold>], now: Timestamp) -> Vec<HoldRow> {
         time_left: time_left(hold, now),
         evidence: hold.evidence.clone(),
     };
-    let groups = BTreeSet::from_iter(shortage.iter().flat_map(|hold| &hold.failed));
-    let zones = BTreeSet::from_iter(shortage.iter().flat_map(|hold| &hold.zone));
-    let merged = shortage.iter().max_by_key(|hold| hold.until).map(|latest| HoldRow {
-        what: format!("the pools of {} in {}", some_of(groups, 3), some_of(zones, 3)),
-        ..row(latest)
+    let market = |hold: &Hold| if let Reach::Pools(pools) = &hold.reach { pools.market } else { None };
+    shortages.sort_by_key(|hold| (market(hold), hold.until));
+    let is_one_shortage = |a: &&Hold, b: &&Hold| {
+        market(a) == market(b) && b.until <= a.until.map(|end| shifted(end, ONE_SHORTAGE))
+    };
+    let merged = shortages.chunk_by(is_one_shortage).filter_map(|alike| {
+        let groups = BTreeSet::from_iter(alike.iter().flat_map(|hold| &hold.failed));
+        let zones = BTreeSet::from_iter(alike.iter().flat_map(|hold| &hold.zone));
+        let what = format!("the pools of {} in {}", some_of(groups, 3), some_of(zones, 3));
+        Some(HoldRow { what, ..row(alike.last()?) })
     });
     others.into_iter().map(row).chain(merged).collect()
 }

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 pub const STAYING_TITLE: &str = "Nodes that stay";
 pub const STAYING_HEADINGS: [&str; 4] = [">NODES", ">COST/MONTH", "BECAUSE", "REMEDY"];
 pub const PINS_TITLE: &str = "Workloads that keep nodes from being consolidated";
-pub const PIN_HEADINGS: [&str; 5] = [">NODES", ">FORGONE/MONTH", "WORKLOAD", "ITS POD", "REMEDY"];
+pub const PIN_HEADINGS: [&str; 4] = [">NODES", ">MOST SAVING/MONTH", "WORKLOAD", "ITS POD"];
 
 pub fn step(told: &MoveStep) -> String {
     let (node, evicted) = (&told.node, counted(told.evictions as usize, "eviction"));
@@ -80,7 +80,9 @@ fn forecast(reason: MoveReason, hourly_saving: f64) -> String {
 
 /// One line for each kind of move that has judged any node.
 pub fn summaries(outlook: &Outlook) -> impl Iterator<Item = String> {
-    outlook.kinds().filter(|(.., nodes)| !nodes.is_empty()).map(|(reason, is_on, nodes)| {
+    let would_return =
+        outlook.nodes.iter().any(|one| one.verdict.is_ok() || one.saving_but_for_a_rule().is_some());
+    outlook.kinds().filter(|(.., nodes)| !nodes.is_empty()).map(move |(reason, is_on, nodes)| {
         let moves = Vec::<&Relocation>::from_iter(nodes.iter().filter_map(|one| one.verdict.as_deref().ok()));
         let unselected = Vec::from_iter(nodes.iter().filter_map(NodeOutlook::saving_but_for_a_rule));
         let saving = sum(moves.iter().map(|one| one.hourly_saving()));
@@ -90,10 +92,27 @@ pub fn summaries(outlook: &Outlook) -> impl Iterator<Item = String> {
             (false, 0) => format!("{name} is off, and would move no node."),
             (false, all) => {
                 let saving = saving + sum(unselected.iter().copied());
-                format!("{name} is off. It would empty {}{}.", counted(all, "node"), forecast(reason, saving))
+                let overlap = if reason == MoveReason::Consolidation && would_return {
+                    " The two savings overlap."
+                } else {
+                    ""
+                };
+                format!(
+                    "{name} is off. It would empty {}{}.{overlap}",
+                    counted(all, "node"),
+                    forecast(reason, saving)
+                )
             }
             (true, _) if count == 0 && under_way > 0 => {
                 format!("{name} is on, and waits for the moves under way.")
+            }
+            (true, _)
+                if count == 0
+                    && nodes.iter().any(|one| {
+                        one.first_blocker() == Some(&Blocker::MovedBy(MoveReason::Consolidation))
+                    }) =>
+            {
+                format!("{name} is on, and leaves its nodes to consolidation.")
             }
             (true, _) if count == 0 => format!("{name} is on, and can move no node now."),
             (true, _) => {
@@ -127,8 +146,9 @@ pub fn staying<'o>(fates: impl IntoIterator<Item = &'o NodeOutlook>, names: &Sho
 pub fn pins(outlook: &Outlook) -> Vec<Vec<String>> {
     let all = outlook.consolidation.iter().flat_map(|plan| &plan.pins);
     all.map(|pin| {
-        let (cost, remedy) = (whole_dollars(pin.monthly_cost), or_dash(pin.blocker.remedy(), String::from));
-        vec![pin.nodes.to_string(), cost, pin.workload.to_string(), pin.blocker.in_general(), remedy]
+        let remedy = pin.blocker.remedy().map(|remedy| format!(" ({remedy})")).unwrap_or_default();
+        let name = format!("{}/{}", pin.workload.namespace, pin.workload.name);
+        vec![pin.nodes.to_string(), whole_dollars(pin.monthly_cost), name, pin.blocker.in_general() + &remedy]
     })
     .collect()
 }
@@ -144,7 +164,7 @@ pub fn show(screen: &mut Screen, outlook: &Outlook, names: &ShortNames, in_full:
     }
     let rows = staying(outlook.fates(in_full).into_values(), names);
     if !rows.is_empty() {
-        screen.heading(format!("{STAYING_TITLE} (the command why gives every reason for one)"));
+        screen.heading(format!("{STAYING_TITLE} (`why NODE` gives every reason)"));
         screen.first_rows(&STAYING_HEADINGS, rows, if in_full { usize::MAX } else { ROWS_SHOWN }, "--terms");
         outlook
             .assumption

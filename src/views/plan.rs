@@ -72,7 +72,7 @@ pub fn ranking(screen: &mut Screen, decision: &Decision, running: Option<(&Outlo
         screen.blank();
         screen.paragraph(
             "",
-            "--terms shows more; --group NAME explains one group, and the command why one node.",
+            "--terms shows more; --group NAME explains one group; `why NODE` explains one node.",
             Some(Style::Faint),
         );
     }

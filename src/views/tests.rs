@@ -138,3 +138,19 @@ fn the_bill_compares_whole_days_marks_a_change_and_says_when_nobody_measures_it(
     let card = history::bill_card(journal.bill_history().as_ref()).into_string();
     assert!(card.matches("<rect").count() == 9 && card.contains("▼ Jan 05: moves turned on"), "{card}");
 }
+
+#[test]
+fn one_shortage_is_one_row_and_a_later_one_has_its_own() {
+    let hold = |(group, zone, until): (&str, &str, i64)| {
+        let hold = Hold::new(Cause::NoCapacity, Reach::Everything, String::new(), Some(at(until)));
+        Arc::new(Hold { zone: Some(zone.into()), failed: [group.into()].into(), ..hold })
+    };
+    let all = [("m5", "a", 60), ("m5", "b", 60), ("c5", "a", 130), ("r5", "c", 600)].map(hold);
+    let rows = Vec::from_iter(
+        holds::rows(&all, at(0)).into_iter().map(|row| format!("{}; {}", row.what, row.time_left)),
+    );
+    assert_eq!(
+        rows,
+        ["the pools of c5, m5 in a, b; 2 minutes left", "the pools of r5 in c; 10 minutes left"]
+    );
+}

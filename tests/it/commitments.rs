@@ -132,7 +132,7 @@ async fn reserved_instances_hold_their_family_and_the_first_lines_say_what_could
     let hint = "commitments:\n  - {hourly: 0.12, discount: 38%, match: {instanceType: \"m5.*\", os: linux}, until: 2099-01-01}\n";
     assert_eq!(advice(&rig, &[]).await["commitment_notice"]["hint"], hint);
     let said = rig.run(&["plan", &format!("--hints={}", rig.file("hints.yaml", hint))]).await.ok();
-    assert!(said.contains("Reserved Instances (commitment 1") && said.contains("(100%)"), "{said}");
+    assert!(said.contains("Reserved Instances ($0.12 an hour)") && said.contains("(100%)"), "{said}");
 }
 
 #[tokio::test]

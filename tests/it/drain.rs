@@ -183,8 +183,10 @@ async fn the_report_lists_each_node_that_can_move_and_why_the_others_cannot() {
     assert!(bare.contains("has no controller to replace it") && !bare.contains("safe-to-evict"), "{bare}");
     assert!(why("elsewhere").await.ok().contains("It is in no ranked group"));
     why("plian").await.fails(1, "The nearest name is \"plain\"");
-    rig.hints(json!({"rules": "- {match: {}, returnToSpot: true}"})).await;
-    assert!(why("plain").await.ok().contains("Return to spot, if it were on: it would move to "));
+    let hints = rig.file("hints.yaml", "rules: [{match: {}, returnToSpot: true}]");
+    let plain =
+        rig.run(&["why", "plain", "--hints", &hints, "--return-after=0s", NO_NODE_IS_THIN]).await.ok();
+    assert!(plain.contains("Return to spot, if it were on: it would move to "), "{plain}");
 }
 
 /// One on-demand node with a pod whose sibling runs elsewhere, and one spot node.

@@ -59,6 +59,11 @@ async fn the_publishers_output_fits_a_screen_and_offers_its_databases_no_second_
 async fn plan_and_report_give_every_blocker_and_follow_the_autoscalers_flags() {
     let rig = at_a_standstill(cases::SHOP).await;
     plan_and_report_fit_a_screen(&rig).await;
+    let shrunk = rig.run(&["simulate", "--swing=40-100", "--ramp=1h", "--duration=14h"]).await.ok();
+    assert!(
+        shrunk.replace('\n', " ").contains("autoscaler removes the nodes that are underused"),
+        "{shrunk}"
+    );
     rig.hints(json!({"rules": "- {match: {market: on-demand}, returnToSpot: true}"})).await;
     let outlook = async |command: &str, flags: &[&str]| {
         rig.run(&[&[command, "-o", "json", "--return-after=0s"], flags].concat()).await.json()["return_to_spot"].take()
@@ -108,7 +113,7 @@ async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
     assert!((saved - 942.51).abs() < 0.01, "{saved}");
     assert_eq!(report["commitments"][0]["hourly_used"], 3.32);
     let plan = rig.run(&["plan"]).await.ok();
-    assert!(plan.contains("Savings Plan (commitment 1): $3.32 of $3.32 an hour is used (100%)"), "{plan}");
+    assert!(plan.contains("Savings Plan ($3.32 an hour): $3.32 is used (100%)"), "{plan}");
 
     rig.hints(plan_of(20.0)).await;
     let report = rig.run(&["report", "-o", "json", "--return-after=0s"]).await.json();
@@ -128,7 +133,7 @@ async fn with_its_savings_plan_the_report_and_the_metrics_give_the_true_bill() {
     let lone =
         rig.kube.add_ready_node(&json!({"metadata": {"name": "lone", "labels": labels}, "status": {}})).await;
     let plan = rig.run(&["plan"]).await.ok();
-    assert!(plan.contains("$20.00 of $20.00 an hour is used"), "{plan}");
+    assert!(plan.contains("($20.00 an hour): $20.00 is used"), "{plan}");
     rig.kube.delete(&format!("/api/v1/nodes/{lone}")).await;
 
     let (helper, _) = rig.publishing(&[]).await;

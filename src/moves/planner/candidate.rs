@@ -1,11 +1,18 @@
 //! A node that a policy might empty, and what keeps it whatever room there is.
 
-use super::{Blocker, GroupNode, Planner, Policy, blocker::Refusal, bookings::Bookings, target::Target};
-use crate::{model::*, moves::NodePods, pricing};
+use super::{
+    Blocker, GroupNode, Planner, Policy,
+    blocker::Refusal,
+    bookings::Bookings,
+    target::{Load, Target},
+};
+use crate::{model::*, moves::NodePods, pricing, scheduling::Incoming};
 use foldhash::HashSet;
 
 /// A node's pods must have stayed the same for `--return-after` divided by this. By default that is the autoscaler's own ten minutes.
 const QUIET_DIVISOR: i32 = 3;
+/// With more groups to go to, finding a pod that suits none of them would take too long for what it tells.
+const MOST_GROUPS_CHECKED: usize = 20;
 
 pub struct Candidate<'a> {
     pub node: GroupNode<'a>,
@@ -48,21 +55,28 @@ impl<'a> Planner<'a> {
                 || ranked.would_outrank(own.ranked))
     }
 
-    /// One that is set aside for other pods by a taint does not count.
-    fn has_a_better_group_for(
+    /// Why no better group could take the pods, whatever room it has. One that is set aside by a taint does not count.
+    fn lack_of_a_better_group(
         &self,
         policy: &Policy,
         running: &GroupNode,
         own: &Target,
         pods: &NodePods,
-    ) -> bool {
+    ) -> Option<Blocker> {
         let incoming = pods.to_move.iter().map(|one| (&*one.pod, &*one.shape)).collect();
-        let load = self.load(running, own, pods.daemons, incoming);
-        self.hourly_cost(running, own).is_some_and(|hourly_cost| {
-            let mut better =
-                self.targets.iter().filter(|one| self.is_better(policy, one, running, hourly_cost));
-            better.any(|one| one.can_stand_in(&load) != Err(Refusal::OtherTaints))
-        })
+        let (load, hourly_cost) =
+            (self.load(running, own, pods.daemons, incoming), self.hourly_cost(running, own)?);
+        let better = self.targets.iter().filter(|one| {
+            self.is_better(policy, one, running, hourly_cost)
+                && one.can_stand_in(&load) != Err(Refusal::OtherTaints)
+        });
+        let better = Vec::from_iter(better.take(MOST_GROUPS_CHECKED + 1));
+        let Some(best) = better.first() else { return Some(Blocker::NothingBetter) };
+        let suits_none =
+            |(_, shape): &&Incoming| better.iter().all(|one| !one.template.fit(shape).is_possible());
+        let stuck = *load.pods.iter().find(suits_none).filter(|_| better.len() <= MOST_GROUPS_CHECKED)?;
+        let refusal = best.misfit(&Load { pods: vec![stuck], ..load })?;
+        Some(Blocker::Target(best.ranked.name.clone(), refusal.into()))
     }
 
     pub(super) fn is_young(&self, node: &Node) -> bool {
@@ -216,8 +230,12 @@ impl<'a> Planner<'a> {
             return Err(blockers);
         }
         let pods = self.rules.pods_on(running.name);
+        let lack = policy
+            .needs_a_better_group
+            .then(|| self.lack_of_a_better_group(policy, running, own, &pods))
+            .flatten();
         // Where the pods have nowhere to go, mending any other blocker would change nothing.
-        if policy.needs_a_better_group && !self.has_a_better_group_for(policy, running, own, &pods) {
+        if lack == Some(Blocker::NothingBetter) {
             // A node that is paid for makes its own group rank high, which is the better explanation.
             blockers.retain(|blocker| matches!(blocker, Blocker::Committed | Blocker::Reserved));
             blockers.push(Blocker::NothingBetter);
@@ -225,6 +243,10 @@ impl<'a> Planner<'a> {
         }
         blockers.extend(self.pod_blockers(running, &pods));
         blockers.extend(self.reasons_to_wait(policy, running, &pods));
+        // A node with no other blocker is searched for room, which tells the same more exactly.
+        if !blockers.is_empty() {
+            blockers.extend(lack);
+        }
         // A remedy is of no use while another blocker has none, so those come first.
         blockers.sort_by_cached_key(|blocker| (blocker.order(), blocker.remedy().is_some()));
         // It has room for every kind of blocker, and a plan holds one for each node.

@@ -434,3 +434,15 @@ fn a_node_that_stays_has_every_blocker_with_the_lasting_ones_first() {
         "{blockers:?}"
     );
 }
+
+#[test]
+fn no_remedy_is_offered_while_a_pod_could_run_in_no_better_group() {
+    let on_demand =
+        PodShape { selector: vec![Requirement::equals(CAPACITY_TYPE_LABEL, "ON_DEMAND")], ..pod(1000, 2) };
+    let case = Case::new().node(FALLBACK, &[on_demand]).edit(FALLBACK, |group| group.min_size = 99);
+    let blockers = case.judged().remove(0).1.unwrap_err();
+    assert!(
+        matches!(&blockers[..], [first @ Blocker::Target(..), Blocker::AtMinimum] if first.is_final()),
+        "{blockers:?}"
+    );
+}

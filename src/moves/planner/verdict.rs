@@ -42,7 +42,9 @@ impl NodeOutlook {
     }
 
     pub fn blockers(&self) -> impl Iterator<Item = String> {
-        self.verdict.as_ref().err().into_iter().flatten().map(Blocker::explained)
+        let has_remedies = !self.first_blocker().is_some_and(Blocker::is_final);
+        let all = self.verdict.as_ref().err().into_iter().flatten();
+        all.map(move |blocker| if has_remedies { blocker.explained() } else { blocker.to_string() })
     }
 
     /// An hour's, where only the lack of a rule keeps it.

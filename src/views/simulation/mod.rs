@@ -70,7 +70,7 @@ impl Comparison {
     fn starting_point(&self) -> Option<String> {
         let today = self.starting_monthly_cost?;
         let cost = format!(
-            "As it runs at this one moment, it costs {} a month, after discounts and commitments.",
+            "As it runs at this one moment, it costs {} a month, after the discounts and commitments that your hints state.",
             whole_dollars(today)
         );
         Some(cost + &self.why_doing_nothing_differs(today).unwrap_or_default())

@@ -19,7 +19,7 @@ fn on_demand_comes_first_until_nodes_of_any_group_fill_the_commitment() {
     assert_eq!(term.to_string(), "your commitments have room: they would pay for 100% of 1 more node");
     assert_eq!(
         fleet(8).rank().commitments[0].to_string(),
-        "Savings Plan (commitment 1): $1.20 of $1.50 an hour is used (80%), so $219 a month is paid for nothing"
+        "Savings Plan ($1.50 an hour): $1.20 is used (80%), so $219 a month is paid for nothing"
     );
     assert_eq!(fleet(0).nodes(SPOT, "m5.x", "a", 50).top(), "od");
 }
