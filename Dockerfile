@@ -1,5 +1,9 @@
+# Give others where these registries cannot be reached. The second needs a glibc no older than the first's, and CA certificates.
+ARG BUILD_IMAGE=rust:1.95-trixie
+ARG BASE_IMAGE=gcr.io/distroless/cc-debian13:nonroot
+
 # Cross-compiles on the builder's own architecture: under emulation the AWS SDK takes hours.
-FROM --platform=$BUILDPLATFORM rust:1.95-trixie AS build
+FROM --platform=$BUILDPLATFORM $BUILD_IMAGE AS build
 ARG BUILDARCH
 ARG TARGETARCH
 WORKDIR /src
@@ -21,7 +25,7 @@ RUN --mount=type=cache,id=ca-priority-helper-crates,target=/usr/local/cargo/regi
     cargo build --release --locked --target "$target" --config "target.$target.linker='$cpu-linux-gnu-gcc'"; \
     cp "target/$target/release/ca-priority-helper" /ca-priority-helper
 
-FROM gcr.io/distroless/cc-debian13:nonroot
+FROM $BASE_IMAGE
 COPY --from=build /ca-priority-helper /usr/local/bin/ca-priority-helper
 # glibc otherwise keeps freed memory apart for each thread.
 ENV MALLOC_ARENA_MAX=1
