@@ -10,7 +10,7 @@ use crate::{
 use jiff::Timestamp;
 use std::sync::Arc;
 
-/// The controller can hold several for each pod of the cluster, so no variant is larger than a pod's name.
+/// The controller can hold several for each pod of the cluster, so what would make a variant larger than `Pod` is boxed.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Blocker {
     #[error("its price is unknown")]
@@ -30,11 +30,11 @@ pub enum Blocker {
     #[error("it is to take the pods of another node")]
     TakesPods,
     #[error("pod {0} has been moved lately")]
-    MovedLately(PodName),
+    MovedLately(Box<PodName>),
     #[error("a replacement in {0} has failed, so its pods are left alone until {1:.0}")]
     ReplacementFailed(Arc<Workload>, Timestamp),
     #[error("pod {0} is out of its ReplicaSet")]
-    LeftIsolated(PodName),
+    LeftIsolated(Box<PodName>),
     #[error("another move is taking a pod of {0}")]
     AwaitsOtherMove(Arc<Workload>),
     #[error("spot is short, so no spot node is given up")]
@@ -80,12 +80,12 @@ pub enum Blocker {
     #[error("it has no pod to move, so the autoscaler will remove it")]
     Empty,
     #[error("pod {0} has been moved twice lately")]
-    MovedTwice(PodName),
+    MovedTwice(Box<PodName>),
     #[error("{}", .1.describe(&.0.name))]
     Pod(Arc<Pod>, EvictionBlocker),
     /// Of the groups that rank above it, the one that came closest.
     #[error("{0} will not do: {1}")]
-    Target(GroupName, Box<Refusal>),
+    Target(Box<GroupName>, Box<Refusal>),
     /// With the saving an hour, where nothing else stands in the way.
     #[error("no returnToSpot rule selects its group{}", .0.map(|saving| format!("; moving it would save ${:.0} a month", saving * HOURS_PER_MONTH)).unwrap_or_default())]
     NotOptedIn(Option<f64>),
@@ -212,5 +212,13 @@ impl Blocker {
             Self::NotOptedIn(_) | Self::NotSelected => 5,
             _ => 0,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_blocker_is_small() {
+        assert_eq!(size_of::<super::Blocker>(), 32);
     }
 }

@@ -41,7 +41,7 @@ pub enum EvictionBlocker {
     /// Only one of its revisions may be serving, as in a blue-green rollout, so the other pods do not cover for it.
     RollingOut(Arc<Workload>),
     /// That node has another of its replicas.
-    SiblingGoing(NodeName),
+    SiblingGoing(Box<NodeName>),
     NoQuota,
     NoBudgetLeft,
 }

@@ -345,7 +345,7 @@ impl<'a> EvictionRules<'a> {
         let blockers = [
             self.would_not_be_covered(pod).filter(|_| !is_marked_safe),
             (with_siblings.is_some() && pod.spec.lacks_readiness_probe).then_some(NoReadinessProbe),
-            going.cloned().map(SiblingGoing),
+            going.map(|node| SiblingGoing(node.clone().into())),
             quota_left.is_some_and(|left| !left.holds(Resources::default())).then_some(NoQuota),
             self.cluster.budgets_of(pod).any(|budget| !budget.allows_an_eviction).then_some(NoBudgetLeft),
         ];

@@ -76,7 +76,7 @@ impl<'a> Planner<'a> {
             |(_, shape): &&Incoming| better.iter().all(|one| !one.template.fit(shape).is_possible());
         let stuck = *load.pods.iter().find(suits_none).filter(|_| better.len() <= MOST_GROUPS_CHECKED)?;
         let refusal = best.misfit(&Load { pods: vec![stuck], ..load })?;
-        Some(Blocker::Target(best.ranked.name.clone(), refusal.into()))
+        Some(Blocker::Target(best.ranked.name.clone().into(), refusal.into()))
     }
 
     pub(super) fn is_young(&self, node: &Node) -> bool {
@@ -157,7 +157,7 @@ impl<'a> Planner<'a> {
             blockers.push(Blocker::HeavyDaemons);
         }
         blockers.extend(pods.holds_room.then_some(Blocker::TakesPods));
-        blockers.extend(pods.isolated.first().map(|one| Blocker::LeftIsolated(one.pod.name.clone())));
+        blockers.extend(pods.isolated.first().map(|one| Blocker::LeftIsolated(one.pod.name.clone().into())));
         blockers
     }
 
@@ -171,7 +171,7 @@ impl<'a> Planner<'a> {
             pods.to_move.is_empty().then_some(Blocker::Empty),
             of_apps()
                 .find(|pod| backoffs.was_moved_twice(pod))
-                .map(|pod| Blocker::MovedTwice(pod.name.clone())),
+                .map(|pod| Blocker::MovedTwice(pod.name.clone().into())),
             failed.map(|(workload, until)| Blocker::ReplacementFailed(workload.clone(), until)),
             backoffs.node_paused_until(running.name, now).map(Blocker::BackingOff),
         ];
@@ -180,7 +180,7 @@ impl<'a> Planner<'a> {
             blockers.extend([
                 of_apps()
                     .find(|pod| backoffs.hops(pod) > 0)
-                    .map(|pod| Blocker::MovedLately(pod.name.clone())),
+                    .map(|pod| Blocker::MovedLately(pod.name.clone().into())),
                 self.has_changed_within(running, quiet_for).then_some(Blocker::ChangedLately),
                 (running.node.is_deletion_candidate && self.would_be_drained(running))
                     .then_some(Blocker::LeftToAutoscaler),

@@ -74,9 +74,9 @@ impl<'a> Waves<'a> {
             });
             let no_room = if policy.is_for_a_saving { Blocker::NoCheaperRoom } else { Blocker::NoOtherRoom };
             let closest = refusals.into_iter().max();
-            return Err(
-                closest.map_or(no_room, |(refusal, _, group)| Blocker::Target(group.clone(), refusal.into()))
-            );
+            return Err(closest.map_or(no_room, |(refusal, _, group)| {
+                Blocker::Target(group.clone().into(), refusal.into())
+            }));
         }
         self.best_offer(offers, &owns, load)
     }
@@ -178,7 +178,7 @@ impl<'a> Waves<'a> {
     ) -> Result<NewNodes, Blocker> {
         let cheapest = offers.iter().min_by(|a, b| a.hourly_cost.total_cmp(&b.hourly_cost));
         let ranks_lower = cheapest.map_or(Blocker::NoCheaperRoom, |one| {
-            Blocker::Target(one.group.clone(), Refusal::RanksLower.into())
+            Blocker::Target(one.group.clone().into(), Refusal::RanksLower.into())
         });
         let ranking = self.ranking_for(load);
         let ranked = |name: &GroupName| ranking.groups.iter().find(|group| group.name == *name);
