@@ -20,6 +20,7 @@ mod report;
 mod running;
 mod scoring_flags;
 mod simulate;
+mod stop_moves;
 mod values;
 mod why;
 
@@ -67,6 +68,10 @@ enum Command {
     History(history::HistoryFlags),
     /// Say why a node was bought, and whether it would move
     Why(why::WhyFlags),
+    /// Stop moves for 10 minutes, and wait until those under way are undone
+    // It is the chart's, and hidden because every command that users see only reads.
+    #[command(hide = true)]
+    StopMoves(Shared),
     /// Print a completion script for a shell
     Completions {
         /// The shell to complete in
@@ -174,7 +179,7 @@ pub fn run() -> ExitCode {
     let shared = match &cli.command {
         Some(Command::Recommend(flags)) => &flags.shared,
         Some(Command::Plan(flags)) => &flags.shared,
-        Some(Command::Snapshot(shared)) => shared,
+        Some(Command::Snapshot(shared) | Command::StopMoves(shared)) => shared,
         Some(Command::Lint(flags)) => &flags.shared,
         Some(Command::Doctor(flags)) => &flags.shared,
         Some(Command::Simulate(flags)) => &flags.shared,
@@ -216,6 +221,7 @@ async fn dispatch(cli: &Cli) -> anyhow::Result<()> {
         Some(Command::Report(flags)) => report::report(flags).await,
         Some(Command::History(flags)) => history::history(flags).await,
         Some(Command::Why(flags)) => why::why(flags).await,
+        Some(Command::StopMoves(shared)) => stop_moves::stop_moves(shared).await,
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut command(), env!("CARGO_PKG_NAME"), &mut script);

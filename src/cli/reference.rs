@@ -66,7 +66,7 @@ fn docs_flags_is_up_to_date() {
     ] {
         page += &section(heading, &command, Some(heading));
     }
-    for subcommand in command.get_subcommands() {
+    for subcommand in command.get_subcommands().filter(|one| !one.is_hide_set()) {
         page += &section(
             &format!("`{}`\n\n{}.", subcommand.get_name(), subcommand.get_about().unwrap()),
             subcommand,

@@ -39,6 +39,7 @@ pub use deployment::Deployment;
 pub use error::KubeError;
 pub use event::{Event, Subject};
 
+pub use isolation::IsolatedPod;
 pub use lease::{LeaseRecord, Sickness};
 pub use lease_store::LeaseStore;
 pub use node::{NodeObject, OfferPool};

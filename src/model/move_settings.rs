@@ -8,6 +8,8 @@ use std::{fmt, str::FromStr};
 pub const MOVE_ANNOTATION: &str = "ca-priority-helper/return";
 /// With the value `off` on the output ConfigMap, it stops every move. No Helm or Argo CD sync removes it there.
 pub const STOP_ANNOTATION: &str = "ca-priority-helper/moves";
+/// The same until the time in its value. It is another key, so that one left over never gets in the way of `kubectl annotate`.
+pub const STOP_UNTIL_ANNOTATION: &str = "ca-priority-helper/moves-off-until";
 /// On a node whose `scale-down-disabled` annotation 0.2.0 has set, and that is to be removed again. It names the install.
 pub const SCALE_DOWN_PAUSED: &str = "ca-priority-helper/scale-down-paused";
 pub const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";

@@ -29,7 +29,7 @@ pub struct Situation {
     pub preempting_priority: Option<i32>,
     /// Whether the account may take a pod out of its ReplicaSet. A command takes it that the controller's may.
     pub may_isolate: bool,
-    /// Someone has set `STOP_ANNOTATION`.
+    /// By `STOP_ANNOTATION` or `STOP_UNTIL_ANNOTATION`.
     pub is_stopped: bool,
     pub now: Timestamp,
 }
@@ -103,7 +103,9 @@ impl Situation {
             _ => "consolidate or drain",
         };
         if self.is_stopped {
-            Some(format!("the priority ConfigMap has the annotation {STOP_ANNOTATION}; remove that to go on"))
+            Some(format!(
+                "the priority ConfigMap has the annotation {STOP_ANNOTATION} or {STOP_UNTIL_ANNOTATION}; remove that to go on"
+            ))
         } else if !self.decision.ranking.groups.iter().any(|group| self.is_selected(group)) {
             Some(format!("no {rule} rule selects a group"))
         } else {

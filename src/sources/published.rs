@@ -4,13 +4,14 @@ use crate::inputs::hints::Hints;
 use crate::ranking::record::Record;
 use crate::{
     cluster::{ConfigMap, MANAGER},
-    model::STOP_ANNOTATION,
+    model::{STOP_ANNOTATION, STOP_UNTIL_ANNOTATION},
     ranking::{
         decision::Checksum,
         document::{self, Reading},
         record::{ANNOTATION, ORIGINAL_KEY, PRIORITIES_KEY},
     },
 };
+use jiff::Timestamp;
 use std::sync::Arc;
 
 /// The field manager under which the API server records the Go helper's writes.
@@ -25,7 +26,7 @@ pub struct Published {
     /// The user's own table: the one that was kept or, until then, the live one if it is not ours.
     pub original: Option<Arc<str>>,
     pub is_original_kept: bool,
-    pub stops_moves: bool,
+    pub stops_moves_until: Option<Timestamp>,
 }
 
 impl From<&ConfigMap> for Published {
@@ -39,10 +40,17 @@ impl From<&ConfigMap> for Published {
                 .or(table.filter(|text| is_users_table(config_map, text)))
                 .map(|text| text.as_str().into()),
             is_original_kept: kept.is_some(),
-            // Whoever sets it in a hurry means to stop, however they spell that.
-            stops_moves: config_map.annotations.get(STOP_ANNOTATION).is_some_and(|value| value != "on"),
+            stops_moves_until: end_of_stop(config_map),
         }
     }
+}
+
+fn end_of_stop(config_map: &ConfigMap) -> Option<Timestamp> {
+    // Whoever sets it in a hurry means to stop, however they spell that.
+    if config_map.annotations.get(STOP_ANNOTATION).is_some_and(|value| value != "on") {
+        return Some(Timestamp::MAX);
+    }
+    config_map.annotations.get(STOP_UNTIL_ANNOTATION)?.parse().ok()
 }
 
 /// The table whose order is to be kept: the one that a first install finds, for as long as the annotation says so.

@@ -1,10 +1,11 @@
 //! Replacements that start first, with the chart's permissions and the real controllers.
 
 use crate::{
+    chart::{CHART, helm},
     return_to_spot::{forget, installed, installed_with, start},
     safe_moves::{PODS, page_says, refuse_new_pods},
     support::{
-        ensure, eventually,
+        ago, ensure, eventually,
         helper::{Helper, run},
         kube::OUTPUT,
         kubelet::Behaviour,
@@ -112,6 +113,47 @@ async fn a_quota_or_a_policy_that_refuses_the_replacement_costs_no_pod() {
         assert_eq!((machines.settled(3).await, machines.worst("web").fewest_serving), (pods, 3));
     };
     machines.during(story).await;
+}
+
+#[tokio::test]
+async fn helm_uninstall_first_has_the_move_undone_and_a_later_install_moves_again() {
+    const UNTIL: &str = "ca-priority-helper/moves-off-until";
+    let rig = installed().await;
+    let machines = Machines::new(&rig);
+    let story = async {
+        machines.fallback(1).await;
+        let pods = machines.settled(3).await;
+        let job: Value = serde_yaml::from_str(&helm(Some(&rig), "get hooks x").await.ok()).unwrap();
+        let arguments = job["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+        let hook = async || run(rig.bare().args(arguments.iter().filter_map(Value::as_str))).await;
+
+        let (killed, isolated) = mid_surge(&rig, &machines).await;
+        drop(killed);
+        let without_a_leader = hook().await;
+        without_a_leader.fails(1, &format!("pod default/{isolated} was left outside its ReplicaSet"));
+        without_a_leader.fails(1, "kubectl uncordon");
+
+        let (with_a_leader, helper) = tokio::join!(hook(), start(&rig, &[]));
+        with_a_leader.ok();
+        assert!(!items(&rig.kube, PODS).await.iter().any(is_isolated));
+        assert_eq!(machines.settled(3).await, pods);
+        forget(&rig, helper).await;
+
+        rig.kubectl(&["annotate", "--overwrite", "configmap", OUTPUT, &format!("{UNTIL}={:.0}", ago(1))])
+            .await
+            .ok();
+        mid_surge(&rig, &machines).await;
+    };
+    machines.during(story).await;
+
+    // Applied with the rest, the Job would stop moves. And a dry run writes nothing.
+    let values = "--set clusterName=prod,returnToSpot.enabled=true";
+    for (flags, has_the_job) in
+        [("", false), ("-a batch/v1/Job", true), ("-a batch/v1/Job --set flags.dry-run=true", false)]
+    {
+        let rendered = helm(None, &format!("template x {CHART} {values} {flags}")).await.ok();
+        assert_eq!(rendered.contains("stop-moves"), has_the_job, "{flags}");
+    }
 }
 
 #[tokio::test]

@@ -30,6 +30,12 @@ metadata:
     {{- include "helper.labels" . | nindent 4 }}
 {{- end -}}
 
+{{- define "helper.image" -}}
+{{- with .Values.image -}}
+{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end -}}
+{{- end -}}
+{{- end -}}
+
 {{- define "helper.serviceAccount" -}}
 {{- .Values.serviceAccount.name | default (include "helper.fullname" .) -}}
 {{- end -}}

@@ -10,6 +10,8 @@ mod permissions;
 mod scale_down;
 mod unseen_taints;
 
+pub use moves::left_by_moves;
+
 use crate::{
     aws::{Aws, AwsError},
     cluster::{Cluster, ConfigMap},

@@ -2,7 +2,7 @@
 
 use super::{Check, Verdict};
 use crate::{
-    cluster::{Cluster, NodeObject, objects},
+    cluster::{Cluster, IsolatedPod, KubeError, NodeObject, objects},
     model::{
         Install, MOVE_ANNOTATION, MoveSettings, NodeName, PLACEHOLDER_KEY, PlaceholderPurpose,
         SCALE_DOWN_DISABLED, SCALE_DOWN_PAUSED, shifted,
@@ -15,10 +15,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 const NAME: &str = "moves";
 
-/// Says nothing where moves are off and have left nothing.
-pub async fn examine(cluster: &Cluster, settings: &MoveSettings, install: &Install) -> Vec<Check> {
-    let mut moves: BTreeMap<NodeName, Option<Move>> = BTreeMap::new();
-    let mut checks = Vec::new();
+type Moves = BTreeMap<NodeName, Option<Move>>;
+
+/// Also gives a finding for each node whose scale-down 0.2.0 has disabled.
+async fn read_moves(cluster: &Cluster) -> Result<(Moves, Vec<Check>), KubeError> {
+    let (mut moves, mut checks) = (Moves::new(), Vec::new());
     let listing = objects::list(cluster, objects::NODES, |NodeObject { metadata, .. }| {
         let node = metadata.name();
         moves.extend(metadata.annotation(MOVE_ANNOTATION).map(|note| (node.into(), Move::parse(note))));
@@ -27,9 +28,28 @@ pub async fn examine(cluster: &Cluster, settings: &MoveSettings, install: &Insta
             Verdict::Fail.on(NAME, format!("node {node} was left with its scale-down disabled; run: {fix}"))
         }));
     });
-    if let Err(error) = listing.await {
-        return Vec::from_iter(settings.moves_nodes().then(|| Verdict::NotRun.on(NAME, error)));
-    }
+    listing.await.map(|()| (moves, checks))
+}
+
+/// What would stay on nodes and pods for good, if this install's controller went now.
+pub async fn left_by_moves(cluster: &Cluster, install: &Install) -> Result<Vec<Check>, KubeError> {
+    let (moves, mut checks) = read_moves(cluster).await?;
+    let is_anothers = |node: &NodeName| {
+        let owner = moves.get(node).and_then(|state| state.as_ref()?.owner.as_ref());
+        owner.is_some_and(|owner| owner != install)
+    };
+    checks.extend(pods_outside_replica_sets(&cluster.isolated_pods().await?, is_anothers));
+    checks.extend(moves.iter().filter(|(node, _)| !is_anothers(node)).map(abandoned_move));
+    Ok(checks)
+}
+
+/// Says nothing where moves are off and have left nothing.
+pub async fn examine(cluster: &Cluster, settings: &MoveSettings, install: &Install) -> Vec<Check> {
+    let unread = |error| Vec::from_iter(settings.moves_nodes().then(|| Verdict::NotRun.on(NAME, error)));
+    let (moves, mut checks) = match read_moves(cluster).await {
+        Ok(read) => read,
+        Err(error) => return unread(error),
+    };
     let is_attended = |node: &NodeName| {
         moves.get(node).and_then(Option::as_ref).is_some_and(|state| {
             (settings.moves_nodes() || state.owner.as_ref().is_some_and(|owner| owner != install))
@@ -37,7 +57,8 @@ pub async fn examine(cluster: &Cluster, settings: &MoveSettings, install: &Insta
                     > Timestamp::now()
         })
     };
-    checks.extend(pods_outside_replica_sets(cluster, settings, is_attended).await);
+    let isolated = cluster.isolated_pods().await;
+    checks.extend(isolated.map_or_else(unread, |pods| pods_outside_replica_sets(&pods, is_attended)));
     checks.extend(moves.iter().filter(|(node, _)| !is_attended(node)).map(abandoned_move));
     let of_moves = moves.values().flatten().map(|state| &state.placeholder_namespace);
     for namespace in BTreeSet::from_iter(of_moves.chain([&settings.placeholder_namespace])) {
@@ -63,15 +84,7 @@ fn abandoned_move((node, state): (&NodeName, &Option<Move>)) -> Check {
     Verdict::Fail.on(NAME, format!("node {node} was left in the middle of a move; {fix}"))
 }
 
-async fn pods_outside_replica_sets(
-    cluster: &Cluster,
-    settings: &MoveSettings,
-    is_attended: impl Fn(&NodeName) -> bool,
-) -> Vec<Check> {
-    let pods = match cluster.isolated_pods().await {
-        Ok(pods) => pods,
-        Err(error) => return Vec::from_iter(settings.moves_nodes().then(|| Verdict::NotRun.on(NAME, error))),
-    };
+fn pods_outside_replica_sets(pods: &[IsolatedPod], is_attended: impl Fn(&NodeName) -> bool) -> Vec<Check> {
     let left = pods.iter().filter(|pod| {
         pod.isolation.is_overdue(Timestamp::now()) || !pod.node.as_ref().is_some_and(&is_attended)
     });

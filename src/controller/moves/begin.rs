@@ -143,8 +143,10 @@ impl Mover {
         now: Timestamp,
     ) -> Result<(), KubeError> {
         let node = self.cluster.moving_node(name).await?;
+        // The plan may have taken seconds, in which someone has stopped moves.
+        let may_begin = self.leads() && !self.is_stopped();
         let Some(node) =
-            node.filter(|node| node.cordon == Cordon::None && node.move_annotation.is_none() && self.leads())
+            node.filter(|node| node.cordon == Cordon::None && node.move_annotation.is_none() && may_begin)
         else {
             return Ok(());
         };

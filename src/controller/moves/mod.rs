@@ -90,7 +90,8 @@ impl Mover {
     }
 
     fn is_stopped(&self) -> bool {
-        self.overview.board.read().published.as_ref().is_some_and(|output| output.stops_moves)
+        let until = self.overview.board.read().published.as_ref().and_then(|output| output.stops_moves_until);
+        until.is_some_and(|until| Timestamp::now() < until)
     }
 
     fn leads(&self) -> bool {

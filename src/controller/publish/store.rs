@@ -99,7 +99,7 @@ impl Live {
             resource_version,
             table: Some(document.text.as_str().into()),
             sha256: Some(document.sha256),
-            stops_moves: self.newest.as_ref().is_some_and(|newest| newest.stops_moves),
+            stops_moves_until: self.newest.as_ref().and_then(|newest| newest.stops_moves_until),
             is_original_kept: original.is_some(),
             original,
         }));
