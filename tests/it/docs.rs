@@ -17,7 +17,7 @@ use std::fs;
 const TOO_SLOW: &str = "--duration 168h";
 const NODE: &str = "ip-10-0-1-23.ec2.internal";
 
-fn blocks(page: &str, language: &str) -> Vec<String> {
+pub fn blocks(page: &str, language: &str) -> Vec<String> {
     let text = fs::read_to_string(repo(page)).unwrap();
     text.split(&format!("```{language}\n"))
         .skip(1)

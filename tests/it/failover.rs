@@ -184,7 +184,7 @@ async fn a_pod_that_is_not_ready_never_takes_the_lease() {
 async fn a_leader_that_loses_aws_gives_way_to_a_standby_that_sees_the_failure() {
     let rig = Rig::new(World::small()).await;
     let flags = [&QUICK[..], &["--failure-poll-interval=200ms"]].concat();
-    let own_aws = StandIn::start(World::small()).await;
+    let own_aws = StandIn::start(std::net::Ipv4Addr::LOCALHOST, World::small()).await;
     let leader =
         Helper::start(rig.command(&flags).env("POD_NAME", "one").env("AWS_ENDPOINT_URL", &own_aws.url)).await;
     leader.reaches("writes_total", 1.0).await;

@@ -1,10 +1,10 @@
-//! A real kube-apiserver and etcd on loopback.
+//! A real kube-apiserver and etcd.
 
 use super::{ensure, eventually, kube::Kube, tool};
 use serde_json::{Value, json};
 use std::{
     fs,
-    net::TcpListener,
+    net::{Ipv4Addr, TcpListener},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::{
@@ -18,7 +18,7 @@ pub const ADMIN_TOKEN: &str = "admin";
 const HELPER_USERS: usize = 500;
 
 /// A shell that runs `stop` once this value is dropped or this process ends, however it ends.
-pub(super) struct Guard(Child);
+pub struct Guard(Child);
 
 impl Guard {
     fn spawn(start: &str, stop: &str, args: &[String], log: Stdio) -> Self {
@@ -40,7 +40,7 @@ impl Guard {
         Self::running(&[&[tool(program).display().to_string()], flags].concat(), log)
     }
 
-    pub(super) fn running(command: &[String], log: fs::File) -> Self {
+    pub fn running(command: &[String], log: fs::File) -> Self {
         Self::spawn(r#""$@" &"#, "kill -9 $!; wait", command, log.into())
     }
 }
@@ -59,6 +59,8 @@ pub struct ControlPlane {
     flags: Vec<String>,
     dir: PathBuf,
     users_given: usize,
+    /// Where its clients reach this machine.
+    pub host: Ipv4Addr,
     pub url: String,
 }
 
@@ -67,7 +69,7 @@ fn helper_user(number: usize) -> String {
 }
 
 /// From below the ephemeral range, where no outgoing connection can take it first.
-pub(super) fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(fastrand::u16(15_000..30_000)));
     std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
         .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
@@ -76,6 +78,26 @@ pub(super) fn free_port() -> u16 {
 
 impl ControlPlane {
     pub async fn start(audited: bool) -> Self {
+        // Without their controllers, no namespace has the service account that this plugin asks for.
+        Self::start_at(
+            Ipv4Addr::LOCALHOST,
+            free_port(),
+            audited,
+            "--disable-admission-plugins=ServiceAccount",
+        )
+        .await
+    }
+
+    /// With every controller, at the address of the Service `kubernetes`, which this machine must have.
+    pub async fn for_real_pods() -> Self {
+        let (host, to_kubelets) =
+            (Ipv4Addr::new(10, 0, 0, 1), "--kubelet-preferred-address-types=InternalIP");
+        let mut plane = Self::start_at(host, 443, false, to_kubelets).await;
+        plane.start_workers_with(format!("--root-ca-file={}/tls.crt", plane.dir.display()));
+        plane
+    }
+
+    async fn start_at(host: Ipv4Addr, port: u16, audited: bool, flag: &str) -> Self {
         let dir = tempfile::Builder::new().prefix("ca-priority-helper-").tempdir().unwrap().keep();
         let cleanup = Guard::spawn(
             "",
@@ -87,13 +109,12 @@ impl ControlPlane {
             fs::write(dir.join(name), content).unwrap();
             dir.join(name).display().to_string()
         };
-        let tls =
-            rcgen::generate_simple_self_signed(["127.0.0.1".to_owned(), "localhost".to_owned()]).unwrap();
+        let tls = rcgen::generate_simple_self_signed([host.to_string(), "localhost".to_owned()]).unwrap();
         let (certificate, key) =
             (write("tls.crt", &tls.cert.pem()), write("tls.key", &tls.signing_key.serialize_pem()));
         let users = (0..HELPER_USERS).map(helper_user).chain([ADMIN_TOKEN.to_owned()]);
         let tokens: String = users.map(|user| format!("{user},{user},{user},system:masters\n")).collect();
-        let [clients, peers, port] = [(); 3].map(|()| free_port());
+        let [clients, peers] = [(); 2].map(|()| free_port());
         let (clients, peers) = (format!("http://127.0.0.1:{clients}"), format!("http://127.0.0.1:{peers}"));
         let etcd_flags = [
             format!("--data-dir={}/etcd", dir.display()),
@@ -104,15 +125,17 @@ impl ControlPlane {
         ];
         let mut flags = vec![
             format!("--etcd-servers={clients}"),
+            format!("--bind-address={host}"),
             format!("--secure-port={port}"),
             format!("--tls-cert-file={certificate}"),
             format!("--tls-private-key-file={key}"),
             format!("--token-auth-file={}", write("tokens.csv", &tokens)),
             format!("--service-account-key-file={}", write("public.pem", &tls.signing_key.public_key_pem())),
             format!("--service-account-signing-key-file={key}"),
+            flag.to_owned(),
         ];
-        let fixed = "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none --authorization-mode=RBAC \
-            --service-account-issuer=https://localhost --service-cluster-ip-range=10.0.0.0/24 --disable-admission-plugins=ServiceAccount";
+        let fixed = "--advertise-address=127.0.0.1 --endpoint-reconciler-type=none --authorization-mode=RBAC \
+            --service-account-issuer=https://localhost --service-cluster-ip-range=10.0.0.0/24";
         flags.extend(fixed.split_whitespace().map(str::to_owned));
         if audited {
             let rules = json!([{"level": "None", "users": ["admin", "system:apiserver"]}, {"level": "Metadata", "omitStages": ["RequestReceived"]}]);
@@ -129,7 +152,8 @@ impl ControlPlane {
             flags,
             dir,
             users_given: 0,
-            url: format!("https://127.0.0.1:{port}"),
+            host,
+            url: format!("https://{host}:{port}"),
         };
         plane.start_api_server().await;
         plane
@@ -144,6 +168,11 @@ impl ControlPlane {
 
     /// The real scheduler, and the controllers behind workloads, disruption budgets, volume claims and quotas.
     pub fn start_workers(&mut self) {
+        let names = "deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,persistentvolume-binder,garbagecollector,resourcequota";
+        self.start_workers_with(format!("--controllers={names}"));
+    }
+
+    fn start_workers_with(&mut self, controller_managers_flag: String) {
         let kubeconfig = self.dir.join("admin.kubeconfig");
         fs::write(&kubeconfig, self.kubeconfig(ADMIN_TOKEN)).unwrap();
         let flags = [
@@ -151,8 +180,7 @@ impl ControlPlane {
             "--secure-port=0".to_owned(),
             "--leader-elect=false".to_owned(),
         ];
-        let controllers =
-            [&flags[..], &["--controllers=deployment,replicaset,statefulset,daemonset,job,cronjob,disruption,persistentvolume-binder,garbagecollector,resourcequota".to_owned()]].concat();
+        let controllers = [&flags[..], &[controller_managers_flag]].concat();
         self.workers = vec![
             Guard::server(&self.dir, "kube-scheduler", &flags),
             Guard::server(&self.dir, "kube-controller-manager", &controllers),

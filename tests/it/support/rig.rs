@@ -60,7 +60,7 @@ impl Rig {
         let user = plane.new_user();
         Self {
             kube: Kube::new(&plane.url, namespace),
-            aws: StandIn::start(world).await,
+            aws: StandIn::start(plane.host, world).await,
             token: user.clone(),
             dir: tempfile::tempdir().unwrap(),
             user,

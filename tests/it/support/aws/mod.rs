@@ -21,6 +21,7 @@ use std::{
     collections::BTreeMap,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io::Write,
+    net::Ipv4Addr,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
@@ -76,9 +77,9 @@ pub struct StandIn {
 }
 
 impl StandIn {
-    pub async fn start(world: World) -> Self {
+    pub async fn start(host: Ipv4Addr, world: World) -> Self {
         let shared = Arc::new(Shared { world: Mutex::new(world), ..Shared::default() });
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listener = tokio::net::TcpListener::bind((host, 0)).await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let routes = Router::new()
             .route("/", post(api))
