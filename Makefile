@@ -1,4 +1,4 @@
-.PHONY: demo test bench quality generated toolchain
+.PHONY: demo test e2e bench quality generated toolchain
 
 # Most tests wait on servers, so more run at once than there are cores.
 TEST_THREADS ?= 6
@@ -27,6 +27,10 @@ test: toolchain
 	$(if $(wildcard $(RECORDED_DATA)/.),cargo test --locked --test it -- --ignored recorded::)
 	$(if $(AUTOSCALER),cargo test --locked --test it -- --ignored real_autoscaler::)
 	$(if $(EKS_MODULES),cargo test --locked --test it -- --ignored moto::)
+
+# The image and the chart under real kubelets. It needs root or sudo, so it is not part of `make test`.
+e2e: toolchain
+	scripts/e2e/run.sh $(ONLY)
 
 bench: toolchain
 	scripts/tools.sh kube-apiserver kube-scheduler kube-controller-manager etcd

@@ -12,6 +12,7 @@ mod discovery;
 mod docs;
 mod doctor;
 mod drain;
+mod e2e;
 mod eks_fleet;
 mod failover;
 mod failures;
