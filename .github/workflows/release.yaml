@@ -27,8 +27,19 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile default
       - run: make test
 
+  e2e:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          # The test of an upgrade builds the last release.
+          fetch-depth: 0
+      - uses: mamba-org/setup-micromamba@v2
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: make e2e
+
   binaries:
-    needs: test
+    needs: [test, e2e]
     strategy:
       matrix:
         # An older Ubuntu, so that the binaries run with an older glibc too.
