@@ -26,10 +26,11 @@ join_cgroup() {
   done
 }
 
+# Without -n, mount would leave the folder /run/mount on the machine.
 mount_cgroups() {
   if is_v2; then
-    umount -R $root
-    mount -t cgroup2 none $root
+    umount -n -R $root
+    mount -n -t cgroup2 none $root
     mkdir $root/init
     echo 0 >$root/init/cgroup.procs
     sed -E 's/\w+/+&/g' $root/cgroup.controllers >$root/cgroup.subtree_control
@@ -38,8 +39,8 @@ mount_cgroups() {
   local mounts
   mounts=$(findmnt -rn -t cgroup,cgroup2 -o FSTYPE,FS-OPTIONS,TARGET | grep " $root/")
   while read -r type options target; do
-    umount "$target"
-    mount -t "$type" -o "$options" none "$target"
+    umount -n "$target"
+    mount -n -t "$type" -o "$options" none "$target"
   done <<<"$mounts"
 }
 

@@ -31,9 +31,9 @@ prepare() {
 
 inside() {
   # Only target/ can be written. The rest of what the tools write is in memory.
-  mount --bind target target
-  mount -o remount,bind,ro /
-  for folder in /run /var/lib /var/log /var/tmp; do mount -t tmpfs none "$folder"; done
+  mount -n --bind target target
+  mount -n -o remount,bind,ro /
+  for folder in /run /var/lib /var/log /var/tmp; do mount -n -t tmpfs none "$folder"; done
   cd "$PWD" || fail "The checkout cannot be under /run, /var/lib, /var/log or /var/tmp."
   export E2E_TOOLS=$PWD/.tools/bin E2E_IMAGES=/run/e2e/images TMPDIR=/run/e2e
   # The nodes have it under the name that the chart gives its placeholders.
